@@ -1,0 +1,1 @@
+//! The primitive operations as plain data.
