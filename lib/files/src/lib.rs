@@ -1,0 +1,9 @@
+//! Reading users' files, and writing results that are whole or absent.
+
+mod names;
+mod output;
+mod text;
+
+pub use names::{closest, did_you_mean, extension, safe_file_name};
+pub use output::{Outputs, discard_unfinished, write};
+pub use text::{decode_text, open, read_text};
