@@ -1,0 +1,113 @@
+//! Gives buffers offsets so that those which are live together do not overlap.
+//!
+//! A greedy pass comes first. If it misses the lower bound, a search goes on from there. The
+//! search is limited by steps and not by time, so every machine finds the same packing.
+
+mod conflicts;
+mod greedy;
+mod search;
+
+use crate::order::Usage;
+use crate::streams::HappensBefore;
+use conflicts::Conflicts;
+
+/// Steps of search for a compilation: about a tenth of a second at worst.
+const COMPILE_STEPS: u64 = 30_000_000;
+/// Further steps, so that a long list gets as many tries as a short one.
+const STEPS_PER_BUFFER: u64 = 10_000;
+
+/// A buffer that is live from step `first` to step `last`, both included.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Buffer {
+    pub bytes: u64,
+    pub first: usize,
+    pub last: usize,
+}
+
+/// An offset for each buffer, and the size of the memory that holds them all.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Packing {
+    pub offsets: Vec<u64>,
+    pub bytes: u64,
+}
+
+impl Packing {
+    fn new(offsets: Vec<u64>, buffers: &[Buffer]) -> Self {
+        let ends = offsets.iter().zip(buffers).map(|(offset, buffer)| offset + buffer.bytes);
+        Self { bytes: ends.max().unwrap_or(0), offsets }
+    }
+}
+
+/// The most bytes that are live at once, which no packing can beat, and the first step with them.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Peak {
+    pub bytes: u64,
+    pub step: usize,
+}
+
+/// The lower bound for packing `buffers`.
+pub fn peak(buffers: &[Buffer]) -> Peak {
+    let mut changes: Vec<(usize, bool, u64)> = buffers
+        .iter()
+        .flat_map(|buffer| [(buffer.first, false, buffer.bytes), (buffer.last, true, buffer.bytes)])
+        .collect();
+    changes.sort_unstable();
+    let (mut live, mut peak) = (0, Peak::default());
+    for (step, ends, bytes) in changes {
+        live = if ends { live - bytes } else { live + bytes };
+        if live > peak.bytes {
+            peak = Peak { bytes: live, step };
+        }
+    }
+    peak
+}
+
+/// Packs as tightly as it can. Sizes are rounded up to `alignment`, and so are offsets.
+pub fn pack(buffers: &[Buffer], alignment: u64) -> Packing {
+    pack_within(buffers, alignment, 0)
+}
+
+/// As [`pack`], but any packing within `capacity` will do. The result is larger if none is found.
+pub fn pack_within(buffers: &[Buffer], alignment: u64, capacity: u64) -> Packing {
+    pack_intervals(buffers, alignment, capacity, COMPILE_STEPS)
+}
+
+pub(crate) fn pack_intervals(buffers: &[Buffer], alignment: u64, capacity: u64, steps: u64) -> Packing {
+    let buffers: Vec<Buffer> = buffers
+        .iter()
+        .map(|buffer| Buffer { bytes: buffer.bytes.next_multiple_of(alignment), ..*buffer })
+        .collect();
+    match Conflicts::among(&buffers, |_, _| true) {
+        Some(conflicts) => solve(&buffers, &conflicts, capacity, steps),
+        None => greedy::in_time_order(&buffers),
+    }
+}
+
+/// Packs the buffers of tasks that run side by side. Two share bytes only if every task of one
+/// happens before every task of the other. Each buffer must have a task.
+pub fn pack_across_streams(usages: &[Usage], order: &HappensBefore, alignment: u64) -> Packing {
+    let lifetime = |usage: &Usage| Buffer {
+        bytes: usage.bytes.next_multiple_of(alignment),
+        first: usage.tasks[0],
+        last: usage.tasks[usage.tasks.len() - 1],
+    };
+    let buffers: Vec<Buffer> = usages.iter().map(lifetime).collect();
+    let spans: Vec<_> = usages.iter().map(|usage| order.span(&usage.tasks)).collect();
+    // In list order, a buffer is at risk until the last task that may run beside one of its own.
+    let at_risk: Vec<Buffer> = (buffers.iter().zip(&spans))
+        .map(|(buffer, span)| Buffer { last: order.last_task_not_after(span), ..*buffer })
+        .collect();
+    match Conflicts::among(&at_risk, |earlier, later| !spans[earlier].precedes(&spans[later])) {
+        Some(conflicts) => solve(&buffers, &conflicts, 0, COMPILE_STEPS),
+        None => greedy::in_time_order(&at_risk),
+    }
+}
+
+fn solve(buffers: &[Buffer], conflicts: &Conflicts, capacity: u64, steps: u64) -> Packing {
+    let greedy = greedy::largest_first(buffers, conflicts);
+    let goal = capacity.max(peak(buffers).bytes);
+    if greedy.bytes <= goal {
+        return greedy;
+    }
+    search::improve(buffers, conflicts, greedy, goal, steps + STEPS_PER_BUFFER * buffers.len() as u64)
+}
