@@ -1,1 +1,17 @@
 //! The primitive operations as plain data.
+
+mod computation;
+mod decompose;
+mod op;
+mod shape;
+mod window;
+
+pub use computation::{Computation, ComputationBuilder, Node, ValueId};
+pub use decompose::Emit;
+pub use ge_tensor::Scalar;
+pub use op::{BinaryOp, Op, Predicate, ReduceOp, UnaryOp};
+pub use shape::{ShapeError, broadcast_shapes};
+pub use window::Window;
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,296 @@
+//! Sizes that may be unknown until run time.
+//!
+//! A [`Dim`] is kept as a polynomial in normal form, so expressions that are equal by algebra
+//! compare equal. Arithmetic saturates, which lets a later size check refuse an absurd tensor.
+
+mod bindings;
+mod bounds;
+mod polynomial;
+mod text;
+
+use std::collections::BTreeSet;
+use std::ops::{Add, Mul, Neg, Sub};
+use std::sync::Arc;
+
+pub use bindings::Bindings;
+use polynomial::{Atom, Polynomial};
+use serde::{Deserialize, Serialize};
+
+/// A named size, with the range that it must lie in. Both ends are included.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Symbol {
+    pub name: Arc<str>,
+    pub min: i64,
+    pub max: i64,
+}
+
+impl Symbol {
+    /// The upper end of a symbol that was given no range.
+    pub const DEFAULT_MAX: i64 = i32::MAX as i64;
+}
+
+/// A whole number, or an expression over symbols. It may be negative, as an offset can be.
+///
+/// `{}` prints it for people, and `{:#}` adds the symbols' ranges so that it parses back.
+#[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
+pub struct Dim(Repr);
+
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+enum Repr {
+    Fixed(i64),
+    /// Never a constant.
+    Symbolic(Arc<Polynomial>),
+}
+
+impl Dim {
+    pub const ZERO: Self = Self::int(0);
+    pub const ONE: Self = Self::int(1);
+
+    pub const fn int(value: i64) -> Self {
+        Self(Repr::Fixed(value))
+    }
+
+    /// A symbol that may be any size, zero included.
+    pub fn symbol(name: &str) -> Self {
+        Self::ranged(name, 0, Symbol::DEFAULT_MAX)
+    }
+
+    pub fn ranged(name: &str, min: i64, max: i64) -> Self {
+        Symbol { name: name.into(), min, max }.into()
+    }
+
+    /// The value, if it is known and not negative.
+    pub fn as_fixed(&self) -> Option<usize> {
+        self.as_int().and_then(|value| value.try_into().ok())
+    }
+
+    pub fn as_int(&self) -> Option<i64> {
+        match self.0 {
+            Repr::Fixed(value) => Some(value),
+            Repr::Symbolic(_) => None,
+        }
+    }
+
+    pub fn as_symbol(&self) -> Option<&Symbol> {
+        match self.as_atom()? {
+            Atom::Symbol(symbol) => Some(symbol),
+            _ => None,
+        }
+    }
+
+    pub fn is_one(&self) -> bool {
+        self.as_int() == Some(1)
+    }
+
+    pub fn is_zero(&self) -> bool {
+        self.as_int() == Some(0)
+    }
+
+    pub fn symbols(&self) -> BTreeSet<Symbol> {
+        let Repr::Symbolic(polynomial) = &self.0 else {
+            return BTreeSet::new();
+        };
+        polynomial.atoms().flat_map(Atom::symbols).collect()
+    }
+
+    /// Division that rounds down. Dividing by zero gives zero.
+    pub fn div_floor(&self, divisor: impl Into<Self>) -> Self {
+        let divisor = divisor.into();
+        match (self.as_int(), divisor.as_int()) {
+            (_, Some(0)) => return Self::ZERO,
+            (_, Some(constant)) if constant < 0 => return (-self).div_floor(-divisor),
+            (Some(dividend), Some(constant)) => return Self::int(dividend.div_euclid(constant)),
+            (_, Some(constant)) => return self.div_positive(constant),
+            _ => {}
+        }
+        match self.polynomial().div_exact(&divisor.polynomial()) {
+            Some(quotient) => quotient.into(),
+            None => Atom::Div(self.0.clone(), divisor.0).into(),
+        }
+    }
+
+    fn div_positive(&self, divisor: i64) -> Self {
+        let (whole, rest, divisor) = self.polynomial().split_multiples(divisor);
+        let rest = Self::from(rest);
+        let (low, high) = rest.bounds();
+        let fraction = if low.div_euclid(divisor) == high.div_euclid(divisor) {
+            Self::int(low.div_euclid(divisor))
+        } else {
+            Atom::Div(rest.0, Repr::Fixed(divisor)).into()
+        };
+        Self::from(whole) + fraction
+    }
+
+    /// Division by a positive size that rounds up.
+    pub fn div_ceil(&self, divisor: impl Into<Self>) -> Self {
+        let divisor = divisor.into();
+        (self + &divisor - 1).div_floor(divisor)
+    }
+
+    /// The remainder of [`Self::div_floor`], which has the divisor's sign.
+    pub fn rem_floor(&self, divisor: impl Into<Self>) -> Self {
+        let divisor = divisor.into();
+        self - self.div_floor(&divisor) * divisor
+    }
+
+    /// Replaces the symbols that `value_of` knows, and simplifies.
+    pub fn substitute_with(&self, value_of: &dyn Fn(&Symbol) -> Option<Self>) -> Self {
+        let Repr::Symbolic(polynomial) = &self.0 else {
+            return self.clone();
+        };
+        let part = |repr: &Repr| Self(repr.clone()).substitute_with(value_of);
+        let atom = |atom: &Atom| match atom {
+            Atom::Symbol(symbol) => value_of(symbol).unwrap_or_else(|| symbol.clone().into()),
+            Atom::Div(dividend, divisor) => part(dividend).div_floor(part(divisor)),
+            Atom::Min(parts) => parts.iter().map(part).fold(Self::int(i64::MAX), |a, b| a.min(b)),
+            Atom::Max(parts) => parts.iter().map(part).fold(Self::int(i64::MIN), |a, b| a.max(b)),
+        };
+        polynomial.terms().map(|(atoms, factor)| atoms.iter().map(atom).product::<Self>() * factor).sum()
+    }
+
+    pub fn substitute(&self, bindings: &Bindings) -> Self {
+        self.substitute_with(&|symbol| bindings.get(&symbol.name).map(Self::int))
+    }
+
+    fn as_atom(&self) -> Option<&Atom> {
+        match &self.0 {
+            Repr::Fixed(_) => None,
+            Repr::Symbolic(polynomial) => polynomial.as_atom(),
+        }
+    }
+
+    fn polynomial(&self) -> Polynomial {
+        match &self.0 {
+            Repr::Fixed(value) => Polynomial::constant(*value),
+            Repr::Symbolic(polynomial) => Polynomial::clone(polynomial),
+        }
+    }
+
+    fn plus(&self, other: &Self) -> Self {
+        match (self.as_int(), other.as_int()) {
+            (Some(a), Some(b)) => Self::int(a.saturating_add(b)),
+            _ => self.polynomial().plus(&other.polynomial()).into(),
+        }
+    }
+
+    fn minus(&self, other: &Self) -> Self {
+        self.plus(&-other)
+    }
+
+    fn times(&self, other: &Self) -> Self {
+        match (self.as_int(), other.as_int()) {
+            (Some(a), Some(b)) => Self::int(a.saturating_mul(b)),
+            _ => self.polynomial().times(&other.polynomial()).into(),
+        }
+    }
+}
+
+impl From<Polynomial> for Dim {
+    fn from(polynomial: Polynomial) -> Self {
+        polynomial.as_constant().map_or_else(|| Self(Repr::Symbolic(Arc::new(polynomial))), Self::int)
+    }
+}
+
+impl From<Atom> for Dim {
+    fn from(atom: Atom) -> Self {
+        Polynomial::atom(atom).into()
+    }
+}
+
+impl From<Symbol> for Dim {
+    fn from(symbol: Symbol) -> Self {
+        Atom::Symbol(symbol).into()
+    }
+}
+
+impl From<usize> for Dim {
+    fn from(value: usize) -> Self {
+        Self::int(value.try_into().unwrap_or(i64::MAX))
+    }
+}
+
+impl From<i64> for Dim {
+    fn from(value: i64) -> Self {
+        Self::int(value)
+    }
+}
+
+impl From<i32> for Dim {
+    fn from(value: i32) -> Self {
+        Self::int(value.into())
+    }
+}
+
+impl From<&Self> for Dim {
+    fn from(dim: &Self) -> Self {
+        dim.clone()
+    }
+}
+
+impl From<&usize> for Dim {
+    fn from(value: &usize) -> Self {
+        (*value).into()
+    }
+}
+
+macro_rules! operator {
+    ($operator:ident, $method:ident, $implementation:ident) => {
+        impl<T: Into<Dim>> $operator<T> for &Dim {
+            type Output = Dim;
+            fn $method(self, other: T) -> Dim {
+                self.$implementation(&other.into())
+            }
+        }
+
+        impl<T: Into<Dim>> $operator<T> for Dim {
+            type Output = Dim;
+            fn $method(self, other: T) -> Dim {
+                self.$implementation(&other.into())
+            }
+        }
+    };
+}
+
+operator!(Add, add, plus);
+operator!(Sub, sub, minus);
+operator!(Mul, mul, times);
+
+impl Neg for &Dim {
+    type Output = Dim;
+    fn neg(self) -> Dim {
+        self.times(&Dim::int(-1))
+    }
+}
+
+impl Neg for Dim {
+    type Output = Self;
+    fn neg(self) -> Self {
+        -&self
+    }
+}
+
+impl<T: Into<Dim>> std::iter::Sum<T> for Dim {
+    fn sum<I: Iterator<Item = T>>(dims: I) -> Self {
+        dims.fold(Self::ZERO, |sum, dim| sum + dim)
+    }
+}
+
+impl<T: Into<Dim>> std::iter::Product<T> for Dim {
+    fn product<I: Iterator<Item = T>>(dims: I) -> Self {
+        dims.fold(Self::ONE, |product, dim| product * dim)
+    }
+}
+
+/// Collects sizes into a shape: `dims([2, 3])`, or `dims(tensor.shape())`.
+pub fn dims<T: Into<Dim>>(sizes: impl IntoIterator<Item = T>) -> Vec<Dim> {
+    sizes.into_iter().map(Into::into).collect()
+}
+
+/// The shape as numbers, if it has no symbol.
+pub fn fixed_dims(shape: &[Dim]) -> Option<Vec<usize>> {
+    shape.iter().map(Dim::as_fixed).collect()
+}
+
+#[cfg(test)]
+mod tests;

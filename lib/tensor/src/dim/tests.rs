@@ -1,0 +1,59 @@
+use super::*;
+
+fn dim(text: &str) -> Dim {
+    text.parse().unwrap()
+}
+
+#[test]
+fn equal_expressions_compare_equal() {
+    assert_eq!((dim("h") - 1).div_floor(2) + 1, dim("floordiv(h + 1, 2)"));
+    assert_eq!((dim("past + 1") * dim("64*batch")).div_floor(dim("batch*past + batch")), Dim::int(64));
+    assert_eq!(dim("6*n + 2").div_floor(4), dim("n + floordiv(n + 1, 2)"));
+    assert_eq!(dim("4*n").rem_floor(2), Dim::ZERO);
+}
+
+#[test]
+fn ranges_decide_minima_and_maxima() {
+    assert_eq!(dim("min(n{1~512}, 512)"), dim("n{1~512}"));
+    assert_eq!(dim("n").min(i64::MAX), dim("n"));
+    assert_eq!(dim("max(min(n, 512), n)"), dim("n"));
+    assert_eq!(dim("max(max(a, b), a)"), dim("max(b, a)"));
+    assert!(!dim("n{1~8}").may_equal(9));
+    assert!(!dim("n").may_equal(dim("n + 1")));
+    assert!(dim("n").may_equal(dim("m")));
+}
+
+#[test]
+fn text_parses_back() {
+    for text in ["-3", "2*a*b - c + 7", "'it''s odd'{1~4}", "min(64, floordiv(h + 1, 2))"] {
+        assert_eq!(format!("{:#}", dim(text)), text);
+    }
+    for text in ["", "a +", "f(a)", "n{4~1}", "'open", &"min(".repeat(10_000)] {
+        assert!(text.parse::<Dim>().is_err());
+    }
+}
+
+#[test]
+fn simplification_and_bounds_agree_with_plain_arithmetic() {
+    let (a, b) = (Dim::ranged("a", 0, 9), Dim::ranged("b", 1, 5));
+    let formula = |a: &Dim, b: &Dim| {
+        let halves = (a * 6 - b * 2 - 3).div_floor(4);
+        halves.max(b - 4).min(a * b).div_ceil(b) + a.rem_floor(3) - a.div_floor(-2)
+    };
+    let symbolic = formula(&a, &b);
+    let (low, high) = symbolic.bounds();
+    for (a, b) in (0..=9).flat_map(|a| (1..=5).map(move |b| (a, b))) {
+        let expected = formula(&Dim::int(a), &Dim::int(b));
+        assert_eq!(symbolic.substitute(&Bindings::from_iter([("a", a), ("b", b)])), expected);
+        assert!((low..=high).contains(&expected.as_int().unwrap()));
+    }
+}
+
+#[test]
+fn matching_a_shape_checks_ranges_and_repeats() {
+    let declared = [dim("n{1~8}"), dim("2*n"), Dim::int(3)];
+    let error = |shape: &[usize]| Bindings::new().match_shape(&declared, shape).unwrap_err().to_string();
+    assert!(Bindings::new().match_shape(&declared, &[4, 8, 3]).is_ok());
+    assert_eq!(error(&[9, 18, 3]), "n is 9, outside its range 1~8");
+    assert_eq!(error(&[4, 7, 3]), "axis 1 has size 7, not 8");
+}
