@@ -1,0 +1,77 @@
+use ge_tensor::DType;
+
+use crate::*;
+
+#[test]
+fn opcodes_and_fields_do_not_overlap() {
+    let mut next_free = CONFIG_PAIRS as u16;
+    for definition in DEFINITIONS {
+        assert!(definition.first_opcode >= next_free, "{}", definition.mnemonic);
+        next_free = definition.first_opcode + definition.variants;
+
+        let mut used = [0u64; OPERAND_WORDS];
+        if definition.masked {
+            used[REGISTER_WORDS..][..2].fill(u64::MAX);
+        }
+        let strides = definition.vectors.iter().map(|&field| Field { shift: 32, bits: 32, ..field });
+        for field in definition.fields.iter().chain(definition.vectors).copied().chain(strides) {
+            let bits = field.max() << field.shift;
+            assert_eq!(used[field.word] & bits, 0, "{}.{}", definition.mnemonic, field.name);
+            used[field.word] |= bits;
+        }
+    }
+    assert!(next_free <= 1 << 11);
+}
+
+#[test]
+fn every_opcode_survives_encoding() {
+    let words = std::array::from_fn(|index| 0x9e37_79b9_7f4a_7c15_u64.wrapping_mul(index as u64 + 1));
+    for opcode in (0..1 << 11).map(Opcode) {
+        let Some(blank) = Instr::from_opcode(opcode) else { continue };
+        let registers = [5, 17, 31];
+        assert_eq!(decode(opcode.word(registers)), Some(Decoded::Npu { instr: blank, registers }));
+
+        let instr = blank.with_operands(&words);
+        let encoded = instr.encode().unwrap();
+        assert_eq!(encoded.opcode, opcode);
+        assert_eq!(blank.with_operands(&encoded.pack().unwrap()), instr);
+    }
+}
+
+#[test]
+fn an_operand_that_is_too_large_is_refused() {
+    let fill = Instr::VFill { dtype: DType::F16, dst: Strided::dense(0), repeats: 256, value: 0, mask: 1 };
+    assert_eq!(fill.encode().unwrap().pack().unwrap_err().to_string(), "repeats = 256 does not fit 8 bits");
+}
+
+#[test]
+fn instructions_print_their_operands() {
+    let src = Strided { address: 0x40, block_stride: 0, repeat_stride: 1 };
+    let dst = Strided::dense(0x100);
+    let exp = Instr::VUnary { op: VUnaryOp::Exp, dtype: DType::F16, dst, src, repeats: 3, mask: 0xff };
+    assert_eq!(exp.to_string(), "vunary.exp.f16 dst=ub:0x100 src=ub:0x40[0,1] repeats=3 mask=0xff");
+    assert_eq!(disassemble(exp.opcode().unwrap().word([10, 11, 0]), 0), "vunary.exp.f16 a0, a1");
+}
+
+#[test]
+fn scalar_words_disassemble() {
+    for (word, text) in [
+        (0xff01_0113, "addi sp, sp, -16"),
+        (0x0011_3423, "sd ra, 8(sp)"),
+        (0xfeb5_1ee3, "bne a0, a1, 0xffc"),
+        (0x0000_8067, "jalr zero, 0(ra)"),
+        (0xc005_1553, "fcvt.w.s a0, fa0, rtz"),
+        (0x0000_0000, ".word 0x00000000"),
+    ] {
+        assert_eq!(disassemble(word, 0x1000), text);
+    }
+}
+
+#[test]
+fn the_reference_in_the_docs_is_current() {
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/instructions.md");
+    if std::env::var_os("GE_UPDATE_DOCS").is_some() {
+        std::fs::write(path, manual()).unwrap();
+    }
+    assert!(std::fs::read_to_string(path).unwrap() == manual(), "run this test with GE_UPDATE_DOCS=1");
+}
