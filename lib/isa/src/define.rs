@@ -65,22 +65,22 @@ impl Field {
 }
 
 /// A modifier's name, and a function that spells its values.
-type ModifierValues = (&'static str, fn() -> Vec<String>);
+pub type ModifierValues = (&'static str, fn() -> Vec<String>);
 
 /// One row of the instruction table.
 #[derive(Debug)]
 pub struct Definition {
     pub mnemonic: &'static str,
-    pub(crate) doc: &'static str,
+    pub doc: &'static str,
     pub(crate) pipe: &'static str,
     pub(crate) first_opcode: u16,
     pub(crate) variants: u16,
-    pub(crate) modifiers: &'static [ModifierValues],
+    pub modifiers: &'static [ModifierValues],
     /// The addresses and integers.
     pub fields: &'static [Field],
     /// The strided operands. Each also fills the upper half of its word with its strides.
-    pub(crate) vectors: &'static [Field],
-    pub(crate) masked: bool,
+    pub vectors: &'static [Field],
+    pub masked: bool,
 }
 
 /// Generates `Instr` and `DEFINITIONS`. A row is

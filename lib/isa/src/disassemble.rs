@@ -30,7 +30,9 @@ impl fmt::Display for Instr {
         let mut text = self.full_name();
         self.visit(|field, visited| {
             let value = match visited {
-                Visited::Vector(vector) if vector.packed_strides() == 0 => format!("ub:{:#x}", vector.address),
+                Visited::Vector(vector) if vector.packed_strides() == 0 => {
+                    format!("ub:{:#x}", vector.address)
+                }
                 Visited::Vector(vector) => {
                     format!("ub:{:#x}[{},{}]", vector.address, vector.block_stride, vector.repeat_stride)
                 }

@@ -58,9 +58,15 @@ impl Opcode {
 pub enum Decoded {
     Scalar(Scalar),
     /// Writes two registers to a pair of configuration registers.
-    Config { pair: u8, registers: [u8; 2] },
+    Config {
+        pair: u8,
+        registers: [u8; 2],
+    },
     /// `instr` has only its modifiers: [`Instr::with_operands`] adds the rest.
-    Npu { instr: Instr, registers: [u8; REGISTER_WORDS] },
+    Npu {
+        instr: Instr,
+        registers: [u8; REGISTER_WORDS],
+    },
 }
 
 /// Decodes one instruction word.
@@ -150,7 +156,8 @@ impl<A, I> Instr<A, I> {
 
     /// Says how to pack the operands into words.
     pub fn encode(&self) -> Result<Encoded<'_, A, I>> {
-        let opcode = self.opcode().with_context(|| format!("there is no instruction {}", self.full_name()))?;
+        let opcode =
+            self.opcode().with_context(|| format!("there is no instruction {}", self.full_name()))?;
         let mut words = std::array::from_fn(|_| Word { constant: 0, parts: Vec::new() });
         self.visit(|field, visited| match visited {
             Visited::Vector(vector) => words[field.word].constant |= vector.packed_strides() << 32,

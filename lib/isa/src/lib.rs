@@ -8,23 +8,27 @@
 mod define;
 mod disassemble;
 mod encoding;
+mod footprint;
 mod manual;
 pub mod memory_map;
 mod operand;
+mod reflect;
 pub mod scalar;
 mod table;
 #[cfg(test)]
 mod tests;
 
-pub use define::{Definition, Field, Modifier};
+pub use define::{Definition, Field, Modifier, ModifierValues};
 pub use disassemble::disassemble;
 pub use encoding::{
     CONFIG_PAIRS, Decoded, Encoded, OPERAND_WORDS, Opcode, Operand, Part, REGISTER_WORDS, Word, decode,
 };
+pub use footprint::{Footprint, Steps};
 pub use manual::manual;
 pub use operand::{
     Access, Comparison, Pipe, Rounding, Space, Strided, VBinaryOp, VReduceOp, VScalarOp, VUnaryOp,
 };
+pub use reflect::Statics;
 pub use table::{DEFINITIONS, Instr};
 
 /// The unit of on-chip alignment and of vector strides.

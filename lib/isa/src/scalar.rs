@@ -269,7 +269,8 @@ impl Scalar {
         let Self { op, rd, rs1, rs2, rs3, immediate, .. } = self;
         let (x, f) = (integer_register, |number| register(F, number));
         let target = address.wrapping_add_signed(immediate.into());
-        let rounding = [", rne", ", rtz", ", rdn", ", rup", ", rmm", ", ?", ", ?", ""][usize::from(self.rounding)];
+        let rounding =
+            [", rne", ", rtz", ", rdn", ", rup", ", rmm", ", ?", ", ?", ""][usize::from(self.rounding)];
         let operands = match op.format() {
             Upper => format!("{}, {:#x}", x(rd), immediate as u32 >> 12),
             Jump => format!("{}, {target:#x}", x(rd)),
@@ -277,7 +278,9 @@ impl Scalar {
             Load(bank) => format!("{}, {immediate}({})", register(bank, rd), x(rs1)),
             Store(bank) => format!("{}, {immediate}({})", register(bank, rs2), x(rs1)),
             Immediate | Shift(_) => format!("{}, {}, {immediate}", x(rd), x(rs1)),
-            Binary(to, from) => format!("{}, {}, {}", register(to, rd), register(from, rs1), register(from, rs2)),
+            Binary(to, from) => {
+                format!("{}, {}, {}", register(to, rd), register(from, rs1), register(from, rs2))
+            }
             Rounded => format!("{}, {}, {}{rounding}", f(rd), f(rs1), f(rs2)),
             Fused => format!("{}, {}, {}, {}{rounding}", f(rd), f(rs1), f(rs2), f(rs3)),
             Convert(to, from) => format!("{}, {}{rounding}", register(to, rd), register(from, rs1)),

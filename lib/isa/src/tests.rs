@@ -32,6 +32,7 @@ fn every_opcode_survives_encoding() {
         assert_eq!(decode(opcode.word(registers)), Some(Decoded::Npu { instr: blank, registers }));
 
         let instr = blank.with_operands(&words);
+        assert_eq!(instr.definition().build(&instr.statics().unwrap()), Some(instr.map(|_, _, _| 0, |_| 0)));
         let encoded = instr.encode().unwrap();
         assert_eq!(encoded.opcode, opcode);
         assert_eq!(blank.with_operands(&encoded.pack().unwrap()), instr);

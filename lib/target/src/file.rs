@@ -1,0 +1,186 @@
+//! Target files: the built-in ones and a user's own.
+
+use std::ops::RangeInclusive;
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use ge_isa::memory_map::{MAX_BUFFER_BYTES, MAX_GM_BYTES};
+use toml::{Table, Value};
+
+use crate::Target;
+
+const VERSION: i64 = 1;
+
+const BUILT_IN: [(&str, &str); 3] = [
+    ("ascend310", include_str!("../targets/ascend310.toml")),
+    ("ascend310p", include_str!("../targets/ascend310p.toml")),
+    ("ascend910", include_str!("../targets/ascend910.toml")),
+];
+
+const BUFFER_KIB: RangeInclusive<i64> = 8..=(MAX_BUFFER_BYTES >> 10) as i64;
+const RATE: RangeInclusive<i64> = 1..=1 << 20;
+
+/// The keys that hold numbers, with the values that they may take.
+const NUMBERS: [(&str, RangeInclusive<i64>); 18] = [
+    ("cores", 1..=256),
+    ("clock_mhz", 1..=100_000),
+    ("flags", 2..=64),
+    ("l0a_kib", BUFFER_KIB),
+    ("l0b_kib", BUFFER_KIB),
+    ("l0c_kib", BUFFER_KIB),
+    ("l1_kib", BUFFER_KIB),
+    ("ub_kib", BUFFER_KIB),
+    ("l2_mib", 1..=4096),
+    ("gm_mib", 1..=(MAX_GM_BYTES >> 20) as i64),
+    ("dram_rate", RATE),
+    ("gm_read_rate", RATE),
+    ("gm_write_rate", RATE),
+    ("l1_to_l0a_rate", RATE),
+    ("l1_to_l0b_rate", RATE),
+    ("l0c_to_ub_rate", RATE),
+    ("l1_to_ub_rate", RATE),
+    ("ub_to_l1_rate", RATE),
+];
+
+impl Target {
+    /// The target that is used when none is named.
+    pub const DEFAULT_NAME: &str = "ascend310p";
+
+    /// The names of the built-in targets.
+    pub fn built_in_names() -> impl Iterator<Item = &'static str> {
+        BUILT_IN.iter().map(|(name, _)| *name)
+    }
+
+    /// The built-in target of this name, in any letter case.
+    pub fn built_in(name: &str) -> Option<Self> {
+        built_in_text(name).map(|text| Self::from_toml(text).expect("built-in targets are valid"))
+    }
+
+    /// What `--target` names: a built-in target or a TOML file.
+    pub fn load(name_or_path: &str) -> Result<Self> {
+        if let Some(target) = Self::built_in(name_or_path) {
+            return Ok(target);
+        }
+        let path = Path::new(name_or_path);
+        if !path.exists() && ge_files::extension(path) != "toml" {
+            return Err(unknown_target(name_or_path, ", or the path of a TOML file"));
+        }
+        Self::from_toml(&ge_files::read_text(path)?).with_context(|| path.display().to_string())
+    }
+
+    /// Parses and validates a target file. Keys that it leaves out come from the target in `base`.
+    pub fn from_toml(text: &str) -> Result<Self> {
+        let mut table = parse(text)?;
+        match table.remove("version") {
+            None | Some(Value::Integer(VERSION)) => {}
+            Some(Value::Integer(newer)) if newer > VERSION => {
+                bail!(
+                    "target file version {newer} is newer than this GE reads ({VERSION})\n  help: update GE"
+                )
+            }
+            Some(other) => bail!("version is {other}\n  help: write `version = {VERSION}`"),
+        }
+        if let Some(base) = table.remove("base") {
+            let name = base.as_str().context("base must be the name of a built-in target, in quotes")?;
+            let mut merged = parse(built_in_text(name).ok_or_else(|| unknown_target(name, ""))?)?;
+            merged.remove("version");
+            merged.insert("name".into(), format!("custom-{}", name.trim()).into());
+            merged.extend(table);
+            table = merged;
+        }
+        validate(&table)?;
+        Ok(table.try_into()?)
+    }
+
+    /// A whole target file, which [`Self::from_toml`] reads back.
+    pub fn to_toml(&self) -> String {
+        format!("version = {VERSION}\n{}", toml::to_string(self).expect("a target is a flat table"))
+    }
+
+    /// Checks a target that did not come through [`Self::from_toml`].
+    pub fn validate(&self) -> Result<()> {
+        validate(&Table::try_from(self)?)
+    }
+}
+
+fn built_in_text(name: &str) -> Option<&'static str> {
+    BUILT_IN.iter().find(|(known, _)| known.eq_ignore_ascii_case(name.trim())).map(|(_, text)| *text)
+}
+
+fn unknown_target(name: &str, alternative: &str) -> anyhow::Error {
+    let known = Target::built_in_names().collect::<Vec<_>>().join(", ");
+    anyhow!("unknown target {name:?}\n  help: use one of {known}{alternative}")
+}
+
+/// Parses TOML, with the keys in lower case.
+fn parse(text: &str) -> Result<Table> {
+    let parsed: Table = text.parse().map_err(|error: toml::de::Error| {
+        let before = error.span().and_then(|span| text.get(..span.start)).unwrap_or_default();
+        anyhow!("line {}: {}", before.matches('\n').count() + 1, error.message().trim())
+    })?;
+    let mut table = Table::new();
+    for (key, value) in parsed {
+        ensure!(table.insert(key.to_lowercase(), value).is_none(), "{key} is given twice");
+    }
+    Ok(table)
+}
+
+fn validate(table: &Table) -> Result<()> {
+    let known = || NUMBERS.iter().map(|(key, _)| *key).chain(["name", "base", "version"]);
+    if let Some(key) = table.keys().find(|key| !known().any(|known| known == *key)) {
+        bail!("unknown key {key:?}{}", ge_files::did_you_mean(key, known()));
+    }
+    let missing = |key: &str| {
+        let base = Target::DEFAULT_NAME;
+        format!("{key} is missing\n  help: add it, or take what is missing from `base = \"{base}\"`")
+    };
+    let name = table.get("name").with_context(|| missing("name"))?;
+    ensure!(name.as_str().is_some_and(|name| !name.is_empty()), "name must be text in quotes, not {name}");
+    for (key, range) in NUMBERS {
+        let value = table.get(key).with_context(|| missing(key))?;
+        let (least, most) = (range.start(), range.end());
+        ensure!(
+            value.as_integer().is_some_and(|number| range.contains(&number)),
+            "{key} is {value}\n  help: it must be a whole number from {least} to {most}"
+        );
+    }
+    Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use ge_isa::Space;
+
+    use super::*;
+
+    #[test]
+    fn built_in_targets_print_and_parse() {
+        for name in Target::built_in_names() {
+            let target = Target::load(&name.to_uppercase()).unwrap();
+            assert_eq!(target.name, name);
+            assert_eq!(Target::from_toml(&target.to_toml()).unwrap(), target);
+        }
+    }
+
+    #[test]
+    fn the_stored_sample_loads() {
+        let target = Target::load(concat!(env!("CARGO_MANIFEST_DIR"), "/samples/small.toml")).unwrap();
+        assert_eq!((target.name.as_str(), target.cores, target.clock_mhz), ("small", 4, 1060));
+        assert_eq!(target.capacity(Space::Ub), 128 << 10);
+    }
+
+    #[test]
+    fn mistakes_are_named() {
+        for (text, expected) in [
+            ("version = 2", "version 2 is newer"),
+            ("base = 'ascend310'\nCores = 0", "cores is 0\n  help: it must be a whole number from 1 to 256"),
+            ("base = 'ascend310'\ncorse = 2", "unknown key \"corse\""),
+            ("base = 'ascend'", "unknown target \"ascend\""),
+            ("name = 'mine'", "cores is missing"),
+            ("name = 'mine'\ncores =", "line 2"),
+        ] {
+            let message = Target::from_toml(text).unwrap_err().to_string();
+            assert!(message.contains(expected), "{message}");
+        }
+    }
+}

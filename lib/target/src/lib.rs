@@ -1,0 +1,75 @@
+//! Chip descriptions and costs. The compiler's cost model and the emulator both read them here.
+
+mod cost;
+mod file;
+pub mod system;
+
+use ge_isa::Space;
+use serde::{Deserialize, Serialize};
+
+pub use cost::{Cost, GM_LATENCY, QUEUE_DEPTH, SCALAR_GM_CYCLES, SCALAR_ON_CHIP_CYCLES};
+
+/// The size of a line of L2, which is also what one miss moves over DRAM.
+pub const L2_LINE_BYTES: u64 = 512;
+
+/// A chip. Rates are in bytes a cycle, for one core unless stated.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Target {
+    pub name: String,
+    pub cores: usize,
+    pub clock_mhz: u64,
+    /// The flags of each ordered pair of pipes.
+    pub flags: usize,
+    l0a_kib: usize,
+    l0b_kib: usize,
+    l0c_kib: usize,
+    l1_kib: usize,
+    ub_kib: usize,
+    l2_mib: usize,
+    gm_mib: usize,
+    /// For the whole chip.
+    pub dram_rate: u64,
+    pub gm_read_rate: u64,
+    pub gm_write_rate: u64,
+    pub l1_to_l0a_rate: u64,
+    pub l1_to_l0b_rate: u64,
+    pub l0c_to_ub_rate: u64,
+    pub l1_to_ub_rate: u64,
+    pub ub_to_l1_rate: u64,
+}
+
+impl Target {
+    /// The size of a memory, in bytes. Each core has its own, except for global memory.
+    pub fn capacity(&self, space: Space) -> usize {
+        match space {
+            Space::Gm => self.gm_mib << 20,
+            Space::Ub => self.ub_kib << 10,
+            Space::L1 => self.l1_kib << 10,
+            Space::L0a => self.l0a_kib << 10,
+            Space::L0b => self.l0b_kib << 10,
+            Space::L0c => self.l0c_kib << 10,
+        }
+    }
+
+    /// The size of the L2 cache, which all cores share.
+    pub fn l2_bytes(&self) -> usize {
+        self.l2_mib << 20
+    }
+
+    /// The modelled time of so many cycles.
+    pub fn microseconds(&self, cycles: u64) -> f64 {
+        cycles as f64 / self.clock_mhz as f64
+    }
+
+    /// The whole cycles that cover a time.
+    pub fn cycles(&self, microseconds: f64) -> u64 {
+        (microseconds * self.clock_mhz as f64).ceil() as u64
+    }
+}
+
+impl Default for Target {
+    fn default() -> Self {
+        Self::built_in(Self::DEFAULT_NAME).expect("the default target is built in")
+    }
+}
