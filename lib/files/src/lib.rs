@@ -1,9 +1,11 @@
 //! Reading users' files, and writing results that are whole or absent.
 
+mod map;
 mod names;
 mod output;
 mod text;
 
+pub use map::map;
 pub use names::{closest, did_you_mean, extension, safe_file_name};
 pub use output::{Outputs, discard_unfinished, write};
 pub use text::{decode_text, open, read_text};

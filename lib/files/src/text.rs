@@ -1,13 +1,9 @@
 //! Text as editors really save it.
 
 use std::fs::File;
-use std::io::Read;
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, ensure};
-
-/// Stops a device or an endless pipe from using up memory.
-const LARGEST_TEXT: u64 = 2 << 30;
 
 /// Opens a user's file. The error names it.
 pub fn open(path: &Path) -> Result<File> {
@@ -17,13 +13,7 @@ pub fn open(path: &Path) -> Result<File> {
 
 /// Reads a user's text file as [`decode_text`] does. The error names it.
 pub fn read_text(path: &Path) -> Result<String> {
-    let mut bytes = Vec::new();
-    open(path)?
-        .take(LARGEST_TEXT + 1)
-        .read_to_end(&mut bytes)
-        .with_context(|| format!("{}: cannot read it", path.display()))?;
-    ensure!(bytes.len() as u64 <= LARGEST_TEXT, "{}: a text file may hold at most 2 GiB", path.display());
-    decode_text(&bytes).with_context(|| path.display().to_string())
+    decode_text(&crate::map(path)?).with_context(|| path.display().to_string())
 }
 
 /// Decodes UTF-8, or UTF-16 with a byte order mark. The mark is dropped and lines end in `\n`.

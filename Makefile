@@ -1,0 +1,56 @@
+# Every target installs what it needs first. See README.md.
+
+PREFIX ?= /usr/local
+LLVM_PREFIX ?= /usr/lib/llvm-22
+TOOLS := ge ge-opt ge-translate ge-lsp-server
+PYTHON := .venv/bin/python
+# PyTorch, TensorFlow and the peers take gigabytes, so they stay out of the small environment.
+FRAMEWORKS := .venv-frameworks
+
+.PHONY: demo test lint unit-test lit build install bench packages test-packages frameworks
+
+demo: build $(PYTHON)
+	mkdir -p target/demo
+	target/release/ge compile examples/digits/digits.onnx --input-shape image:200,1,8,8 -o target/demo/digits.gom
+	target/release/ge run target/demo/digits.gom --inputs examples/digits/images.npz --check \
+	    --outputs target/demo/outputs.npz --report target/demo/report.json --tasks
+	@$(PYTHON) examples/digits/show.py target/demo/outputs.npz
+
+test: lint unit-test lit
+
+lint: packages $(PYTHON)
+	cargo fmt --all --check
+	cargo clippy --workspace --all-targets --locked -- -D warnings
+	$(PYTHON) -m ruff check
+	$(PYTHON) -m ruff format --check
+	$(PYTHON) -m mypy
+
+unit-test: test-packages
+	cargo test --workspace --locked
+
+# The same selection as `cargo test`, so that nothing is compiled twice.
+lit: test-packages
+	cargo build --workspace --all-targets --locked
+	$(LLVM_PREFIX)/bin/lit -sv test
+
+build: packages
+	cargo build --release --locked $(addprefix --bin ,$(TOOLS))
+
+install: build
+	install -D -t "$(DESTDIR)$(PREFIX)/bin" $(addprefix target/release/,$(TOOLS))
+
+# `make bench SECTIONS="host fusion"` runs only those.
+bench: build frameworks
+	$(FRAMEWORKS)/bin/python -m bench $(SECTIONS)
+
+packages:
+	@scripts/setup.sh packages build
+
+test-packages:
+	@scripts/setup.sh packages build test
+
+$(PYTHON): packages
+	@scripts/setup.sh python .venv third_party/requirements.txt
+
+frameworks: packages
+	@scripts/setup.sh python $(FRAMEWORKS) third_party/requirements-frameworks.txt

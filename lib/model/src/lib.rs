@@ -1,0 +1,90 @@
+//! A compiled model, and the `.gom` file that stores it.
+
+mod file;
+mod script;
+mod tasks;
+mod validate;
+
+use ge_target::Target;
+use ge_tensor::{Bytes, Tensor, TensorType};
+use serde::{Deserialize, Serialize};
+
+pub use script::{Block, Definition, Kernel, Script, Segment, Slot, Source, Stage, Work};
+pub use tasks::{
+    Action, Address, Buffer, Launch, MemoryPlan, Operand, Region, SourceNode, Step, Task, TaskList,
+};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Model {
+    #[serde(with = "file::target_as_toml")]
+    pub target: Target,
+    pub inputs: Vec<Port>,
+    pub outputs: Vec<Port>,
+    /// How many nodes the user's model had.
+    pub source_nodes: usize,
+    pub not_fused: Vec<NotFused>,
+    /// Whether a run of tasks goes to the device in one dispatch.
+    pub sink: bool,
+    pub body: Body,
+}
+
+/// One of the model's inputs or outputs. Its shape may hold symbols.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Port {
+    pub name: String,
+    pub ty: TensorType,
+}
+
+/// Why two neighbouring source nodes are in different kernels.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct NotFused {
+    pub producer: String,
+    pub consumer: String,
+    pub reason: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Body {
+    Fixed(Executable),
+    /// A run must match the inputs of one of these.
+    Gears(Vec<Executable>),
+    /// Some shapes are known only during a run.
+    Open(Script),
+}
+
+/// All that is needed to run one concrete set of shapes.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Executable {
+    pub tasks: TaskList,
+    /// The kernels, as an ELF file.
+    #[serde(skip)]
+    pub code: Bytes,
+    #[serde(skip)]
+    pub weights: Vec<Tensor>,
+}
+
+impl Model {
+    /// What was compiled ahead of time: one, one for each gear, or none.
+    pub fn executables(&self) -> &[Executable] {
+        match &self.body {
+            Body::Fixed(executable) => std::slice::from_ref(executable),
+            Body::Gears(gears) => gears,
+            Body::Open(_) => &[],
+        }
+    }
+
+    /// A weight that several gears share counts once.
+    pub fn weights_bytes(&self) -> u64 {
+        let mut seen = std::collections::HashSet::new();
+        let weights = self.weight_lists().into_iter().flatten();
+        let distinct = weights.filter(|weight| seen.insert(file::identity(weight.stored_bytes())));
+        distinct.map(|weight| weight.byte_len() as u64).fold(0, u64::saturating_add)
+    }
+
+    fn weight_lists(&self) -> Vec<&[Tensor]> {
+        match &self.body {
+            Body::Open(script) => vec![&script.weights],
+            _ => self.executables().iter().map(|executable| &executable.weights[..]).collect(),
+        }
+    }
+}

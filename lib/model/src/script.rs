@@ -1,0 +1,84 @@
+//! A model whose shapes are not all known when it is compiled.
+//!
+//! Its fused IR is cut wherever data decides a size. Each piece is compiled on first use, for the
+//! sizes known by then. Weights are arguments of the pieces, so they are packed once for all shapes.
+
+use std::sync::Arc;
+
+use ge_tensor::Tensor;
+use serde::{Deserialize, Serialize};
+
+use crate::{SourceNode, Task};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Script {
+    /// Takes the model's inputs and gives its outputs.
+    pub main: Block,
+    pub segments: Vec<Segment>,
+    /// The compile options that still apply to a segment, in the format of a config file.
+    pub options: String,
+    /// What fusion made, for reports before a run.
+    pub kernels: Vec<Kernel>,
+    #[serde(skip)]
+    pub weights: Vec<Tensor>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Segment {
+    /// A module of fused IR whose shapes are fixed once `symbols` have values.
+    pub ir: String,
+    pub symbols: Vec<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Kernel {
+    pub name: String,
+    pub on_host: bool,
+    pub nodes: Vec<SourceNode>,
+    pub rule: Option<String>,
+    pub reason: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Block {
+    pub inputs: Vec<Definition>,
+    pub stages: Vec<Stage>,
+    pub outputs: Vec<Source>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Stage {
+    pub work: Work,
+    pub inputs: Vec<Source>,
+    pub outputs: Vec<Definition>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Work {
+    /// An index into [`Script::segments`].
+    Segment(usize),
+    /// A host task that finds a size. Its types hold symbols, and its addresses mean nothing.
+    Host(Arc<Task>),
+    /// The one input is the condition.
+    Branch { then: Block, otherwise: Block },
+    /// The inputs are carried from round to round, for as long as the first one is true.
+    While { body: Block },
+}
+
+/// Holds one value during a run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Slot(pub usize);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Source {
+    Slot(Slot),
+    /// An index into [`Script::weights`].
+    Weight(usize),
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Definition {
+    pub slot: Slot,
+    /// The symbols that take their values from this tensor, each with its axis.
+    pub symbols: Vec<(usize, String)>,
+}

@@ -1,0 +1,205 @@
+//! What runs for one concrete set of shapes: tasks on streams, and the memory that they use.
+
+use std::sync::Arc;
+
+use ge_ops::Computation;
+use ge_tensor::{DType, TensorType};
+use serde::{Deserialize, Serialize};
+
+/// The planned IR as plain data. Every shape in it is fixed.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct TaskList {
+    pub inputs: Vec<TensorType>,
+    /// An output may lie anywhere in GM: it may be an input, a weight or part of a bucket.
+    pub outputs: Vec<Operand>,
+    /// In issue order, which is also a valid order to run them in one by one.
+    pub steps: Vec<Step>,
+    pub memory: MemoryPlan,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Step {
+    Task(Arc<Task>),
+    /// `event` happens once all that came earlier on `stream` has ended.
+    Record {
+        stream: usize,
+        event: usize,
+    },
+    /// What comes later on `stream` waits for the latest [`Step::Record`] of `event`.
+    Wait {
+        stream: usize,
+        event: usize,
+    },
+    /// All streams meet, the host reads the bool at `condition`, and they meet again afterwards.
+    Branch {
+        condition: Address,
+        then: Vec<Step>,
+        otherwise: Vec<Step>,
+    },
+    /// Before each round all streams meet and the host reads the bool at `condition`.
+    While {
+        condition: Address,
+        body: Vec<Step>,
+    },
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Task {
+    pub name: String,
+    pub stream: usize,
+    /// The source nodes whose work it does. Empty if it only converts what the compiler chose.
+    pub nodes: Vec<SourceNode>,
+    /// The fusion rule that made it.
+    pub rule: Option<String>,
+    /// Why it is on the host, or scalar.
+    pub reason: Option<String>,
+    pub inputs: Vec<Operand>,
+    pub outputs: Vec<Operand>,
+    pub action: Action,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct SourceNode {
+    pub name: String,
+    pub op_type: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum Action {
+    Launch(Launch),
+    /// Evaluates the computation on the host. Its operands lie in host memory or are weights.
+    Host(Computation),
+    /// Copies each input to the output of the same index: within GM, or to or from the host.
+    Copy,
+    /// Replaces the one output, which is also the one input, by its mean over all ranks.
+    AllReduce {
+        dtype: DType,
+        algorithm: String,
+    },
+}
+
+/// Calls `symbol(core, inputs..., outputs..., workspace)` on each of `cores` cores.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Launch {
+    pub symbol: String,
+    pub cores: usize,
+    pub workspace: Option<Address>,
+    pub workspace_bytes: u64,
+    /// vector, cube, attention, scalar or custom.
+    pub schedule: String,
+    pub tiling: Vec<u32>,
+    /// The cost model's cycles for the slowest core.
+    pub estimated_cycles: Option<u64>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Operand {
+    /// The source tensor, or else the node that made it.
+    pub name: String,
+    pub ty: TensorType,
+    pub address: Address,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Address {
+    pub region: Region,
+    pub offset: u64,
+}
+
+/// Memory that the runtime places. Each region starts on a line of L2.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Region {
+    /// Read-only, like the weights.
+    Input(usize),
+    /// Holds the model's outputs, which do not count towards the arena.
+    Output,
+    /// An index into the weights that come with the task list.
+    Weight(usize),
+    Arena,
+    /// The host's counterpart of the arena, and the only region outside GM.
+    Host,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct MemoryPlan {
+    pub arena_bytes: u64,
+    pub output_bytes: u64,
+    pub host_bytes: u64,
+    pub bytes_without_reuse: u64,
+    /// The peak of live bytes, and the index of the task where it is reached.
+    pub lower_bound_bytes: u64,
+    pub peak_task: Option<usize>,
+    /// The arena's buffers. Tensors that alias are one buffer.
+    pub buffers: Vec<Buffer>,
+}
+
+/// `first` and `last` index [`TaskList::tasks`].
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Buffer {
+    pub name: String,
+    pub offset: u64,
+    pub bytes: u64,
+    pub first: usize,
+    pub last: usize,
+}
+
+impl TaskList {
+    /// Every task in issue order, those inside branches and loops included.
+    pub fn tasks(&self) -> Vec<&Arc<Task>> {
+        fn collect<'a>(steps: &'a [Step], tasks: &mut Vec<&'a Arc<Task>>) {
+            for step in steps {
+                match step {
+                    Step::Task(task) => tasks.push(task),
+                    Step::Record { .. } | Step::Wait { .. } => {}
+                    Step::Branch { then, otherwise, .. } => {
+                        collect(then, tasks);
+                        collect(otherwise, tasks);
+                    }
+                    Step::While { body, .. } => collect(body, tasks),
+                }
+            }
+        }
+        let mut tasks = Vec::new();
+        collect(&self.steps, &mut tasks);
+        tasks
+    }
+}
+
+impl Task {
+    /// npu, host, copy or collective.
+    pub fn engine(&self) -> &'static str {
+        match self.action {
+            Action::Launch(_) => "npu",
+            Action::Host(_) => "host",
+            Action::Copy => "copy",
+            Action::AllReduce { .. } => "collective",
+        }
+    }
+
+    pub fn launch(&self) -> Option<&Launch> {
+        match &self.action {
+            Action::Launch(launch) => Some(launch),
+            _ => None,
+        }
+    }
+
+    /// The payload of a copy or a collective.
+    pub fn payload_bytes(&self) -> u64 {
+        match self.action {
+            Action::Copy | Action::AllReduce { .. } => self.outputs.iter().map(Operand::bytes).sum(),
+            _ => 0,
+        }
+    }
+
+    /// Whether `name` is the task's own, or that of one of its source nodes.
+    pub fn answers_to(&self, name: &str) -> bool {
+        self.name == name || self.nodes.iter().any(|node| node.name == name)
+    }
+}
+
+impl Operand {
+    /// Padding included.
+    pub fn bytes(&self) -> u64 {
+        self.ty.bytes().unwrap_or(0) as u64
+    }
+}

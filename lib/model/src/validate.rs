@@ -1,0 +1,81 @@
+//! What the runtime relies on, checked once for a model that comes from a file:
+//!
+//! - Types are possible, and fixed wherever they have an address.
+//! - A task list has the model's inputs and outputs, and its memory fits the target.
+//! - A host computation follows its shape rules, and agrees with its operands.
+//!
+//! Addresses are checked when they are used.
+
+use anyhow::{Context, Result, ensure};
+use ge_isa::Space;
+use ge_tensor::{MAX_RANK, TensorType};
+
+use crate::{Action, Block, Body, Model, Operand, Script, Task, TaskList, Work};
+
+impl Model {
+    pub(crate) fn validate(&self) -> Result<()> {
+        self.inputs.iter().chain(&self.outputs).try_for_each(|port| possible(&port.ty))?;
+        let gm_bytes = self.target.capacity(Space::Gm) as u64;
+        ensure!(self.weights_bytes() <= gm_bytes, "its weights do not fit the target");
+        if let Body::Open(script) = &self.body {
+            let (inputs, outputs) = (script.main.inputs.len(), script.main.outputs.len());
+            ensure!((inputs, outputs) == (self.inputs.len(), self.outputs.len()), "ports are missing");
+            return block(&script.main, script);
+        }
+        ensure!(!self.executables().is_empty(), "it has no gear");
+        self.executables().iter().try_for_each(|executable| self.task_list(&executable.tasks))
+    }
+
+    fn task_list(&self, list: &TaskList) -> Result<()> {
+        let counts = (list.inputs.len(), list.outputs.len());
+        ensure!(counts == (self.inputs.len(), self.outputs.len()), "ports are missing");
+        let (memory, gm_bytes) = (&list.memory, self.target.capacity(Space::Gm) as u64);
+        let sizes = [memory.arena_bytes, memory.output_bytes, memory.host_bytes];
+        ensure!(sizes.iter().all(|&bytes| bytes <= gm_bytes), "its memory does not fit the target");
+
+        let tasks = list.tasks();
+        let operands = tasks.iter().flat_map(|task| task.inputs.iter().chain(&task.outputs));
+        for ty in operands.chain(&list.outputs).map(|operand| &operand.ty).chain(&list.inputs) {
+            possible(ty)?;
+            ensure!(ty.bytes().is_some_and(|bytes| bytes as u64 <= gm_bytes), "{ty} has no size that fits");
+        }
+        for task in tasks {
+            let cores = task.launch().map_or(1, |launch| launch.cores);
+            ensure!((1..=self.target.cores).contains(&cores), "task \"{}\" has {cores} cores", task.name);
+            operands_agree(task).with_context(|| format!("task \"{}\"", task.name))?;
+        }
+        Ok(())
+    }
+}
+
+fn possible(ty: &TensorType) -> Result<()> {
+    ensure!(ty.rank() <= 2 * MAX_RANK && ty.layout.allows_rank(ty.rank()), "{ty} has the wrong rank");
+    Ok(())
+}
+
+fn operands_agree(task: &Task) -> Result<()> {
+    match &task.action {
+        Action::Host(computation) => {
+            let types = computation.nodes.iter().map(|node| &node.ty);
+            types.chain(&computation.inputs).try_for_each(possible)?;
+            computation.verify()?;
+            let counts = (computation.inputs.len(), computation.outputs.len());
+            ensure!(counts == (task.inputs.len(), task.outputs.len()), "operands are missing");
+        }
+        Action::Copy => {
+            let [read, written] = [&task.inputs, &task.outputs].map(|side| side.iter().map(Operand::bytes));
+            ensure!(read.eq(written), "a copy changes the size");
+        }
+        Action::Launch(_) | Action::AllReduce { .. } => {}
+    }
+    Ok(())
+}
+
+fn block(stages: &Block, script: &Script) -> Result<()> {
+    stages.stages.iter().try_for_each(|stage| match &stage.work {
+        Work::Segment(index) => script.segments.get(*index).map(|_| ()).context("a segment is missing"),
+        Work::Host(task) => operands_agree(task),
+        Work::Branch { then, otherwise } => block(then, script).and(block(otherwise, script)),
+        Work::While { body } => block(body, script),
+    })
+}
