@@ -4,6 +4,8 @@ mod dim;
 mod dtype;
 mod element;
 mod layout;
+pub mod npy;
+mod random;
 mod rearrange;
 mod scalar;
 mod tensor;

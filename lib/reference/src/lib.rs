@@ -1,0 +1,20 @@
+//! Plain evaluation of the primitive ops, for folding, the host engine and comparison.
+//!
+//! Each op rounds once, to its result's type. Inputs may have any layout.
+
+mod contraction;
+mod difference;
+mod elementwise;
+mod evaluate;
+mod indexing;
+mod movement;
+mod number;
+mod reduction;
+mod selection;
+mod window;
+
+pub use difference::Difference;
+pub use evaluate::{evaluate, evaluate_op, evaluate_with};
+
+#[cfg(test)]
+mod tests;
