@@ -1,0 +1,83 @@
+//! Which ranks share a server.
+
+use std::ops::Range;
+
+use anyhow::{Result, ensure};
+use ge_target::system::{BETWEEN_SERVERS, Link, WITHIN_SERVER};
+use serde::{Deserialize, Serialize};
+
+/// The devices in a server, when no rank table says otherwise.
+const DEVICES_PER_SERVER: usize = 8;
+
+/// Ranks count from 0, server by server.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "Vec<usize>", into = "Vec<usize>")]
+pub struct Topology {
+    /// The rank after each server's last.
+    ends: Vec<usize>,
+}
+
+impl Topology {
+    pub const MAX_RANKS: usize = 65_536;
+
+    /// Takes the number of ranks in each server.
+    pub fn new(servers: &[usize]) -> Result<Self> {
+        ensure!(
+            !servers.is_empty() && !servers.contains(&0),
+            "a job needs a server, and each server a device"
+        );
+        let mut ends = Vec::with_capacity(servers.len());
+        let mut ranks = 0usize;
+        for &count in servers {
+            ranks = ranks.saturating_add(count);
+            ends.push(ranks);
+        }
+        ensure!(ranks <= Self::MAX_RANKS, "{ranks} devices are more than the limit of {}", Self::MAX_RANKS);
+        Ok(Self { ends })
+    }
+
+    /// Fills servers of eight devices.
+    pub fn with_ranks(ranks: usize) -> Result<Self> {
+        ensure!(
+            (1..=Self::MAX_RANKS).contains(&ranks),
+            "a job has 1 to {} devices, not {ranks}",
+            Self::MAX_RANKS
+        );
+        let firsts = (0..ranks).step_by(DEVICES_PER_SERVER);
+        Self::new(&firsts.map(|first| DEVICES_PER_SERVER.min(ranks - first)).collect::<Vec<_>>())
+    }
+
+    pub fn ranks(&self) -> usize {
+        self.ends[self.ends.len() - 1]
+    }
+
+    /// The ranks of each server.
+    pub fn servers(&self) -> impl Iterator<Item = Range<usize>> + '_ {
+        let starts = std::iter::once(0).chain(self.ends.iter().copied());
+        starts.zip(&self.ends).map(|(start, &end)| start..end)
+    }
+
+    /// The number of ranks in each server.
+    pub fn server_sizes(&self) -> Vec<usize> {
+        self.servers().map(|ranks| ranks.len()).collect()
+    }
+
+    pub(crate) fn link(&self, from: usize, to: usize) -> Link {
+        let server = |rank| self.ends.partition_point(|&end| end <= rank);
+        if server(from) == server(to) { WITHIN_SERVER } else { BETWEEN_SERVERS }
+    }
+}
+
+impl TryFrom<Vec<usize>> for Topology {
+    type Error = anyhow::Error;
+
+    fn try_from(servers: Vec<usize>) -> Result<Self> {
+        Self::new(&servers)
+    }
+}
+
+impl From<Topology> for Vec<usize> {
+    fn from(topology: Topology) -> Self {
+        topology.server_sizes()
+    }
+}
