@@ -1,0 +1,248 @@
+// The few things that ge-ir needs and MLIR's C API lacks. It holds no logic
+// of the compiler. lib/ir/src/bridge.rs declares and documents each function.
+
+#include "mlir/CAPI/IR.h"
+#include "mlir/CAPI/Support.h"
+#include "mlir/IR/BuiltinDialect.h"
+#include "mlir/IR/DialectResourceBlobManager.h"
+#include "mlir/Interfaces/SideEffectInterfaces.h"
+#include "mlir/Parser/Parser.h"
+#include "mlir/Pass/Pass.h"
+#include "mlir/Pass/PassManager.h"
+#include "mlir/Tools/mlir-lsp-server/MlirLspServerMain.h"
+#include "mlir/Tools/mlir-opt/MlirOptMain.h"
+#include "llvm/Support/SourceMgr.h"
+#include <deque>
+
+using namespace mlir;
+
+namespace {
+class RustPass;
+
+struct OptionSpec {
+  MlirStringRef name, summary;
+  bool isFlag;
+};
+
+struct PassSpec {
+  MlirStringRef name, summary;
+  const OptionSpec *options;
+  size_t optionCount;
+  const void *data;
+  bool (*run)(const void *data, RustPass *pass, MlirOperation module,
+              const MlirStringRef *values);
+};
+
+// A real pass with real options, so that --help, --mlir-print-ir-after and
+// crash reproducers know it.
+class RustPass : public OperationPass<ModuleOp> {
+public:
+  explicit RustPass(const PassSpec *spec)
+      : OperationPass(TypeID::getFromOpaquePointer(spec)), spec(spec) {
+    for (const OptionSpec &option : specs()) {
+      StringRef name = unwrap(option.name);
+      llvm::cl::desc summary(unwrap(option.summary));
+      if (option.isFlag)
+        flags.emplace_back(*this, name, summary);
+      else
+        texts.emplace_back(*this, name, summary);
+    }
+  }
+  StringRef getName() const override { return unwrap(spec->name); }
+  StringRef getArgument() const override { return unwrap(spec->name); }
+  StringRef getDescription() const override { return unwrap(spec->summary); }
+  std::unique_ptr<Pass> clonePass() const override {
+    return std::make_unique<RustPass>(spec);
+  }
+
+  void runOnOperation() override {
+    std::vector<MlirStringRef> values;
+    auto flag = flags.begin();
+    auto text = texts.begin();
+    for (const OptionSpec &option : specs()) {
+      if (option.isFlag)
+        values.push_back(wrap(StringRef(*flag++ ? "true" : "")));
+      else
+        values.push_back(wrap(StringRef((text++)->getValue())));
+    }
+    if (!spec->run(spec->data, this, wrap(getOperation().getOperation()),
+                   values.data()))
+      signalPassFailure();
+  }
+
+  void setOptions(const MlirStringRef *values) {
+    auto flag = flags.begin();
+    auto text = texts.begin();
+    for (const OptionSpec &option : specs()) {
+      StringRef value = unwrap(*values++);
+      if (option.isFlag)
+        *flag++ = !value.empty();
+      else
+        *text++ = value.str();
+    }
+  }
+
+  bool runNested(OpPassManager &steps) {
+    return succeeded(runPipeline(steps, getOperation()));
+  }
+
+private:
+  ArrayRef<OptionSpec> specs() const {
+    return {spec->options, spec->optionCount};
+  }
+
+  const PassSpec *spec;
+  std::deque<Option<bool>> flags;
+  std::deque<Option<std::string>> texts;
+};
+
+DialectResourceBlobManager &blobManager(MLIRContext *context) {
+  return DenseResourceElementsHandle::getManagerInterface(context)
+      .getBlobManager();
+}
+} // namespace
+
+extern "C" {
+
+void geRegisterPass(const PassSpec *spec) {
+  registerPass([spec] { return std::make_unique<RustPass>(spec); });
+}
+
+bool geRunNestedPass(RustPass *parent, const PassSpec *spec,
+                     const MlirStringRef *values) {
+  auto pass = std::make_unique<RustPass>(spec);
+  pass->setOptions(values);
+  OpPassManager steps(ModuleOp::getOperationName());
+  steps.addPass(std::move(pass));
+  return parent->runNested(steps);
+}
+
+bool geRunNestedPipeline(RustPass *parent, MlirStringRef pipeline) {
+  OpPassManager steps(ModuleOp::getOperationName());
+  return succeeded(parsePassPipeline(unwrap(pipeline), steps)) &&
+         parent->runNested(steps);
+}
+
+int geOptMain(int argc, char **argv, MlirStringRef overview,
+              MlirDialectRegistry registry) {
+  return asMainReturnCode(
+      MlirOptMain(argc, argv, unwrap(overview), *unwrap(registry)));
+}
+
+int geLspServerMain(int argc, char **argv, MlirDialectRegistry registry) {
+  return asMainReturnCode(MlirLspServerMain(argc, argv, *unwrap(registry)));
+}
+
+MlirOperation geParseModule(MlirContext context, MlirStringRef bytes,
+                            MlirStringRef name) {
+  // The copy is aligned and ends in a null, as the two parsers require.
+  llvm::SourceMgr sources;
+  sources.AddNewSourceBuffer(
+      llvm::MemoryBuffer::getMemBufferCopy(unwrap(bytes), unwrap(name)),
+      llvm::SMLoc());
+  auto module = parseSourceFile<ModuleOp>(sources, unwrap(context));
+  return wrap(module ? module.release().getOperation() : nullptr);
+}
+
+MlirOperation gePreviousOp(MlirOperation op) {
+  return wrap(unwrap(op)->getBlock() ? unwrap(op)->getPrevNode() : nullptr);
+}
+
+MlirOperation geLastOp(MlirBlock block) {
+  return wrap(unwrap(block)->empty() ? nullptr : &unwrap(block)->back());
+}
+
+MlirAttribute geAttributes(MlirOperation op) {
+  return wrap(Attribute(unwrap(op)->getAttrDictionary()));
+}
+
+void geRemoveAttribute(MlirOperation op, MlirStringRef name) {
+  auto key = StringAttr::get(unwrap(op)->getContext(), unwrap(name));
+  if (unwrap(op)->getPropertiesStorageSize() &&
+      unwrap(op)->getInherentAttr(key))
+    unwrap(op)->setInherentAttr(key, {});
+  else
+    unwrap(op)->removeDiscardableAttr(key);
+}
+
+bool geTakesOperands(MlirOperation op) {
+  return !unwrap(op)->hasTrait<OpTrait::ZeroOperands>();
+}
+
+bool geIsPure(MlirOperation op) { return wouldOpBeTriviallyDead(unwrap(op)); }
+
+unsigned geOperandEffects(MlirOperation op, unsigned index) {
+  auto interface = dyn_cast<MemoryEffectOpInterface>(unwrap(op));
+  if (!interface)
+    return 0;
+  SmallVector<MemoryEffects::EffectInstance> effects;
+  interface.getEffects(effects);
+  unsigned bits = 0;
+  for (auto &effect : effects) {
+    auto *operand = effect.getEffectValue<OpOperand *>();
+    if (!operand || operand->getOperandNumber() != index)
+      continue;
+    bits |= isa<MemoryEffects::Read>(effect.getEffect()) ? 1 : 0;
+    bits |= isa<MemoryEffects::Write>(effect.getEffect()) ? 2 : 0;
+  }
+  return bits;
+}
+
+void geUnlinkOp(MlirOperation op) {
+  unwrap(op)->dropAllReferences();
+  unwrap(op)->remove();
+}
+
+void geDestroyUnlinkedOp(MlirOperation op) {
+  auto inUse = [](Operation *inner) {
+    return inner->use_empty() ? WalkResult::advance() : WalkResult::interrupt();
+  };
+  if (!unwrap(op)->walk(inUse).wasInterrupted())
+    unwrap(op)->destroy();
+}
+
+size_t geBlobCount(MlirContext context) {
+  size_t count = 0;
+  blobManager(unwrap(context)).getBlobMap([&](auto &map) {
+    count = map.size();
+  });
+  return count;
+}
+
+bool geBlobData(MlirAttribute attribute, MlirStringRef *data) {
+  auto elements = cast<DenseResourceElementsAttr>(unwrap(attribute));
+  AsmResourceBlob *blob = elements.getRawHandle().getBlob();
+  if (blob)
+    *data = {blob->getData().data(), blob->getData().size()};
+  return blob;
+}
+
+void geSetBlob(MlirAttribute attribute, MlirStringRef data, size_t alignment,
+               void (*release)(void *), void *owner) {
+  auto elements = cast<DenseResourceElementsAttr>(unwrap(attribute));
+  auto deleter = [=](void *, size_t, size_t) { release(owner); };
+  auto *entry = elements.getRawHandle().getResource();
+  entry->setBlob(AsmResourceBlob({data.data, data.length}, alignment, deleter,
+                                 /*dataIsMutable=*/false));
+}
+
+void geReleaseUnusedBlobs(MlirOperation module) {
+  DenseSet<StringRef> used;
+  AttrTypeWalker walker;
+  walker.addWalk([&](DenseResourceElementsAttr elements) {
+    used.insert(elements.getRawHandle().getKey());
+  });
+  unwrap(module)->walk(
+      [&](Operation *op) { walker.walk(op->getAttrDictionary()); });
+
+  auto &manager = blobManager(unwrap(module)->getContext());
+  SmallVector<StringRef> unused;
+  manager.getBlobMap([&](auto &map) {
+    for (auto &entry : map)
+      if (entry.second.getBlob() && !used.contains(entry.first()))
+        unused.push_back(entry.first());
+  });
+  for (StringRef name : unused)
+    manager.update(name, AsmResourceBlob());
+}
+}

@@ -1,0 +1,59 @@
+include "Base.td"
+
+def Kernel_Dialect : GE_Dialect<"kernel"> {
+  let summary = "Regions of graph ops that each run as one task";
+  let description = [{
+    After `--fuse`, every op that computes lies in a `kernel.fused`. Only
+    constants, control flow and reshapes that move no data stay outside.
+
+    The dialect has no op for a kind of kernel, such as a convolution with an
+    activation. A kernel is whatever its region holds, and a schedule generates
+    its code from that region. It has no buffers either: those come with the
+    `task` dialect, once each kernel's workspace is known.
+  }];
+}
+
+def Kernel_FusedOp : GE_Op<Kernel_Dialect, "fused",
+    [IsolatedFromAbove, RecursiveMemoryEffects, SingleBlock]> {
+  let summary = "Computes a region of graph ops without storing what is inside";
+  let description = [{
+    The region's arguments stand for `inputs`, and it yields `outputs`. Splats
+    are inside, and dense constants are inputs, so kernels that differ only in
+    their weights have equal regions. The location lists the source nodes.
+
+    `rule` is the fusion rule that formed the kernel. `reason` says why it is on
+    the host or has the scalar schedule. `schedule-kernels` adds `schedule` and
+    the attributes after it to each NPU kernel whose shapes are fixed. `cycles`
+    and `gm_bytes` are the cost model's estimates.
+
+        %y = kernel.fused "act" on npu (%x) : (tensor<8xf32>) -> tensor<8xf32> {
+        ^bb0(%in: tensor<8xf32>):
+          %out = graph.relu %in : tensor<8xf32>
+          kernel.yield %out : tensor<8xf32>
+        }
+  }];
+  let arguments = (ins
+    Variadic<AnyRankedTensor>:$inputs,
+    StrAttr:$kernel_name,
+    GE_KeywordAttr<"crate::Engine">:$engine,
+    OptionalAttr<StrAttr>:$rule,
+    OptionalAttr<StrAttr>:$reason,
+    OptionalAttr<GE_KeywordAttr<"crate::ScheduleKind">>:$schedule,
+    OptionalAttr<GE_SizeAttr>:$cores,
+    OptionalAttr<GE_RustAttr<DenseI64ArrayAttr, "Vec<u32>">>:$tiling,
+    OptionalAttr<GE_SizeAttr>:$workspace_bytes,
+    OptionalAttr<GE_U64Attr>:$cycles,
+    OptionalAttr<GE_U64Attr>:$gm_bytes);
+  let results = (outs Variadic<AnyRankedTensor>:$outputs);
+  let regions = (region SizedRegion<1>:$body);
+  let assemblyFormat = [{
+    $kernel_name `on` custom<Keyword>($engine) ` ` `(` $inputs `)`
+    attr-dict `:` functional-type($inputs, $outputs) $body
+  }];
+}
+
+def Kernel_YieldOp : GE_Op<Kernel_Dialect, "yield", [Pure, Terminator]> {
+  let summary = "Ends a kernel's region with the values that it stores";
+  let arguments = (ins Variadic<AnyRankedTensor>:$values);
+  let assemblyFormat = "attr-dict $values `:` type($values)";
+}

@@ -1,0 +1,328 @@
+//! Attributes, and their conversion to and from Rust values.
+
+use std::fmt::Display;
+use std::str::FromStr;
+
+use anyhow::{Result, anyhow, ensure};
+use ge_tensor::{DType, Dim, Scalar, TensorType};
+use mlir_sys::*;
+
+use crate::ffi::{self, string_ref};
+use crate::{Context, Type, diagnostic};
+
+handle! {
+    /// Any MLIR attribute.
+    Attribute(MlirAttribute)
+}
+printed_by!(Attribute, mlirAttributePrint);
+
+/// A Rust value that can be stored as an attribute.
+pub trait ToAttribute {
+    fn to_attribute<'ir>(&self, context: Context<'ir>) -> Attribute<'ir>;
+
+    /// How a list of such values is stored.
+    fn list_to_attribute<'ir>(list: &[Self], context: Context<'ir>) -> Attribute<'ir>
+    where
+        Self: Sized,
+    {
+        let elements: Vec<_> = list.iter().map(|element| element.to_attribute(context).raw).collect();
+        Attribute::wrap(mlir!(mlirArrayAttrGet(context.raw, elements.len() as isize, elements.as_ptr())))
+    }
+}
+
+/// The inverse of [`ToAttribute`].
+pub trait FromAttribute<'ir>: Sized {
+    fn from_attribute(attribute: Attribute<'ir>) -> Result<Self>;
+}
+
+/// Stores a value as the string that it prints as and parses from.
+pub struct Keyword<T>(pub T);
+
+/// Stores a name as a reference to a symbol: `@name`.
+pub struct Symbol<T>(pub T);
+
+impl<'ir> Attribute<'ir> {
+    pub fn parse(context: Context<'ir>, text: &str) -> Result<Self> {
+        // The parser reads up to a terminating null.
+        let terminated = format!("{text}\0");
+        let text = string_ref(&terminated[..text.len()]);
+        diagnostic::capture(context, || Self::nullable(mlir!(mlirAttributeParseGet(context.raw, text))))
+    }
+
+    /// A constant of an integer or index type, wrapped to its width.
+    pub fn integer(ty: Type<'ir>, value: i64) -> Self {
+        assert!(ty.integer_bits().is_some() || mlir!(mlirTypeIsAIndex(ty.raw)), "{ty} is not an integer");
+        Self::wrap(mlir!(mlirIntegerAttrGet(ty.raw, value)))
+    }
+
+    pub fn float(ty: Type<'ir>, value: f64) -> Self {
+        assert!(mlir!(mlirTypeIsAFloat(ty.raw)), "{ty} is not a float");
+        Self::wrap(mlir!(mlirFloatAttrDoubleGet(ty.context().raw, ty.raw, value)))
+    }
+
+    pub fn unit(context: Context<'ir>) -> Self {
+        Self::wrap(mlir!(mlirUnitAttrGet(context.raw)))
+    }
+
+    /// `array<i32: ...>`, which some upstream ops use.
+    pub fn i32_array(context: Context<'ir>, values: &[i32]) -> Self {
+        Self::wrap(mlir!(mlirDenseI32ArrayGet(context.raw, values.len() as isize, values.as_ptr())))
+    }
+
+    pub fn dictionary(context: Context<'ir>, entries: &[(&str, Self)]) -> Self {
+        let entries: Vec<_> = entries.iter().map(|(name, value)| value.named(name)).collect();
+        Self::wrap(mlir!(mlirDictionaryAttrGet(context.raw, entries.len() as isize, entries.as_ptr())))
+    }
+
+    pub(crate) fn named(self, name: &str) -> MlirNamedAttribute {
+        let name = mlir!(mlirIdentifierGet(self.context().raw, string_ref(name)));
+        MlirNamedAttribute { name, attribute: self.raw }
+    }
+
+    pub fn context(self) -> Context<'ir> {
+        Context::wrap(mlir!(mlirAttributeGetContext(self.raw)))
+    }
+
+    pub fn get<T: FromAttribute<'ir>>(self) -> Result<T> {
+        T::from_attribute(self)
+    }
+
+    /// The entries of a dictionary, sorted by name.
+    pub fn entries(self) -> Result<Vec<(&'ir str, Self)>> {
+        ensure!(mlir!(mlirAttributeIsADictionary(self.raw)), "{self} is not a dictionary");
+        let entry = |at| {
+            let entry = mlir!(mlirDictionaryAttrGetElement(self.raw, at));
+            (mlir!(ffi::text(mlirIdentifierStr(entry.name))), Self::wrap(entry.attribute))
+        };
+        Ok((0..mlir!(mlirDictionaryAttrGetNumElements(self.raw))).map(entry).collect())
+    }
+
+    /// One entry of a dictionary.
+    pub fn entry(self, name: &str) -> Option<Self> {
+        self.entries().ok()?.into_iter().find(|(key, _)| *key == name).map(|(_, value)| value)
+    }
+
+    /// One element of an array.
+    pub fn element(self, index: usize) -> Option<Self> {
+        let is_array = mlir!(mlirAttributeIsAArray(self.raw));
+        let exists = is_array && index < mlir!(mlirArrayAttrGetNumElements(self.raw)) as usize;
+        exists.then(|| Self::wrap(mlir!(mlirArrayAttrGetElement(self.raw, index as isize))))
+    }
+
+    /// The elements of an array or of a dense array of integers.
+    fn elements(self) -> Result<Vec<Self>> {
+        let integer = |value: i64| value.to_attribute(self.context());
+        if mlir!(mlirAttributeIsADenseI64Array(self.raw)) {
+            let all = 0..mlir!(mlirDenseArrayGetNumElements(self.raw));
+            return Ok(all.map(|at| integer(mlir!(mlirDenseI64ArrayGetElement(self.raw, at)))).collect());
+        }
+        if mlir!(mlirAttributeIsADenseI32Array(self.raw)) {
+            let all = 0..mlir!(mlirDenseArrayGetNumElements(self.raw));
+            return Ok(all
+                .map(|at| integer(mlir!(mlirDenseI32ArrayGetElement(self.raw, at)).into()))
+                .collect());
+        }
+        ensure!(mlir!(mlirAttributeIsAArray(self.raw)), "{self} is not an array");
+        let all = 0..mlir!(mlirArrayAttrGetNumElements(self.raw));
+        Ok(all.map(|at| Self::wrap(mlir!(mlirArrayAttrGetElement(self.raw, at)))).collect())
+    }
+
+    pub(crate) fn is_integer(self) -> bool {
+        mlir!(mlirAttributeIsAInteger(self.raw))
+    }
+}
+
+/// Implements both traits for a type without a lifetime.
+macro_rules! convert {
+    ($ty:ty, |$value:ident, $context:ident| $to:expr, |$attribute:ident| $from:expr) => {
+        impl ToAttribute for $ty {
+            fn to_attribute<'ir>(&self, $context: Context<'ir>) -> Attribute<'ir> {
+                let $value = self;
+                $to
+            }
+        }
+
+        impl FromAttribute<'_> for $ty {
+            fn from_attribute($attribute: Attribute<'_>) -> Result<Self> {
+                $from
+            }
+        }
+    };
+}
+
+/// Integers that are stored as the bits of an `i64`, and lists of them as `array<i64: ...>`.
+macro_rules! convert_integer {
+    ($ty:ty, |$stored:ident| $from:expr) => {
+        impl ToAttribute for $ty {
+            fn to_attribute<'ir>(&self, context: Context<'ir>) -> Attribute<'ir> {
+                Attribute::integer(Type::integer(context, 64), *self as i64)
+            }
+
+            fn list_to_attribute<'ir>(list: &[Self], context: Context<'ir>) -> Attribute<'ir> {
+                let list: Vec<i64> = list.iter().map(|&value| value as i64).collect();
+                Attribute::wrap(mlir!(mlirDenseI64ArrayGet(context.raw, list.len() as isize, list.as_ptr())))
+            }
+        }
+
+        impl FromAttribute<'_> for $ty {
+            fn from_attribute(attribute: Attribute<'_>) -> Result<Self> {
+                ensure!(attribute.is_integer(), "{attribute} is not an integer");
+                let $stored = mlir!(mlirIntegerAttrGetValueSInt(attribute.raw));
+                $from.ok_or_else(|| anyhow!("{} is out of range", $stored))
+            }
+        }
+    };
+}
+
+convert_integer!(i64, |stored| Some(stored));
+convert_integer!(u64, |stored| Some(stored.cast_unsigned()));
+convert_integer!(usize, |stored| usize::try_from(stored).ok());
+convert_integer!(u32, |stored| u32::try_from(stored).ok());
+
+convert!(
+    i32,
+    |value, context| Attribute::integer(Type::integer(context, 32), (*value).into()),
+    |attribute| { Ok(attribute.get::<i64>()?.try_into()?) }
+);
+convert!(
+    bool,
+    |value, context| Attribute::wrap(mlir!(mlirBoolAttrGet(context.raw, (*value).into()))),
+    |attribute| {
+        ensure!(mlir!(mlirAttributeIsABool(attribute.raw)), "{attribute} is neither true nor false");
+        Ok(mlir!(mlirBoolAttrGetValue(attribute.raw)))
+    }
+);
+convert!(f64, |value, context| Attribute::float(Type::element(context, DType::F64), *value), |attribute| {
+    ensure!(mlir!(mlirAttributeIsAFloat(attribute.raw)), "{attribute} is not a float");
+    Ok(mlir!(mlirFloatAttrGetValueDouble(attribute.raw)))
+});
+convert!(
+    f32,
+    |value, context| Attribute::float(Type::element(context, DType::F32), (*value).into()),
+    |attribute| { Ok(attribute.get::<f64>()? as f32) }
+);
+convert!(String, |value, context| value.as_str().to_attribute(context), |attribute| {
+    Ok(attribute.get::<&str>()?.to_owned())
+});
+convert!(DType, |value, context| Type::element(context, *value).to_attribute(context), |attribute| {
+    attribute.get::<Type>()?.to_dtype()
+});
+convert!(TensorType, |value, context| Type::tensor(context, value).to_attribute(context), |attribute| {
+    attribute.get::<Type>()?.to_tensor_type()
+});
+convert!(
+    Scalar,
+    |value, context| match value {
+        Scalar::Int(value) => value.to_attribute(context),
+        Scalar::Float(value) => value.to_attribute(context),
+    },
+    |attribute| if mlir!(mlirAttributeIsABool(attribute.raw)) {
+        Ok(Scalar::Int(attribute.get::<bool>()?.into()))
+    } else if attribute.is_integer() {
+        attribute.get().map(Scalar::Int)
+    } else {
+        attribute.get().map(Scalar::Float)
+    }
+);
+convert!(
+    Dim,
+    |value, context| match value.as_int() {
+        Some(size) => size.to_attribute(context),
+        None => format!("{value:#}").to_attribute(context),
+    },
+    |attribute| match attribute.is_integer() {
+        true => attribute.get().map(Dim::int),
+        false => attribute.get::<&str>()?.parse(),
+    }
+);
+
+impl ToAttribute for str {
+    fn to_attribute<'ir>(&self, context: Context<'ir>) -> Attribute<'ir> {
+        Attribute::wrap(mlir!(mlirStringAttrGet(context.raw, string_ref(self))))
+    }
+}
+
+impl<'ir> FromAttribute<'ir> for &'ir str {
+    fn from_attribute(attribute: Attribute<'ir>) -> Result<Self> {
+        ensure!(mlir!(mlirAttributeIsAString(attribute.raw)), "{attribute} is not a string");
+        Ok(mlir!(ffi::text(mlirStringAttrGetValue(attribute.raw))))
+    }
+}
+
+impl ToAttribute for Attribute<'_> {
+    fn to_attribute<'ir>(&self, context: Context<'ir>) -> Attribute<'ir> {
+        assert!(self.context() == context, "{self} belongs to another module");
+        Attribute::wrap(self.raw)
+    }
+}
+
+impl<'ir> FromAttribute<'ir> for Attribute<'ir> {
+    fn from_attribute(attribute: Self) -> Result<Self> {
+        Ok(attribute)
+    }
+}
+
+impl ToAttribute for Type<'_> {
+    fn to_attribute<'ir>(&self, context: Context<'ir>) -> Attribute<'ir> {
+        assert!(self.context() == context, "{self} belongs to another module");
+        Attribute::wrap(mlir!(mlirTypeAttrGet(self.raw)))
+    }
+}
+
+impl<'ir> FromAttribute<'ir> for Type<'ir> {
+    fn from_attribute(attribute: Attribute<'ir>) -> Result<Self> {
+        ensure!(mlir!(mlirAttributeIsAType(attribute.raw)), "{attribute} is not a type");
+        Ok(Self::wrap(mlir!(mlirTypeAttrGetValue(attribute.raw))))
+    }
+}
+
+impl<T: Display> ToAttribute for Keyword<T> {
+    fn to_attribute<'ir>(&self, context: Context<'ir>) -> Attribute<'ir> {
+        self.0.to_string().to_attribute(context)
+    }
+}
+
+impl<T: FromStr> FromAttribute<'_> for Keyword<T> {
+    fn from_attribute(attribute: Attribute<'_>) -> Result<Self> {
+        let kind = || std::any::type_name::<T>().rsplit("::").next().unwrap_or_default();
+        let parsed = attribute.get::<&str>()?.parse();
+        parsed.map(Self).map_err(|_| anyhow!("{attribute} is not a known {}", kind()))
+    }
+}
+
+impl ToAttribute for Symbol<&str> {
+    fn to_attribute<'ir>(&self, context: Context<'ir>) -> Attribute<'ir> {
+        Attribute::wrap(mlir!(mlirFlatSymbolRefAttrGet(context.raw, string_ref(self.0))))
+    }
+}
+
+impl<'ir> FromAttribute<'ir> for Symbol<&'ir str> {
+    fn from_attribute(attribute: Attribute<'ir>) -> Result<Self> {
+        ensure!(mlir!(mlirAttributeIsAFlatSymbolRef(attribute.raw)), "{attribute} is not a symbol");
+        Ok(Self(mlir!(ffi::text(mlirFlatSymbolRefAttrGetValue(attribute.raw)))))
+    }
+}
+
+impl<T: ToAttribute + ?Sized> ToAttribute for &T {
+    fn to_attribute<'ir>(&self, context: Context<'ir>) -> Attribute<'ir> {
+        T::to_attribute(self, context)
+    }
+}
+
+impl<T: ToAttribute> ToAttribute for [T] {
+    fn to_attribute<'ir>(&self, context: Context<'ir>) -> Attribute<'ir> {
+        T::list_to_attribute(self, context)
+    }
+}
+
+impl<T: ToAttribute> ToAttribute for Vec<T> {
+    fn to_attribute<'ir>(&self, context: Context<'ir>) -> Attribute<'ir> {
+        T::list_to_attribute(self, context)
+    }
+}
+
+impl<'ir, T: FromAttribute<'ir>> FromAttribute<'ir> for Vec<T> {
+    fn from_attribute(attribute: Attribute<'ir>) -> Result<Self> {
+        attribute.elements()?.into_iter().map(T::from_attribute).collect()
+    }
+}

@@ -1,0 +1,98 @@
+//! Regions and blocks.
+
+use std::iter;
+
+use mlir_sys::*;
+
+use crate::{Context, Location, Operation, Type, Value, View, bridge};
+
+handle! {
+    /// The body of an op. Ours hold one block.
+    Region(MlirRegion)
+}
+
+handle! {
+    /// A list of ops, with arguments.
+    Block(MlirBlock)
+}
+printed_by!(Block, mlirBlockPrint);
+
+impl<'ir> Region<'ir> {
+    /// The entry block, which must exist.
+    #[track_caller]
+    pub fn block(self) -> Block<'ir> {
+        Block::wrap(mlir!(mlirRegionGetFirstBlock(self.raw)))
+    }
+
+    pub fn blocks(self) -> Vec<Block<'ir>> {
+        let first = Block::nullable(mlir!(mlirRegionGetFirstBlock(self.raw)));
+        iter::successors(first, |block| Block::nullable(mlir!(mlirBlockGetNextInRegion(block.raw)))).collect()
+    }
+
+    pub fn is_empty(self) -> bool {
+        mlir!(mlirRegionGetFirstBlock(self.raw)).ptr.is_null()
+    }
+
+    /// Appends a block with arguments of these types.
+    pub fn add_block(self, arguments: &[Type<'ir>]) -> Block<'ir> {
+        let block = Block::wrap(mlir!(mlirBlockCreate(0, std::ptr::null(), std::ptr::null())));
+        mlir!(mlirRegionAppendOwnedBlock(self.raw, block.raw));
+        for &ty in arguments {
+            block.add_argument(ty);
+        }
+        block
+    }
+
+    /// Moves the blocks of `source` into this region, which must be empty.
+    pub fn take_body(self, source: Self) {
+        assert!(self.is_empty(), "the region already has a body");
+        mlir!(mlirRegionTakeBody(self.raw, source.raw));
+    }
+}
+
+impl<'ir> Block<'ir> {
+    pub fn parent(self) -> Operation<'ir> {
+        Operation::wrap(mlir!(mlirBlockGetParentOperation(self.raw)))
+    }
+
+    pub fn context(self) -> Context<'ir> {
+        self.parent().context()
+    }
+
+    pub fn argument_count(self) -> usize {
+        mlir!(mlirBlockGetNumArguments(self.raw)) as usize
+    }
+
+    #[track_caller]
+    pub fn argument(self, index: usize) -> Value<'ir> {
+        assert!(index < self.argument_count(), "the block has no argument {index}");
+        Value::wrap(mlir!(mlirBlockGetArgument(self.raw, index as isize)))
+    }
+
+    pub fn arguments(self) -> Vec<Value<'ir>> {
+        (0..self.argument_count()).map(|index| self.argument(index)).collect()
+    }
+
+    pub fn add_argument(self, ty: Type<'ir>) -> Value<'ir> {
+        Value::wrap(mlir!(mlirBlockAddArgument(self.raw, ty.raw, Location::unknown(ty.context()).raw)))
+    }
+
+    pub fn first_op(self) -> Option<Operation<'ir>> {
+        Operation::nullable(mlir!(mlirBlockGetFirstOperation(self.raw)))
+    }
+
+    /// The terminator, in a block that has one.
+    pub fn last_op(self) -> Option<Operation<'ir>> {
+        Operation::nullable(mlir!(bridge::geLastOp(self.raw)))
+    }
+
+    /// A snapshot, so the block may change while it is visited.
+    pub fn ops(self) -> Vec<Operation<'ir>> {
+        iter::successors(self.first_op(), |op| op.next()).collect()
+    }
+
+    /// The ops that are a `V`.
+    pub fn ops_of<V: View<'ir>>(self) -> Vec<V> {
+        iter::successors(self.first_op(), |op| op.next()).filter_map(V::cast).collect()
+    }
+}

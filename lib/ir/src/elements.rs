@@ -1,0 +1,135 @@
+//! Tensors as attributes. Small ones are inline, and large ones are resource blobs that share the
+//! tensor's bytes in both directions.
+
+use std::cell::Cell;
+use std::collections::BTreeMap;
+use std::ffi::c_void;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use anyhow::{Context as _, Result, bail, ensure};
+use ge_tensor::{DType, Layout, Scalar, Tensor, TensorType};
+use mlir_sys::*;
+
+use crate::ffi::{self, string_ref};
+use crate::{Attribute, Context, FromAttribute, ToAttribute, Type, bridge};
+
+/// Inline attributes are easy to read and compare equal, but are never freed.
+const INLINE_ELEMENTS: usize = 64;
+
+/// The tensor behind each blob, by its attribute's address. MLIR's blob has no room for an owner
+/// that could be read back. An entry lives exactly as long as its blob.
+static BLOB_OWNERS: Mutex<BTreeMap<usize, Tensor>> = Mutex::new(BTreeMap::new());
+
+thread_local! {
+    static BLOBS_CHANGED: Cell<bool> = const { Cell::new(false) };
+}
+
+/// Whether a blob was made since the last call, which may have left an older one unused.
+pub(crate) fn take_blobs_changed() -> bool {
+    BLOBS_CHANGED.take()
+}
+
+fn blob_owners() -> MutexGuard<'static, BTreeMap<usize, Tensor>> {
+    BLOB_OWNERS.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl ToAttribute for Tensor {
+    fn to_attribute<'ir>(&self, context: Context<'ir>) -> Attribute<'ir> {
+        let ty = Type::tensor(context, &self.ty());
+        let is_small = self.len() <= INLINE_ELEMENTS && self.layout() == Layout::RowMajor;
+        if is_small || self.is_empty() || self.as_splat().is_some() {
+            return inline(self, ty);
+        }
+        let name = format!("weights{}", mlir!(bridge::geBlobCount(context.raw)));
+        let nothing = std::ptr::null_mut();
+        let attribute = Attribute::wrap(mlir!(mlirUnmanagedDenseResourceElementsAttrGet(
+            ty.raw,
+            string_ref(&name),
+            nothing,
+            0,
+            1,
+            false,
+            None,
+            nothing
+        )));
+        share_bytes(attribute, self.clone());
+        attribute
+    }
+}
+
+fn inline<'ir>(tensor: &Tensor, ty: Type<'ir>) -> Attribute<'ir> {
+    let stored: &[u8] = if tensor.is_empty() { &[] } else { tensor.stored_bytes() };
+    Attribute::wrap(if tensor.dtype() == DType::Bool {
+        // MLIR packs bools into bits.
+        let flags: Vec<i32> = stored.iter().map(|&flag| flag.into()).collect();
+        mlir!(mlirDenseElementsAttrBoolGet(ty.raw, flags.len() as isize, flags.as_ptr()))
+    } else {
+        mlir!(mlirDenseElementsAttrRawBufferGet(ty.raw, stored.len(), stored.as_ptr().cast()))
+    })
+}
+
+fn share_bytes(attribute: Attribute<'_>, tensor: Tensor) {
+    unsafe extern "C" fn release(key: *mut c_void) {
+        blob_owners().remove(&key.addr());
+    }
+    let key = attribute.raw.ptr.cast_mut();
+    let bytes = string_ref(&tensor.stored_bytes()[..]);
+    mlir!(bridge::geSetBlob(attribute.raw, bytes, tensor.dtype().bytes(), release, key));
+    blob_owners().insert(key.addr(), tensor);
+    BLOBS_CHANGED.set(true);
+}
+
+impl FromAttribute<'_> for Tensor {
+    fn from_attribute(attribute: Attribute<'_>) -> Result<Self> {
+        let ty = attribute.tensor_type()?;
+        let shape = ty.fixed_shape().context("a constant must have a fixed shape")?;
+        if mlir!(mlirAttributeIsADenseResourceElements(attribute.raw)) {
+            from_blob(attribute, &ty, &shape)
+        } else if mlir!(mlirAttributeIsADenseElements(attribute.raw)) {
+            Ok(from_inline(attribute, ty.dtype, &shape)?.to_layout(ty.layout))
+        } else {
+            bail!("a constant must be `dense` or `dense_resource`")
+        }
+    }
+}
+
+impl Attribute<'_> {
+    /// The type of a tensor attribute. Unlike its data, this is always present.
+    pub fn tensor_type(self) -> Result<TensorType> {
+        ensure!(mlir!(mlirAttributeIsAElements(self.raw)), "{self} is not a tensor");
+        Type::wrap(mlir!(mlirAttributeGetType(self.raw))).to_tensor_type()
+    }
+}
+
+fn from_inline(attribute: Attribute<'_>, dtype: DType, shape: &[usize]) -> Result<Tensor> {
+    let is_splat = mlir!(mlirDenseElementsAttrIsSplat(attribute.raw));
+    let count = if is_splat { 1 } else { shape.iter().product() };
+    let bytes: Vec<u8> = if dtype == DType::Bool {
+        let flag = |at| mlir!(mlirDenseElementsAttrGetBoolValue(attribute.raw, at as isize));
+        (0..count).map(|at| flag(at).into()).collect()
+    } else {
+        let data = mlir!(mlirDenseElementsAttrGetRawData(attribute.raw)).cast();
+        mlir!(ffi::bytes(MlirStringRef { data, length: count * dtype.bytes() })).to_vec()
+    };
+    if is_splat {
+        let bits = bytes.iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte));
+        return Ok(Tensor::splat(dtype, shape, Scalar::from_bits(dtype, bits)));
+    }
+    Tensor::from_bytes(dtype, shape, bytes)
+}
+
+fn from_blob(attribute: Attribute<'_>, ty: &TensorType, shape: &[usize]) -> Result<Tensor> {
+    if let Some(tensor) = blob_owners().get(&attribute.raw.ptr.addr()) {
+        return Ok(tensor.clone());
+    }
+    let mut data = string_ref("");
+    ensure!(
+        mlir!(bridge::geBlobData(attribute.raw, &mut data)) && data.length > 0,
+        "the IR was written without its weights\n  \
+         help: start from the source model, or from the output of ge-translate or ge-opt"
+    );
+    // The parser owns these bytes. They are copied once, and the copy then takes their place.
+    let tensor = Tensor::from_packed(ty.dtype, shape, ty.layout, mlir!(ffi::bytes(data)).to_vec())?;
+    share_bytes(attribute, tensor.clone());
+    Ok(tensor)
+}

@@ -1,0 +1,48 @@
+//! Safe MLIR for passes: views, a builder, rewriting and the pass registry.
+//!
+//! A [`Module`] owns the IR. Every handle ([`Operation`], [`Value`], [`Type`] and so on) is `Copy`
+//! and borrows the module for `'ir`. An erased op is only unlinked; it is freed when the module is
+//! next borrowed mutably, so no handle can dangle.
+//!
+//! This is the only crate that uses melior, the C API and the C++ bridge.
+
+#![allow(unsafe_code, reason = "this crate is the boundary to MLIR")]
+
+// Generated code names this crate as its users do.
+extern crate self as ge_ir;
+
+#[macro_use]
+mod ffi;
+
+mod attribute;
+mod block;
+mod bridge;
+mod builder;
+mod diagnostic;
+mod elements;
+#[doc(hidden)]
+pub mod generated;
+mod location;
+mod module;
+mod operation;
+mod pass;
+mod registry;
+mod rewrite;
+pub mod tool;
+mod types;
+mod upstream;
+mod value;
+
+pub use attribute::{Attribute, FromAttribute, Keyword, Symbol, ToAttribute};
+pub use block::{Block, Region};
+pub use builder::{Builder, Mapping, OpBuilder};
+pub use ge_tensor;
+pub use location::{Location, Source};
+pub use module::{Context, FORMAT_VERSION, Module, Weights};
+pub use operation::{Effects, Operation, View};
+pub use pass::{Options, Pass, PassOption};
+pub use registry::{Dialect, Registry};
+pub use rewrite::Rewrite;
+pub use types::Type;
+pub use upstream::{arith, func, llvm, math, scf};
+pub use value::{Use, Value};

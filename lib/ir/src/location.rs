@@ -1,0 +1,157 @@
+//! Locations, which hold the source nodes whose work an op does.
+//!
+//! One node is `loc("conv1"("Conv"))`, and several are a `fused[...]`. Were that list flat, merging
+//! a chain of n ops one by one would store n²/2 entries. So full groups are nested, as
+//! `fused<LEVEL>[...]`, which keeps both the list and the depth logarithmic.
+
+use std::collections::HashSet;
+use std::fmt;
+
+use mlir_sys::*;
+
+use crate::ffi::{self, string_ref};
+use crate::{Attribute, Context, ToAttribute};
+
+/// How many entries of one level make a group of the next.
+const GROUP_SIZE: usize = 32;
+
+handle! {
+    /// Where an op came from.
+    Location(MlirLocation)
+}
+printed_by!(Location, mlirLocationPrint);
+
+/// A node of the user's model.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Source<'ir> {
+    pub name: &'ir str,
+    /// Empty if the location has only a name.
+    pub op_type: &'ir str,
+}
+
+impl fmt::Display for Source<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.op_type {
+            "" => write!(f, "node {:?}", self.name),
+            op_type => write!(f, "node {:?} ({op_type})", self.name),
+        }
+    }
+}
+
+impl<'ir> Location<'ir> {
+    /// For an op that does the work of no source node.
+    pub fn unknown(context: Context<'ir>) -> Self {
+        Self::wrap(mlir!(mlirLocationUnknownGet(context.raw)))
+    }
+
+    pub fn source(context: Context<'ir>, name: &str, op_type: &str) -> Self {
+        let named = |name, child: Self| Self::wrap(mlir!(mlirLocationNameGet(context.raw, name, child.raw)));
+        named(string_ref(name), named(string_ref(op_type), Self::unknown(context)))
+    }
+
+    pub fn context(self) -> Context<'ir> {
+        Context::wrap(mlir!(mlirLocationGetContext(self.raw)))
+    }
+
+    /// The nodes of both, with `self`'s first.
+    pub fn and(self, other: Self) -> Self {
+        if self == other { self } else { Self::fused(self.context(), [self, other]) }
+    }
+
+    pub fn fused(context: Context<'ir>, locations: impl IntoIterator<Item = Self>) -> Self {
+        let mut seen = HashSet::from([Self::unknown(context)]);
+        let mut entries = Vec::new();
+        for location in locations {
+            let is_list = location.is_fused() && location.level() == 0;
+            let parts = if is_list { location.children() } else { vec![location] };
+            entries.extend(parts.into_iter().filter(|&part| seen.insert(part)));
+        }
+        let mut level = 0;
+        while entries.len() >= GROUP_SIZE && entries.iter().any(|entry| entry.level() >= level) {
+            let members: Vec<_> = entries.iter().copied().filter(|entry| entry.level() == level).collect();
+            if members.len() >= GROUP_SIZE {
+                let group = Self::list(context, &members, Some((level + 1).to_attribute(context)));
+                entries.retain(|&entry| entry.level() != level || entry == members[0]);
+                entries.iter_mut().filter(|entry| **entry == members[0]).for_each(|entry| *entry = group);
+            }
+            level += 1;
+        }
+        Self::list(context, &entries, None)
+    }
+
+    fn list(context: Context<'ir>, entries: &[Self], metadata: Option<Attribute<'ir>>) -> Self {
+        let metadata = metadata.map_or(mlir!(mlirAttributeGetNull()), |metadata| metadata.raw);
+        let count = entries.len() as isize;
+        Self::wrap(mlir!(mlirLocationFusedGet(context.raw, count, entries.as_ptr().cast(), metadata)))
+    }
+
+    /// Each node once, in the order of merging.
+    pub fn sources(self) -> Vec<Source<'ir>> {
+        self.leaves().filter_map(Self::as_source).collect()
+    }
+
+    /// The node that the op is named after.
+    pub fn first_source(self) -> Option<Source<'ir>> {
+        self.leaves().find_map(Self::as_source)
+    }
+
+    /// For a message: `node "conv1" (Conv)` or `model.mlir:3:8`.
+    pub fn describe(self) -> Option<String> {
+        if let Some(source) = self.first_source() {
+            return Some(source.to_string());
+        }
+        let place = self.leaves().find(|leaf| mlir!(mlirLocationIsAFileLineColRange(leaf.raw)))?.raw;
+        let file = mlir!(ffi::text(mlirIdentifierStr(mlirLocationFileLineColRangeGetFilename(place))));
+        let line = mlir!(mlirLocationFileLineColRangeGetStartLine(place));
+        let column = mlir!(mlirLocationFileLineColRangeGetStartColumn(place));
+        Some(format!("{file}:{line}:{column}"))
+    }
+
+    fn leaves(self) -> impl Iterator<Item = Self> {
+        let (mut pending, mut seen) = (vec![self], HashSet::new());
+        std::iter::from_fn(move || {
+            while let Some(location) = pending.pop() {
+                if !seen.insert(location) {
+                    continue;
+                }
+                if location.is_fused() {
+                    pending.extend(location.children().into_iter().rev());
+                } else if mlir!(mlirLocationIsACallSite(location.raw)) {
+                    pending.push(Self::wrap(mlir!(mlirLocationCallSiteGetCallee(location.raw))));
+                    pending.push(Self::wrap(mlir!(mlirLocationCallSiteGetCaller(location.raw))));
+                } else {
+                    return Some(location);
+                }
+            }
+            None
+        })
+    }
+
+    fn as_source(self) -> Option<Source<'ir>> {
+        let name = self.name()?;
+        let op_type = Self::wrap(mlir!(mlirLocationNameGetChildLoc(self.raw))).name().unwrap_or_default();
+        Some(Source { name, op_type })
+    }
+
+    fn name(self) -> Option<&'ir str> {
+        let is_named = mlir!(mlirLocationIsAName(self.raw));
+        is_named.then(|| mlir!(ffi::text(mlirIdentifierStr(mlirLocationNameGetName(self.raw)))))
+    }
+
+    fn is_fused(self) -> bool {
+        mlir!(mlirLocationIsAFused(self.raw))
+    }
+
+    fn children(self) -> Vec<Self> {
+        let mut children = vec![self; mlir!(mlirLocationFusedGetNumLocations(self.raw)) as usize];
+        mlir!(mlirLocationFusedGetLocations(self.raw, children.as_mut_ptr().cast()));
+        children
+    }
+
+    /// Zero for anything but a group.
+    fn level(self) -> u32 {
+        let metadata = self.is_fused().then(|| mlir!(mlirLocationFusedGetMetadata(self.raw)));
+        let level = metadata.and_then(Attribute::nullable).and_then(|level| level.get::<u32>().ok());
+        level.unwrap_or(0).min(usize::BITS)
+    }
+}

@@ -1,0 +1,238 @@
+//! The module, which owns the IR and runs passes on it.
+
+use std::fmt;
+use std::sync::Once;
+
+use anyhow::{Context as _, Result, ensure};
+use melior::pass::PassManager;
+use mlir_sys::*;
+
+use crate::bridge::{self, RunningPass};
+use crate::ffi::{self, string_ref};
+use crate::{
+    Block, Location, Operation, Options, Pass, Registry, diagnostic, elements, func, operation, tool,
+};
+
+/// The version of our dialects' syntax. A module without one is taken to be current.
+pub const FORMAT_VERSION: i64 = 1;
+const VERSION_ATTRIBUTE: &str = "ge.version";
+
+handle! {
+    /// Makes the types, attributes and locations of one module.
+    Context(MlirContext)
+}
+
+impl Context<'_> {
+    /// Creating an op of a dialect that is not loaded would give an unregistered op.
+    #[track_caller]
+    pub(crate) fn load_op(self, name: &str) {
+        let is_known = || mlir!(mlirContextIsRegisteredOperation(self.raw, string_ref(name)));
+        if !is_known() {
+            let dialect = name.split('.').next().unwrap_or(name);
+            mlir!(mlirContextGetOrLoadDialect(self.raw, string_ref(dialect)));
+            assert!(is_known(), "{name} is not an op of a registered dialect");
+        }
+    }
+}
+
+/// Whether printed IR holds the data of large tensors.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Weights {
+    Included,
+    Omitted,
+}
+
+enum Owner {
+    /// This value owns the context and the op.
+    Rust { context: melior::Context, registry: Registry },
+    /// MLIR's pass manager has lent the op to a pass.
+    PassManager(RunningPass),
+}
+
+/// A `builtin.module` with a context of its own. It stays on the thread that made it.
+pub struct Module {
+    raw: MlirOperation,
+    owner: Owner,
+}
+
+impl Module {
+    pub fn new(registry: &Registry) -> Self {
+        let context = new_context(registry);
+        let location = Location::unknown(Context::wrap(context.to_raw()));
+        let raw = mlir!(mlirModuleGetOperation(mlirModuleCreateEmpty(location.raw)));
+        let module = Self { raw, owner: Owner::Rust { context, registry: registry.clone() } };
+        module.operation().set_attribute(VERSION_ATTRIBUTE, FORMAT_VERSION);
+        module
+    }
+
+    /// Reads and verifies text or bytecode. Errors call it `name`.
+    pub fn parse(registry: &Registry, source: impl AsRef<[u8]>, name: &str) -> Result<Self> {
+        let source = source.as_ref();
+        let source = source.strip_prefix("\u{feff}".as_bytes()).unwrap_or(source);
+        // A newer syntax may not parse at all, so the version is looked for first.
+        check_version(version_in_text(source)).with_context(|| name.to_owned())?;
+        let context = new_context(registry);
+        let parse = || mlir!(bridge::geParseModule(context.to_raw(), string_ref(source), string_ref(name)));
+        let raw = diagnostic::capture(Context::wrap(context.to_raw()), || Operation::nullable(parse()))?.raw;
+        let module = Self { raw, owner: Owner::Rust { context, registry: registry.clone() } };
+        module.check_version().with_context(|| name.to_owned())?;
+        Ok(module)
+    }
+
+    pub(crate) fn lent(raw: MlirOperation, pass: RunningPass) -> Self {
+        Self { raw, owner: Owner::PassManager(pass) }
+    }
+
+    pub(crate) fn check_version(&self) -> Result<()> {
+        check_version(self.operation().attribute(VERSION_ATTRIBUTE)?)
+    }
+
+    /// An independent copy, weights included. Not for use inside a pass.
+    pub fn try_clone(&self) -> Result<Self> {
+        match &self.owner {
+            Owner::Rust { registry, .. } => Self::parse(registry, self.to_bytecode(), "a copy of the module"),
+            Owner::PassManager(_) => anyhow::bail!("internal fault: a pass cannot copy its module"),
+        }
+    }
+
+    /// The `builtin.module` itself, which holds the module's attributes.
+    pub fn operation(&self) -> Operation<'_> {
+        Operation::wrap(self.raw)
+    }
+
+    pub fn context(&self) -> Context<'_> {
+        self.operation().context()
+    }
+
+    pub fn body(&self) -> Block<'_> {
+        self.operation().region(0).block()
+    }
+
+    pub fn functions(&self) -> Vec<func::Func<'_>> {
+        self.body().ops_of()
+    }
+
+    pub fn function(&self, name: &str) -> Option<func::Func<'_>> {
+        self.functions().into_iter().find(|function| function.sym_name() == name)
+    }
+
+    /// The model: `@main`, or else the only public function.
+    pub fn main(&self) -> Result<func::Func<'_>> {
+        let public: Vec<_> = self.functions().into_iter().filter(|function| function.is_public()).collect();
+        let only = public.first().copied().filter(|_| public.len() == 1);
+        let main = self.function("main").or(only).filter(|main| !main.body().is_empty());
+        main.context("the module has no function @main\n  help: give the model's function that name")
+    }
+
+    pub fn verify(&self) -> Result<()> {
+        self.operation().verify()
+    }
+
+    /// Text that parses back, with locations.
+    pub fn to_text(&self, weights: Weights) -> String {
+        let flags = mlir!(mlirOpPrintingFlagsCreate());
+        mlir!(mlirOpPrintingFlagsEnableDebugInfo(flags, true, false));
+        if weights == Weights::Omitted {
+            mlir!(mlirOpPrintingFlagsElideLargeResourceString(flags, 0));
+        }
+        let text =
+            ffi::collect_text(|sink, data| mlir!(mlirOperationPrintWithFlags(self.raw, flags, sink, data)));
+        mlir!(mlirOpPrintingFlagsDestroy(flags));
+        text
+    }
+
+    pub fn to_bytecode(&self) -> Vec<u8> {
+        ffi::collect_bytes(|sink, data| mlir!(mlirOperationWriteBytecode(self.raw, sink, data)))
+    }
+
+    /// Runs a pass or a pipeline. A panic in it becomes an error.
+    ///
+    /// Under `ge-opt` and in debug builds, the result is verified.
+    pub fn run(&mut self, pass: &Pass, options: &Options) -> Result<()> {
+        self.free_garbage();
+        if let Owner::PassManager(parent) = self.owner {
+            return tool::run_nested(parent, pass, options);
+        }
+        let _span = tracing::info_span!("pass", name = pass.name()).entered();
+        let start = std::time::Instant::now();
+        let result = diagnostic::catch_panic(|| pass.execute(self, options));
+        self.free_garbage();
+        result?;
+        if cfg!(debug_assertions) && !pass.is_pipeline() {
+            self.verify().with_context(|| format!("internal fault: {} left invalid IR", pass.name()))?;
+        }
+        tracing::debug!("took {:.1?}", start.elapsed());
+        Ok(())
+    }
+
+    /// Runs MLIR's own passes, written as for `mlir-opt`: `cse,func.func(canonicalize)`.
+    pub fn run_upstream(&mut self, pipeline: &str) -> Result<()> {
+        self.free_garbage();
+        register_upstream_passes();
+        let context = match &self.owner {
+            Owner::Rust { context, .. } => context,
+            Owner::PassManager(parent) => return tool::run_nested_upstream(*parent, pipeline),
+        };
+        let manager = PassManager::new(context);
+        manager.enable_verifier(cfg!(debug_assertions));
+        let anchored = format!("builtin.module({pipeline})");
+        melior::utility::parse_pass_pipeline(manager.as_operation_pass_manager(), &anchored)?;
+        let run = || mlir!(mlirPassManagerRunOnOp(manager.to_raw(), self.raw));
+        diagnostic::capture(self.context(), || (run().value != 0).then_some(()))
+    }
+
+    /// Frees erased ops, and the weights that only they used.
+    fn free_garbage(&mut self) {
+        // SAFETY: the borrow is exclusive, so no handle exists.
+        unsafe { operation::free_erased(self.context().raw) };
+        if elements::take_blobs_changed() {
+            mlir!(bridge::geReleaseUnusedBlobs(self.raw));
+        }
+    }
+}
+
+impl Drop for Module {
+    fn drop(&mut self) {
+        match self.owner {
+            Owner::PassManager(_) => self.free_garbage(),
+            Owner::Rust { .. } => {
+                // SAFETY: no handle outlives the module.
+                unsafe { operation::free_erased(self.context().raw) };
+                mlir!(mlirOperationDestroy(self.raw));
+            }
+        }
+    }
+}
+
+/// Without locations, for tests.
+impl fmt::Display for Module {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.operation().fmt(f)
+    }
+}
+
+/// MLIR's threads stay off: handles are not `Send`, and we go parallel on plain data.
+fn new_context(registry: &Registry) -> melior::Context {
+    melior::Context::new_with_registry(&registry.to_mlir(), false)
+}
+
+pub(crate) fn register_upstream_passes() {
+    static ONCE: Once = Once::new();
+    ONCE.call_once(melior::utility::register_all_passes);
+}
+
+fn check_version(version: Option<i64>) -> Result<()> {
+    let version = version.unwrap_or(FORMAT_VERSION);
+    ensure!(
+        version <= FORMAT_VERSION,
+        "the IR has format version {version}, and this GE reads up to {FORMAT_VERSION}\n  \
+         help: use a newer GE, or import the model again"
+    );
+    Ok(())
+}
+
+fn version_in_text(source: &[u8]) -> Option<i64> {
+    let header = source.split(|&byte| byte == b'\n').find(|line| line.starts_with(b"module"))?;
+    let (_, rest) = str::from_utf8(header).ok()?.split_once(&format!("{VERSION_ATTRIBUTE} = "))?;
+    rest.split(|letter: char| !letter.is_ascii_digit()).next()?.parse().ok()
+}

@@ -1,0 +1,310 @@
+//! Operations, and typed views of them.
+
+use std::cell::RefCell;
+use std::fmt::{self, Display};
+use std::iter;
+
+use anyhow::{Context as _, Result, anyhow};
+use mlir_sys::*;
+
+use crate::ffi::{self, string_ref};
+use crate::{
+    Attribute, Block, Context, FromAttribute, Location, Region, ToAttribute, Value, bridge, diagnostic,
+};
+
+thread_local! {
+    /// Ops that were erased while handles to them could exist.
+    static UNLINKED: RefCell<Vec<MlirOperation>> = const { RefCell::new(Vec::new()) };
+}
+
+/// Frees the erased ops of one module.
+///
+/// # Safety
+/// No handle into that module may be used afterwards.
+pub(crate) unsafe fn free_erased(context: MlirContext) {
+    UNLINKED.with_borrow_mut(|ops| {
+        for op in ops.extract_if(.., |op| mlir!(mlirOperationGetContext(*op)).ptr == context.ptr) {
+            mlir!(bridge::geDestroyUnlinkedOp(op));
+        }
+    });
+}
+
+handle! {
+    /// Any op. Each generated view dereferences to this.
+    Operation(MlirOperation)
+}
+
+/// A typed way to see an op, generated from its TableGen definition.
+pub trait View<'ir>: Copy {
+    fn cast(op: Operation<'ir>) -> Option<Self>;
+    fn operation(self) -> Operation<'ir>;
+}
+
+impl<'ir> View<'ir> for Operation<'ir> {
+    fn cast(op: Self) -> Option<Self> {
+        Some(op)
+    }
+
+    fn operation(self) -> Self {
+        self
+    }
+}
+
+/// What an op does to the memory behind an operand, as declared by `Arg<Type, "", [MemRead]>`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Effects {
+    pub reads: bool,
+    pub writes: bool,
+}
+
+impl<'ir> Operation<'ir> {
+    /// With its dialect's prefix.
+    pub fn name(self) -> &'ir str {
+        mlir!(ffi::text(mlirIdentifierStr(mlirOperationGetName(self.raw))))
+    }
+
+    pub fn view<V: View<'ir>>(self) -> Option<V> {
+        V::cast(self)
+    }
+
+    pub fn is<V: View<'ir>>(self) -> bool {
+        V::cast(self).is_some()
+    }
+
+    pub fn context(self) -> Context<'ir> {
+        Context::wrap(mlir!(mlirOperationGetContext(self.raw)))
+    }
+
+    pub fn location(self) -> Location<'ir> {
+        Location::wrap(mlir!(mlirOperationGetLocation(self.raw)))
+    }
+
+    pub fn set_location(self, location: Location<'ir>) {
+        mlir!(mlirOperationSetLocation(self.raw, location.raw));
+    }
+
+    /// For a message: its source node, else its place in a file, else its name.
+    pub fn describe(self) -> String {
+        self.location().describe().unwrap_or_else(|| self.name().to_owned())
+    }
+
+    /// An error that names the op as the user knows it.
+    pub fn error(self, message: impl Display) -> anyhow::Error {
+        anyhow!("{}: {message}", self.describe())
+    }
+
+    pub fn verify(self) -> Result<()> {
+        diagnostic::capture(self.context(), || mlir!(mlirOperationVerify(self.raw)).then_some(()))
+    }
+
+    /// Whether it may be erased once its results are unused. A terminator may not.
+    pub fn is_pure(self) -> bool {
+        mlir!(bridge::geIsPure(self.raw))
+    }
+
+    pub fn operand_effects(self, index: usize) -> Effects {
+        let bits = mlir!(bridge::geOperandEffects(self.raw, index as u32));
+        Effects { reads: bits & 1 != 0, writes: bits & 2 != 0 }
+    }
+}
+
+/// Operands, results and regions.
+impl<'ir> Operation<'ir> {
+    pub fn operand_count(self) -> usize {
+        mlir!(mlirOperationGetNumOperands(self.raw)) as usize
+    }
+
+    #[track_caller]
+    pub fn operand(self, index: usize) -> Value<'ir> {
+        assert!(index < self.operand_count(), "{} has no operand {index}", self.name());
+        Value::wrap(mlir!(mlirOperationGetOperand(self.raw, index as isize)))
+    }
+
+    pub fn operands(self) -> Vec<Value<'ir>> {
+        (0..self.operand_count()).map(|index| self.operand(index)).collect()
+    }
+
+    pub fn set_operand(self, index: usize, value: Value<'ir>) {
+        assert!(index < self.operand_count(), "{} has no operand {index}", self.name());
+        mlir!(mlirOperationSetOperand(self.raw, index as isize, value.raw));
+    }
+
+    /// The count may change, unless the op has several groups of operands.
+    pub fn set_operands(self, values: &[Value<'ir>]) {
+        assert!(mlir!(bridge::geTakesOperands(self.raw)), "{} takes no operands", self.name());
+        mlir!(mlirOperationSetOperands(self.raw, values.len() as isize, values.as_ptr().cast()));
+    }
+
+    pub fn result_count(self) -> usize {
+        mlir!(mlirOperationGetNumResults(self.raw)) as usize
+    }
+
+    #[track_caller]
+    pub fn result(self, index: usize) -> Value<'ir> {
+        assert!(index < self.result_count(), "{} has no result {index}", self.name());
+        Value::wrap(mlir!(mlirOperationGetResult(self.raw, index as isize)))
+    }
+
+    pub fn results(self) -> Vec<Value<'ir>> {
+        (0..self.result_count()).map(|index| self.result(index)).collect()
+    }
+
+    pub fn is_unused(self) -> bool {
+        (0..self.result_count()).all(|index| self.result(index).is_unused())
+    }
+
+    pub fn region_count(self) -> usize {
+        mlir!(mlirOperationGetNumRegions(self.raw)) as usize
+    }
+
+    #[track_caller]
+    pub fn region(self, index: usize) -> Region<'ir> {
+        assert!(index < self.region_count(), "{} has no region {index}", self.name());
+        Region::wrap(mlir!(mlirOperationGetRegion(self.raw, index as isize)))
+    }
+
+    pub fn regions(self) -> Vec<Region<'ir>> {
+        (0..self.region_count()).map(|index| self.region(index)).collect()
+    }
+
+    /// The blocks of all its regions.
+    pub fn blocks(self) -> Vec<Block<'ir>> {
+        self.regions().into_iter().flat_map(Region::blocks).collect()
+    }
+
+    /// Every `V` inside it at any depth, as they are printed: an op comes before its body.
+    pub fn descendants<V: View<'ir>>(self) -> Vec<V> {
+        let mut found = Vec::new();
+        self.collect_descendants(&mut found);
+        found
+    }
+
+    fn collect_descendants<V: View<'ir>>(self, found: &mut Vec<V>) {
+        for op in self.blocks().into_iter().flat_map(Block::ops) {
+            found.extend(V::cast(op));
+            if op.region_count() > 0 {
+                op.collect_descendants(found);
+            }
+        }
+    }
+}
+
+/// Attributes by name. Declared ones have typed accessors on the op's view.
+impl<'ir> Operation<'ir> {
+    fn find_attribute(self, name: &str) -> Option<Attribute<'ir>> {
+        Attribute::nullable(mlir!(mlirOperationGetAttributeByName(self.raw, string_ref(name))))
+    }
+
+    pub fn has_attribute(self, name: &str) -> bool {
+        self.find_attribute(name).is_some()
+    }
+
+    /// `None` if it is absent, and an error if it is not a `T`.
+    pub fn attribute<T: FromAttribute<'ir>>(self, name: &str) -> Result<Option<T>> {
+        let value = self.find_attribute(name).map(T::from_attribute).transpose();
+        value.with_context(|| format!("attribute `{name}`"))
+    }
+
+    pub fn required_attribute<T: FromAttribute<'ir>>(self, name: &str) -> Result<T> {
+        self.attribute(name)?.with_context(|| format!("attribute `{name}` is missing"))
+    }
+
+    /// All of them, declared or not, sorted by name.
+    pub fn attributes(self) -> Vec<(&'ir str, Attribute<'ir>)> {
+        Attribute::wrap(mlir!(bridge::geAttributes(self.raw))).entries().expect("a dictionary")
+    }
+
+    pub fn set_attribute(self, name: &str, value: impl ToAttribute) {
+        let value = value.to_attribute(self.context());
+        mlir!(mlirOperationSetAttributeByName(self.raw, string_ref(name), value.raw));
+    }
+
+    pub fn remove_attribute(self, name: &str) {
+        mlir!(bridge::geRemoveAttribute(self.raw, string_ref(name)));
+    }
+
+    /// Adds or removes a unit attribute.
+    pub fn set_flag(self, name: &str, present: bool) {
+        match present {
+            true => self.set_attribute(name, Attribute::unit(self.context())),
+            false => self.remove_attribute(name),
+        }
+    }
+}
+
+/// Its place in the module.
+impl<'ir> Operation<'ir> {
+    #[track_caller]
+    pub fn block(self) -> Block<'ir> {
+        Block::wrap(mlir!(mlirOperationGetBlock(self.raw)))
+    }
+
+    pub fn parent(self) -> Option<Self> {
+        Self::nullable(mlir!(mlirOperationGetParentOperation(self.raw)))
+    }
+
+    /// The nearest `V` around it.
+    pub fn ancestor<V: View<'ir>>(self) -> Option<V> {
+        iter::successors(self.parent(), |op| op.parent()).find_map(V::cast)
+    }
+
+    /// Itself, or the op around it that lies directly in `block`.
+    pub fn ancestor_in(self, block: Block<'ir>) -> Option<Self> {
+        iter::successors(Some(self), |op| op.parent()).find(|op| op.is_linked() && op.block() == block)
+    }
+
+    pub fn next(self) -> Option<Self> {
+        self.is_linked().then(|| mlir!(mlirOperationGetNextInBlock(self.raw))).and_then(Self::nullable)
+    }
+
+    pub fn previous(self) -> Option<Self> {
+        Self::nullable(mlir!(bridge::gePreviousOp(self.raw)))
+    }
+
+    /// Both must be in one block.
+    pub fn is_before(self, other: Self) -> bool {
+        assert!(self.block() == other.block(), "the ops are in different blocks");
+        mlir!(mlirOperationIsBeforeInBlock(self.raw, other.raw))
+    }
+
+    fn is_linked(self) -> bool {
+        !mlir!(mlirOperationGetBlock(self.raw)).ptr.is_null()
+    }
+
+    /// Whether it, or an op around it, has been erased.
+    pub fn is_erased(self) -> bool {
+        let root = iter::successors(Some(self), |op| op.parent()).last().unwrap_or(self);
+        mlir!(mlirModuleFromOperation(root.raw)).ptr.is_null()
+    }
+
+    /// Removes it, with all that it holds. Its results must be unused.
+    #[track_caller]
+    pub fn erase(self) {
+        assert!(self.is_linked(), "{} is already erased", self.name());
+        assert!(self.is_unused(), "{} is erased while its results are used", self.name());
+        mlir!(bridge::geUnlinkOp(self.raw));
+        UNLINKED.with_borrow_mut(|ops| ops.push(self.raw));
+    }
+
+    /// Redirects the uses of each result, and erases the op.
+    #[track_caller]
+    pub fn replace_with(self, values: &[Value<'ir>]) {
+        assert_eq!(self.result_count(), values.len(), "the results of {}", self.name());
+        for (result, &value) in self.results().into_iter().zip(values) {
+            result.replace_all_uses_with(value);
+        }
+        self.erase();
+    }
+}
+
+impl Display for Operation<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&ffi::collect_text(|sink, data| mlir!(mlirOperationPrint(self.raw, sink, data))))
+    }
+}
+
+impl fmt::Debug for Operation<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.name(), self.location())
+    }
+}

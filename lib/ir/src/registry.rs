@@ -1,0 +1,81 @@
+//! The dialects and passes that a tool knows.
+
+use melior::dialect::{DialectHandle, DialectRegistry};
+use mlir_sys::MlirDialectHandle;
+
+use crate::Pass;
+
+/// One of our dialects. `include_dialect!` defines it as `DIALECT`.
+#[derive(Clone, Copy)]
+pub struct Dialect {
+    pub(crate) name: &'static str,
+    pub(crate) reference: &'static str,
+    pub(crate) handle: unsafe extern "C" fn() -> MlirDialectHandle,
+}
+
+impl Dialect {
+    pub fn name(&self) -> &'static str {
+        self.name
+    }
+
+    /// Its reference page in Markdown, generated from the TableGen file.
+    pub fn reference(&self) -> &'static str {
+        self.reference
+    }
+}
+
+/// Our dialects and passes. MLIR's own are always available.
+#[derive(Clone, Default)]
+pub struct Registry {
+    dialects: Vec<Dialect>,
+    passes: Vec<Pass>,
+}
+
+impl Registry {
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Adds a dialect and its passes.
+    #[must_use]
+    pub fn with(mut self, dialect: Dialect, passes: &[Pass]) -> Self {
+        if self.dialects.iter().all(|known| known.name != dialect.name) {
+            self.dialects.push(dialect);
+        }
+        self.with_passes(passes)
+    }
+
+    /// A pipeline brings its steps along. The first pass of a name wins.
+    #[must_use]
+    pub fn with_passes(mut self, passes: &[Pass]) -> Self {
+        for pass in passes {
+            if self.pass(pass.name()).is_none() {
+                self.passes.push(*pass);
+                self = self.with_passes(pass.steps());
+            }
+        }
+        self
+    }
+
+    pub fn dialects(&self) -> &[Dialect] {
+        &self.dialects
+    }
+
+    pub fn passes(&self) -> &[Pass] {
+        &self.passes
+    }
+
+    pub fn pass(&self, name: &str) -> Option<&Pass> {
+        self.passes.iter().find(|pass| pass.name() == name)
+    }
+
+    pub(crate) fn to_mlir(&self) -> DialectRegistry {
+        let registry = DialectRegistry::new();
+        melior::utility::register_all_dialects(&registry);
+        for dialect in &self.dialects {
+            // SAFETY: the generated function returns the handle of a dialect that is linked in.
+            unsafe { DialectHandle::from_raw((dialect.handle)()) }.insert_dialect(&registry);
+        }
+        registry
+    }
+}

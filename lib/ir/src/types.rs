@@ -1,0 +1,148 @@
+//! Types, and their conversion to and from those of `ge-tensor`.
+
+use anyhow::{Context as _, Result, anyhow, bail, ensure};
+use ge_tensor::{DType, Dim, Layout, TensorType};
+use mlir_sys::*;
+
+use crate::ffi::string_ref;
+use crate::{Attribute, Context, Keyword, ToAttribute, diagnostic};
+
+/// The keys of a tensor's encoding: `tensor<?x8xf16, {layout = "NC1HWC0", symbols = ["batch"]}>`.
+const LAYOUT: &str = "layout";
+const SYMBOLS: &str = "symbols";
+
+/// How MLIR stores `?`.
+const DYNAMIC: i64 = i64::MIN;
+
+handle! {
+    /// Any MLIR type.
+    Type(MlirType)
+}
+printed_by!(Type, mlirTypePrint);
+
+impl<'ir> Type<'ir> {
+    pub fn parse(context: Context<'ir>, text: &str) -> Result<Self> {
+        // The parser reads up to a terminating null.
+        let terminated = format!("{text}\0");
+        let text = string_ref(&terminated[..text.len()]);
+        diagnostic::capture(context, || Self::nullable(mlir!(mlirTypeParseGet(context.raw, text))))
+    }
+
+    /// A signless integer, as `arith` wants.
+    pub fn integer(context: Context<'ir>, bits: u32) -> Self {
+        Self::wrap(mlir!(mlirIntegerTypeGet(context.raw, bits)))
+    }
+
+    pub fn index(context: Context<'ir>) -> Self {
+        Self::wrap(mlir!(mlirIndexTypeGet(context.raw)))
+    }
+
+    /// A bool is `i1`, signed integers are signless, and unsigned ones are `ui8` and so on.
+    pub fn element(context: Context<'ir>, dtype: DType) -> Self {
+        Self::wrap(match dtype {
+            DType::Bool => return Self::integer(context, 1),
+            DType::F16 => mlir!(mlirF16TypeGet(context.raw)),
+            DType::Bf16 => mlir!(mlirBF16TypeGet(context.raw)),
+            DType::F32 => mlir!(mlirF32TypeGet(context.raw)),
+            DType::F64 => mlir!(mlirF64TypeGet(context.raw)),
+            _ if dtype.is_signed() => return Self::integer(context, dtype.bits()),
+            _ => mlir!(mlirIntegerTypeUnsignedGet(context.raw, dtype.bits())),
+        })
+    }
+
+    /// The encoding holds the layout, unless it is row-major, and an expression for each `?`.
+    pub fn tensor(context: Context<'ir>, ty: &TensorType) -> Self {
+        let size = |dim: &Dim| dim.as_fixed().and_then(|size| i64::try_from(size).ok()).unwrap_or(DYNAMIC);
+        let sizes: Vec<i64> = ty.shape.iter().map(size).collect();
+        let symbols: Vec<String> =
+            ty.shape.iter().filter(|dim| size(dim) == DYNAMIC).map(|dim| format!("{dim:#}")).collect();
+        let mut entries = Vec::new();
+        if ty.layout != Layout::RowMajor {
+            entries.push((LAYOUT, Keyword(ty.layout).to_attribute(context)));
+        }
+        if !symbols.is_empty() {
+            entries.push((SYMBOLS, symbols.to_attribute(context)));
+        }
+        let encoding = match entries[..] {
+            [] => mlir!(mlirAttributeGetNull()),
+            _ => Attribute::dictionary(context, &entries).raw,
+        };
+        let element = Self::element(context, ty.dtype).raw;
+        Self::wrap(mlir!(mlirRankedTensorTypeGet(sizes.len() as isize, sizes.as_ptr(), element, encoding)))
+    }
+
+    pub fn function(context: Context<'ir>, inputs: &[Self], results: &[Self]) -> Self {
+        Self::wrap(mlir!(mlirFunctionTypeGet(
+            context.raw,
+            inputs.len() as isize,
+            inputs.as_ptr().cast(),
+            results.len() as isize,
+            results.as_ptr().cast()
+        )))
+    }
+
+    pub fn context(self) -> Context<'ir> {
+        Context::wrap(mlir!(mlirTypeGetContext(self.raw)))
+    }
+
+    pub fn is_tensor(self) -> bool {
+        mlir!(mlirTypeIsARankedTensor(self.raw))
+    }
+
+    pub fn integer_bits(self) -> Option<u32> {
+        mlir!(mlirTypeIsAInteger(self.raw)).then(|| mlir!(mlirIntegerTypeGetWidth(self.raw)))
+    }
+
+    /// The inverse of [`Type::element`].
+    pub fn to_dtype(self) -> Result<DType> {
+        let context = self.context();
+        let found = DType::ALL.iter().rev().find(|&&dtype| Self::element(context, dtype) == self);
+        found.copied().ok_or_else(|| anyhow!("{self} is not a supported element type"))
+    }
+
+    /// The inverse of [`Type::tensor`].
+    pub fn to_tensor_type(self) -> Result<TensorType> {
+        ensure!(self.is_tensor(), "{self} is not a ranked tensor");
+        let (layout, symbols) = self.encoding().with_context(|| format!("the encoding of {self}"))?;
+        let mut symbols = symbols.into_iter();
+        let mut shape = Vec::new();
+        for axis in 0..mlir!(mlirShapedTypeGetRank(self.raw)) {
+            shape.push(match usize::try_from(mlir!(mlirShapedTypeGetDimSize(self.raw, axis as isize))) {
+                Ok(size) => Dim::from(size),
+                Err(_) => symbols.next().with_context(|| {
+                    format!("{self} has a `?` without a name\n  help: write tensor<?x4xf32, {{symbols = [\"n\"]}}>")
+                })?,
+            });
+        }
+        ensure!(symbols.next().is_none(), "{self} has more symbols than `?`s");
+        ensure!(layout.allows_rank(shape.len()), "{self} has the wrong rank for its layout");
+        let dtype = Self::wrap(mlir!(mlirShapedTypeGetElementType(self.raw))).to_dtype()?;
+        Ok(TensorType { dtype, shape, layout })
+    }
+
+    fn encoding(self) -> Result<(Layout, Vec<Dim>)> {
+        let (mut layout, mut symbols) = (Layout::RowMajor, Vec::new());
+        if let Some(encoding) = Attribute::nullable(mlir!(mlirRankedTensorTypeGetEncoding(self.raw))) {
+            for (key, value) in encoding.entries()? {
+                match key {
+                    LAYOUT => layout = value.get::<Keyword<Layout>>()?.0,
+                    SYMBOLS => symbols = value.get()?,
+                    _ => bail!("`{key}` is neither `{LAYOUT}` nor `{SYMBOLS}`"),
+                }
+            }
+        }
+        Ok((layout, symbols))
+    }
+
+    /// The inputs and results of a function type.
+    pub fn signature(self) -> Option<(Vec<Self>, Vec<Self>)> {
+        mlir!(mlirTypeIsAFunction(self.raw)).then(|| {
+            let inputs = 0..mlir!(mlirFunctionTypeGetNumInputs(self.raw));
+            let results = 0..mlir!(mlirFunctionTypeGetNumResults(self.raw));
+            (
+                inputs.map(|at| Self::wrap(mlir!(mlirFunctionTypeGetInput(self.raw, at)))).collect(),
+                results.map(|at| Self::wrap(mlir!(mlirFunctionTypeGetResult(self.raw, at)))).collect(),
+            )
+        })
+    }
+}

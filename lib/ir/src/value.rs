@@ -1,0 +1,121 @@
+//! Values and their uses.
+
+use std::iter;
+
+use anyhow::Result;
+use ge_tensor::TensorType;
+use mlir_sys::*;
+
+use crate::{Block, Context, Location, Operation, Type, View};
+
+handle! {
+    /// An op's result or a block's argument.
+    Value(MlirValue)
+}
+printed_by!(Value, mlirValuePrint);
+
+/// One operand of one op.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Use<'ir> {
+    pub user: Operation<'ir>,
+    pub index: usize,
+}
+
+impl<'ir> Value<'ir> {
+    pub fn ty(self) -> Type<'ir> {
+        Type::wrap(mlir!(mlirValueGetType(self.raw)))
+    }
+
+    pub fn tensor_type(self) -> Result<TensorType> {
+        self.ty().to_tensor_type()
+    }
+
+    pub fn set_type(self, ty: Type<'ir>) {
+        mlir!(mlirValueSetType(self.raw, ty.raw));
+    }
+
+    pub fn set_tensor_type(self, ty: &TensorType) {
+        self.set_type(Type::tensor(self.context(), ty));
+    }
+
+    pub fn context(self) -> Context<'ir> {
+        self.ty().context()
+    }
+
+    pub fn location(self) -> Location<'ir> {
+        Location::wrap(mlir!(mlirValueGetLocation(self.raw)))
+    }
+
+    /// `None` for a block's argument.
+    pub fn defining_op(self) -> Option<Operation<'ir>> {
+        mlir!(mlirValueIsAOpResult(self.raw)).then(|| Operation::wrap(mlir!(mlirOpResultGetOwner(self.raw))))
+    }
+
+    /// The defining op, if it is a `V`.
+    pub fn producer<V: View<'ir>>(self) -> Option<V> {
+        self.defining_op().and_then(V::cast)
+    }
+
+    /// Its position among its op's results or its block's arguments.
+    pub fn index(self) -> usize {
+        match self.defining_op() {
+            Some(_) => mlir!(mlirOpResultGetResultNumber(self.raw)) as usize,
+            None => mlir!(mlirBlockArgumentGetArgNumber(self.raw)) as usize,
+        }
+    }
+
+    /// The block that defines it.
+    pub fn block(self) -> Block<'ir> {
+        match self.defining_op() {
+            Some(op) => op.block(),
+            None => Block::wrap(mlir!(mlirBlockArgumentGetOwner(self.raw))),
+        }
+    }
+
+    fn use_list(self) -> impl Iterator<Item = Use<'ir>> {
+        let present = |operand: MlirOpOperand| (!operand.ptr.is_null()).then_some(operand);
+        let first = present(mlir!(mlirValueGetFirstUse(self.raw)));
+        iter::successors(first, move |&operand| present(mlir!(mlirOpOperandGetNextUse(operand)))).map(
+            |operand| Use {
+                user: Operation::wrap(mlir!(mlirOpOperandGetOwner(operand))),
+                index: mlir!(mlirOpOperandGetOperandNumber(operand)) as usize,
+            },
+        )
+    }
+
+    /// In no particular order.
+    pub fn uses(self) -> Vec<Use<'ir>> {
+        self.use_list().collect()
+    }
+
+    /// One entry for each use, so an op may appear twice.
+    pub fn users(self) -> Vec<Operation<'ir>> {
+        self.use_list().map(|each| each.user).collect()
+    }
+
+    pub fn is_unused(self) -> bool {
+        self.use_list().next().is_none()
+    }
+
+    pub fn has_one_use(self) -> bool {
+        self.use_list().take(2).count() == 1
+    }
+
+    /// The op that holds every use.
+    pub fn only_user(self) -> Option<Operation<'ir>> {
+        let mut users = self.use_list().map(|each| each.user);
+        users.next().filter(|&first| users.all(|user| user == first))
+    }
+
+    pub fn replace_all_uses_with(self, replacement: Self) {
+        if self != replacement {
+            mlir!(mlirValueReplaceAllUsesOfWith(self.raw, replacement.raw));
+        }
+    }
+
+    pub fn replace_uses_if(self, replacement: Self, mut condition: impl FnMut(Use<'ir>) -> bool) {
+        for each in self.uses().into_iter().filter(|&each| condition(each)) {
+            each.user.set_operand(each.index, replacement);
+        }
+    }
+}
