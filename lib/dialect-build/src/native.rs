@@ -11,6 +11,7 @@ use crate::spec::DialectSpec;
 
 /// The variable that `mlir-sys` reads too, so that both find the same installation.
 const PREFIX_VARIABLE: &str = "MLIR_SYS_220_PREFIX";
+const TOOLS: &[&str] = &["clang++", "mlir-tblgen"];
 
 pub struct Llvm {
     prefix: PathBuf,
@@ -24,9 +25,10 @@ impl Llvm {
             Some(PathBuf::from(String::from_utf8(output.stdout).ok()?.trim()))
         };
         let prefix = env::var_os(PREFIX_VARIABLE).map(PathBuf::from).or_else(from_path);
-        let prefix = prefix.filter(|prefix| prefix.join("bin/mlir-tblgen").exists()).with_context(|| {
+        let has_tools = |prefix: &PathBuf| TOOLS.iter().all(|tool| prefix.join("bin").join(tool).exists());
+        let prefix = prefix.filter(has_tools).with_context(|| {
             format!(
-                "MLIR 22 was not found\n  help: install libmlir-22-dev, mlir-22-tools and llvm-22-dev, \
+                "MLIR 22 or its Clang was not found\n  help: install clang-22, libmlir-22-dev, mlir-22-tools and llvm-22-dev, \
                  and set {PREFIX_VARIABLE} to their folder, such as /usr/lib/llvm-22"
             )
         })?;
@@ -76,6 +78,9 @@ fn watch(paths: &[&str]) {
 fn build(mut config: cmake::Config, llvm: &Llvm, library: &str) -> Result<()> {
     let profile = if env::var("PROFILE")? == "release" { "Release" } else { "Debug" };
     config.profile(profile).no_default_flags(true);
+    // MLIR knows a trait by the name that the compiler prints for it. Debian builds MLIR with Clang,
+    // and GCC's names differ: with it, no op of ours would count as a terminator, for instance.
+    config.define("CMAKE_CXX_COMPILER", llvm.prefix.join("bin/clang++"));
     let installed = config.define("GE_LIBRARY", library).define("GE_LLVM_PREFIX", &llvm.prefix).build();
     println!("cargo::rustc-link-search=native={}", installed.join("lib").display());
     println!("cargo::rustc-link-lib=static={library}");

@@ -182,7 +182,7 @@ convert_integer!(u32, |stored| u32::try_from(stored).ok());
 convert!(
     i32,
     |value, context| Attribute::integer(Type::integer(context, 32), (*value).into()),
-    |attribute| { Ok(attribute.get::<i64>()?.try_into()?) }
+    |attribute| Ok(attribute.get::<i64>()?.try_into()?)
 );
 convert!(
     bool,
@@ -199,7 +199,7 @@ convert!(f64, |value, context| Attribute::float(Type::element(context, DType::F6
 convert!(
     f32,
     |value, context| Attribute::float(Type::element(context, DType::F32), (*value).into()),
-    |attribute| { Ok(attribute.get::<f64>()? as f32) }
+    |attribute| Ok(attribute.get::<f64>()? as f32)
 );
 convert!(String, |value, context| value.as_str().to_attribute(context), |attribute| {
     Ok(attribute.get::<&str>()?.to_owned())

@@ -1,0 +1,5 @@
+//! Options and the pipeline: the library behind the tools.
+
+mod registry;
+
+pub use registry::registry;

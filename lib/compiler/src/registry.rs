@@ -1,0 +1,8 @@
+//! Every dialect and pass of GE.
+
+use ge_ir::Registry;
+
+/// An out-of-tree tool adds its own with [`Registry::with`].
+pub fn registry() -> Registry {
+    Registry::new().with(ge_kernel::DIALECT, ge_kernel::PASSES)
+}

@@ -1,0 +1,32 @@
+// RUN: ge-opt %s --split-input-file --verify-diagnostics
+
+func.func @wrong_argument(%x: tensor<4xf32>) -> tensor<8xf32> {
+  // expected-error @+1 {{has inputs [tensor<4xf32>], but its region takes [tensor<8xf32>]}}
+  %y = kernel.fused "k" on npu (%x) : (tensor<4xf32>) -> tensor<8xf32> {
+  ^bb0(%in: tensor<8xf32>):
+    kernel.yield %in : tensor<8xf32>
+  }
+  return %y : tensor<8xf32>
+}
+
+// -----
+
+func.func @unknown_engine(%x: tensor<4xf32>) -> tensor<4xf32> {
+  // expected-error @+1 {{"gpu" is not a known Engine}}
+  %y = kernel.fused "k" on gpu (%x) : (tensor<4xf32>) -> tensor<4xf32> {
+  ^bb0(%in: tensor<4xf32>):
+    kernel.yield %in : tensor<4xf32>
+  }
+  return %y : tensor<4xf32>
+}
+
+// -----
+
+func.func @schedule_without_cores(%x: tensor<4xf32>) -> tensor<4xf32> {
+  // expected-error @+1 {{has a schedule, so it needs `cores`}}
+  %y = kernel.fused "k" on npu (%x) {schedule = "vector"} : (tensor<4xf32>) -> tensor<4xf32> {
+  ^bb0(%in: tensor<4xf32>):
+    kernel.yield %in : tensor<4xf32>
+  }
+  return %y : tensor<4xf32>
+}
