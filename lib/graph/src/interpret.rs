@@ -1,0 +1,131 @@
+//! Runs `graph` IR with the reference evaluator.
+
+use std::collections::HashMap;
+
+use anyhow::{Context, Result, bail, ensure};
+use ge_ir::func::Func;
+use ge_ir::{Block, Operation, Value};
+use ge_tensor::{Bindings, Layout, Tensor};
+
+use crate::{AnyOp, Primitive};
+
+/// The results of a function that holds only `graph` ops.
+pub fn evaluate(function: Func, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
+    Interpreter::new().run(function, inputs)
+}
+
+type Observer<'a, 'ir> = Box<dyn FnMut(Operation<'ir>, &[Tensor]) + 'a>;
+type Fallback<'a, 'ir> = Box<dyn FnMut(Operation<'ir>, &[Tensor]) -> Result<Option<Vec<Tensor>>> + 'a>;
+
+/// An op of another dialect that has one block, such as a kernel, is taken to run that block on its
+/// operands. Values are row-major, whatever their types say.
+#[derive(Default)]
+pub struct Interpreter<'a, 'ir> {
+    values: HashMap<Value<'ir>, Tensor>,
+    bindings: Bindings,
+    observer: Option<Observer<'a, 'ir>>,
+    fallback: Option<Fallback<'a, 'ir>>,
+}
+
+impl<'a, 'ir> Interpreter<'a, 'ir> {
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// `observer` sees the results of each op, each time that it runs.
+    pub fn observing(self, observer: impl FnMut(Operation<'ir>, &[Tensor]) + 'a) -> Self {
+        Self { observer: Some(Box::new(observer)), ..self }
+    }
+
+    /// `fallback` is offered each custom op and each op of another dialect, with its operands.
+    pub fn with_fallback(self, fallback: impl FnMut(Operation<'ir>, &[Tensor]) -> Result<Option<Vec<Tensor>>> + 'a) -> Self {
+        Self { fallback: Some(Box::new(fallback)), ..self }
+    }
+
+    pub fn run(mut self, function: Func<'ir>, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
+        let arguments = function.entry().arguments();
+        ensure!(inputs.len() == arguments.len(), "there are {} inputs, not {}", inputs.len(), arguments.len());
+        for (index, (argument, input)) in arguments.iter().zip(inputs).enumerate() {
+            let ty = argument.tensor_type()?;
+            let mismatch = || format!("input {index} is {}, and should be {ty}", input.ty());
+            ensure!(input.dtype() == ty.dtype, mismatch());
+            self.bindings.match_shape(&ty.shape, input.shape()).with_context(mismatch)?;
+        }
+        self.run_block(function.entry(), inputs.to_vec())
+    }
+
+    fn run_block(&mut self, block: Block<'ir>, arguments: Vec<Tensor>) -> Result<Vec<Tensor>> {
+        self.values.extend(block.arguments().into_iter().zip(arguments));
+        let ops = block.ops();
+        let (terminator, body) = ops.split_last().context("a block is empty")?;
+        let mut last_reads = last_reads(block);
+        for &op in body {
+            let results = self.run_op(op).with_context(|| op.describe())?;
+            if let Some(observer) = &mut self.observer {
+                observer(op, &results);
+            }
+            self.values.extend(op.results().into_iter().zip(results));
+            for value in last_reads.remove(&op).unwrap_or_default() {
+                self.values.remove(&value);
+            }
+        }
+        Ok(self.operands(*terminator))
+    }
+
+    fn operands(&self, op: Operation<'ir>) -> Vec<Tensor> {
+        op.operands().iter().map(|operand| self.values[operand].clone()).collect()
+    }
+
+    fn run_op(&mut self, op: Operation<'ir>) -> Result<Vec<Tensor>> {
+        let mut operands = self.operands(op);
+        if let Some(primitive) = Primitive::of(op) {
+            return Ok(vec![self.run_primitive(&primitive, &operands)?]);
+        }
+        let holds = |condition: &Tensor| condition.get(0).as_i64() != 0;
+        match op.view() {
+            Some(AnyOp::Constant(constant)) => Ok(vec![constant.value()?.to_layout(Layout::RowMajor)]),
+            Some(AnyOp::If(branch)) => {
+                let region = if holds(&operands[0]) { branch.then_region() } else { branch.else_region() };
+                self.run_block(region.block(), Vec::new())
+            }
+            Some(AnyOp::While(repeat)) => {
+                while holds(&operands[0]) {
+                    operands = self.run_block(repeat.body().block(), operands)?;
+                }
+                Ok(operands)
+            }
+            _ => {
+                let offered = self.fallback.as_mut().map(|fallback| fallback(op, &operands)).transpose()?;
+                match (offered.flatten(), op.blocks().as_slice()) {
+                    (Some(results), _) => Ok(results),
+                    (None, &[block]) if block.argument_count() == operands.len() => self.run_block(block, operands),
+                    _ => bail!("the reference evaluator cannot run {}", op.name()),
+                }
+            }
+        }
+    }
+
+    fn run_primitive(&mut self, primitive: &Primitive, operands: &[Tensor]) -> Result<Tensor> {
+        let ty = primitive.ty.substitute(&self.bindings).with_layout(Layout::RowMajor);
+        let result = ge_reference::evaluate_op(&primitive.op.substitute(&self.bindings), operands, &ty)?;
+        if let Some(symbol) = primitive.op.defined_symbol() {
+            let axis = primitive.ty.shape.iter().position(|dim| dim.as_symbol() == Some(symbol));
+            self.bindings.insert(&symbol.name, result.shape()[axis.unwrap_or(0)] as i64);
+        }
+        Ok(result)
+    }
+}
+
+/// For each op of the block, the block's own values that nothing reads after it.
+fn last_reads(block: Block<'_>) -> HashMap<Operation<'_>, Vec<Value<'_>>> {
+    let mut last_reader = HashMap::new();
+    for op in block.ops() {
+        let reads = std::iter::once(op).chain(op.descendants()).flat_map(Operation::operands);
+        last_reader.extend(reads.filter(|value| value.block() == block).map(|value| (value, op)));
+    }
+    let mut reads: HashMap<_, Vec<_>> = HashMap::new();
+    for (value, op) in last_reader {
+        reads.entry(op).or_default().push(value);
+    }
+    reads
+}

@@ -1,0 +1,19 @@
+//! The `graph` dialect: primitive ops on whole tensors, and the passes that simplify them.
+//!
+//! The dialect mirrors [`ge_ops::Op`]. [`Primitive`] reads an op of the IR as that plain data, and
+//! [`GraphBuilder`] goes the other way.
+
+mod builder;
+mod computation;
+mod interpret;
+mod passes;
+mod primitive;
+mod verify;
+
+pub use builder::{FOLD_GROWTH_LIMIT, GraphBuilder};
+pub use computation::{Extracted, block_computation, extract};
+pub use interpret::{Interpreter, evaluate};
+pub use passes::{PASSES, SIMPLIFY, host_reason, set_host_reason, specialize};
+pub use primitive::{GraphValue, Primitive};
+
+ge_ir::include_dialect!("graph", verify = verify::verify);

@@ -1,0 +1,59 @@
+//! The dialect's rules:
+//!
+//! - Every operand and result has a type that `ge-tensor` can express.
+//! - A primitive obeys its shape rule.
+//! - A condition is one bool.
+//! - Each region of `if` and `while` ends in a `yield` of the op's result types.
+//! - A `while` carries the same types in, around and out.
+
+use anyhow::{Context, Result, ensure};
+use ge_ir::{Block, Value, View};
+use ge_tensor::{DType, TensorType};
+
+use crate::{AnyOp, Primitive, Yield};
+
+pub fn verify(view: AnyOp) -> Result<()> {
+    let inputs = types(view.operation().operands())?;
+    if let Some(primitive) = Primitive::read(view)? {
+        return primitive.op.check(&inputs.iter().collect::<Vec<_>>(), &primitive.ty);
+    }
+    let results = types(view.operation().results())?;
+    match view {
+        AnyOp::If(op) => {
+            check_condition(inputs.first())?;
+            op.blocks().into_iter().try_for_each(|block| check_region(block, &[], &results))
+        }
+        AnyOp::While(op) => {
+            check_condition(inputs.first())?;
+            check_agree("the initial values", &inputs, &results)?;
+            check_region(op.body().block(), &results, &results)
+        }
+        _ => Ok(()),
+    }
+}
+
+fn types(values: Vec<Value>) -> Result<Vec<TensorType>> {
+    values.into_iter().map(Value::tensor_type).collect()
+}
+
+fn check_condition(ty: Option<&TensorType>) -> Result<()> {
+    let ty = ty.context("needs a condition as its first operand")?;
+    ensure!(ty.dtype == DType::Bool && ty.elements().is_one(), "the condition is {ty}, not one bool");
+    Ok(())
+}
+
+fn check_region(block: Block, arguments: &[TensorType], results: &[TensorType]) -> Result<()> {
+    let end = block.last_op().and_then(Yield::cast).context("each region must end in graph.yield")?;
+    check_agree("the region's arguments", &types(block.arguments())?, arguments)?;
+    check_agree("the yielded values", &types(end.values())?, results)
+}
+
+fn check_agree(what: &str, actual: &[TensorType], expected: &[TensorType]) -> Result<()> {
+    let agree = |(a, b): (&TensorType, &TensorType)| {
+        a.dtype == b.dtype && a.rank() == b.rank() && a.shape.iter().zip(&b.shape).all(|(a, b)| a.may_equal(b))
+    };
+    let list = |types: &[TensorType]| types.iter().map(TensorType::to_string).collect::<Vec<_>>().join(", ");
+    let all_agree = actual.len() == expected.len() && actual.iter().zip(expected).all(agree);
+    ensure!(all_agree, "{what} are ({}), and should be ({})", list(actual), list(expected));
+    Ok(())
+}
