@@ -98,7 +98,13 @@ pub trait GraphBuilder<'ir> {
     }
 
     /// `size` neighbouring elements of one axis.
-    fn slice(&self, x: Value<'ir>, axis: usize, start: impl Into<Dim>, size: impl Into<Dim>) -> Result<Value<'ir>> {
+    fn slice(
+        &self,
+        x: Value<'ir>,
+        axis: usize,
+        start: impl Into<Dim>,
+        size: impl Into<Dim>,
+    ) -> Result<Value<'ir>> {
         let mut sizes = x.shape();
         let mut starts = vec![Dim::ZERO; sizes.len()];
         (starts[axis], sizes[axis]) = (start.into(), size.into());
@@ -132,7 +138,12 @@ impl<'ir> GraphBuilder<'ir> for Builder<'ir> {
     }
 
     fn splat(&self, value: impl Into<Scalar>, ty: &TensorType) -> Value<'ir> {
-        insert(&self.located(Location::unknown(self.context())), &Op::Splat(value.into().cast(ty.dtype)), &[], ty)
+        insert(
+            &self.located(Location::unknown(self.context())),
+            &Op::Splat(value.into().cast(ty.dtype)),
+            &[],
+            ty,
+        )
     }
 
     fn expand(&self, op: &Op, inputs: &[Value<'ir>]) -> Result<Value<'ir>> {
@@ -169,7 +180,12 @@ impl<'ir> Primitive<'ir> {
     }
 }
 
-fn known_result<'ir>(b: &Builder<'ir>, op: &Op, inputs: &[Value<'ir>], ty: &TensorType) -> Result<Option<Value<'ir>>> {
+fn known_result<'ir>(
+    b: &Builder<'ir>,
+    op: &Op,
+    inputs: &[Value<'ir>],
+    ty: &TensorType,
+) -> Result<Option<Value<'ir>>> {
     if inputs.len() == 1 && changes_nothing(op) && inputs[0].tensor() == *ty {
         return Ok(Some(inputs[0]));
     }
@@ -187,7 +203,8 @@ fn known_result<'ir>(b: &Builder<'ir>, op: &Op, inputs: &[Value<'ir>], ty: &Tens
     if !inputs.iter().all(|input| input.is_constant()) || has_symbols(op) {
         return Ok(None);
     }
-    let (Some(operands), Some(bytes)) = (inputs.iter().map(|input| input.constant()).collect::<Option<Vec<_>>>(), ty.bytes())
+    let (Some(operands), Some(bytes)) =
+        (inputs.iter().map(|input| input.constant()).collect::<Option<Vec<_>>>(), ty.bytes())
     else {
         return Ok(None);
     };
@@ -206,8 +223,12 @@ fn known_result<'ir>(b: &Builder<'ir>, op: &Op, inputs: &[Value<'ir>], ty: &Tens
 fn changes_nothing(op: &Op) -> bool {
     match op {
         Op::Transpose { perm } => perm.is_sorted(),
-        Op::Slice { starts, steps, .. } => starts.iter().all(Dim::is_zero) && steps.iter().all(|&step| step == 1),
-        Op::Pool { window, .. } => window.size.iter().chain(&window.strides).all(|&size| size == 1) && !window.is_padded(),
+        Op::Slice { starts, steps, .. } => {
+            starts.iter().all(Dim::is_zero) && steps.iter().all(|&step| step == 1)
+        }
+        Op::Pool { window, .. } => {
+            window.size.iter().chain(&window.strides).all(|&size| size == 1) && !window.is_padded()
+        }
         Op::Cast(_) | Op::Bitcast(_) | Op::Reduce { .. } => true,
         _ => op.is_movement(),
     }
@@ -219,14 +240,17 @@ fn splat_result(op: &Op, inputs: &[Value]) -> Result<Option<Scalar>> {
         return Ok(None);
     };
     if op.is_elementwise() {
-        let elements: Vec<_> = inputs.iter().zip(values).map(|(input, value)| Tensor::scalar(input.dtype(), value)).collect();
+        let elements: Vec<_> =
+            inputs.iter().zip(values).map(|(input, value)| Tensor::scalar(input.dtype(), value)).collect();
         let types: Vec<_> = elements.iter().map(Tensor::ty).collect();
         let ty = op.infer(&types.iter().collect::<Vec<_>>())?;
         return Ok(Some(ge_reference::evaluate_op(op, &elements, &ty)?.get(0)));
     }
     Ok(match op {
         Op::Pad { value, .. } => values.first().copied().filter(|inner| inner == value),
-        _ if op.is_movement() => values.first().copied().filter(|first| values.iter().all(|other| other == first)),
+        _ if op.is_movement() => {
+            values.first().copied().filter(|first| values.iter().all(|other| other == first))
+        }
         _ => None,
     })
 }

@@ -28,11 +28,16 @@ pub fn block_computation(block: Block) -> Result<Computation> {
     Ok(read(&block.arguments(), body, &terminator.operands())?.computation)
 }
 
-fn read<'ir>(first_inputs: &[Value<'ir>], ops: &[Operation<'ir>], outputs: &[Value<'ir>]) -> Result<Extracted<'ir>> {
+fn read<'ir>(
+    first_inputs: &[Value<'ir>],
+    ops: &[Operation<'ir>],
+    outputs: &[Value<'ir>],
+) -> Result<Extracted<'ir>> {
     let mut reader = Reader::default();
     reader.ids_of(first_inputs)?;
     for &operation in ops {
-        let primitive = Primitive::of(operation).with_context(|| format!("{} is not a primitive", operation.name()))?;
+        let primitive =
+            Primitive::of(operation).with_context(|| format!("{} is not a primitive", operation.name()))?;
         let node = Node { op: primitive.op, inputs: reader.ids_of(&primitive.inputs)?, ty: primitive.ty };
         reader.ids.insert(operation.result(0), reader.builder.append(node));
     }

@@ -38,13 +38,21 @@ impl<'a, 'ir> Interpreter<'a, 'ir> {
     }
 
     /// `fallback` is offered each custom op and each op of another dialect, with its operands.
-    pub fn with_fallback(self, fallback: impl FnMut(Operation<'ir>, &[Tensor]) -> Result<Option<Vec<Tensor>>> + 'a) -> Self {
+    pub fn with_fallback(
+        self,
+        fallback: impl FnMut(Operation<'ir>, &[Tensor]) -> Result<Option<Vec<Tensor>>> + 'a,
+    ) -> Self {
         Self { fallback: Some(Box::new(fallback)), ..self }
     }
 
     pub fn run(mut self, function: Func<'ir>, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
         let arguments = function.entry().arguments();
-        ensure!(inputs.len() == arguments.len(), "there are {} inputs, not {}", inputs.len(), arguments.len());
+        ensure!(
+            inputs.len() == arguments.len(),
+            "there are {} inputs, not {}",
+            inputs.len(),
+            arguments.len()
+        );
         for (index, (argument, input)) in arguments.iter().zip(inputs).enumerate() {
             let ty = argument.tensor_type()?;
             let mismatch = || format!("input {index} is {}, and should be {ty}", input.ty());
@@ -98,7 +106,9 @@ impl<'a, 'ir> Interpreter<'a, 'ir> {
                 let offered = self.fallback.as_mut().map(|fallback| fallback(op, &operands)).transpose()?;
                 match (offered.flatten(), op.blocks().as_slice()) {
                     (Some(results), _) => Ok(results),
-                    (None, &[block]) if block.argument_count() == operands.len() => self.run_block(block, operands),
+                    (None, &[block]) if block.argument_count() == operands.len() => {
+                        self.run_block(block, operands)
+                    }
                     _ => bail!("the reference evaluator cannot run {}", op.name()),
                 }
             }

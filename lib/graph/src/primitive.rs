@@ -29,7 +29,8 @@ impl<'ir> Primitive<'ir> {
     }
 
     pub(crate) fn read(view: AnyOp<'ir>) -> Result<Option<Self>> {
-        if let AnyOp::Constant(_) | AnyOp::If(_) | AnyOp::While(_) | AnyOp::Yield(_) | AnyOp::Custom(_) = view {
+        if let AnyOp::Constant(_) | AnyOp::If(_) | AnyOp::While(_) | AnyOp::Yield(_) | AnyOp::Custom(_) = view
+        {
             return Ok(None);
         }
         let operation = view.operation();
@@ -54,13 +55,16 @@ fn read_op(view: AnyOp, ty: &TensorType) -> Result<Op> {
         AnyOp::Transpose(op) => Op::Transpose { perm: op.perm() },
         AnyOp::Slice(op) => Op::Slice { starts: op.starts(), steps: op.steps(), sizes: ty.shape.clone() },
         AnyOp::Concat(op) => Op::Concat { axis: op.axis() },
-        AnyOp::Pad(op) => Op::Pad { before: op.before(), after: op.after(), value: op.value().cast(ty.dtype) },
+        AnyOp::Pad(op) => {
+            Op::Pad { before: op.before(), after: op.after(), value: op.value().cast(ty.dtype) }
+        }
         AnyOp::Reduce(op) => Op::Reduce { op: op.kind(), axes: op.axes() },
         AnyOp::Cumulative(op) => Op::Cumulative { op: op.kind(), axis: op.axis() },
         AnyOp::MatMul(op) => Op::MatMul { transpose_b: op.transposed(), result: ty.dtype },
         AnyOp::Conv(op) => {
             let weights = op.weights().tensor_type()?;
-            let size = weights.shape.get(2..).and_then(fixed_dims).context("the weights need a fixed window")?;
+            let size =
+                weights.shape.get(2..).and_then(fixed_dims).context("the weights need a fixed window")?;
             let (strides, dilations, before, after) = (op.strides(), op.dilations(), op.before(), op.after());
             Op::Conv {
                 window: Window { size, strides, dilations, before, after },
@@ -93,7 +97,12 @@ fn read_op(view: AnyOp, ty: &TensorType) -> Result<Op> {
 }
 
 /// Inserts an op as it is given, without any check.
-pub(crate) fn insert<'ir>(builder: &Builder<'ir>, op: &Op, inputs: &[Value<'ir>], ty: &TensorType) -> Value<'ir> {
+pub(crate) fn insert<'ir>(
+    builder: &Builder<'ir>,
+    op: &Op,
+    inputs: &[Value<'ir>],
+    ty: &TensorType,
+) -> Value<'ir> {
     let name = format!("{PREFIX}{}", op.name());
     let started = builder.op(&name).operands(inputs).results(&[builder.tensor_type(ty)]);
     let operation = with_attributes(started, op).insert();

@@ -50,7 +50,9 @@ fn check_region(block: Block, arguments: &[TensorType], results: &[TensorType]) 
 
 fn check_agree(what: &str, actual: &[TensorType], expected: &[TensorType]) -> Result<()> {
     let agree = |(a, b): (&TensorType, &TensorType)| {
-        a.dtype == b.dtype && a.rank() == b.rank() && a.shape.iter().zip(&b.shape).all(|(a, b)| a.may_equal(b))
+        a.dtype == b.dtype
+            && a.rank() == b.rank()
+            && a.shape.iter().zip(&b.shape).all(|(a, b)| a.may_equal(b))
     };
     let list = |types: &[TensorType]| types.iter().map(TensorType::to_string).collect::<Vec<_>>().join(", ");
     let all_agree = actual.len() == expected.len() && actual.iter().zip(expected).all(agree);

@@ -17,7 +17,9 @@ fn parse_sizes(options: &Options) -> Result<Bindings> {
         Some((name.trim().to_owned(), value.trim().parse().ok()?))
     };
     let entries = options.text("sizes").into_iter().flat_map(|text| text.split(','));
-    entries.map(|entry| parse(entry).with_context(|| format!("{entry:?} in the sizes is not NAME:NUMBER"))).collect()
+    entries
+        .map(|entry| parse(entry).with_context(|| format!("{entry:?} in the sizes is not NAME:NUMBER")))
+        .collect()
 }
 
 /// Substitutes `bindings` in every type and `graph` op of the module, inside kernels too.
