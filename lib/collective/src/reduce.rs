@@ -108,7 +108,7 @@ mod tests {
             let topology = Topology::new(&servers).unwrap();
             let ranks = topology.ranks();
             let value = |rank: usize, index: usize| ((rank * 41 + index) as f32).sin();
-            for algorithm in [Algorithm::Ring, Algorithm::Tree, Algorithm::Hierarchical] {
+            for algorithm in Algorithm::ALL {
                 let schedule = Schedule::new(algorithm, &topology, elements, 4);
                 for step in schedule.steps() {
                     prop_assert_eq!(step.iter().map(|t| t.from).collect::<HashSet<_>>().len(), step.len());

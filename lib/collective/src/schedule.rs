@@ -21,6 +21,10 @@ pub enum Algorithm {
     Hierarchical,
 }
 
+impl Algorithm {
+    pub const ALL: [Self; 3] = [Self::Ring, Self::Tree, Self::Hierarchical];
+}
+
 /// In one step, a rank sends at most one transfer and receives at most one, of other elements.
 #[derive(Clone, Debug)]
 pub(crate) struct Transfer {
@@ -54,8 +58,7 @@ impl<'a> Schedule<'a> {
 
     /// The algorithm with the lowest modelled time. The simplest wins a tie.
     pub fn quickest(topology: &'a Topology, elements: usize, element_bytes: usize) -> Self {
-        let algorithms = [Algorithm::Ring, Algorithm::Tree, Algorithm::Hierarchical];
-        quickest(algorithms.map(|algorithm| Self::new(algorithm, topology, elements, element_bytes)))
+        quickest(Algorithm::ALL.map(|algorithm| Self::new(algorithm, topology, elements, element_bytes)))
     }
 
     pub fn algorithm(&self) -> Algorithm {

@@ -3,9 +3,11 @@
 mod map;
 mod names;
 mod output;
+mod size;
 mod text;
 
 pub use map::map;
-pub use names::{closest, did_you_mean, extension, safe_file_name};
+pub use names::{closest, did_you_mean, extension, matches_glob, safe_file_name};
 pub use output::{Outputs, discard_unfinished, write};
+pub use size::format_bytes;
 pub use text::{decode_text, open, read_text};

@@ -25,6 +25,11 @@ pub fn did_you_mean<S: AsRef<str>>(word: &str, candidates: impl IntoIterator<Ite
     }
 }
 
+/// Whether `name` fits a glob, in which `*` stands for any text and `?` for one character.
+pub fn matches_glob(glob: &str, name: &str) -> bool {
+    wildmatch::WildMatch::new(glob).matches(name)
+}
+
 /// The extension in lower case, or an empty string.
 pub fn extension(path: &Path) -> String {
     path.extension().unwrap_or_default().to_string_lossy().to_lowercase()

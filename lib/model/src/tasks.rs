@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
+use ge_collective::{Algorithm, Topology};
 use ge_ops::Computation;
-use ge_tensor::{DType, TensorType};
+use ge_tensor::TensorType;
 use serde::{Deserialize, Serialize};
 
 /// The planned IR as plain data. Every shape in it is fixed.
@@ -15,6 +16,17 @@ pub struct TaskList {
     /// In issue order, which is also a valid order to run them in one by one.
     pub steps: Vec<Step>,
     pub memory: MemoryPlan,
+    pub parallel: Option<Parallel>,
+}
+
+/// How a task list runs on several devices. Its own shapes are those of one rank.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Parallel {
+    pub topology: Topology,
+    /// The inputs that hold a batch for each rank, one after another along axis 0.
+    pub sharded: Vec<usize>,
+    /// The outputs that are the same on every rank. The others are joined along axis 0.
+    pub averaged: Vec<usize>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -73,8 +85,7 @@ pub enum Action {
     Copy,
     /// Replaces the one output, which is also the one input, by its mean over all ranks.
     AllReduce {
-        dtype: DType,
-        algorithm: String,
+        algorithm: Algorithm,
     },
 }
 
