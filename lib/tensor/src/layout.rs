@@ -71,15 +71,34 @@ impl Layout {
         }
     }
 
+    /// The axis that is cut into blocks, and the one that is padded to whole fractals.
+    fn special_axes(self) -> (Option<usize>, Option<usize>) {
+        match self {
+            Self::RowMajor => (None, None),
+            Self::Nc1hwc0 => (Some(1), None),
+            Self::FractalZ => (Some(1), Some(0)),
+            Self::FractalZn => (Some(0), Some(1)),
+        }
+    }
+
+    /// The shape with its padding. The layout must allow the shape's rank.
+    pub fn padded_shape(self, shape: &[usize], element_bytes: usize) -> Vec<usize> {
+        let (blocked, padded) = self.special_axes();
+        let mut shape = shape.to_vec();
+        for (axis, unit) in [(blocked, BLOCK_BYTES / element_bytes), (padded, FRACTAL_ROWS)] {
+            if let Some(axis) = axis {
+                shape[axis] = shape[axis].next_multiple_of(unit);
+            }
+        }
+        shape
+    }
+
     /// Where each element lies. The layout must allow the shape's rank.
     pub fn place(self, shape: &[usize], element_bytes: usize) -> Placement {
         let rank = shape.len();
-        let (outer_to_inner, blocked, padded): (Vec<usize>, _, _) = match self {
-            Self::RowMajor => ((0..rank).collect(), None, None),
-            Self::Nc1hwc0 => ((0..rank).collect(), Some(1), None),
-            Self::FractalZ => ((1..rank).chain([0]).collect(), Some(1), Some(0)),
-            Self::FractalZn => (vec![0, 1], Some(0), Some(1)),
-        };
+        let (blocked, padded) = self.special_axes();
+        let outer_to_inner: Vec<usize> =
+            if self == Self::FractalZ { (1..rank).chain([0]).collect() } else { (0..rank).collect() };
         let block = BLOCK_BYTES / element_bytes;
         let mut axes = vec![AxisLayout::Strided { stride: 0 }; rank];
         let mut stride = if blocked.is_some() { block } else { 1 };
