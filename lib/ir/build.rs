@@ -21,7 +21,7 @@ const UPSTREAM: &[Upstream] = &[
     Upstream {
         dialect: "llvm",
         file: "mlir/Dialect/LLVMIR/LLVMOps.td",
-        ops: "alloca call_intrinsic func inline_asm inttoptr load ptrtoint store",
+        ops: "alloca call_intrinsic func inline_asm inttoptr load ptrtoint return store",
     },
 ];
 

@@ -4,5 +4,9 @@ use ge_ir::Registry;
 
 /// An out-of-tree tool adds its own with [`Registry::with`].
 pub fn registry() -> Registry {
-    Registry::new().with(ge_graph::DIALECT, ge_graph::PASSES).with(ge_kernel::DIALECT, ge_kernel::PASSES)
+    Registry::new()
+        .with(ge_graph::DIALECT, ge_graph::PASSES)
+        .with(ge_kernel::DIALECT, ge_kernel::PASSES)
+        .with(ge_ascend::DIALECT, ge_ascend::PASSES)
+        .with_passes(ge_codegen::PASSES)
 }

@@ -1,0 +1,48 @@
+//! The functions that hold kernels.
+
+use anyhow::Result;
+use ge_ir::{Builder, Context, Module, Type, func};
+
+use crate::buffer_type;
+
+/// Marks a function as a kernel.
+pub const KERNEL: &str = "ascend.kernel";
+/// Marks a kernel whose flags and barriers are all there.
+pub const SYNCHRONIZED: &str = "ascend.synchronized";
+
+pub fn target(_: &Module) -> Result<ge_target::Target> {
+    Ok(Default::default())
+}
+
+/// The core's number, then `buffers` buffers.
+fn argument_types(context: Context<'_>, buffers: usize) -> Vec<Type<'_>> {
+    let mut types = vec![buffer_type(context); 1 + buffers];
+    types[0] = Type::integer(context, 64);
+    types
+}
+
+/// A kernel with an empty body.
+pub fn create<'ir>(builder: &Builder<'ir>, name: &str, buffers: usize) -> func::Func<'ir> {
+    let kernel = func::Func::create(builder, name, &argument_types(builder.context(), buffers));
+    kernel.set_flag(KERNEL, true);
+    kernel
+}
+
+/// Every kernel of the module, once its form has been checked.
+pub fn kernels(module: &Module) -> Result<Vec<func::Func<'_>>> {
+    let kernels = module.functions().into_iter().filter(|function| function.has_attribute(KERNEL));
+    kernels.map(|kernel| check(kernel).map(|()| kernel)).collect()
+}
+
+pub fn check(kernel: func::Func) -> Result<()> {
+    let (arguments, results) = kernel.function_type().signature().unwrap_or_default();
+    let expected = argument_types(kernel.context(), arguments.len().saturating_sub(1));
+    if arguments == expected && results.is_empty() && kernel.body().blocks().len() == 1 {
+        return Ok(());
+    }
+    Err(kernel.error(format!(
+        "kernel @{} must take an i64 and then buffers, return nothing, and have one block\n  \
+         help: write (%core: i64, %input: !ascend.buffer, %output: !ascend.buffer)",
+        kernel.sym_name()
+    )))
+}

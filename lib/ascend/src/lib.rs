@@ -1,0 +1,40 @@
+//! The `ascend` dialect: each kernel as one core's program of NPU instructions.
+//!
+//! [`TILE`] leads into it, and [`CONVERT_TO_LLVM`] out of it. `docs/kernels.md` describes both.
+
+mod bounds;
+mod buffers;
+mod emit;
+mod instruction;
+mod kernel;
+mod lower;
+mod program;
+mod scalar;
+mod signature;
+mod sync;
+#[cfg(test)]
+mod tablegen;
+mod tile;
+mod verify;
+
+use ge_ir::Pass;
+pub use lower::PASS as CONVERT_TO_LLVM;
+
+ge_ir::include_dialect!("ascend", verify = verify::verify);
+
+/// From planned IR to kernels that are ready to be lowered.
+pub const TILE: Pass = Pass::pipeline(
+    "tile",
+    "Lowers each NPU kernel to loops of instructions, with on-chip addresses and flags",
+    &[
+        tile::PASS,
+        // Slots come before addresses, since they take room.
+        buffers::DOUBLE_BUFFER,
+        buffers::ALLOCATE,
+        // Last, since buffers that share an address depend on each other.
+        sync::PASS,
+    ],
+);
+
+/// The passes of this crate.
+pub const PASSES: &[Pass] = &[TILE, CONVERT_TO_LLVM];

@@ -1,0 +1,192 @@
+//! `convert-ascend-to-llvm`: turns each kernel into an `llvm.func`.
+//!
+//! A buffer becomes an integer address, and an instruction becomes the arithmetic that packs its
+//! operands followed by inline assembly. MLIR's own conversions do the rest.
+
+use std::collections::HashMap;
+
+use anyhow::{Context, Result};
+use ge_ir::{Block, Builder, Module, Operation, Options, Pass, Type, Value, View, arith, func, llvm};
+use ge_isa::memory_map::UB_BASE;
+use ge_isa::{Opcode, Operand, REGISTER_WORDS, Space, Word};
+use itertools::Itertools;
+
+use crate::emit::{Emitter, Kind, Num};
+use crate::instruction::{self, Instruction, Pointer, space_of};
+use crate::kernel::kernels;
+use crate::{Alloc, AnyOp};
+
+pub const PASS: Pass = Pass::new("convert-ascend-to-llvm", "Lowers each kernel to the llvm dialect", run);
+
+const UPSTREAM: &str =
+    "llvm.func(convert-scf-to-cf,convert-math-to-llvm,convert-arith-to-llvm),convert-cf-to-llvm";
+
+fn run(module: &mut Module, _: &Options) -> Result<()> {
+    for kernel in kernels(module)? {
+        lower_body(kernel)?;
+        replace_function(kernel)?;
+    }
+    module.run_upstream(UPSTREAM)
+}
+
+fn lower_body(kernel: func::Func) -> Result<()> {
+    let entry = kernel.entry();
+    let ops = kernel.descendants::<AnyOp>();
+    let emitter = Emitter::new(entry, Builder::at_end(entry));
+    let mut lowering = Lowering {
+        emitter: &emitter,
+        entry,
+        pointer_type: Type::parse(kernel.context(), "!llvm.ptr")?,
+        starts: HashMap::new(),
+        slots: HashMap::new(),
+    };
+    for &buffer in &entry.arguments()[1..] {
+        buffer.set_type(emitter.ty(Kind::Int));
+        lowering.starts.insert(buffer, emitter.existing(buffer));
+    }
+    for &op in &ops {
+        let operation = op.operation();
+        emitter.move_to(Builder::before(operation));
+        lowering.lower(op, operation).with_context(|| operation.describe())?;
+    }
+    ops.into_iter().rev().for_each(|op| op.operation().erase());
+    Ok(())
+}
+
+fn replace_function(kernel: func::Func) -> Result<()> {
+    let arguments = vec!["i64"; kernel.entry().argument_count()].join(", ");
+    let ty = Type::parse(kernel.context(), &format!("!llvm.func<void ({arguments})>"))?;
+    for old in kernel.descendants::<func::Return>() {
+        llvm::Return::build(&Builder::before(old), None);
+        old.erase();
+    }
+    llvm::LLVMFunc::build(&Builder::before(kernel), kernel.sym_name(), ty).body().take_body(kernel.body());
+    kernel.erase();
+    Ok(())
+}
+
+struct Lowering<'e> {
+    emitter: &'e Emitter<'e>,
+    entry: Block<'e>,
+    pointer_type: Type<'e>,
+    /// The address of each buffer's current slot.
+    starts: HashMap<Value<'e>, Num<'e>>,
+    /// Buffers of one block with equally many slots share a counter.
+    slots: HashMap<(Block<'e>, usize), Num<'e>>,
+}
+
+impl<'e> Lowering<'e> {
+    fn lower(&mut self, op: AnyOp<'e>, operation: Operation<'e>) -> Result<()> {
+        let builder = self.emitter.builder();
+        match op {
+            AnyOp::Alloc(alloc) => {
+                let address =
+                    alloc.address().context("a buffer has no address\n  help: run allocate-buffers first")?;
+                let start = self.slot(alloc) * alloc.slot_bytes() + address;
+                self.starts.insert(alloc.buffer(), start);
+            }
+            AnyOp::Slot(slot) => {
+                let alloc = slot.buffer().producer().context("only an on-chip buffer has slots")?;
+                slot.slot().replace_all_uses_with(self.slot(alloc).value());
+            }
+            AnyOp::Size(_) => anyhow::bail!("`ascend.size` may be used only in the kernel of a custom op"),
+            AnyOp::Batch(batch) => {
+                batch.body().block().ops().into_iter().for_each(|inner| builder.move_op(inner))
+            }
+            AnyOp::Load(load) => {
+                let pointer = self.scalar_pointer(load.buffer(), load.offset())?;
+                load.value()
+                    .replace_all_uses_with(llvm::Load::build(&builder, load.value().ty(), pointer).res());
+            }
+            AnyOp::Store(store) => {
+                llvm::Store::build(
+                    &builder,
+                    store.value(),
+                    self.scalar_pointer(store.buffer(), store.offset())?,
+                );
+            }
+            _ => self.issue(&instruction::read(operation)?.context("not an instruction")?)?,
+        }
+        Ok(())
+    }
+
+    /// The first buffer of its kind in a block advances the counter.
+    fn slot(&mut self, alloc: Alloc<'e>) -> Num<'e> {
+        let (emitter, count) = (self.emitter, alloc.slot_count());
+        if count == 1 {
+            return emitter.int(0);
+        }
+        *self.slots.entry((alloc.block(), count)).or_insert_with(|| {
+            let last = count as i64 - 1;
+            let top = Builder::at_start(self.entry);
+            let constant = |value| arith::integer(&top, emitter.ty(Kind::Int), value);
+            let counter =
+                llvm::Alloca::build(&top, self.pointer_type, constant(1), emitter.ty(Kind::Int)).res();
+            llvm::Store::build(&top, constant(last), counter);
+
+            let builder = emitter.builder();
+            let previous =
+                emitter.existing(llvm::Load::build(&builder, emitter.ty(Kind::Int), counter).res());
+            let slot = if count == 2 { previous ^ 1 } else { previous.lt(last).select(previous + 1, 0) };
+            llvm::Store::build(&builder, slot.value(), counter);
+            slot
+        })
+    }
+
+    fn address(&self, pointer: Pointer<'e>) -> Num<'e> {
+        self.starts[&pointer.buffer] + self.emitter.existing(pointer.offset)
+    }
+
+    fn scalar_pointer(&self, buffer: Value<'e>, offset: Value<'e>) -> Result<Value<'e>> {
+        let window = if space_of(buffer)? == Space::Ub { UB_BASE as i64 } else { 0 };
+        let address = self.address(Pointer { buffer, offset }) + window;
+        Ok(llvm::IntToPtr::build(&self.emitter.builder(), self.pointer_type, address.value()).res())
+    }
+
+    fn issue(&self, instr: &Instruction<'e>) -> Result<()> {
+        let encoded = instr.encode()?;
+        let words = encoded.words.iter().map(|word| self.pack(word)).collect_vec();
+        let (registers, configuration) = words.split_at(REGISTER_WORDS);
+        for (pair, words) in configuration.chunks(2).enumerate() {
+            if words.iter().any(|word| word.as_known() != Some(0)) {
+                self.assemble(Opcode::config(pair), words);
+            }
+        }
+        self.assemble(encoded.opcode, registers);
+        Ok(())
+    }
+
+    /// Fields are added, not or-ed, so that LLVM can merge them with address arithmetic and step
+    /// the whole word through a loop.
+    fn pack(&self, word: &Word<Pointer<'e>, Value<'e>>) -> Num<'e> {
+        let mut constant = self.emitter.int(word.constant as i64);
+        let mut computed = self.emitter.int(0);
+        for part in &word.parts {
+            let value = match part.operand {
+                Operand::Address(pointer, _) => self.address(*pointer),
+                Operand::Integer(value) => self.emitter.existing(*value),
+            };
+            let placed = if part.field.shift == 0 { value } else { value << part.field.shift as usize };
+            match placed.as_known() {
+                Some(_) => constant = constant | placed,
+                None => computed = computed + placed,
+            }
+        }
+        computed + constant
+    }
+
+    fn assemble(&self, opcode: Opcode, words: &[Num<'e>]) {
+        let mut operands = Vec::new();
+        let registers: [String; REGISTER_WORDS] = std::array::from_fn(|index| match words.get(index) {
+            Some(word) if word.as_known() != Some(0) => {
+                operands.push(word.value());
+                format!("${}", operands.len() - 1)
+            }
+            _ => "zero".into(),
+        });
+        let text = opcode.assembly(registers.each_ref().map(String::as_str));
+        let constraints = "r,".repeat(operands.len()) + "~{memory}";
+        llvm::InlineAsm::build(&self.emitter.builder(), None, &operands, &text, &constraints)
+            .set_has_side_effects(true);
+    }
+}

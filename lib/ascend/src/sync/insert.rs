@@ -1,0 +1,119 @@
+//! Puts flags and barriers into the IR.
+
+use std::collections::HashMap;
+
+use anyhow::Result;
+use ge_ir::{Block, Builder, Operation, func};
+use ge_isa::{Instr, Pipe};
+use itertools::Itertools;
+
+use super::outline::Reader;
+use super::plan::{BlockId, Flag, Plan};
+use crate::emit::{Emitter, Num};
+use crate::instruction;
+use crate::{Alloc, Slot};
+
+/// Before each instruction, waits for every pipe.
+pub fn everywhere(kernel: func::Func) -> Result<()> {
+    let mut users = Vec::new();
+    for op in kernel.descendants::<Operation>() {
+        users.extend(instruction::pipe_of(op)?.map(|pipe| (op, pipe)));
+    }
+    let pipes = users.iter().map(|(_, pipe)| *pipe).unique().collect_vec();
+    let emitter = Emitter::new(kernel.entry(), Builder::at_end(kernel.entry()));
+    for (op, to) in users {
+        emitter.move_to(Builder::before(op));
+        for &from in pipes.iter().filter(|&&from| from != to) {
+            emitter.signal(Instr::SetFlag { from, to, id: emitter.int(0) });
+            emitter.signal(Instr::WaitFlag { from, to, id: emitter.int(0) });
+        }
+        if to != Pipe::S {
+            emitter.signal(Instr::Barrier { pipe: to });
+        }
+    }
+    Ok(())
+}
+
+pub fn planned(reader: &Reader, plan: &Plan) {
+    let entry = reader.blocks[0];
+    let emitter = Emitter::new(entry, Builder::at_end(entry));
+    let mut slots = HashMap::new();
+    for flag in plan.flags.iter().filter(|flag| flag.order.distance > 1) {
+        let (block, count) = (flag.block, flag.order.distance);
+        slots.entry((block, count)).or_insert_with(|| current_slot(&emitter, reader.blocks[block.0], count));
+    }
+    let inserter = Inserter { reader, emitter: &emitter, slots };
+
+    // What goes into one gap appears in the order of these steps.
+    let carried = || plan.flags.iter().filter_map(|flag| Some((flag, flag.lifetime.clone()?)));
+    for flag in plan.flags.iter().rev() {
+        inserter.go_to_start_of(flag.block, flag.order.set_gap);
+        inserter.set(flag, inserter.slot(flag));
+    }
+    for (flag, (block, gaps)) in carried() {
+        inserter.go_to_end_of(block, gaps.end);
+        (0..flag.order.distance).for_each(|slot| inserter.wait(flag, emitter.int(slot as i64)));
+    }
+    for flag in &plan.flags {
+        inserter.go_to_end_of(flag.block, flag.order.wait_gap);
+        inserter.wait(flag, inserter.slot(flag));
+    }
+    for (flag, (block, gaps)) in carried() {
+        inserter.go_to_end_of(block, gaps.start);
+        (0..flag.order.distance).for_each(|slot| inserter.set(flag, emitter.int(slot as i64)));
+    }
+    for barrier in &plan.barriers {
+        inserter.go_to_end_of(barrier.before.block, barrier.before.statement);
+        emitter.signal(Instr::Barrier { pipe: barrier.pipe });
+    }
+}
+
+/// A number that counts the block's executions modulo `count`, and that the whole block can use.
+fn current_slot<'e>(emitter: &'e Emitter<'e>, block: Block<'e>, count: usize) -> Num<'e> {
+    let rotating = block.ops_of::<Alloc>().into_iter().find(|alloc| alloc.slot_count() == count);
+    let alloc = rotating.expect("the distance comes from a buffer of this block");
+    Builder::at_start(block).move_op(alloc);
+    emitter.existing(Slot::build(&Builder::after(alloc), alloc.buffer()).slot())
+}
+
+struct Inserter<'a, 'e> {
+    reader: &'a Reader<'e>,
+    emitter: &'e Emitter<'e>,
+    slots: HashMap<(BlockId, usize), Num<'e>>,
+}
+
+impl<'e> Inserter<'_, 'e> {
+    /// Right after the previous statement, so that no scalar work delays a set.
+    fn go_to_start_of(&self, block: BlockId, gap: usize) {
+        match gap.checked_sub(1) {
+            Some(previous) => self.emitter.move_to(Builder::after(self.reader.statements[block.0][previous])),
+            None => self.go_to_end_of(block, gap),
+        }
+    }
+
+    fn go_to_end_of(&self, block: BlockId, gap: usize) {
+        let next = self.reader.statements[block.0].get(gap).copied();
+        let next = next.or(self.reader.blocks[block.0].last_op()).expect("the block has a terminator");
+        self.emitter.move_to(Builder::before(next));
+    }
+
+    fn slot(&self, flag: &Flag) -> Num<'e> {
+        self.slots.get(&(flag.block, flag.order.distance)).copied().unwrap_or(self.emitter.int(0))
+    }
+
+    fn set(&self, flag: &Flag, slot: Num<'e>) {
+        self.emitter.signal(Instr::SetFlag {
+            from: flag.order.from,
+            to: flag.order.to,
+            id: slot + flag.first_id,
+        });
+    }
+
+    fn wait(&self, flag: &Flag, slot: Num<'e>) {
+        self.emitter.signal(Instr::WaitFlag {
+            from: flag.order.from,
+            to: flag.order.to,
+            id: slot + flag.first_id,
+        });
+    }
+}

@@ -1,0 +1,53 @@
+//! `insert-sync`: adds the flags and barriers that order a kernel's pipes.
+//!
+//! `outline` reduces a function to loops, branches and accesses. The rest works on that plain data:
+//!
+//! 1. `dependences` finds which statements of a block conflict, within one execution of the block or
+//!    between two.
+//! 2. `select` keeps the flags that no others imply, and later the barriers that are still needed.
+//! 3. `numbering` gives each flag its ids, and gives up overlap where they run out.
+
+mod dependences;
+mod insert;
+mod numbering;
+mod outline;
+mod plan;
+mod select;
+mod span;
+#[cfg(test)]
+mod tests;
+
+use anyhow::Result;
+use ge_ir::{Module, Options, Pass, PassOption};
+
+use self::outline::Reader;
+use crate::kernel::{SYNCHRONIZED, kernels, target};
+use crate::{SetFlag, WaitFlag};
+
+const EVERYWHERE: &str = "sync-everywhere";
+
+pub const PASS: Pass =
+    Pass::new("insert-sync", "Orders each kernel's pipes with flags and barriers", run).with_options(&[
+        PassOption::flag(EVERYWHERE, "Make each instruction wait for all before it, to isolate a race"),
+    ]);
+
+fn run(module: &mut Module, options: &Options) -> Result<()> {
+    let target = target(module)?;
+    for kernel in kernels(module)?.into_iter().filter(|kernel| !kernel.has_attribute(SYNCHRONIZED)) {
+        let is_flag = |op: &ge_ir::Operation| op.is::<SetFlag>() || op.is::<WaitFlag>();
+        if let Some(flag) = kernel.descendants().into_iter().find(is_flag) {
+            return Err(flag.error(format!(
+                "this flag could clash with those that insert-sync adds\n  \
+                 help: remove the kernel's flags, or write them all and mark it `{SYNCHRONIZED}`"
+            )));
+        }
+        if options.flag(EVERYWHERE) {
+            insert::everywhere(kernel)?;
+        } else {
+            let reader = Reader::read(kernel, target.cores)?;
+            insert::planned(&reader, &plan::plan(&reader.outline, target.flags));
+        }
+        kernel.set_flag(SYNCHRONIZED, true);
+    }
+    Ok(())
+}

@@ -1,0 +1,69 @@
+//! `tile-kernels`: replaces each NPU kernel's graph ops with the code that its schedule generates.
+
+use anyhow::{Context, Result};
+use ge_ir::{Builder, Module, Options, Pass, func};
+use ge_kernel::{Engine, Fused, ScheduleKind};
+use ge_target::Target;
+use itertools::Itertools;
+
+use crate::emit::Emitter;
+use crate::kernel::{self, target};
+use crate::{program, scalar};
+
+pub const PASS: Pass = Pass::new("tile-kernels", "Generates each NPU kernel's loops and instructions", run);
+
+fn run(module: &mut Module, _: &Options) -> Result<()> {
+    let target = target(module)?;
+    for function in module.functions() {
+        let fused = function.descendants::<Fused>();
+        let on_npu = fused.into_iter().filter(|fused| fused.engine() == Engine::Npu).collect_vec();
+        match on_npu[..] {
+            [] => {}
+            [fused] if is_definition(function, fused) => {
+                tile(function, fused, &target).with_context(|| fused.describe())?;
+            }
+            [fused, ..] => {
+                return Err(fused.error("its memory is not planned\n  help: run --plan-memory first"));
+            }
+        }
+    }
+    Ok(())
+}
+
+/// Whether the function is what `--plan-memory` makes of a kernel: its region and nothing else.
+fn is_definition(function: func::Func, fused: Fused) -> bool {
+    let is_alone = function.entry().ops().len() == 2 && fused.schedule().is_some();
+    is_alone && fused.inputs() == function.entry().arguments() && fused.outputs() == function.returned()
+}
+
+fn tile(definition: func::Func, fused: Fused, target: &Target) -> Result<()> {
+    let tensors = fused.inputs().len() + fused.outputs().len();
+    let has_workspace = fused.workspace_bytes().is_some_and(|bytes| bytes > 0);
+    let builder = Builder::before(definition).located(fused.location());
+    let kernel = kernel::create(&builder, definition.sym_name(), tensors + usize::from(has_workspace));
+    kernel.set_private();
+
+    let region = ge_graph::block_computation(fused.body().block())?;
+    let cores = fused.cores().unwrap_or(1);
+    let scalar_plan;
+    let emitter = Emitter::new(kernel.entry(), builder.inside(kernel.entry()));
+    let core = emitter.existing(kernel.entry().argument(0));
+    let buffers =
+        kernel.entry().arguments()[1..].iter().map(|&buffer| emitter.start_of(buffer)).collect_vec();
+    if fused.schedule() == Some(ScheduleKind::Scalar) {
+        scalar_plan = ge_schedule::scalar::plan(&region, cores)?;
+        let needed = scalar_plan.workspace_bytes;
+        anyhow::ensure!(
+            needed <= fused.workspace_bytes().unwrap_or(0),
+            "the scalar schedule needs `workspace_bytes = {needed}`"
+        );
+        scalar::emit(&emitter, &scalar_plan, core, &buffers);
+    } else {
+        let _ = target;
+        program::emit(&emitter, None.context("the schedule has no code generator")?, core, &buffers)?;
+    }
+    kernel.finish(&[]);
+    kernel.erase_dead_ops();
+    definition.erase();
+    Ok(())
+}

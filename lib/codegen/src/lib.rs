@@ -1,0 +1,48 @@
+//! Compiles kernels from the `llvm` dialect to one RISC-V ELF file.
+//!
+//! Each kernel is a module of its own to LLVM. So kernels compile in parallel, and the result does
+//! not depend on the number of threads.
+
+mod elf;
+mod link;
+mod riscv;
+
+use anyhow::{Context, Result};
+use ge_ir::{Module, Pass, llvm};
+use ge_isa::memory_map::CODE_BASE;
+use rayon::prelude::*;
+
+/// From the `ascend` dialect to what [`emit`] takes.
+pub const LOWER: Pass =
+    Pass::pipeline("lower", "Lowers tiled kernels to the llvm dialect", &[ge_ascend::CONVERT_TO_LLVM]);
+
+/// The passes of this crate.
+pub const PASSES: &[Pass] = &[LOWER];
+
+pub struct Code {
+    /// Has a symbol for each kernel.
+    pub elf: Vec<u8>,
+    /// The optimised LLVM IR as text, if it was asked for.
+    pub llvm_ir: Option<String>,
+}
+
+/// Compiles every `llvm.func` of the module that has a body.
+pub fn emit(module: &Module, want_llvm_ir: bool) -> Result<Code> {
+    let mut kernels = Vec::new();
+    for function in module.body().ops_of::<llvm::LLVMFunc>() {
+        if !function.body().is_empty() {
+            let name = function.sym_name();
+            kernels.push((name, llvm::to_bitcode(&[*function]).with_context(|| format!("kernel @{name}"))?));
+        }
+    }
+    let compile = |(name, bitcode): &(&str, Vec<u8>)| {
+        riscv::compile(bitcode, want_llvm_ir).with_context(|| format!("kernel @{name}"))
+    };
+    let compiled: Vec<_> = kernels.par_iter().with_max_len(1).map(compile).collect();
+    let compiled = compiled.into_iter().collect::<Result<Vec<_>>>()?;
+
+    let objects: Vec<_> = compiled.iter().map(|kernel| kernel.object.as_slice()).collect();
+    let elf = elf::write(&link::link(&objects)?, CODE_BASE)?;
+    let listing = || riscv::listing(compiled.iter().filter_map(|kernel| kernel.bitcode.as_deref()));
+    Ok(Code { elf, llvm_ir: want_llvm_ir.then(listing).transpose()? })
+}

@@ -1,0 +1,128 @@
+//! Lays the kernels' objects out in one image and resolves their relocations.
+
+use std::collections::HashMap;
+
+use anyhow::{Context, Result, bail};
+use object::read::elf::ElfFile64;
+use object::{
+    LittleEndian, Object, ObjectSection, ObjectSymbol, RelocationFlags, RelocationTarget, SectionIndex,
+    SectionKind, SymbolKind, elf,
+};
+
+type ObjectFile<'a> = ElfFile64<'a, LittleEndian>;
+
+/// What is loaded into the scalar unit's code window: instructions, then constants.
+#[derive(Default)]
+pub struct Image {
+    pub bytes: Vec<u8>,
+    pub text_bytes: usize,
+    pub functions: Vec<Function>,
+}
+
+pub struct Function {
+    pub name: String,
+    pub offset: u64,
+    pub bytes: u64,
+}
+
+/// Where each section of one object starts in the image.
+type Offsets = HashMap<SectionIndex, u64>;
+
+pub fn link(objects: &[&[u8]]) -> Result<Image> {
+    let files: Vec<_> = objects.iter().map(|&bytes| ObjectFile::parse(bytes)).collect::<Result<_, _>>()?;
+    let mut offsets = vec![Offsets::new(); files.len()];
+    let mut image = Image::default();
+    image.append(&files, &mut offsets, SectionKind::Text)?;
+    image.text_bytes = image.bytes.len();
+    image.append(&files, &mut offsets, SectionKind::ReadOnlyData)?;
+
+    for (file, offsets) in files.iter().zip(&offsets) {
+        for symbol in file.symbols().filter(|symbol| symbol.is_global()) {
+            let offset = symbol_offset(&symbol, offsets)?;
+            if symbol.kind() == SymbolKind::Text {
+                image.functions.push(Function { name: symbol.name()?.into(), offset, bytes: symbol.size() });
+            }
+        }
+        image.relocate(file, offsets)?;
+    }
+    Ok(image)
+}
+
+impl Image {
+    fn append(&mut self, files: &[ObjectFile], offsets: &mut [Offsets], kind: SectionKind) -> Result<()> {
+        for (file, offsets) in files.iter().zip(offsets) {
+            for section in file.sections().filter(|section| section.kind() == kind) {
+                let start = (self.bytes.len() as u64).next_multiple_of(section.align().max(1));
+                self.bytes.resize(start as usize, 0);
+                self.bytes.extend_from_slice(section.data()?);
+                offsets.insert(section.index(), start);
+            }
+        }
+        Ok(())
+    }
+
+    fn relocate(&mut self, file: &ObjectFile, offsets: &Offsets) -> Result<()> {
+        let mut relocations = Vec::new();
+        for section in file.sections() {
+            let Some(start) = offsets.get(&section.index()) else { continue };
+            for (offset, relocation) in section.relocations() {
+                let (RelocationFlags::Elf { r_type }, RelocationTarget::Symbol(symbol)) =
+                    (relocation.flags(), relocation.target())
+                else {
+                    bail!("a relocation has no symbol");
+                };
+                let symbol = symbol_offset(&file.symbol_by_index(symbol)?, offsets)?;
+                relocations.push((start + offset, r_type, symbol.wrapping_add_signed(relocation.addend())));
+            }
+        }
+
+        // The low half of an address names the `auipc` that holds the high half, not the target.
+        let high_halves: HashMap<u64, u64> = relocations
+            .iter()
+            .filter(|(_, kind, _)| *kind == elf::R_RISCV_PCREL_HI20)
+            .map(|&(place, _, target)| (place, target.wrapping_sub(place)))
+            .collect();
+        for (place, kind, target) in relocations {
+            let distance = target.wrapping_sub(place) as u32;
+            let paired =
+                || high_halves.get(&target).map(|&d| d as u32).context("a relocation has no high half");
+            match kind {
+                elf::R_RISCV_PCREL_HI20 => self.patch(place, upper_immediate(distance)),
+                elf::R_RISCV_PCREL_LO12_I => self.patch(place, load_immediate(paired()?)),
+                elf::R_RISCV_CALL_PLT => {
+                    self.patch(place, upper_immediate(distance));
+                    self.patch(place + 4, load_immediate(distance));
+                }
+                _ => bail!("RISC-V relocation {kind} is not supported"),
+            }
+        }
+        Ok(())
+    }
+
+    /// Fills in an instruction's immediate, which the assembler left zero.
+    fn patch(&mut self, place: u64, immediate: u32) {
+        for (byte, bits) in self.bytes[place as usize..].iter_mut().zip(immediate.to_le_bytes()) {
+            *byte |= bits;
+        }
+    }
+}
+
+/// Rounded, because the low twelve bits are added with their sign.
+fn upper_immediate(distance: u32) -> u32 {
+    distance.wrapping_add(0x800) & 0xffff_f000
+}
+
+fn load_immediate(distance: u32) -> u32 {
+    distance << 20
+}
+
+fn symbol_offset<'a>(symbol: &impl ObjectSymbol<'a>, offsets: &Offsets) -> Result<u64> {
+    match symbol.section_index().and_then(|section| offsets.get(&section)) {
+        Some(start) => Ok(start + symbol.address()),
+        None => bail!(
+            "a kernel needs `{}`, but the NPU has no library and no writable globals\n  \
+             help: spell the operation out with arithmetic that RV64IMFD has",
+            symbol.name()?
+        ),
+    }
+}

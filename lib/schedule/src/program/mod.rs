@@ -1,0 +1,102 @@
+//! What a schedule generates: one core's loops and instructions, as plain data.
+//!
+//! On-chip buffers have no addresses yet, and nothing is synchronised. A program never writes a
+//! byte of GM twice, and never reads one after writing it.
+
+mod expr;
+
+use std::sync::Arc;
+
+pub use expr::{Arithmetic, Expr, Var};
+use ge_isa::{Instr, Space};
+use ge_ops::Computation;
+use ge_tensor::DType;
+
+#[derive(Clone, Debug)]
+pub struct Program {
+    pub buffers: Vec<Buffer>,
+    /// How many variables there are, [`Var::CORE`] included.
+    pub vars: usize,
+    pub body: Vec<Statement>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct BufferId(pub usize);
+
+#[derive(Clone, Debug)]
+pub struct Buffer {
+    pub space: Space,
+    /// The size of one slot.
+    pub bytes: usize,
+    /// 2 if successive executions of its [`Statement::Alloc`] should alternate between two copies.
+    /// All the slots of all the buffers of one [`Statement::Stage`] fit side by side.
+    pub slots: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Base {
+    /// The region's inputs, then its outputs, in GM.
+    Argument(usize),
+    Buffer(BufferId),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Address {
+    pub base: Base,
+    /// In bytes.
+    pub offset: Expr,
+}
+
+impl Address {
+    pub(crate) fn plus(&self, bytes: impl Into<Expr>) -> Self {
+        Self { base: self.base, offset: &self.offset + bytes }
+    }
+}
+
+impl From<Base> for Address {
+    fn from(base: Base) -> Self {
+        Self { base, offset: Expr::Const(0) }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub enum Statement {
+    /// Starts a buffer's life. It has no contents, and lasts to the end of the enclosing body.
+    Alloc(BufferId),
+    /// Runs `body` with `var` from 0 up to `count`, so not at all if `count` is 0 or less.
+    For {
+        var: Var,
+        count: Expr,
+        body: Vec<Statement>,
+    },
+    /// Runs `body` if `positive` is above 0.
+    If {
+        positive: Expr,
+        body: Vec<Statement>,
+    },
+    /// Statements of one pipe, with no `Alloc`, that need no barrier among them, in any iteration.
+    Batch(Vec<Statement>),
+    /// A part of the kernel that shares no buffer with the rest.
+    Stage(Vec<Statement>),
+    Issue(Instr<Address, Expr>),
+    /// Evaluates `formula`, which is element-wise on rank-0 tensors, on the scalar unit, in UB.
+    /// A formula with no nodes is a copy.
+    Element {
+        formula: Arc<Computation>,
+        inputs: Vec<Address>,
+        output: Address,
+    },
+    /// Reads an index from UB into `var`. A negative one counts back from `limit`, and one outside
+    /// `-limit..limit` fails the run as the user's error.
+    LoadIndex {
+        var: Var,
+        address: Address,
+        dtype: DType,
+        limit: usize,
+    },
+    /// Writes a 32-bit integer to UB from the scalar unit.
+    StoreWord {
+        address: Address,
+        value: Expr,
+    },
+}

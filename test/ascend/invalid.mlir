@@ -1,0 +1,80 @@
+// RUN: ge-opt %s --split-input-file --verify-diagnostics
+
+func.func @wrong_memory(%n: i64) {
+  %l = ascend.alloc l1 256
+  // expected-error @+1 {{needs `dst` in ub, but its buffer is in l1}}
+  ascend.vfill f32 dst %l[%n] repeats %n value %n
+  return
+}
+
+// -----
+
+func.func @unknown_modifier(%n: i64) {
+  %u = ascend.alloc ub 256
+  // expected-error @+1 {{has no op `tanh`; it takes copy, abs, relu}}
+  ascend.vunary tanh f32 dst %u[%n] src %u[%n] repeats %n
+  return
+}
+
+// -----
+
+func.func @too_many_repeats(%n: i64) {
+  %c256 = arith.constant 256 : i64
+  %u = ascend.alloc ub 65536
+  // expected-error @+1 {{needs `repeats` from 0 to 255, but has 256}}
+  ascend.vfill f32 dst %u[%n] repeats %c256 value %n
+  return
+}
+
+// -----
+
+func.func @misaligned(%n: i64) {
+  %c4 = arith.constant 4 : i64
+  %u = ascend.alloc ub 512
+  // expected-error @+1 {{has the offset 4 for `dst`, but ub aligns to 32 bytes}}
+  ascend.vfill f32 dst %u[%c4] repeats %n value %n
+  return
+}
+
+// -----
+
+func.func @out_of_bounds() {
+  %c0 = arith.constant 0 : i64
+  %c2 = arith.constant 2 : i64
+  %u = ascend.alloc ub 256
+  // expected-error @+1 {{reaches 512 bytes into a buffer of 256 in ub}}
+  ascend.vfill f32 dst %u[%c0] repeats %c2 value %c0
+  return
+}
+
+// -----
+
+func.func @lanes_out_of_order(%n: i64) {
+  %u = ascend.alloc ub 256
+  // expected-error @+1 {{needs `lanes [start, end, ...]` in rising order}}
+  ascend.vfill f32 dst %u[%n] repeats %n value %n lanes [8, 4]
+  return
+}
+
+// -----
+
+func.func @chosen_buffer(%n: i64, %which: i1) {
+  %a = ascend.alloc ub 256
+  %b = ascend.alloc ub 256
+  %u = arith.select %which, %a, %b : !ascend.buffer
+  // expected-error @+1 {{neither an `ascend.alloc` nor an argument}}
+  ascend.vfill f32 dst %u[%n] repeats %n value %n
+  return
+}
+
+// -----
+
+func.func @mixed_batch(%n: i64) {
+  %u = ascend.alloc ub 256
+  // expected-error @+1 {{must use one pipe, but uses v and s}}
+  ascend.batch {
+    ascend.vfill f32 dst %u[%n] repeats %n value %n
+    ascend.store %n, %u[%n] : i64
+  }
+  return
+}
