@@ -1,0 +1,71 @@
+//! Messages that all front ends share.
+
+use std::collections::BTreeMap;
+use std::fmt::{self, Display, Formatter, Write};
+
+use anyhow::{Error, Result, bail};
+use ge_ops::ShapeError;
+
+use crate::draft::Expr;
+
+/// An error that already lists the inputs of the node that it arose in.
+#[derive(Debug)]
+struct NodeError(String);
+
+impl Display for NodeError {
+    fn fmt(&self, f: &mut Formatter) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for NodeError {}
+
+/// Names the node that failed, and shows its inputs under the user's names for them.
+pub fn node_error(error: Error, name: &str, op_type: &str, inputs: &[(&str, Expr)]) -> Error {
+    const SHOWN: usize = 9;
+    let node = format!("node {name:?} ({op_type})");
+    if error.is::<NodeError>() {
+        return error.context(node);
+    }
+    // A shape rule lists the operands of a primitive, which the user has never seen.
+    let describe = |cause: &(dyn std::error::Error + 'static)| match cause.downcast_ref::<ShapeError>() {
+        Some(shapes) => shapes.reason.clone(),
+        None => cause.to_string(),
+    };
+    let text = error.chain().map(describe).collect::<Vec<_>>().join(": ");
+    let (reason, help) = text.split_at(text.find("\n  help:").unwrap_or(text.len()));
+    let mut message = format!("{node}: {reason}");
+    for (name, value) in inputs.iter().take(SHOWN) {
+        let _ = write!(message, "\n  input {name:?}: {}", value.ty());
+    }
+    NodeError(message + help).into()
+}
+
+/// The op types that a model uses and we lack, so that one message can name them all.
+#[derive(Default)]
+pub struct Unsupported {
+    /// The first node of each type, and how many there are.
+    types: BTreeMap<String, (String, usize)>,
+}
+
+impl Unsupported {
+    pub fn add(&mut self, op_type: String, node: &str) {
+        self.types.entry(op_type).or_insert_with(|| (node.to_owned(), 0)).1 += 1;
+    }
+
+    pub fn refuse(self) -> Result<()> {
+        if self.types.is_empty() {
+            return Ok(());
+        }
+        let mut message = String::from("these op types are not supported:");
+        for (op_type, (node, count)) in &self.types {
+            let _ = write!(message, "\n  {}, in node {node:?}", op_type.escape_debug());
+            if *count > 1 {
+                let _ = write!(message, " and {} more", count - 1);
+            }
+        }
+        bail!(
+            "{message}\n  help: implement them with --custom-ops, or end the model before them with --out-nodes"
+        )
+    }
+}

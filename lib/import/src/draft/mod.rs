@@ -1,0 +1,281 @@
+//! The expression layer that all front ends share.
+//!
+//! An importer writes formulas on [`Expr`]s, which add primitive ops to a [`Draft`]. The draft can say
+//! what a small value is when compiling, even in terms of symbolic sizes, so the shape arithmetic of
+//! exporters becomes attributes. Only what the outputs need is then emitted as `graph` IR.
+
+mod activations;
+mod control;
+mod convolution;
+mod einsum;
+mod elementwise;
+mod expr;
+mod indexing;
+mod known;
+mod math;
+mod matmul;
+mod movement;
+mod normalization;
+mod pooling;
+mod quantization;
+mod reductions;
+mod reshaping;
+mod resize;
+mod sampling;
+mod sliding;
+mod symbolic;
+
+use std::cell::{Cell, Ref, RefCell};
+use std::collections::BTreeSet;
+use std::rc::Rc;
+
+use anyhow::{Error, Result, ensure};
+pub use control::Step;
+pub use expr::{Expr, Operand};
+use ge_ops::Op;
+use ge_tensor::{DType, Dim, MAX_RANK, Scalar, Tensor, TensorType};
+pub use movement::{BlockOrder, Border};
+pub use normalization::LossReduction;
+pub use quantization::Quantization;
+pub use reductions::Tie;
+pub use resize::{Alignment, AxisResize, Interpolation, Rounding};
+pub use sampling::{Outside, Tap};
+pub use sliding::{Padding, Sliding};
+
+/// Inlining and unrolling can multiply a small file into any number of ops.
+const MOST_VALUES: usize = 4_000_000;
+/// Beyond every chip's memory, and small enough that sizes in bytes cannot overflow.
+const MOST_ELEMENTS: i64 = 1 << 48;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ValueId(pub usize);
+
+/// The model's body, a branch or a loop's body.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct BlockId(usize);
+
+impl BlockId {
+    pub const MAIN: Self = Self(0);
+}
+
+/// The node of the user's model that a value belongs to.
+#[derive(Debug)]
+pub struct Source {
+    pub name: String,
+    pub op_type: String,
+}
+
+#[derive(Clone, Debug)]
+pub struct Value {
+    pub ty: TensorType,
+    pub definition: Definition,
+    pub block: BlockId,
+    pub source: Option<Rc<Source>>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Definition {
+    /// An input of the model, with its value in the run at hand if there is one.
+    Input {
+        name: String,
+        given: Option<Tensor>,
+    },
+    /// A value that a loop carries.
+    Argument,
+    Constant(Tensor),
+    Op(Op, Vec<ValueId>),
+    /// One result of an op that may have several. They have consecutive ids.
+    Result {
+        call: Rc<Call>,
+        index: usize,
+    },
+}
+
+#[derive(Debug)]
+pub struct Call {
+    pub kind: CallKind,
+    pub operands: Vec<ValueId>,
+    pub result_count: usize,
+}
+
+#[derive(Debug)]
+pub enum CallKind {
+    If([Body; 2]),
+    /// The first carried value says whether to run the body again.
+    While(Body),
+    Custom(crate::CustomOp),
+}
+
+impl CallKind {
+    pub fn bodies(&self) -> &[Body] {
+        match self {
+            Self::If(bodies) => bodies,
+            Self::While(body) => std::slice::from_ref(body),
+            Self::Custom(_) => &[],
+        }
+    }
+}
+
+#[derive(Debug)]
+pub struct Body {
+    pub block: BlockId,
+    pub arguments: Vec<ValueId>,
+    pub results: Vec<ValueId>,
+}
+
+#[derive(Default)]
+pub struct Draft {
+    values: RefCell<Vec<Value>>,
+    known: known::Memory,
+    source: RefCell<Option<Rc<Source>>>,
+    /// The first failure of an element-wise op. Those cannot return one and still read like formulas.
+    failure: RefCell<Option<Error>>,
+    block: Cell<BlockId>,
+    block_count: Cell<usize>,
+    depth: Cell<usize>,
+    /// Counts values that were added and then dropped too, as they took time all the same.
+    work: Cell<usize>,
+    symbols: RefCell<BTreeSet<String>>,
+}
+
+impl Draft {
+    pub fn values(&self) -> Ref<'_, Vec<Value>> {
+        self.values.borrow()
+    }
+
+    pub fn expr(&self, id: ValueId) -> Expr<'_> {
+        Expr::new(self, id)
+    }
+
+    /// Runs an importer. What it adds belongs to the named node.
+    pub fn within<T>(&self, name: &str, op_type: &str, import: impl FnOnce() -> Result<T>) -> Result<T> {
+        let source = Source { name: name.to_owned(), op_type: op_type.to_owned() };
+        let outer = self.source.replace(Some(Rc::new(source)));
+        let result = self.spend().and_then(|()| import());
+        self.source.replace(outer);
+        self.check().and(result)
+    }
+
+    /// Reports the failure that an element-wise op has put off, if there is one.
+    fn check(&self) -> Result<()> {
+        self.failure.take().map_or(Ok(()), Err)
+    }
+
+    fn spend(&self) -> Result<()> {
+        self.work.set(self.work.get() + 1);
+        ensure!(self.work.get() <= MOST_VALUES, "the model expands to more than {MOST_VALUES} ops");
+        Ok(())
+    }
+
+    fn insert(&self, ty: TensorType, definition: Definition) -> Expr<'_> {
+        let mut values = self.values.borrow_mut();
+        values.push(Value { ty, definition, block: self.block.get(), source: self.source.borrow().clone() });
+        Expr::new(self, ValueId(values.len() - 1))
+    }
+
+    fn add(&self, ty: TensorType, definition: Definition) -> Result<Expr<'_>> {
+        self.spend()?;
+        ensure!(ty.rank() <= MAX_RANK, "{ty} has rank {}, and the limit is {MAX_RANK}", ty.rank());
+        ensure!(!ty.shape.iter().any(|size| size.always_lt(0)), "{ty} has a negative size");
+        let least = ty.shape.iter().map(|size| size.bounds().0.max(1)).fold(1, i64::saturating_mul);
+        ensure!(least <= MOST_ELEMENTS, "{ty} is larger than the memory of any chip");
+        Ok(self.insert(ty, definition))
+    }
+
+    pub fn input(&self, name: &str, ty: TensorType, given: Option<Tensor>) -> Result<Expr<'_>> {
+        self.symbols.borrow_mut().extend(ty.symbols().into_iter().map(|symbol| symbol.name.to_string()));
+        self.add(ty, Definition::Input { name: name.to_owned(), given })
+    }
+
+    pub fn op<'d>(&'d self, op: Op, operands: &[Expr<'d>]) -> Result<Expr<'d>> {
+        let ty = {
+            let values = self.values();
+            op.infer(&operands.iter().map(|operand| &values[operand.id().0].ty).collect::<Vec<_>>())?
+        };
+        let op = op.with_scalars_as(operands.first().map_or(ty.dtype, |first| first.dtype()));
+        self.add(ty, Definition::Op(op, operands.iter().map(|operand| operand.id()).collect()))
+    }
+
+    fn call<'d>(
+        &'d self,
+        kind: CallKind,
+        operands: &[Expr<'d>],
+        results: Vec<TensorType>,
+    ) -> Result<Vec<Expr<'d>>> {
+        let operands = operands.iter().map(|operand| operand.id()).collect();
+        let call = Rc::new(Call { kind, operands, result_count: results.len() });
+        let result = |(index, ty)| self.add(ty, Definition::Result { call: call.clone(), index });
+        results.into_iter().enumerate().map(result).collect()
+    }
+
+    /// An op that the user implements.
+    pub fn custom<'d>(
+        &'d self,
+        op: crate::CustomOp,
+        operands: &[Expr<'d>],
+        results: Vec<TensorType>,
+    ) -> Result<Vec<Expr<'d>>> {
+        self.call(CallKind::Custom(op), operands, results)
+    }
+
+    /// A symbol for a size that only a run can tell, named after the current node.
+    pub fn fresh_symbol(&self, most: i64) -> Dim {
+        let source = self.source.borrow();
+        let stem = source.as_ref().map_or("size", |source| &source.name);
+        let mut symbols = self.symbols.borrow_mut();
+        let mut names = (symbols.len()..).map(|number| format!("{stem}.{number}"));
+        let name = names.find(|name| !symbols.contains(name)).unwrap_or_default();
+        symbols.insert(name.clone());
+        if most == i64::MAX { Dim::symbol(&name) } else { Dim::ranged(&name, 0, most) }
+    }
+
+    pub fn constant(&self, tensor: Tensor) -> Result<Expr<'_>> {
+        self.add(tensor.ty(), Definition::Constant(tensor))
+    }
+
+    pub fn ints(&self, values: &[i64]) -> Result<Expr<'_>> {
+        self.constant(Tensor::from_vec(&[values.len()], values.to_vec()))
+    }
+
+    pub fn floats(&self, dtype: DType, values: &[f64]) -> Result<Expr<'_>> {
+        self.constant(Tensor::from_vec(&[values.len()], values.to_vec()).cast(dtype))
+    }
+
+    pub fn full(&self, dtype: DType, shape: &[Dim], value: impl Into<Scalar>) -> Result<Expr<'_>> {
+        let splat = Op::Splat(value.into().cast(dtype));
+        self.add(TensorType::new(dtype, shape), Definition::Op(splat, Vec::new()))
+    }
+
+    /// A value of rank 0.
+    pub fn scalar(&self, dtype: DType, value: impl Into<Scalar>) -> Expr<'_> {
+        let splat = Op::Splat(value.into().cast(dtype));
+        self.insert(TensorType::scalar(dtype), Definition::Op(splat, Vec::new()))
+    }
+
+    /// A size as an i64 of rank 0.
+    pub fn dim(&self, dim: Dim) -> Expr<'_> {
+        match dim.as_int() {
+            Some(value) => self.scalar(DType::I64, value),
+            None => {
+                self.insert(TensorType::scalar(DType::I64), Definition::Op(Op::DimValue(dim), Vec::new()))
+            }
+        }
+    }
+
+    /// Sizes as an i64 vector.
+    pub fn dims(&self, dims: &[Dim]) -> Result<Expr<'_>> {
+        match dims.iter().map(Dim::as_int).collect::<Option<Vec<_>>>() {
+            Some(values) => self.ints(&values),
+            None => Expr::stack(&dims.iter().map(|dim| self.dim(dim.clone())).collect::<Vec<_>>(), 0),
+        }
+    }
+
+    /// The i64 vector `0..count`.
+    pub fn iota(&self, count: impl Into<Dim>) -> Result<Expr<'_>> {
+        self.iota_along(&[count.into()], 0)
+    }
+
+    fn iota_along(&self, shape: &[Dim], axis: usize) -> Result<Expr<'_>> {
+        self.add(TensorType::new(DType::I64, shape), Definition::Op(Op::Iota { axis }, Vec::new()))
+    }
+}

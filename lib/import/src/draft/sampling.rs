@@ -1,0 +1,130 @@
+//! Reading an image between its pixels.
+
+use anyhow::{Result, ensure};
+use ge_tensor::{DType, Dim};
+use itertools::Itertools;
+
+use super::{Expr, Interpolation, Rounding};
+
+/// What a pixel outside the image reads as.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Outside {
+    Zero,
+    Edge,
+    /// The image mirrored at the centres of its outer pixels, or else at their outer sides.
+    Mirror {
+        at_centres: bool,
+    },
+}
+
+/// A pixel that a sample reads, as a whole float, and its weight.
+#[derive(Clone, Copy)]
+pub struct Tap<'d> {
+    pub pixel: Expr<'d>,
+    pub weight: Expr<'d>,
+}
+
+impl Interpolation {
+    /// The pixels around each position. `stretch`, at least 1, widens the filter against aliasing.
+    pub(super) fn taps<'d>(self, position: Expr<'d>, stretch: f64) -> Vec<Tap<'d>> {
+        let radius = match self {
+            Self::Nearest(rounding) => {
+                let pixel = match rounding {
+                    Rounding::Down => position.floor(),
+                    Rounding::Up => position.ceil(),
+                    Rounding::HalfDown => (position - 0.5).ceil(),
+                    Rounding::HalfUp => (position + 0.5).floor(),
+                    Rounding::HalfEven => position.round(),
+                };
+                return vec![Tap { pixel, weight: position.alike(1.0) }];
+            }
+            Self::Linear => stretch.ceil() as i64,
+            Self::Cubic(_) => (2.0 * stretch).ceil() as i64,
+        };
+        let tap = |offset: i64| {
+            let pixel = position.floor() + offset;
+            let distance = (pixel - position).abs().scale(stretch.recip());
+            let weight = match self {
+                Self::Cubic(a) => {
+                    let near = (distance * (a + 2.0) - (a + 3.0)) * distance.square() + 1.0;
+                    let far = (((distance - 5.0) * distance + 8.0) * distance - 4.0) * a;
+                    distance.le(1.0).select(near, distance.lt(2.0).select(far, 0.0))
+                }
+                _ => (1.0 - distance).relu(),
+            };
+            Tap { pixel, weight }
+        };
+        (1 - radius..=radius).map(tap).collect()
+    }
+}
+
+impl Outside {
+    /// Moves a position on an axis of this length to the one that it reads.
+    pub fn fold(self, position: Expr, length: Dim) -> Expr {
+        match self {
+            Self::Zero => position,
+            Self::Edge => position.clamp(0, length - 1),
+            Self::Mirror { at_centres } => {
+                let (margin, span) = if at_centres { (0.0, length - 1) } else { (0.5, length) };
+                let period = position.alike((span * 2).max(1));
+                let phase = (position + margin).abs() % period;
+                phase.min(period - phase) - margin
+            }
+        }
+    }
+}
+
+impl<'d> Expr<'d> {
+    /// Samples images `[N, C, ...]` at a position on each spatial axis, in pixels. The positions and the
+    /// i64 image numbers broadcast against each other. Gives each pixel's weighted share, with `C` last.
+    pub fn sample_shares(
+        self,
+        images: Self,
+        positions: &[Self],
+        interpolation: Interpolation,
+        outside: Outside,
+    ) -> Result<Vec<Self>> {
+        ensure!(
+            self.rank() == positions.len() + 2,
+            "{} does not have {} spatial axes",
+            self.ty(),
+            positions.len()
+        );
+        let table = self.move_axis(1, self.rank() - 1)?.to_matrix(self.rank() - 1)?;
+        let axis_taps = |(axis, position): (usize, &Self)| {
+            let length = self.dim(axis + 2);
+            let within = |Tap { pixel, weight }| {
+                let folded = outside.fold(pixel, length.clone());
+                let pixel = folded.cast(DType::I64).clamp(0, &length - 1);
+                let is_inside = folded.ge(0.0) & folded.lt(length.clone());
+                Tap {
+                    pixel,
+                    weight: if outside == Outside::Zero { is_inside.select(weight, 0.0) } else { weight },
+                }
+            };
+            interpolation.taps(*position, 1.0).into_iter().map(within).collect_vec()
+        };
+        let images = self.draft().iota(self.dim(0))?.gather(0, images)?;
+        let share = |taps: Vec<Tap<'d>>| {
+            let (mut row, mut weight) = (images, taps[0].weight.alike(1.0));
+            for (axis, tap) in taps.iter().enumerate() {
+                (row, weight) = (row * self.dim(axis + 2) + tap.pixel, weight * tap.weight);
+            }
+            Ok(table.gather(0, row)?.cast(weight.dtype()) * weight.unsqueeze(weight.rank())?)
+        };
+        ensure!((1..=3).contains(&positions.len()), "only 1 to 3 spatial axes can be sampled");
+        positions.iter().enumerate().map(axis_taps).multi_cartesian_product().map(share).collect()
+    }
+
+    /// The sum of [`Self::sample_shares`].
+    pub fn sample(
+        self,
+        images: Self,
+        positions: &[Self],
+        interpolation: Interpolation,
+        outside: Outside,
+    ) -> Result<Self> {
+        let shares = self.sample_shares(images, positions, interpolation, outside)?;
+        Ok(shares[0].join(ge_ops::BinaryOp::Add, shares[1..].iter().copied()))
+    }
+}

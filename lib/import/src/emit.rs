@@ -1,0 +1,146 @@
+//! Writes the values of a draft that its outputs need as `graph` IR.
+
+use std::collections::HashMap;
+
+use anyhow::Result;
+use ge_graph::{Custom, GraphBuilder, If, While, Yield};
+use ge_ir::func::Func;
+use ge_ir::{Builder, Location, Module, Operation, Region, Registry, Type};
+
+use crate::Imported;
+use crate::draft::{BlockId, Body, Call, CallKind, Definition, Draft, Value, ValueId};
+
+/// The module attribute that counts the nodes of the source model's top-level graph.
+pub const SOURCE_NODES: &str = "ge.source_nodes";
+
+pub fn emit(
+    registry: &Registry,
+    draft: &Draft,
+    outputs: &[(String, ValueId)],
+    source_nodes: usize,
+) -> Result<Imported> {
+    let module = Module::new(registry);
+    module.operation().set_attribute(SOURCE_NODES, source_nodes as i64);
+    let values = draft.values();
+    let output_ids: Vec<_> = outputs.iter().map(|(_, id)| *id).collect();
+    let mut emitter =
+        Emitter { values: &values, blocks: needed_by_block(&values, &output_ids), emitted: HashMap::new() };
+
+    let builder = Builder::at_end(module.body());
+    let input = |(index, value): (usize, &Value)| match &value.definition {
+        Definition::Input { name, .. } => Some((ValueId(index), name.clone())),
+        _ => None,
+    };
+    let (ids, names): (Vec<_>, Vec<_>) = values.iter().enumerate().filter_map(input).unzip();
+    let main = Func::create(&builder, "main", &emitter.types(&builder, &ids));
+    emitter.emitted.extend(ids.into_iter().zip(main.entry().arguments()));
+    emitter.fill(&builder.inside(main.entry()), BlockId::MAIN)?;
+    main.finish(&emitter.operands(&output_ids));
+    for (index, name) in names.iter().enumerate() {
+        main.set_argument_name(index, name);
+    }
+    for (index, (name, _)) in outputs.iter().enumerate() {
+        main.set_result_name(index, name);
+    }
+    Ok(Imported { module, specialised_on: draft.specialised_on() })
+}
+
+/// The values that the outputs need, in order. Ops that define a symbol are always needed.
+fn needed_by_block(values: &[Value], outputs: &[ValueId]) -> HashMap<BlockId, Vec<ValueId>> {
+    let mut is_needed = vec![false; values.len()];
+    let need = |ids: &[ValueId], is_needed: &mut [bool]| ids.iter().for_each(|id| is_needed[id.0] = true);
+    need(outputs, &mut is_needed);
+    for (id, value) in values.iter().enumerate().rev() {
+        match &value.definition {
+            Definition::Op(op, operands) if is_needed[id] || op.defined_symbol().is_some() => {
+                is_needed[id] = true;
+                need(operands, &mut is_needed);
+            }
+            Definition::Result { call, index } if is_needed[id] => {
+                is_needed[id - index] = true;
+                need(&call.operands, &mut is_needed);
+                call.kind.bodies().iter().for_each(|body| need(&body.results, &mut is_needed));
+            }
+            _ => {}
+        }
+    }
+    let mut blocks: HashMap<_, Vec<_>> = HashMap::new();
+    for (id, value) in values.iter().enumerate().filter(|(id, _)| is_needed[*id]) {
+        blocks.entry(value.block).or_default().push(ValueId(id));
+    }
+    blocks
+}
+
+struct Emitter<'a, 'ir> {
+    values: &'a [Value],
+    blocks: HashMap<BlockId, Vec<ValueId>>,
+    emitted: HashMap<ValueId, ge_ir::Value<'ir>>,
+}
+
+impl<'ir> Emitter<'_, 'ir> {
+    fn operands(&self, ids: &[ValueId]) -> Vec<ge_ir::Value<'ir>> {
+        ids.iter().map(|id| self.emitted[id]).collect()
+    }
+
+    fn types(&self, builder: &Builder<'ir>, ids: &[ValueId]) -> Vec<Type<'ir>> {
+        ids.iter().map(|id| builder.tensor_type(&self.values[id.0].ty)).collect()
+    }
+
+    fn fill(&mut self, builder: &Builder<'ir>, block: BlockId) -> Result<()> {
+        let context = builder.context();
+        for id in self.blocks.remove(&block).unwrap_or_default() {
+            let Value { ty, definition, source, .. } = &self.values[id.0];
+            let builder = builder.located(match source {
+                Some(source) => Location::source(context, &source.name, &source.op_type),
+                None => Location::unknown(context),
+            });
+            let value = match definition {
+                Definition::Constant(tensor) => builder.constant(tensor),
+                Definition::Op(ge_ops::Op::Splat(value), _) => builder.splat(*value, ty),
+                Definition::Op(op, operands) => {
+                    builder.push_typed(op.clone(), &self.operands(operands), ty)?
+                }
+                Definition::Result { call, index: 0 } => {
+                    let ids: Vec<_> = (id.0..id.0 + call.result_count).map(ValueId).collect();
+                    let op = self.call(&builder, call, &self.types(&builder, &ids))?;
+                    self.emitted.extend(ids.into_iter().zip(op.results()));
+                    continue;
+                }
+                Definition::Input { .. } | Definition::Argument | Definition::Result { .. } => continue,
+            };
+            self.emitted.insert(id, value);
+        }
+        Ok(())
+    }
+
+    fn call(&mut self, builder: &Builder<'ir>, call: &Call, types: &[Type<'ir>]) -> Result<Operation<'ir>> {
+        let operands = self.operands(&call.operands);
+        match &call.kind {
+            CallKind::If([then_body, else_body]) => {
+                let op = If::build(builder, types, operands[0]);
+                self.region(builder, op.then_region(), then_body)?;
+                self.region(builder, op.else_region(), else_body)?;
+                Ok(*op)
+            }
+            CallKind::While(body) => {
+                let op = While::build(builder, types, &operands);
+                self.region(builder, op.body(), body)?;
+                Ok(*op)
+            }
+            CallKind::Custom(custom) => {
+                let op = Custom::build(builder, types, &custom.op_type, &operands);
+                op.set_domain(&custom.domain).set_settings(&serde_json::to_string(&custom.attributes)?);
+                Ok(*op)
+            }
+        }
+    }
+
+    fn region(&mut self, builder: &Builder<'ir>, region: Region<'ir>, body: &Body) -> Result<()> {
+        let block = region.add_block(&self.types(builder, &body.arguments));
+        self.emitted.extend(body.arguments.iter().copied().zip(block.arguments()));
+        let inside = builder.inside(block);
+        self.fill(&inside, body.block)?;
+        Yield::build(&inside, &self.operands(&body.results));
+        Ok(())
+    }
+}

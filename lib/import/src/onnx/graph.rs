@@ -1,0 +1,273 @@
+//! Imports the nodes of a graph, a subgraph or a model-local function.
+
+use std::collections::{HashMap, HashSet};
+
+use anyhow::{Context, Result, bail, ensure};
+use serde_json::json;
+
+use super::node::{Attribute, NodeState};
+use super::proto::{AttributeKind, FunctionProto, GraphProto, NodeProto, OpsetProto, canonical_domain};
+use super::tensors::TensorReader;
+use super::{table, wiring};
+use crate::diagnostics::{Unsupported, node_error};
+use crate::draft::{Draft, Expr, ValueId};
+use crate::{CustomOp, ImportOptions};
+
+/// Functions may not recurse, so a deeper chain of calls is almost surely one that does.
+const DEEPEST_CALL: usize = 32;
+
+/// What all scopes of one model share.
+pub struct Model<'d> {
+    pub draft: &'d Draft,
+    pub tensors: TensorReader<'d>,
+    pub options: &'d ImportOptions<'d>,
+    pub opsets: &'d [OpsetProto],
+    /// By domain, name and overload.
+    pub functions: HashMap<[&'d str; 3], &'d FunctionProto>,
+}
+
+impl<'d> Model<'d> {
+    fn function(&self, node: &'d NodeProto) -> Option<&'d FunctionProto> {
+        self.functions.get(&[canonical_domain(&node.domain), &node.op_type, &node.overload]).copied()
+    }
+
+    /// Looks through subgraphs and the functions that are called, too.
+    pub fn refuse_unsupported(&self, nodes: &[&'d NodeProto]) -> Result<()> {
+        let (mut unsupported, mut visited) = (Unsupported::default(), HashSet::new());
+        let mut pending: Vec<_> = nodes.iter().rev().copied().collect();
+        while let Some(node) = pending.pop() {
+            let domain = canonical_domain(&node.domain);
+            pending.extend(node.subgraphs().flat_map(|graph| &graph.nodes));
+            if self.options.provider_of(domain, &node.op_type).is_some() {
+                continue;
+            }
+            match self.function(node) {
+                Some(function) if visited.insert([domain, &node.op_type, &node.overload]) => {
+                    pending.extend(&function.nodes)
+                }
+                None if table::find(domain, &node.op_type).is_none() => {
+                    let separator = if domain.is_empty() { "" } else { "::" };
+                    unsupported.add(format!("{domain}{separator}{}", node.op_type), node.display_name());
+                }
+                _ => {}
+            }
+        }
+        unsupported.refuse()
+    }
+}
+
+/// The call of a function that a scope lies in.
+#[derive(Clone, Default)]
+struct Frame<'d> {
+    /// Goes before the names of its nodes.
+    prefix: String,
+    opsets: &'d [OpsetProto],
+    attributes: Vec<Attribute<'d>>,
+    depth: usize,
+}
+
+/// The names that the nodes of one graph can read.
+pub struct Scope<'d> {
+    model: &'d Model<'d>,
+    outer: Option<&'d Scope<'d>>,
+    frame: Frame<'d>,
+    /// A function's input has no value if the caller left it out.
+    values: HashMap<&'d str, Option<ValueId>>,
+}
+
+impl<'d> Scope<'d> {
+    pub fn new(model: &'d Model<'d>) -> Self {
+        Self { model, outer: None, frame: Frame::default(), values: HashMap::new() }
+    }
+
+    pub fn draft(&self) -> &'d Draft {
+        self.model.draft
+    }
+
+    pub fn tensors(&self) -> &TensorReader<'d> {
+        &self.model.tensors
+    }
+
+    pub fn define(&mut self, name: &'d str, value: ValueId) {
+        self.values.insert(name, Some(value));
+    }
+
+    fn lookup(&self, name: &str) -> Option<Option<ValueId>> {
+        self.values.get(name).copied().or_else(|| self.outer?.lookup(name))
+    }
+
+    fn value(&self, name: &str) -> Option<Expr<'d>> {
+        self.lookup(name).flatten().filter(|_| !name.is_empty()).map(|id| self.draft().expr(id))
+    }
+
+    /// Imports ordered nodes of `graph`, with the initializers that they read.
+    pub fn import_graph(
+        &mut self,
+        graph: &'d GraphProto,
+        nodes: &[&'d NodeProto],
+        outputs: &[&str],
+    ) -> Result<Vec<ValueId>> {
+        let read: HashSet<_> =
+            nodes.iter().flat_map(|node| node.reads()).chain(outputs.iter().copied()).collect();
+        let about = |name: &str| format!("initializer {name:?}");
+        for proto in graph.initializers.iter().filter(|proto| read.contains(proto.name.as_str())) {
+            let value = self.tensors().dense(proto).and_then(|tensor| self.draft().constant(tensor));
+            self.define(&proto.name, value.with_context(|| about(&proto.name))?.id());
+        }
+        for proto in &graph.sparse_initializers {
+            let name = proto.values.as_ref().map_or("", |values| &values.name);
+            let value = self.tensors().sparse(proto).and_then(|sparse| sparse.densify(self.draft()));
+            self.define(name, value.with_context(|| about(name))?.id());
+        }
+        self.import_nodes(nodes, outputs)
+    }
+
+    fn import_nodes(&mut self, nodes: &[&'d NodeProto], outputs: &[&str]) -> Result<Vec<ValueId>> {
+        for node in nodes {
+            let results = self.import_node(node)?;
+            self.values.extend(node.outputs.iter().map(String::as_str).zip(results.into_iter().map(Some)));
+        }
+        let output = |name: &&str| {
+            self.value(name).map(Expr::id).with_context(|| format!("the output {name:?} has no value"))
+        };
+        outputs.iter().map(output).collect()
+    }
+
+    pub fn import_subgraph(&'d self, graph: &'d GraphProto, arguments: &[Expr<'d>]) -> Result<Vec<Expr<'d>>> {
+        let (takes, gets) = (graph.inputs.len(), arguments.len());
+        ensure!(takes == gets, "it takes {takes} inputs, but gets {gets}");
+        let mut scope = Self { outer: Some(self), frame: self.frame.clone(), ..Self::new(self.model) };
+        for (input, argument) in graph.inputs.iter().zip(arguments) {
+            scope.define(&input.name, argument.id());
+        }
+        let outputs: Vec<_> = graph.outputs.iter().map(|output| output.name.as_str()).collect();
+        let nodes = wiring::order(&graph.nodes, &graph.provided().collect(), &outputs, |name| {
+            self.lookup(name).is_some()
+        })?;
+        Ok(scope.import_graph(graph, &nodes, &outputs)?.into_iter().map(|id| self.draft().expr(id)).collect())
+    }
+
+    fn import_node(&self, node: &'d NodeProto) -> Result<Vec<ValueId>> {
+        let name = format!("{}{}", self.frame.prefix, node.display_name());
+        let inputs: Vec<_> = node.inputs.iter().map(|input| self.value(input)).collect();
+        let results = self.draft().within(&name, &node.op_type, || {
+            let results = self.dispatch(node, &name, &inputs)?;
+            if let Some(missing) = node.outputs.iter().skip(results.len()).find(|name| !name.is_empty()) {
+                bail!("the output {missing:?} is not supported");
+            }
+            Ok(results)
+        });
+        results.map_err(|error| {
+            let named =
+                node.inputs.iter().zip(inputs).filter_map(|(name, value)| Some((name.as_str(), value?)));
+            node_error(error, node.display_name(), &node.op_type, &named.collect::<Vec<_>>())
+        })
+    }
+
+    fn dispatch(&self, node: &'d NodeProto, name: &str, inputs: &[Option<Expr<'d>>]) -> Result<Vec<ValueId>> {
+        let (domain, attributes) = (canonical_domain(&node.domain), self.attributes(node));
+        if let Some(provider) = self.model.options.provider_of(domain, &node.op_type) {
+            let attributes = attributes.iter().map(as_json).collect::<Result<_>>()?;
+            let op = CustomOp { op_type: node.op_type.clone(), domain: domain.to_owned(), attributes };
+            let operands: Vec<_> = inputs.iter().flatten().copied().collect();
+            let types = provider
+                .result_types(&op, &operands.iter().map(|operand| operand.ty()).collect::<Vec<_>>())?;
+            return Ok(self.draft().custom(op, &operands, types)?.into_iter().map(Expr::id).collect());
+        }
+        if let Some(function) = self.model.function(node) {
+            return self.call(function, name, inputs, attributes);
+        }
+        let importer = table::find(domain, &node.op_type).context("the op is not supported")?;
+        let opset = self.opset(domain)?;
+        ensure!(
+            opset >= importer.since,
+            "it is supported from opset {} on, but the model has opset {opset}\n  \
+             help: export the model again, or raise its opset with onnx.version_converter",
+            importer.since
+        );
+        let state = NodeState::new(node, self, opset, inputs, &attributes);
+        let results = importer.run(state.node())?;
+        state.refuse_unread()?;
+        Ok(results.into_iter().map(Expr::id).collect())
+    }
+
+    fn opset(&self, domain: &str) -> Result<i64> {
+        let mut imports = self.frame.opsets.iter().chain(self.model.opsets);
+        let version =
+            imports.find(|opset| canonical_domain(&opset.domain) == domain).map(|opset| opset.version);
+        if !domain.is_empty() {
+            return Ok(version.unwrap_or(1));
+        }
+        let version = version.context("the model imports no opset for the default domain")?;
+        ensure!(
+            version <= table::NEWEST_OPSET,
+            "the model has opset {version}, and the newest supported one is {}\n  \
+             help: export it with that opset, or lower it with onnx.version_converter",
+            table::NEWEST_OPSET
+        );
+        Ok(version)
+    }
+
+    /// A reference to an attribute that the caller did not give is left out.
+    fn attributes(&self, node: &'d NodeProto) -> Vec<Attribute<'d>> {
+        let resolve = |own: &'d super::proto::AttributeProto| {
+            let passed = self.frame.attributes.iter().find(|passed| passed.name == own.reference);
+            let value = if own.reference.is_empty() { own } else { passed?.value };
+            Some(Attribute { name: &own.name, value })
+        };
+        node.attributes.iter().filter_map(resolve).collect()
+    }
+
+    fn call(
+        &self,
+        function: &'d FunctionProto,
+        caller: &str,
+        inputs: &[Option<Expr<'d>>],
+        mut attributes: Vec<Attribute<'d>>,
+    ) -> Result<Vec<ValueId>> {
+        ensure!(self.frame.depth < DEEPEST_CALL, "functions call each other more than {DEEPEST_CALL} deep");
+        ensure!(
+            inputs.len() <= function.inputs.len(),
+            "the function takes only {} inputs",
+            function.inputs.len()
+        );
+        let defaults = function.attribute_defaults.iter().map(|value| Attribute { name: &value.name, value });
+        let is_declared = |name: &str| {
+            function.attribute_names.iter().any(|known| known == name)
+                || defaults.clone().any(|known| known.name == name)
+        };
+        if let Some(unknown) = attributes.iter().find(|attribute| !is_declared(attribute.name)) {
+            bail!("the function has no attribute {:?}", unknown.name);
+        }
+        attributes.extend(defaults);
+
+        let frame = Frame {
+            prefix: format!("{caller}/"),
+            opsets: &function.opsets,
+            attributes,
+            depth: self.frame.depth + 1,
+        };
+        let mut scope = Self { frame, ..Self::new(self.model) };
+        for (index, name) in function.inputs.iter().enumerate() {
+            scope.values.insert(name, inputs.get(index).copied().flatten().map(Expr::id));
+        }
+        let outputs: Vec<_> = function.outputs.iter().map(String::as_str).collect();
+        let nodes =
+            wiring::order(&function.nodes, &scope.values.keys().copied().collect(), &outputs, |_| false)?;
+        scope.import_nodes(&nodes, &outputs)
+    }
+}
+
+fn as_json(&Attribute { name, value }: &Attribute) -> Result<(String, serde_json::Value)> {
+    let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
+    let converted = match value.kind() {
+        AttributeKind::Float => json!(value.float),
+        AttributeKind::Int => json!(value.int),
+        AttributeKind::String => json!(text(&value.string)),
+        AttributeKind::Floats => json!(value.floats),
+        AttributeKind::Ints => json!(value.ints),
+        AttributeKind::Strings => value.strings.iter().map(|string| text(string)).collect(),
+        _ => bail!("attribute {name:?}: a custom op takes only numbers, strings and lists of them"),
+    };
+    Ok((name.to_owned(), converted))
+}

@@ -1,0 +1,42 @@
+//! The importers, by family. ONNX's defaults and the differences between its opsets end here.
+
+mod activations;
+mod ascend;
+mod attention;
+mod control;
+mod elementwise;
+mod images;
+mod indexing;
+mod linear;
+mod microsoft;
+mod movement;
+mod normalization;
+mod quantized;
+mod recurrent;
+mod reductions;
+mod shapes;
+mod signal;
+mod windows;
+
+use super::table::Importer;
+
+/// Each family with its domain.
+pub const FAMILIES: &[(&str, &[Importer])] = &[
+    ("", activations::IMPORTERS),
+    ("", ascend::IMPORTERS),
+    ("", attention::IMPORTERS),
+    ("", control::IMPORTERS),
+    ("", elementwise::IMPORTERS),
+    ("", images::IMPORTERS),
+    ("", indexing::IMPORTERS),
+    ("", linear::IMPORTERS),
+    ("", movement::IMPORTERS),
+    ("", normalization::IMPORTERS),
+    ("", quantized::IMPORTERS),
+    ("", recurrent::IMPORTERS),
+    ("", reductions::IMPORTERS),
+    ("", shapes::IMPORTERS),
+    ("", signal::IMPORTERS),
+    ("", windows::IMPORTERS),
+    (microsoft::DOMAIN, microsoft::IMPORTERS),
+];

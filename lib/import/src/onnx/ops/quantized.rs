@@ -1,0 +1,130 @@
+//! ONNX's quantised ops. Those with scales become dequantise, a float op and quantise, which is the one
+//! form that the int8 rewrites take to the Cube.
+
+use anyhow::{Result, ensure};
+use ge_tensor::DType;
+
+use super::windows::sliding;
+use crate::draft::{Expr, Quantization};
+use crate::onnx::node::Node;
+use crate::onnx::table::Importer;
+
+const TYPES: &str = "8, 16 and 32 bits";
+
+pub const IMPORTERS: &[Importer] = &[
+    Importer::new("ConvInteger", 10, conv_integer),
+    Importer::new("DequantizeLinear", 10, dequantize).note(TYPES),
+    Importer::many("DynamicQuantizeLinear", 11, dynamic_quantize),
+    Importer::new("MatMulInteger", 10, matmul_integer),
+    Importer::new("QLinearConv", 10, qlinear_conv),
+    Importer::new("QLinearMatMul", 10, qlinear_matmul),
+    Importer::new("QuantizeLinear", 10, quantize).note(TYPES),
+];
+
+/// The scale at input `first` and the zero point after it, each shaped by `align` unless it is one value.
+pub fn parameters<'d>(
+    node: Node<'d>,
+    first: usize,
+    levels: DType,
+    align: impl Fn(Expr<'d>) -> Result<Expr<'d>>,
+) -> Result<Quantization<'d>> {
+    let shaped =
+        |value: Expr<'d>| if value.element_count().is_one() { value.reshape(&[]) } else { align(value) };
+    let zero_point = node.optional(first + 1).unwrap_or_else(|| node.draft().scalar(levels, 0));
+    Ok(Quantization { scale: shaped(node.input(first)?)?.widen(), zero_point: shaped(zero_point)? })
+}
+
+/// Input `first` as real numbers, with the scale and zero point that follow it. Those may vary along `axis`.
+pub fn real_input(node: Node, first: usize, axis: i64) -> Result<Expr> {
+    let levels = node.input(first)?;
+    Ok(levels.dequantize(parameters(node, first + 1, levels.dtype(), |value| per_axis(value, axis, levels))?))
+}
+
+/// Quantises a result by the scale and zero point from input `first` on.
+pub fn requantized<'d>(node: Node<'d>, y: Expr<'d>, first: usize, levels: DType) -> Result<Expr<'d>> {
+    Ok(y.quantize(parameters(node, first, levels, Ok)?))
+}
+
+/// A vector lies along the axis. Anything else already has the operand's rank.
+fn per_axis<'d>(value: Expr<'d>, axis: i64, operand: Expr<'d>) -> Result<Expr<'d>> {
+    if value.rank() == 1 { value.along(operand.axis(axis)?, operand) } else { Ok(value) }
+}
+
+/// Per tensor, per axis or per block, as QuantizeLinear's and DequantizeLinear's attributes say.
+fn linear_parameters(node: Node, levels: DType) -> Result<Quantization> {
+    let x = node.input(0)?;
+    let (axis, block) = (node.attribute_or("axis", 1)?, node.attribute_or::<usize>("block_size", 0)?);
+    parameters(node, 1, levels, |value| {
+        if block == 0 {
+            return per_axis(value, axis, x);
+        }
+        let axis = x.axis(axis)?;
+        value.repeat_each(axis, block)?.narrow(axis, 0, x.dim(axis))
+    })
+}
+
+fn output_dtype(node: Node, name: &str) -> Result<Option<DType>> {
+    if node.attribute_or::<i64>(name, 0)? == 0 { Ok(None) } else { node.attribute(name) }
+}
+
+pub fn quantize(node: Node) -> Result<Expr> {
+    // Only 8-bit floats can be told not to saturate.
+    node.without_effect(&["saturate"]);
+    let declared = output_dtype(node, "output_dtype")?;
+    let mut parameters = linear_parameters(node, declared.unwrap_or(DType::U8))?;
+    let levels = parameters.zero_point.dtype();
+    ensure!(
+        declared.is_none_or(|dtype| dtype == levels),
+        "output_dtype differs from the zero point's {levels}"
+    );
+    let scale_type = Some(node.input(1)?.dtype()).filter(|dtype| dtype.is_float()).unwrap_or(DType::F32);
+    parameters.scale = parameters.scale.cast(output_dtype(node, "precision")?.unwrap_or(scale_type));
+    Ok(node.input(0)?.quantize(parameters))
+}
+
+pub fn dequantize(node: Node) -> Result<Expr> {
+    let x = node.input(0)?;
+    let dtype = output_dtype(node, "output_dtype")?.unwrap_or(node.input(1)?.dtype());
+    Ok(x.dequantize(linear_parameters(node, x.dtype())?).cast(dtype))
+}
+
+fn dynamic_quantize(node: Node) -> Result<Vec<Expr>> {
+    let x = node.input(0)?;
+    let fitted = Quantization::fitted_to(x)?;
+    Ok(vec![x.quantize(fitted), fitted.scale, fitted.zero_point])
+}
+
+fn conv_integer(node: Node) -> Result<Expr> {
+    let weights = node.input(1)?;
+    let zero = node.optional(2).map(|zero| zero.reshape(&[])).transpose()?;
+    let (window, groups) = (sliding(node, weights.kernel_size()?)?, node.attribute_or("group", 1)?);
+    let weight_zero = node.optional(3).map(|zero| zero.along(0, weights)).transpose()?;
+    node.input(0)?.centred(zero).conv(weights.centred(weight_zero), &window, groups)
+}
+
+/// The zero point of a product's left operand, which is one value or one for each row.
+pub fn row_zero_point(node: Node, index: usize) -> Result<Option<Expr>> {
+    node.optional(index).map(|zero| if zero.rank() == 1 { zero.unsqueeze(1) } else { Ok(zero) }).transpose()
+}
+
+fn matmul_integer(node: Node) -> Result<Expr> {
+    node.input(0)?.centred(row_zero_point(node, 2)?).matmul(node.input(1)?.centred(node.optional(3)))
+}
+
+/// Adds an i32 bias, whose scale is the product of the two operands' at inputs 1 and 4.
+pub fn add_integer_bias<'d>(node: Node<'d>, y: Expr<'d>, bias: Option<Expr<'d>>) -> Result<Expr<'d>> {
+    let Some(bias) = bias else { return Ok(y) };
+    let scale = node.input(1)?.widen().flatten()? * node.input(4)?.widen().flatten()?;
+    let real = bias.dequantize(Quantization { scale, zero_point: bias.alike(0) });
+    if real.rank() == 1 { y.add_per_channel(Some(real)) } else { Ok(y + real) }
+}
+
+fn qlinear_conv(node: Node) -> Result<Expr> {
+    let (x, weights) = (real_input(node, 0, 1)?, real_input(node, 3, 0)?);
+    let y = x.conv(weights, &sliding(node, weights.kernel_size()?)?, node.attribute_or("group", 1)?)?;
+    requantized(node, add_integer_bias(node, y, node.optional(8))?, 6, node.input(0)?.dtype())
+}
+
+fn qlinear_matmul(node: Node) -> Result<Expr> {
+    requantized(node, real_input(node, 0, -2)?.matmul(real_input(node, 3, -1)?)?, 6, node.input(0)?.dtype())
+}

@@ -1,0 +1,177 @@
+//! Recurrent layers, as loops over time.
+
+use anyhow::{Context, Result, bail, ensure};
+use ge_tensor::DType;
+
+use crate::draft::{Expr, Step};
+use crate::onnx::node::Node;
+use crate::onnx::table::Importer;
+
+pub const IMPORTERS: &[Importer] = &[
+    Importer::many("GRU", 7, |n| recurrent(n, &["Sigmoid", "Tanh"], 1, gru)),
+    Importer::many("LSTM", 7, |n| recurrent(n, &["Sigmoid", "Tanh", "Tanh"], 2, lstm)),
+    Importer::many("RNN", 7, |n| recurrent(n, &["Tanh"], 1, rnn)),
+];
+
+#[derive(Clone, Copy)]
+struct Activation {
+    function: fn(Expr, f64, f64) -> Expr,
+    alpha: f64,
+    beta: f64,
+}
+
+/// One direction of a layer.
+struct Cell<'d> {
+    node: Node<'d>,
+    direction: usize,
+    /// [gates * hidden, hidden]
+    recurrence: Expr<'d>,
+    recurrence_bias: Option<Expr<'d>>,
+    activations: Vec<Activation>,
+    clip: Option<f64>,
+}
+
+impl<'d> Cell<'d> {
+    fn activate(&self, which: usize, x: Expr<'d>) -> Expr<'d> {
+        let Activation { function, alpha, beta } = self.activations[which];
+        function(self.clip.map_or(x, |clip| x.clamp(-clip, clip)), alpha, beta)
+    }
+
+    /// What `hidden` contributes to `count` gates, from gate `first` on.
+    fn recur(&self, hidden: Expr<'d>, first: usize, count: usize) -> Result<Expr<'d>> {
+        let width = self.recurrence.size(1)?;
+        let gates = |all: Expr<'d>| all.narrow(0, first * width, count * width);
+        let product = hidden.matmul_transposed(gates(self.recurrence)?)?;
+        Ok(self.recurrence_bias.map(gates).transpose()?.map_or(product, |bias| product + bias))
+    }
+}
+
+/// The next states, from the input's contribution to the gates and the previous states.
+type Update = for<'d> fn(&Cell<'d>, Expr<'d>, &[Expr<'d>]) -> Result<Vec<Expr<'d>>>;
+
+fn rnn<'d>(cell: &Cell<'d>, input: Expr<'d>, states: &[Expr<'d>]) -> Result<Vec<Expr<'d>>> {
+    Ok(vec![cell.activate(0, input + cell.recur(states[0], 0, 1)?)])
+}
+
+fn gru<'d>(cell: &Cell<'d>, input: Expr<'d>, states: &[Expr<'d>]) -> Result<Vec<Expr<'d>>> {
+    let hidden = states[0];
+    let [input_update, input_reset, input_new] = input.split_into(1)?;
+    let [hidden_update, hidden_reset] = cell.recur(hidden, 0, 2)?.split_into(1)?;
+    let update = cell.activate(0, input_update + hidden_update);
+    let reset = cell.activate(0, input_reset + hidden_reset);
+    let hidden_new = match cell.node.flag("linear_before_reset")? {
+        true => reset * cell.recur(hidden, 2, 1)?,
+        false => cell.recur(reset * hidden, 2, 1)?,
+    };
+    Ok(vec![(1.0 - update) * cell.activate(1, input_new + hidden_new) + update * hidden])
+}
+
+fn lstm<'d>(cell: &Cell<'d>, input: Expr<'d>, states: &[Expr<'d>]) -> Result<Vec<Expr<'d>>> {
+    let (hidden, memory) = (states[0], states[1]);
+    let [admit, emit, forget, new] = (input + cell.recur(hidden, 0, 4)?).split_into(1)?;
+    let peepholes =
+        cell.node.optional(7).map(|all| all.at(0, cell.direction)?.split_into::<3>(0)).transpose()?;
+    let gate = |which: usize, x: Expr<'d>, memory: Expr<'d>| {
+        cell.activate(0, peepholes.map_or(x, |peepholes| x + peepholes[which] * memory))
+    };
+    let admit = gate(0, admit, memory);
+    let forget = if cell.node.flag("input_forget")? { 1.0 - admit } else { gate(2, forget, memory) };
+    let memory = forget * memory + admit * cell.activate(1, new);
+    let Activation { function, alpha, beta } = cell.activations[2];
+    Ok(vec![gate(1, emit, memory) * function(memory, alpha, beta), memory])
+}
+
+/// The activations of all directions. Each takes the next alpha and beta only if it has them.
+fn activations(node: Node, defaults: &[&'static str], directions: usize) -> Result<Vec<Activation>> {
+    let names = node.attribute_or("activations", defaults.repeat(directions))?;
+    ensure!(names.len() >= defaults.len() * directions, "there are too few activations");
+    let mut alphas = node.attribute_or("activation_alpha", Vec::<f64>::new())?.into_iter();
+    let mut betas = node.attribute_or("activation_beta", Vec::<f64>::new())?.into_iter();
+    let parse = |name: &str| {
+        let (function, alpha, beta): (fn(Expr, f64, f64) -> Expr, _, _) = match name.to_lowercase().as_str() {
+            "relu" => (|x, _, _| x.relu(), None, None),
+            "tanh" => (|x, _, _| x.tanh(), None, None),
+            "sigmoid" => (|x, _, _| x.sigmoid(), None, None),
+            "softsign" => (|x, _, _| x.softsign(), None, None),
+            "softplus" => (|x, _, _| x.softplus(), None, None),
+            "elu" => (|x, alpha, _| x.elu(alpha), Some(1.0), None),
+            "leakyrelu" => (|x, alpha, _| x.leaky_relu(alpha), Some(0.01), None),
+            "thresholdedrelu" => (|x, alpha, _| x.threshold(alpha), Some(1.0), None),
+            "affine" => (|x, alpha, beta| x * alpha + beta, Some(1.0), Some(0.0)),
+            "scaledtanh" => (|x, alpha, beta| (x * beta).tanh() * alpha, Some(1.0), Some(1.0)),
+            "hardsigmoid" => (|x, alpha, beta| x.hard_sigmoid(alpha, beta), Some(0.2), Some(0.5)),
+            _ => bail!("activation {name:?} is not supported"),
+        };
+        let alpha = alpha.map_or(0.0, |default| alphas.next().unwrap_or(default));
+        let beta = beta.map_or(0.0, |default| betas.next().unwrap_or(default));
+        Ok(Activation { function, alpha, beta })
+    };
+    names.into_iter().map(parse).collect()
+}
+
+fn recurrent<'d>(
+    node: Node<'d>,
+    default_activations: &[&'static str],
+    state_count: usize,
+    update: Update,
+) -> Result<Vec<Expr<'d>>> {
+    let options = [("forward", &[false][..]), ("reverse", &[true]), ("bidirectional", &[false, true])];
+    let directions = node.choice("direction", &options)?;
+    let activations = activations(node, default_activations, directions.len())?;
+    let is_batch_first = node.flag("layout")?;
+    let time_first = |x: Expr<'d>| if is_batch_first { x.transpose(&[1, 0, 2]) } else { Ok(x) };
+    let x = time_first(node.input(0)?)?;
+    let [_, batch, _] = x.dims()?;
+    let [_, _, width] = node.input(2)?.dims().context("R")?;
+    let declared = node.attribute::<usize>("hidden_size")?;
+    ensure!(declared.is_none_or(|size| width == size.into()), "hidden_size differs from the size of R");
+
+    let mut outputs = vec![Vec::new(); 1 + state_count];
+    for (direction, &is_reversed) in directions.iter().enumerate() {
+        let biases = node.optional(3).map(|all| all.at(0, direction)?.split_into::<2>(0)).transpose()?;
+        let cell = Cell {
+            node,
+            direction,
+            recurrence: node.input(2)?.at(0, direction)?,
+            recurrence_bias: biases.map(|[_, bias]| bias),
+            activations: activations[direction * default_activations.len()..].to_vec(),
+            clip: node.attribute("clip")?,
+        };
+        let projected = x.matmul_transposed(node.input(1)?.at(0, direction)?)?;
+        let projected = biases.map_or(projected, |[bias, _]| projected + bias);
+        let initial = (0..state_count).map(|state| match node.optional(5 + state) {
+            Some(all) => time_first(all)?.at(0, direction),
+            None => node.draft().full(x.dtype(), &[batch.clone(), width.clone()], 0.0),
+        });
+        let results = run(&cell, update, projected, &initial.collect::<Result<Vec<_>>>()?, is_reversed)?;
+        outputs.iter_mut().zip(results).for_each(|(all, result)| all.push(result));
+    }
+
+    let sequence = Expr::stack(&outputs[0], 1)?;
+    let sequence = if is_batch_first { sequence.move_axis(2, 0) } else { Ok(sequence) };
+    let states = outputs[1..].iter().map(|state| time_first(Expr::stack(state, 0)?));
+    [sequence].into_iter().chain(states).collect()
+}
+
+/// The hidden state at every step, and then the last states.
+fn run<'d>(
+    cell: &Cell<'d>,
+    update: Update,
+    inputs: Expr<'d>,
+    initial: &[Expr<'d>],
+    is_reversed: bool,
+) -> Result<Vec<Expr<'d>>> {
+    let lengths = cell.node.optional(4).map(|lengths| lengths.cast(DType::I64).unsqueeze(1)).transpose()?;
+    let in_order = |x: Expr<'d>| if is_reversed { x.flip(0) } else { Ok(x) };
+    let steps = inputs.dim(0);
+    let results = cell.node.draft().repeat(steps.clone(), initial, &|step, states| {
+        let time = if is_reversed { -step + (&steps - 1) } else { step };
+        let next = update(cell, inputs.gather(0, time)?, states)?;
+        let Some(is_live) = lengths.map(|lengths| time.lt(lengths)) else {
+            return Ok(Step::new(next.clone(), vec![next[0]]));
+        };
+        let kept = next.iter().zip(states).map(|(&next, &old)| is_live.select(next, old));
+        Ok(Step::new(kept.collect(), vec![is_live.select(next[0], 0.0)]))
+    })?;
+    Ok([vec![in_order(results.collected[0])?], results.carried].concat())
+}

@@ -1,0 +1,155 @@
+//! Reads a model's tensors, from its own file or from external data beside it.
+
+use std::cell::RefCell;
+use std::collections::HashMap;
+use std::path::{Component, Path};
+
+use anyhow::{Context, Result, bail, ensure};
+use ge_tensor::{Bytes, DType, Scalar, Tensor, dims, format_shape};
+
+use super::proto::{SparseTensorProto, TensorProto};
+use crate::draft::{Draft, Expr};
+
+pub fn dtype(code: i64) -> Result<DType> {
+    let unsupported = match code {
+        1 => return Ok(DType::F32),
+        2 => return Ok(DType::U8),
+        3 => return Ok(DType::I8),
+        4 => return Ok(DType::U16),
+        5 => return Ok(DType::I16),
+        6 => return Ok(DType::I32),
+        7 => return Ok(DType::I64),
+        9 => return Ok(DType::Bool),
+        10 => return Ok(DType::F16),
+        11 => return Ok(DType::F64),
+        12 => return Ok(DType::U32),
+        13 => return Ok(DType::U64),
+        16 => return Ok(DType::Bf16),
+        8 => "strings",
+        14 | 15 => "complex numbers",
+        17..=20 | 23 | 24 | 27 | 28 => "floats of 8 bits or fewer",
+        21 | 22 | 25 | 26 => "integers of fewer than 8 bits",
+        _ => bail!("the element type {code} is unknown"),
+    };
+    bail!("{unsupported} are not supported")
+}
+
+pub struct Sparse {
+    values: Tensor,
+    indices: Tensor,
+    shape: Vec<usize>,
+}
+
+impl Sparse {
+    pub fn densify(self, draft: &Draft) -> Result<Expr<'_>> {
+        let zeros = draft.full(self.values.dtype(), &dims(&self.shape), 0)?;
+        let (values, indices) = (draft.constant(self.values)?, draft.constant(self.indices)?);
+        match indices.rank() {
+            1 => zeros.flatten()?.scatter(indices, values, None)?.reshape(&zeros.shape()),
+            _ => zeros.scatter_nd(indices, values, None),
+        }
+    }
+}
+
+pub struct TensorReader<'a> {
+    /// Nothing for a model that came from memory.
+    model_path: Option<&'a Path>,
+    files: RefCell<HashMap<String, Bytes>>,
+}
+
+impl<'a> TensorReader<'a> {
+    pub fn new(model_path: Option<&'a Path>) -> Self {
+        Self { model_path, files: RefCell::default() }
+    }
+
+    pub fn dense(&self, proto: &TensorProto) -> Result<Tensor> {
+        let (dtype, shape) = (dtype(proto.data_type.into())?, shape(&proto.dims)?);
+        let count = shape.iter().try_fold(1_usize, |count, &size| count.checked_mul(size));
+        let bytes = count.and_then(|count| count.checked_mul(dtype.bytes()));
+        let (count, bytes) = count.zip(bytes).context("its shape is too large")?;
+        let needs = |amount, unit| format!("{dtype}{} needs {amount} {unit}", format_shape(&shape));
+        if proto.is_external || !proto.raw_data.is_empty() {
+            let data = if proto.is_external { self.external(proto, bytes)? } else { proto.raw_data.clone() };
+            ensure!(data.len() == bytes, "it holds {} bytes, but {}", data.len(), needs(bytes, "bytes"));
+            let tensor =
+                Tensor::from_bytes(if dtype == DType::Bool { DType::U8 } else { dtype }, &shape, data)?;
+            return Ok(if dtype == DType::Bool { tensor.cast(dtype) } else { tensor });
+        }
+        let listed = match dtype {
+            DType::F32 => Tensor::from_vec(&[proto.float_data.len()], proto.float_data.clone()),
+            DType::F64 => Tensor::from_vec(&[proto.double_data.len()], proto.double_data.clone()),
+            DType::I64 => Tensor::from_vec(&[proto.int64_data.len()], proto.int64_data.clone()),
+            DType::U32 | DType::U64 => {
+                Tensor::from_vec(&[proto.uint64_data.len()], proto.uint64_data.clone())
+            }
+            DType::F16 | DType::Bf16 => {
+                let values =
+                    proto.int32_data.iter().map(|&bits| Scalar::from_bits(dtype, u64::from(bits as u16)));
+                Tensor::from_scalars(dtype, &[proto.int32_data.len()], values)
+            }
+            _ => Tensor::from_vec(&[proto.int32_data.len()], proto.int32_data.clone()),
+        };
+        ensure!(listed.len() == count, "it holds {} values, but {}", listed.len(), needs(count, "values"));
+        Ok(listed.cast(dtype).reshape(&shape))
+    }
+
+    pub fn sparse(&self, proto: &SparseTensorProto) -> Result<Sparse> {
+        let part =
+            |part: &Option<TensorProto>| self.dense(part.as_ref().context("it lacks its values or indices")?);
+        Ok(Sparse {
+            values: part(&proto.values)?,
+            indices: part(&proto.indices)?,
+            shape: shape(&proto.dims)?,
+        })
+    }
+
+    fn external(&self, proto: &TensorProto, needed: usize) -> Result<Bytes> {
+        let entry = |key| proto.external_data.iter().find(|entry| entry.key == key).map(|entry| &entry.value);
+        let number = |key, default| {
+            entry(key).map_or(Ok(default), |text| {
+                text.trim().parse().with_context(|| format!("its {key} is {text:?}"))
+            })
+        };
+        let location = entry("location").context("its external data has no location")?;
+        let (offset, length) = (number("offset", 0)?, number("length", needed)?);
+        let file = self.file(location).with_context(|| format!("external data {location:?}"))?;
+        let end = offset.checked_add(length).filter(|&end| end <= file.len()).with_context(|| {
+            format!(
+                "external data {location:?} has {} bytes, too few for {length} at offset {offset}\n  \
+                 help: the file may be cut short, or belong to another export",
+                file.len()
+            )
+        })?;
+        Ok(file.slice(offset..end))
+    }
+
+    /// A model must not be able to make us read any file on the machine.
+    fn file(&self, location: &str) -> Result<Bytes> {
+        if let Some(bytes) = self.files.borrow().get(location) {
+            return Ok(bytes.clone());
+        }
+        const OUTSIDE: &str = "it must lie inside the model's folder";
+        let model = std::path::absolute(self.model_path.context("the model was not read from a file")?)?;
+        let is_plain = |part| matches!(part, Component::Normal(_) | Component::CurDir);
+        ensure!(Path::new(location).components().all(is_plain), OUTSIDE);
+        let path = model.with_file_name(location).canonicalize().ok().filter(|path| path.is_file());
+        let path = path.context("the file is missing\n  help: keep it beside the model, under that name")?;
+        // Download caches keep the model and its data as links into one folder.
+        let folders = [model.with_file_name(".").canonicalize()?, model.canonicalize()?.with_file_name("")];
+        ensure!(folders.iter().any(|folder| path.starts_with(folder)), OUTSIDE);
+        let bytes = ge_files::map(&path)?;
+        self.files.borrow_mut().insert(location.to_owned(), bytes.clone());
+        Ok(bytes)
+    }
+}
+
+fn shape(sizes: &[i64]) -> Result<Vec<usize>> {
+    ensure!(
+        sizes.len() <= ge_tensor::MAX_RANK,
+        "it has rank {}, and the limit is {}",
+        sizes.len(),
+        ge_tensor::MAX_RANK
+    );
+    let shape: Result<_, _> = sizes.iter().map(|&size| usize::try_from(size)).collect();
+    shape.ok().with_context(|| format!("its shape {sizes:?} has a negative size"))
+}

@@ -1,0 +1,47 @@
+//! What a caller tells a front end, and what it gets back.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use ge_ir::Module;
+use ge_tensor::{Tensor, TensorType};
+
+use crate::InputShapes;
+
+#[derive(Clone, Default)]
+pub struct ImportOptions<'a> {
+    pub input_shapes: InputShapes,
+    /// The inputs of the run at hand, if there is one. They fix the open sizes, and supply the axes
+    /// and shapes that the model takes as inputs.
+    pub given: BTreeMap<String, Tensor>,
+    /// Replaces the model's outputs. Each is `node:index`, or the name of a tensor or a node.
+    pub out_nodes: Vec<String>,
+    pub custom_ops: Option<&'a dyn CustomOps>,
+}
+
+pub struct Imported {
+    pub module: Module,
+    /// The given inputs whose values the module relies on. It is right for those values alone.
+    pub specialised_on: Vec<String>,
+}
+
+/// A node whose op the user implements.
+#[derive(Clone, Debug)]
+pub struct CustomOp {
+    pub op_type: String,
+    pub domain: String,
+    pub attributes: serde_json::Map<String, serde_json::Value>,
+}
+
+/// The user's own ops. They take precedence over built-in ones of the same name.
+pub trait CustomOps {
+    fn provides(&self, domain: &str, op_type: &str) -> bool;
+
+    fn result_types(&self, op: &CustomOp, inputs: &[TensorType]) -> Result<Vec<TensorType>>;
+}
+
+impl<'a> ImportOptions<'a> {
+    pub(crate) fn provider_of(&self, domain: &str, op_type: &str) -> Option<&'a dyn CustomOps> {
+        self.custom_ops.filter(|ops| ops.provides(domain, op_type))
+    }
+}
