@@ -1,0 +1,122 @@
+//! Checks accesses to a core's own buffers, with a shadow for each 32-byte block.
+
+use std::ops::Range;
+
+use ge_isa::{Access, BLOCK_BYTES, Footprint, Pipe, Space};
+use ge_target::Target;
+
+use super::{Checker, Clock, HISTORY, Stamp, verb};
+use crate::PIPES;
+use crate::fault::{Outcome, hazard};
+
+/// The latest write to a block, and each pipe's latest read of it.
+#[derive(Clone, Copy, Default)]
+struct Shadow {
+    reads: Clock,
+    /// What the latest reader had in `reads` before.
+    displaced_read: Stamp,
+    write: Stamp,
+    writer: u32,
+}
+
+impl Shadow {
+    /// A pipe's latest read before the instruction `now`, which may read what it writes.
+    #[inline]
+    fn read_before(&self, pipe: usize, now: Stamp) -> Stamp {
+        if self.reads[pipe] == now { self.displaced_read } else { self.reads[pipe] }
+    }
+}
+
+/// The shadows of all buffers. They outlive a task, so that starting one need not clear them.
+pub(crate) struct Shadows {
+    spaces: Vec<Vec<Shadow>>,
+    /// The stamp of the current instruction.
+    pub(super) now: Stamp,
+    /// The address of each recent instruction, by its stamp.
+    pub(super) history: Box<[u32; HISTORY]>,
+}
+
+impl Shadows {
+    pub fn new(target: &Target) -> Self {
+        let blocks = |space| if space == Space::Gm { 0 } else { target.capacity(space) / BLOCK_BYTES };
+        let spaces = Space::ALL.iter().map(|&space| vec![Shadow::default(); blocks(space)]).collect();
+        Self { spaces, now: 0, history: Box::new([0; HISTORY]) }
+    }
+
+    /// Returns the last stamp before the task. Leaves it most of the stamps.
+    pub(super) fn start_task(&mut self) -> Stamp {
+        if self.now > Stamp::MAX / 16 {
+            self.spaces.iter_mut().for_each(|space| space.fill(Shadow::default()));
+            self.now = 0;
+        }
+        self.now
+    }
+}
+
+impl Checker<'_> {
+    /// Checks and records an access of the current instruction, which lies in bounds.
+    pub fn on_chip(&mut self, address: u64, footprint: &Footprint) -> Outcome {
+        let mut verdict = Ok(());
+        footprint.for_each_run(|offset| {
+            let first = (address + offset) as usize / BLOCK_BYTES;
+            if verdict.is_ok() {
+                let blocks = first..first + footprint.bytes as usize / BLOCK_BYTES;
+                verdict = self.blocks(footprint.space, blocks, footprint.access);
+            }
+        });
+        verdict
+    }
+
+    /// The same for the one block of UB that holds `address`.
+    pub fn ub_block(&mut self, address: u64, access: Access) -> Outcome {
+        let block = address as usize / BLOCK_BYTES;
+        self.blocks(Space::Ub, block..block + 1, access)
+    }
+
+    #[inline]
+    fn blocks(&mut self, space: Space, blocks: Range<usize>, access: Access) -> Outcome {
+        let (pipe, now, first_stamp) = (self.pipe as usize, self.shadows.now, self.first_stamp);
+        let mut known = self.clocks[pipe];
+        if self.accumulates && space == Space::L0c {
+            known[pipe] = now;
+        }
+        for (block, shadow) in blocks.clone().zip(&mut self.shadows.spaces[space as usize][blocks]) {
+            // An instruction does not race with itself.
+            let mut wrong = (shadow.write > known[shadow.writer as usize]) & (shadow.write != now);
+            match access {
+                Access::Read => wrong |= shadow.write <= first_stamp,
+                Access::Write => {
+                    (0..PIPES).for_each(|reader| wrong |= shadow.read_before(reader, now) > known[reader])
+                }
+            }
+            if wrong {
+                let shadow = *shadow;
+                return self.report(space, block, access, shadow, known);
+            }
+            match access {
+                // The write covers the earlier reads, since it is ordered after them.
+                Access::Write => *shadow = Shadow { write: now, writer: pipe as u32, ..Shadow::default() },
+                Access::Read => {
+                    shadow.displaced_read = shadow.read_before(pipe, now);
+                    shadow.reads[pipe] = now;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    #[cold]
+    fn report(&self, space: Space, block: usize, access: Access, shadow: Shadow, known: Clock) -> Outcome {
+        let this = format!("pipe {} {} {space}:{:#x}", self.pipe, verb(access), block * BLOCK_BYTES);
+        let write = (shadow.writer as usize, shadow.write, Access::Write);
+        let reads =
+            (0..PIPES).map(|reader| (reader, shadow.read_before(reader, self.shadows.now), Access::Read));
+        let mut earlier = [write].into_iter().chain(reads.filter(|_| access == Access::Write));
+        match earlier.find(|&(pipe, stamp, _)| stamp > known[pipe] && stamp != self.shadows.now) {
+            Some((pipe, stamp, access)) => {
+                hazard!("{this}, {}", self.unordered(Pipe::ALL[pipe], stamp, access))
+            }
+            None => hazard!("{this}, which nothing wrote"),
+        }
+    }
+}

@@ -1,0 +1,119 @@
+//! A program, decoded once.
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+
+use anyhow::{Context, Result, ensure};
+use ge_isa::memory_map::{CODE_BASE, UB_BASE};
+use ge_isa::scalar::Scalar;
+use ge_isa::{Decoded, Instr, REGISTER_WORDS};
+use object::read::elf::ElfFile64;
+use object::{Architecture, LittleEndian, Object, ObjectSegment, ObjectSymbol, SymbolKind};
+
+use crate::rules;
+
+/// An instruction in the form that the interpreter reads.
+#[derive(Clone, Copy)]
+pub(crate) enum Step {
+    Scalar(Scalar),
+    Config {
+        pair: u8,
+        registers: [u8; 2],
+    },
+    /// `blank` is an index into [`Code::blanks`].
+    Npu {
+        blank: u16,
+        registers: [u8; REGISTER_WORDS],
+    },
+    Unknown,
+}
+
+/// Kernels and their constants, as they lie at `CODE_BASE`.
+pub struct Code {
+    pub(crate) image: Vec<u8>,
+    /// One for each word of the image.
+    pub(crate) steps: Vec<Step>,
+    /// The distinct NPU instructions, without their operands.
+    pub(crate) blanks: Vec<Instr>,
+    symbols: BTreeMap<String, Range<u64>>,
+}
+
+impl Code {
+    /// Reads a RISC-V executable with one segment, in which each function is a kernel.
+    pub fn load(elf: &[u8]) -> Result<Self> {
+        let file = ElfFile64::<LittleEndian>::parse(elf).context("the code is not a 64-bit ELF file")?;
+        ensure!(file.architecture() == Architecture::Riscv64, "the code is not for RISC-V");
+        let mut image = Vec::new();
+        for segment in file.segments() {
+            ensure!(
+                image.is_empty() && segment.address() == CODE_BASE,
+                "the code must be one segment at {CODE_BASE:#x}"
+            );
+            image = segment.data()?.to_vec();
+        }
+        let mut symbols = Vec::new();
+        for symbol in file.symbols().filter(|symbol| symbol.kind() == SymbolKind::Text) {
+            let end = symbol.address().saturating_add(symbol.size());
+            symbols.push((symbol.name()?.to_owned(), symbol.address()..end));
+        }
+        Self::new(image, symbols)
+    }
+
+    /// Takes a bare image, and the addresses of its kernels.
+    pub fn new(image: Vec<u8>, kernels: impl IntoIterator<Item = (String, Range<u64>)>) -> Result<Self> {
+        let end = CODE_BASE + image.len() as u64;
+        ensure!(end <= UB_BASE, "the code is larger than its window");
+        let symbols: BTreeMap<_, _> = kernels.into_iter().collect();
+        for (name, range) in &symbols {
+            let inside = CODE_BASE <= range.start && range.start <= range.end && range.end <= end;
+            ensure!(
+                inside && range.start % 4 == 0 && range.end % 4 == 0,
+                "kernel {name} lies outside the code"
+            );
+        }
+        let mut blanks = Vec::new();
+        let words = image.as_chunks().0.iter().map(|&word| u32::from_le_bytes(word));
+        let steps = words.map(|word| decode(word, &mut blanks)).collect();
+        Ok(Self { image, steps, blanks, symbols })
+    }
+
+    /// The names of the kernels.
+    pub fn symbols(&self) -> impl Iterator<Item = &str> {
+        self.symbols.keys().map(String::as_str)
+    }
+
+    /// A kernel's listing, with a line for each instruction.
+    pub fn disassemble(&self, symbol: &str) -> Result<String> {
+        let range = self.symbols.get(symbol).with_context(|| format!("the code has no kernel {symbol}"))?;
+        let line = |address| format!("{address:8x}:  {}\n", self.instruction_at(address));
+        Ok(range.clone().step_by(4).map(line).collect())
+    }
+
+    /// The instruction at an address, as text.
+    pub fn instruction_at(&self, address: u64) -> String {
+        let bytes = self.image.get(address.wrapping_sub(CODE_BASE) as usize..);
+        match bytes.and_then(<[u8]>::first_chunk) {
+            Some(&word) => ge_isa::disassemble(u32::from_le_bytes(word), address),
+            None => "outside the code".to_owned(),
+        }
+    }
+
+    pub(crate) fn entry(&self, symbol: &str) -> Option<u64> {
+        self.symbols.get(symbol).map(|range| range.start)
+    }
+}
+
+fn decode(word: u32, blanks: &mut Vec<Instr>) -> Step {
+    match ge_isa::decode(word) {
+        Some(Decoded::Scalar(scalar)) => Step::Scalar(scalar),
+        Some(Decoded::Config { pair, registers }) => Step::Config { pair, registers },
+        Some(Decoded::Npu { instr, registers }) if rules::exists(&instr) => {
+            let blank = blanks.iter().position(|known| *known == instr).unwrap_or_else(|| {
+                blanks.push(instr);
+                blanks.len() - 1
+            });
+            Step::Npu { blank: blank as u16, registers }
+        }
+        _ => Step::Unknown,
+    }
+}

@@ -1,0 +1,312 @@
+//! One core running one task: fetches, and hands each instruction to the parts that handle it.
+
+use std::io;
+
+use ge_isa::memory_map::{CODE_BASE, EXIT_ADDRESS, STACK_BASE, STACK_BYTES, UB_BASE};
+use ge_isa::{Access, Footprint, Instr, OPERAND_WORDS, REGISTER_WORDS, Space};
+use ge_target::{L2_LINE_BYTES, SCALAR_GM_CYCLES, SCALAR_ON_CHIP_CYCLES, Target};
+use memmap2::MmapMut;
+use rustc_hash::FxHashSet;
+
+use crate::check::{Checker, Shadows, Touched};
+use crate::chip::Options;
+use crate::code::{Code, Step};
+use crate::execute::{Buffers, Sums, Units};
+use crate::fault::{Fault, Outcome, trap};
+use crate::host::Host;
+use crate::memory::{Memory, split};
+use crate::rules;
+use crate::run::{CoreRun, Move};
+use crate::scalar::{Bus, Registers};
+use crate::timing::Timing;
+use crate::trace::Recorder;
+
+/// The instructions between two looks for a runaway loop.
+const WATCH_INTERVAL: u64 = 4096;
+
+/// What all cores of a task share.
+pub(crate) struct Task<'a> {
+    pub target: &'a Target,
+    pub options: &'a Options,
+    pub host: Host,
+    pub code: &'a Code,
+    pub entry: u64,
+    pub arguments: &'a [u64],
+    pub memory: &'a Memory,
+}
+
+/// The host memory that a thread lends to each core that it runs.
+pub(crate) struct Workspace {
+    buffers: Buffers,
+    stack: MmapMut,
+    shadows: Option<Shadows>,
+}
+
+impl Workspace {
+    pub fn new(target: &Target, check: bool) -> io::Result<Self> {
+        let stack = MmapMut::map_anon(STACK_BYTES as usize)?;
+        Ok(Self { buffers: Buffers::new(target)?, stack, shadows: check.then(|| Shadows::new(target)) })
+    }
+}
+
+/// What a core leaves for the end of its task.
+#[derive(Default)]
+pub(crate) struct Finished {
+    pub run: CoreRun,
+    pub gm_bytes: u64,
+    pub cube_macs: u64,
+    pub moves: Vec<Move>,
+    pub sums: Sums,
+    pub touched: Option<Touched>,
+}
+
+pub(crate) struct Core<'a> {
+    task: &'a Task<'a>,
+    buffers: &'a mut Buffers,
+    stack: &'a mut [u8],
+    timing: Timing<'a>,
+    checker: Option<Checker<'a>>,
+    recorder: Recorder,
+    finished: Finished,
+    /// The lines that scalar accesses have reached. Only the first access to each goes through L2.
+    scalar_lines: FxHashSet<u64>,
+    wrote_gm: bool,
+    work_at_last_write: u64,
+}
+
+impl<'a> Core<'a> {
+    pub fn new(task: &'a Task<'a>, workspace: &'a mut Workspace) -> Self {
+        Self {
+            task,
+            buffers: &mut workspace.buffers,
+            stack: &mut workspace.stack,
+            timing: Timing::new(task.target),
+            checker: workspace.shadows.as_mut().map(|shadows| Checker::new(shadows, task)),
+            recorder: Recorder::new(task.options.trace),
+            finished: Finished::default(),
+            scalar_lines: FxHashSet::default(),
+            wrote_gm: false,
+            work_at_last_write: 0,
+        }
+    }
+
+    /// Runs the kernel to its end, as core number `core`.
+    pub fn run(mut self, core: usize) -> Outcome<Finished> {
+        let mut registers = self.enter(core)?;
+        let mut words = [0; OPERAND_WORDS];
+        let mut instructions = 0;
+        while registers.pc != EXIT_ADDRESS {
+            match self.interpret(&mut registers, &mut words) {
+                Ok(executed) => instructions += executed,
+                Err(fault) => {
+                    let (address, text) = (registers.pc, self.describe(registers.pc, &words));
+                    return Err(Box::new(fault.at(format_args!("core {core}, at {address:#x} ({text})"))));
+                }
+            }
+        }
+        let run = CoreRun {
+            cycles: self.timing.cycles(),
+            busy: self.timing.busy(),
+            instructions,
+            ..self.recorder.run
+        };
+        Ok(Finished { run, touched: self.checker.map(Checker::finish), ..self.finished })
+    }
+
+    /// Passes the arguments as RISC-V's calling convention does: eight in registers, then the stack.
+    fn enter(&mut self, core: usize) -> Outcome<Registers> {
+        let arguments = self.task.arguments;
+        let (in_registers, on_stack) = arguments.split_at(arguments.len().min(7));
+        let Some(offset) = self.stack.len().checked_sub(size_of_val(on_stack).next_multiple_of(16)) else {
+            trap!("{} arguments do not fit the stack", arguments.len());
+        };
+        self.stack[offset..][..size_of_val(on_stack)].copy_from_slice(bytemuck::cast_slice(on_stack));
+        let mut registers = Registers::new(self.task.entry);
+        registers.x[1] = EXIT_ADDRESS;
+        registers.x[2] = STACK_BASE + offset as u64;
+        registers.x[10] = core as u64;
+        registers.x[11..][..in_registers.len()].copy_from_slice(in_registers);
+        Ok(registers)
+    }
+
+    /// Executes some instructions, and returns how many. After a fault, `pc` is at its cause.
+    fn interpret(&mut self, registers: &mut Registers, words: &mut [u64; OPERAND_WORDS]) -> Outcome<u64> {
+        let code = self.task.code;
+        for executed in 0..WATCH_INTERVAL {
+            // Rotating sends a misaligned address out of bounds.
+            let index = registers.pc.wrapping_sub(CODE_BASE).rotate_right(2) as usize;
+            match code.steps.get(index) {
+                Some(Step::Scalar(scalar)) => {
+                    registers.execute(scalar, self)?;
+                    self.timing.advance(1);
+                }
+                Some(&Step::Config { pair, registers: sources }) => {
+                    let values = sources.map(|source| registers.integer(source));
+                    words[REGISTER_WORDS + 2 * usize::from(pair)..][..2].copy_from_slice(&values);
+                    self.timing.advance(1);
+                    registers.pc += 4;
+                }
+                Some(&Step::Npu { blank, registers: sources }) => {
+                    words[..REGISTER_WORDS].copy_from_slice(&sources.map(|source| registers.integer(source)));
+                    self.issue(registers.pc, &code.blanks[usize::from(blank)], words)?;
+                    words[REGISTER_WORDS..].fill(0);
+                    registers.pc += 4;
+                }
+                Some(Step::Unknown) => trap!("unknown instruction"),
+                None if registers.pc == EXIT_ADDRESS => return Ok(executed),
+                None => trap!("the program jumped out of bounds or out of alignment"),
+            }
+        }
+        self.watch_for_runaway()?;
+        Ok(WATCH_INTERVAL)
+    }
+
+    fn watch_for_runaway(&mut self) -> Outcome {
+        let (work, limit) = (self.timing.busy().iter().sum(), self.task.options.work_limit);
+        if std::mem::take(&mut self.wrote_gm) {
+            self.work_at_last_write = work;
+        }
+        if work > limit || work - self.work_at_last_write > limit / 32 {
+            trap!("runaway loop: the kernel is still running after {} cycles", self.timing.cycles());
+        }
+        Ok(())
+    }
+
+    fn describe(&self, address: u64, words: &[u64; OPERAND_WORDS]) -> String {
+        let code = self.task.code;
+        match code.steps.get(address.wrapping_sub(CODE_BASE).rotate_right(2) as usize) {
+            Some(&Step::Npu { blank, .. }) => {
+                code.blanks[usize::from(blank)].with_operands(words).to_string()
+            }
+            _ => code.instruction_at(address),
+        }
+    }
+
+    #[inline(never)]
+    fn issue(&mut self, address: u64, blank: &Instr, words: &[u64; OPERAND_WORDS]) -> Outcome {
+        let instr = &blank.with_operands(words);
+        rules::check_operands(instr, self.task.target)?;
+        let slot = self.timing.issue(instr)?;
+        self.recorder.record(address, instr, slot);
+        if let Some(checker) = &mut self.checker {
+            checker.begin(address, instr)?;
+        }
+        match *instr {
+            Instr::SetFlag { .. } | Instr::WaitFlag { .. } | Instr::Barrier { .. } => return Ok(()),
+            Instr::Fail { code, value, limit } => {
+                return Err(Box::new(Fault::Fail { code, value: value as i64, limit: limit as i64 }));
+            }
+            Instr::Mmad { dtype, m, k, n, .. } => {
+                let k = k.next_multiple_of((ge_isa::BLOCK_BYTES / dtype.bytes()) as u64);
+                self.finished.cube_macs += m.next_multiple_of(16) * k * n.next_multiple_of(16);
+            }
+            _ => {}
+        }
+
+        let (mut verdict, mut writes) = (Ok(()), false);
+        instr.footprints(|&address, footprint| {
+            writes |= footprint.access == Access::Write;
+            if verdict.is_ok() {
+                verdict = self.admit(address, &footprint);
+            }
+        });
+        verdict?;
+        if !writes {
+            return Ok(());
+        }
+        let mut units = Units { host: self.task.host, memory: self.task.memory, buffers: self.buffers };
+        let checker = &mut self.checker;
+        units.execute(instr, &mut self.finished.sums, &mut |address| match checker {
+            Some(checker) => checker.ub_block(address, Access::Read),
+            None => Ok(()),
+        })
+    }
+
+    /// Lets an access through if it breaks no rule, and counts it.
+    #[inline(never)]
+    fn admit(&mut self, address: u64, footprint: &Footprint) -> Outcome {
+        if footprint.space != Space::Gm {
+            rules::check_on_chip(address, footprint, self.task.target)?;
+            return self.checker.as_mut().map_or(Ok(()), |checker| checker.on_chip(address, footprint));
+        }
+        let writes = footprint.access == Access::Write;
+        self.task.memory.window(address, footprint.extent(), writes)?;
+        let moved = Move {
+            address,
+            bytes: footprint.bytes,
+            count: footprint.inner.count,
+            stride: footprint.inner.stride,
+        };
+        self.wrote_gm |= writes;
+        self.finished.gm_bytes += moved.bytes * moved.count;
+        self.finished.moves.push(moved);
+        self.checker.as_mut().map_or(Ok(()), |checker| checker.global(moved, footprint.access))
+    }
+
+    /// Counts and checks a scalar access to global memory.
+    fn admit_scalar(&mut self, pc: u64, moved: Move, access: Access) -> Outcome {
+        self.timing.advance(SCALAR_GM_CYCLES - 1);
+        self.wrote_gm |= access == Access::Write;
+        self.finished.gm_bytes += moved.bytes;
+        if self.scalar_lines.insert(moved.address / L2_LINE_BYTES) {
+            self.finished.moves.push(moved);
+        }
+        let Some(checker) = &mut self.checker else { return Ok(()) };
+        checker.begin_scalar(pc)?;
+        checker.global(moved, access)
+    }
+
+    /// The bytes that a scalar access reaches in the stack or in UB.
+    #[inline]
+    fn on_chip<const N: usize>(&mut self, pc: u64, address: u64, access: Access) -> Outcome<&mut [u8; N]> {
+        self.timing.advance(SCALAR_ON_CHIP_CYCLES - 1);
+        let in_stack = address >= STACK_BASE;
+        let offset = address.wrapping_sub(if in_stack { STACK_BASE } else { UB_BASE });
+        let window = if in_stack { &mut *self.stack } else { self.buffers.ub_mut() };
+        let Some(bytes) = window.get_mut(offset as usize..).and_then(<[u8]>::first_chunk_mut) else {
+            trap!("address {address:#x} is out of bounds");
+        };
+        if !in_stack && let Some(checker) = &mut self.checker {
+            checker.begin_scalar(pc)?;
+            checker.ub_block(offset, access)?;
+        }
+        Ok(bytes)
+    }
+}
+
+fn check_alignment(address: u64, bytes: usize) -> Outcome {
+    if !address.is_multiple_of(bytes as u64) {
+        trap!("address {address:#x} is out of alignment for {bytes} bytes");
+    }
+    Ok(())
+}
+
+impl Bus for Core<'_> {
+    #[inline]
+    fn load<const N: usize>(&mut self, pc: u64, address: u64) -> Outcome<[u8; N]> {
+        check_alignment(address, N)?;
+        if split(address).0 > 0 {
+            let mut bytes = [0; N];
+            self.task.memory.window(address, N as u64, false)?.read(0, &mut bytes);
+            self.admit_scalar(pc, Move::single(address, N as u64), Access::Read)?;
+            return Ok(bytes);
+        }
+        let constants = self.task.code.image.get(address.wrapping_sub(CODE_BASE) as usize..);
+        if let Some(&bytes) = constants.and_then(<[u8]>::first_chunk) {
+            self.timing.advance(SCALAR_ON_CHIP_CYCLES - 1);
+            return Ok(bytes);
+        }
+        self.on_chip(pc, address, Access::Read).copied()
+    }
+
+    #[inline]
+    fn store<const N: usize>(&mut self, pc: u64, address: u64, bytes: [u8; N]) -> Outcome {
+        check_alignment(address, N)?;
+        if split(address).0 > 0 {
+            self.task.memory.window(address, N as u64, true)?.write(0, &bytes);
+            return self.admit_scalar(pc, Move::single(address, N as u64), Access::Write);
+        }
+        *self.on_chip(pc, address, Access::Write)? = bytes;
+        Ok(())
+    }
+}

@@ -1,0 +1,83 @@
+//! The host's SIMD. `avx2` and `portable` offer the same few functions with the same results, bit
+//! for bit, and [`simd_fn`] compiles a loop once with each.
+
+#[cfg(target_arch = "x86_64")]
+pub(crate) mod avx2;
+pub(crate) mod portable;
+
+/// Eight 32-bit lanes: one host vector. They hold f32 or i32 bits.
+pub(crate) type Lanes = [u32; 8];
+
+/// A fractal in L0A or L0B, widened to 32-bit words: an f32 for each float, or a pair of i16 for
+/// two int8. L0A holds 16 rows of 8 or 16 words. L0B holds the transpose, so that the Cube's inner
+/// loop reads whole vectors. The two spare vectors keep fractals in different sets of the host's cache.
+pub(crate) type Fractal = [Lanes; 34];
+
+/// The operands of a few rows of one 16 by 16 product.
+#[derive(Clone, Copy)]
+pub(crate) struct Strip<'a> {
+    /// A row of fractals.
+    pub a: &'a [Fractal],
+    pub first_row: usize,
+    /// Every `b_step`th of these is a column of as many fractals.
+    pub b: &'a [Fractal],
+    pub b_step: usize,
+    pub accumulate: bool,
+}
+
+/// Which code the host may run. Only [`Host::detect`] can turn AVX2 on.
+#[derive(Clone, Copy)]
+pub(crate) struct Host {
+    avx2: bool,
+}
+
+impl Host {
+    pub const PORTABLE: Self = Self { avx2: false };
+
+    pub fn detect() -> Self {
+        #[cfg(target_arch = "x86_64")]
+        if is_x86_feature_detected!("avx2")
+            && is_x86_feature_detected!("fma")
+            && is_x86_feature_detected!("f16c")
+        {
+            return Self { avx2: true };
+        }
+        Self::PORTABLE
+    }
+
+    pub fn has_avx2(self) -> bool {
+        self.avx2
+    }
+}
+
+/// Defines a function that takes a [`Host`] before its own arguments. Its body is compiled for
+/// each kind of host, with `simd` naming that host's module.
+macro_rules! simd_fn {
+    ($(#[$attribute:meta])* $visibility:vis fn $name:ident($($argument:ident: $type:ty),* $(,)?) $body:block) => {
+        $(#[$attribute])*
+        #[allow(unsafe_code, unused_imports)]
+        $visibility fn $name(host: $crate::host::Host, $($argument: $type),*) {
+            #[cfg(target_arch = "x86_64")]
+            #[target_feature(enable = "avx2,fma,f16c")]
+            fn avx2($($argument: $type),*) {
+                use $crate::host::avx2 as simd;
+                $body
+            }
+
+            #[inline(never)]
+            fn portable($($argument: $type),*) {
+                use $crate::host::portable as simd;
+                $body
+            }
+
+            match host.has_avx2() {
+                // SAFETY: a `Host` has AVX2 only if all three features were detected.
+                #[cfg(target_arch = "x86_64")]
+                true => unsafe { avx2($($argument),*) },
+                _ => portable($($argument),*),
+            }
+        }
+    };
+}
+
+pub(crate) use simd_fn;

@@ -1,0 +1,36 @@
+//! The emulated NPU. It executes compiled instructions and knows nothing of graphs.
+//!
+//! A [`Chip`] launches a kernel of some [`Code`] on its cores, over a global [`Memory`]. Each core
+//! interprets its scalar instructions (`scalar`), and hands every NPU instruction to three parts
+//! that know nothing of each other: `execute` computes values in issue order, `timing` counts
+//! cycles, and `check` looks for hazards. [`L2`] replays a finished task's moves.
+
+mod check;
+mod chip;
+mod code;
+mod core;
+mod execute;
+mod fault;
+mod host;
+mod l2;
+mod memory;
+mod rounding;
+mod rules;
+mod run;
+mod scalar;
+#[cfg(test)]
+mod tests;
+mod timing;
+mod trace;
+
+pub use check::Intervals;
+pub use chip::{Chip, Options};
+pub use code::Code;
+pub use fault::Fault;
+pub use l2::L2;
+pub use memory::Memory;
+pub use run::{CoreRun, KernelRun};
+pub use trace::{Event, Trace};
+
+/// The number of pipes in a core. Arrays of this length are indexed by `Pipe as usize`.
+pub const PIPES: usize = ge_isa::Pipe::ALL.len();

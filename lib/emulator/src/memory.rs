@@ -1,0 +1,156 @@
+//! Global memory: the regions that a model uses, and nothing else.
+
+use std::ops::Range;
+
+use anyhow::{Context, Result, ensure};
+use bytes::Bytes;
+use ge_isa::memory_map::MAX_GM_BYTES;
+use ge_tensor::Tensor;
+use memmap2::{MmapMut, MmapRaw};
+
+use crate::check::Bitmap;
+use crate::fault::{Outcome, trap};
+
+/// Splits an address into the number of its region and an offset. Regions lie so far apart that
+/// running off the end of one never reaches the next. Number 0 holds the scalar unit's windows.
+#[inline]
+pub(crate) fn split(address: u64) -> (usize, usize) {
+    ((address / MAX_GM_BYTES) as usize, (address % MAX_GM_BYTES) as usize)
+}
+
+enum Region {
+    Absent,
+    Constant(Bytes),
+    /// `written` has a bit for each byte. The host and checked launches set it.
+    Writable {
+        map: MmapRaw,
+        len: usize,
+        written: Bitmap,
+    },
+}
+
+/// The global memory of one chip.
+pub struct Memory {
+    regions: Vec<Region>,
+}
+
+impl Default for Memory {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl Memory {
+    /// A memory with no regions.
+    pub fn new() -> Self {
+        Self { regions: vec![Region::Absent] }
+    }
+
+    /// Adds a writable region, and returns its address. The host commits pages as they are used.
+    pub fn add_zeroed(&mut self, bytes: usize) -> Result<u64> {
+        ensure!(bytes as u64 <= MAX_GM_BYTES, "{bytes} bytes are more than global memory can hold");
+        let map = MmapMut::map_anon(bytes.max(1))
+            .with_context(|| format!("the host has no room for {bytes} bytes of global memory"))?;
+        Ok(self.add(Region::Writable { map: map.into(), len: bytes, written: Bitmap::new(bytes) }))
+    }
+
+    /// Adds a read-only region that shares the tensor's bytes, and returns its address.
+    pub fn add_constant(&mut self, tensor: Tensor) -> u64 {
+        self.add(Region::Constant(tensor.bytes()))
+    }
+
+    fn add(&mut self, region: Region) -> u64 {
+        self.regions.push(region);
+        (self.regions.len() as u64 - 1) * MAX_GM_BYTES
+    }
+
+    /// Frees the region at `address`. Its addresses are not used again.
+    pub fn remove(&mut self, address: u64) {
+        if let Some(region) = self.regions.get_mut(split(address).0) {
+            *region = Region::Absent;
+        }
+    }
+
+    /// The host's view of some bytes.
+    pub fn read(&self, address: u64, len: usize) -> Result<&[u8]> {
+        let window =
+            self.window(address, len as u64, false).map_err(|fault| fault.at("a read by the host"))?;
+        // SAFETY: the window lies in a live region, and cores write only during a launch, which
+        // borrows the memory mutably.
+        #[allow(unsafe_code)]
+        Ok(unsafe { std::slice::from_raw_parts(window.start, len) })
+    }
+
+    /// Copies bytes from the host, which makes them count as written.
+    pub fn write(&mut self, address: u64, bytes: &[u8]) -> Result<()> {
+        let window = self.window(address, bytes.len() as u64, true);
+        window.map_err(|fault| fault.at("a write by the host"))?.write(0, bytes);
+        self.mark(address..address + bytes.len() as u64, true);
+        Ok(())
+    }
+
+    /// Makes bytes count as unwritten, so that the checker reports reading them.
+    pub fn forget(&mut self, address: u64, len: usize) {
+        self.mark(address..address.saturating_add(len as u64), false);
+    }
+
+    pub(crate) fn mark(&mut self, range: Range<u64>, value: bool) {
+        let (region, offset) = split(range.start);
+        if let Some(Region::Writable { len, written, .. }) = self.regions.get_mut(region) {
+            let end = offset.saturating_add((range.end - range.start) as usize).min(*len);
+            written.set(offset..end, value);
+        }
+    }
+
+    /// Which bytes of the region at `address` are written, unless it is constant.
+    pub(crate) fn written(&self, address: u64) -> Option<&Bitmap> {
+        match self.regions.get(split(address).0)? {
+            Region::Writable { written, .. } => Some(written),
+            Region::Absent | Region::Constant(_) => None,
+        }
+    }
+
+    /// Access to `len` bytes, which must lie in one region.
+    #[inline]
+    pub(crate) fn window(&self, address: u64, len: u64, writable: bool) -> Outcome<Window<'_>> {
+        let (region, offset) = split(address);
+        let (base, size) = match self.regions.get(region) {
+            Some(Region::Writable { map, len, .. }) => (map.as_mut_ptr(), *len),
+            Some(Region::Constant(_)) if writable => {
+                trap!("gm:{address:#x} is a constant, and cannot be written")
+            }
+            Some(Region::Constant(bytes)) => (bytes.as_ptr().cast_mut(), bytes.len()),
+            Some(Region::Absent) | None => trap!("gm:{address:#x} is out of bounds: no memory is there"),
+        };
+        if len.saturating_add(offset as u64) > size as u64 {
+            trap!("{len} bytes at gm:{address:#x} are out of bounds: that buffer has {size} bytes");
+        }
+        Ok(Window { start: base.wrapping_add(offset), len: len as usize, writable, _memory: self })
+    }
+}
+
+/// A range of global memory. Other cores may use it at the same time, so it hands out no
+/// references. Cores that race are a wrong program, which reads arbitrary bytes and fails the check.
+pub(crate) struct Window<'a> {
+    start: *mut u8,
+    len: usize,
+    writable: bool,
+    _memory: &'a Memory,
+}
+
+#[allow(unsafe_code)]
+impl Window<'_> {
+    #[inline]
+    pub(crate) fn read(&self, offset: usize, into: &mut [u8]) {
+        assert!(offset <= self.len && into.len() <= self.len - offset);
+        // SAFETY: the range lies in the window, whose region outlives it and is apart from `into`.
+        unsafe { std::ptr::copy_nonoverlapping(self.start.add(offset), into.as_mut_ptr(), into.len()) }
+    }
+
+    #[inline]
+    pub(crate) fn write(&self, offset: usize, from: &[u8]) {
+        assert!(self.writable && offset <= self.len && from.len() <= self.len - offset);
+        // SAFETY: as for reading, and a writable window lies in a mapping that we own.
+        unsafe { std::ptr::copy_nonoverlapping(from.as_ptr(), self.start.add(offset), from.len()) }
+    }
+}

@@ -1,0 +1,111 @@
+//! What an NPU instruction must satisfy before it may execute. Breaking a rule is a trap.
+
+use ge_isa::{BLOCK_BYTES, Footprint, Instr, MAX_BURSTS, Space, VBinaryOp, VScalarOp, VUnaryOp};
+use ge_target::Target;
+use ge_tensor::DType::{self, Bf16, F16, F32, I8, I32, U32};
+
+use crate::fault::{Outcome, trap};
+
+const BLOCK: u64 = BLOCK_BYTES as u64;
+
+/// Whether the machine has an instruction with these modifiers.
+pub(crate) fn exists(instr: &Instr) -> bool {
+    let bits = |dtype: DType| matches!(dtype.bytes(), 2 | 4);
+    let arithmetic = |dtype| matches!(dtype, F16 | F32 | I32);
+    match *instr {
+        Instr::SetFlag { from, to, .. } | Instr::WaitFlag { from, to, .. } => from != to,
+        Instr::CopyIn { to, .. } => matches!(to, Space::Ub | Space::L1),
+        Instr::LoadA { dtype, .. }
+        | Instr::LoadB { dtype, .. }
+        | Instr::Img2Col { dtype, .. }
+        | Instr::Mmad { dtype, .. } => matches!(dtype, F16 | Bf16 | F32 | I8),
+        Instr::Drain { from, to, .. } => matches!(from, F32 | I32) && to != U32,
+        Instr::VUnary { op: VUnaryOp::Copy | VUnaryOp::Not, dtype, .. }
+        | Instr::VBinary { op: VBinaryOp::And | VBinaryOp::Or, dtype, .. }
+        | Instr::VScalar {
+            op: VScalarOp::And | VScalarOp::Or | VScalarOp::ShiftLeft | VScalarOp::ShiftRight,
+            dtype,
+            ..
+        }
+        | Instr::VFill { dtype, .. }
+        | Instr::VSelect { dtype, .. }
+        | Instr::VSelectScalar { dtype, .. }
+        | Instr::VGather { dtype, .. }
+        | Instr::VBroadcast { dtype, .. } => bits(dtype),
+        Instr::VUnary { op: VUnaryOp::Abs | VUnaryOp::Relu, dtype, .. }
+        | Instr::VBinary { dtype, .. }
+        | Instr::VScalar { dtype, .. }
+        | Instr::VCompare { dtype, .. }
+        | Instr::VCompareScalar { dtype, .. }
+        | Instr::VReduce { dtype, .. } => arithmetic(dtype),
+        Instr::VUnary { dtype, .. } => matches!(dtype, F16 | F32),
+        Instr::VConvert { from, to, .. } => (arithmetic(from) || arithmetic(to)) && from != U32 && to != U32,
+        _ => true,
+    }
+}
+
+/// Checks the operands that are not addresses.
+#[inline]
+pub(crate) fn check_operands(instr: &Instr, target: &Target) -> Outcome {
+    match *instr {
+        Instr::SetFlag { id, .. } | Instr::WaitFlag { id, .. } if id >= target.flags as u64 => {
+            trap!("{} has {} flags for each pair of pipes", target.name, target.flags)
+        }
+        Instr::CopyOut { atomic: Some(dtype), dst, bytes, dst_stride, .. }
+            if !(dst | bytes | dst_stride).is_multiple_of(dtype.bytes() as u64) =>
+        {
+            trap!("the sums are out of alignment for {dtype}")
+        }
+        Instr::CopyIn { bursts, bytes, dst_stride, src_stride, .. }
+        | Instr::CopyOut { bursts, bytes, dst_stride, src_stride, .. }
+        | Instr::CopyToL1 { bursts, bytes, dst_stride, src_stride, .. }
+        | Instr::CopyToUb { bursts, bytes, dst_stride, src_stride, .. } => {
+            check_bursts(bursts, bytes, dst_stride.min(src_stride))
+        }
+        Instr::LoadNz { rows, bytes, dst_stride, src_stride, .. } => {
+            if bytes > BLOCK && dst_stride < rows * BLOCK {
+                trap!("the columns of blocks overlap in L1");
+            }
+            check_bursts(rows, bytes, src_stride)
+        }
+        Instr::Img2Col { out_width, kernel_h, kernel_w, rows, k_blocks, .. }
+            if rows * k_blocks > 0 && out_width * kernel_h * kernel_w == 0 =>
+        {
+            trap!("the kernel and the output must not be empty")
+        }
+        Instr::Drain { to, group, .. }
+            if group == 0 || !(group * to.bytes() as u64).is_multiple_of(BLOCK) =>
+        {
+            trap!("a group must be a whole number of blocks")
+        }
+        _ => Ok(()),
+    }
+}
+
+fn check_bursts(count: u64, bytes: u64, least_stride: u64) -> Outcome {
+    if count > MAX_BURSTS as u64 {
+        trap!("a move has at most {MAX_BURSTS} bursts");
+    }
+    if count > 1 && least_stride < bytes {
+        trap!("a stride is shorter than a burst");
+    }
+    Ok(())
+}
+
+/// Checks the bounds and alignment of an access to an on-chip buffer.
+#[inline]
+pub(crate) fn check_on_chip(address: u64, footprint: &Footprint, target: &Target) -> Outcome {
+    let space = footprint.space;
+    let alignment = space.alignment() as u64;
+    if address & (alignment - 1) != 0 {
+        trap!("{space}:{address:#x} is out of alignment: it must be a multiple of {alignment}");
+    }
+    if !(footprint.offset | footprint.inner.stride | footprint.outer.stride).is_multiple_of(BLOCK) {
+        trap!("a stride in {space} is out of alignment: it must be a multiple of {BLOCK}");
+    }
+    let (extent, capacity) = (footprint.extent(), target.capacity(space));
+    if address + extent > capacity as u64 {
+        trap!("{extent} bytes at {space}:{address:#x} are out of bounds: {space} has {capacity} bytes");
+    }
+    Ok(())
+}

@@ -1,0 +1,77 @@
+//! What a launch reports.
+
+use std::ops::Range;
+
+use crate::PIPES;
+use crate::check::Intervals;
+use crate::trace::Event;
+
+/// What one core did in a task. Times are cycles from the task's start.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct CoreRun {
+    /// When its last result became visible.
+    pub cycles: u64,
+    /// How long each pipe was busy. Waiting does not count.
+    pub busy: [u64; PIPES],
+    /// The instructions that it executed, of all kinds.
+    pub instructions: u64,
+    /// With [`crate::Trace::Spans`], when each pipe but the scalar one was busy. Where there are
+    /// very many spans, those that lie closest are joined.
+    pub spans: [Vec<Range<u64>>; PIPES],
+    /// With [`crate::Trace::Instructions`], its first NPU instructions.
+    pub events: Vec<Event>,
+    /// The NPU instructions that `events` had no room for.
+    pub events_left_out: u64,
+}
+
+/// What a task did.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct KernelRun {
+    pub cores: Vec<CoreRun>,
+    /// The bytes that the cores moved to and from global memory.
+    pub gm_bytes: u64,
+    /// The Cube's multiply-adds, padding included.
+    pub cube_macs: u64,
+    /// With checking, the bytes of writable global memory that were read.
+    pub reads: Intervals,
+    /// With checking, the bytes that were written or added to.
+    pub writes: Intervals,
+    /// Each core's moves, in order.
+    pub(crate) moves: Vec<Vec<Move>>,
+}
+
+impl KernelRun {
+    /// The cycles of the slowest core.
+    pub fn cycles(&self) -> u64 {
+        self.cores.iter().map(|core| core.cycles).max().unwrap_or(0)
+    }
+}
+
+/// The global memory that one instruction touched: `count` bursts, `stride` apart.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Move {
+    pub address: u64,
+    pub bytes: u64,
+    pub count: u64,
+    pub stride: u64,
+}
+
+impl Move {
+    pub fn single(address: u64, bytes: u64) -> Self {
+        Self { address, bytes, count: 1, stride: bytes }
+    }
+
+    pub fn bursts(self) -> impl Iterator<Item = Range<u64>> {
+        let starts = (0..self.count).map(move |burst| self.address + burst * self.stride);
+        starts.map(move |start| start..start + self.bytes)
+    }
+
+    /// Whether a burst shares a byte with `range`.
+    pub fn overlaps(self, range: &Range<u64>) -> bool {
+        let ended_before = match range.start.checked_sub(self.address + self.bytes) {
+            Some(distance) => distance / self.stride.max(1) + 1,
+            None => 0,
+        };
+        ended_before < self.count && self.address + ended_before * self.stride < range.end
+    }
+}
