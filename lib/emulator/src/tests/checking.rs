@@ -33,7 +33,11 @@ fn a_hazard_names_both_instructions() {
 #[test]
 fn one_pipe_needs_barriers() {
     assert_fault(loaded_for(Pipe::V).npu(copy(256, 0)).npu(copy(512, 256)), 1, &["hazard", "no barrier"]);
-    assert_fault(loaded_for(Pipe::V).npu(copy(256, 0)).npu(copy(0, 0)), 1, &["writes ub:0x0", "still be reading"]);
+    assert_fault(
+        loaded_for(Pipe::V).npu(copy(256, 0)).npu(copy(0, 0)),
+        1,
+        &["writes ub:0x0", "still be reading"],
+    );
 }
 
 #[test]
@@ -55,7 +59,15 @@ fn global_memory_is_checked_between_pipes_and_cores() {
 fn interleaved_bursts_are_no_hazard() {
     let mut program = loaded_for(Pipe::Mte3);
     for dst in [OUTPUT, OUTPUT + 3] {
-        program.npu(Instr::CopyOut { atomic: None, dst, src: 0, bursts: 4, bytes: 3, dst_stride: 6, src_stride: 32 });
+        program.npu(Instr::CopyOut {
+            atomic: None,
+            dst,
+            src: 0,
+            bursts: 4,
+            bytes: 3,
+            dst_stride: 6,
+            src_stride: 32,
+        });
     }
     let (_, run) = program.run(1, &[0; 256], 24).unwrap();
     assert_eq!(run.writes, std::iter::once(OUTPUT..OUTPUT + 24).collect());
@@ -64,7 +76,8 @@ fn interleaved_bursts_are_no_hazard() {
 #[test]
 fn atomic_adds_follow_all_plain_writes() {
     let atomic = Some(DType::F16);
-    let add = Instr::CopyOut { atomic, dst: OUTPUT, src: 0, bursts: 1, bytes: 2, dst_stride: 0, src_stride: 0 };
+    let add =
+        Instr::CopyOut { atomic, dst: OUTPUT, src: 0, bursts: 1, bytes: 2, dst_stride: 0, src_stride: 0 };
     assert_fault(loaded_for(Pipe::Mte3).npu(add), 2, &["an atomic add reads"]);
 
     // Only core 0 stores the first value: the others branch 8 bytes on, over that store.

@@ -30,7 +30,15 @@ impl Program {
         });
         let (dst, src_stride) = (OUTPUT, group * 4);
         self.sync(Pipe::V, Pipe::Mte3);
-        self.npu(Instr::CopyOut { atomic: None, dst, src: 0, bursts: m, bytes, dst_stride: bytes, src_stride });
+        self.npu(Instr::CopyOut {
+            atomic: None,
+            dst,
+            src: 0,
+            bursts: m,
+            bytes,
+            dst_stride: bytes,
+            src_stride,
+        });
     }
 
     /// Loads a row-major matrix into L1, and returns the stride of its columns of blocks.
@@ -42,24 +50,35 @@ impl Program {
 
 #[test]
 fn ragged_products_are_exact_in_every_type_and_orientation() {
-    for (dtype, transposed, m) in TYPES.into_iter().flat_map(|dtype| [(dtype, false, 71), (dtype, true, 19)]) {
+    for (dtype, transposed, m) in TYPES.into_iter().flat_map(|dtype| [(dtype, false, 71), (dtype, true, 19)])
+    {
         let (k, n, size) = (45, 37, dtype.bytes() as u64);
         let (a, b) = (small_numbers(m * k, 1), small_numbers(n * k, 2));
         let at = |matrix: &[f32], row: usize, depth: usize| match transposed {
             true => matrix[depth * (matrix.len() / k) + row],
             false => matrix[row * k + depth],
         };
-        let expected: Vec<f32> = (0..m * n).map(|i| (0..k).map(|d| at(&a, i / n, d) * at(&b, i % n, d)).sum()).collect();
+        let expected: Vec<f32> =
+            (0..m * n).map(|i| (0..k).map(|d| at(&a, i / n, d) * at(&b, i % n, d)).sum()).collect();
 
         let [m, depth, n] = [m, k, n].map(|size| size as u64);
         let mut program = Program::default();
-        let [a_stride, b_stride] = [(0, INPUT, m), (B_IN_L1, INPUT + m * depth * size, n)].map(|(dst, src, rows)| {
-            let (lines, across) = if transposed { (depth, rows) } else { (rows, depth) };
-            program.load_matrix(dst, src, lines, across * size)
-        });
+        let [a_stride, b_stride] =
+            [(0, INPUT, m), (B_IN_L1, INPUT + m * depth * size, n)].map(|(dst, src, rows)| {
+                let (lines, across) = if transposed { (depth, rows) } else { (rows, depth) };
+                program.load_matrix(dst, src, lines, across * size)
+            });
         program.sync(Pipe::Mte2, Pipe::Mte1);
         program.npu(Instr::LoadA { dtype, transposed, dst: 0, src: 0, rows: m, depth, src_stride: a_stride });
-        program.npu(Instr::LoadB { dtype, transposed, dst: 0, src: B_IN_L1, rows: n, depth, src_stride: b_stride });
+        program.npu(Instr::LoadB {
+            dtype,
+            transposed,
+            dst: 0,
+            src: B_IN_L1,
+            rows: n,
+            depth,
+            src_stride: b_stride,
+        });
         program.multiply_and_write(dtype, m, depth, n);
 
         let (output, _) = program.run(1, &encode(dtype, &[a, b].concat()), expected.len() * 4).unwrap();
@@ -79,7 +98,8 @@ fn img2col_convolves_with_stride_dilation_and_a_pad_value() {
             let (y, x) = ((row / 7 * 2 + tap / 2).wrapping_sub(1), (row % 7 + tap % 2 * 2).wrapping_sub(1));
             if y < 9 && x < 7 { image[(plane * 63 + y * 7 + x) * c0 + depth % c0] } else { 3.0 }
         };
-        let expected: Vec<f32> = (0..m * n).map(|i| (0..k).map(|d| unfolded(i / n, d) * weights[i % n * k + d]).sum()).collect();
+        let expected: Vec<f32> =
+            (0..m * n).map(|i| (0..k).map(|d| unfolded(i / n, d) * weights[i % n * k + d]).sum()).collect();
 
         let [m, depth, n] = [m, k, n].map(|size| size as u64);
         let mut program = Program::default();
@@ -106,10 +126,19 @@ fn img2col_convolves_with_stride_dilation_and_a_pad_value() {
             k_blocks: 12,
             pad_value: encode(dtype, &[3.0]).iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte)),
         });
-        program.npu(Instr::LoadB { dtype, transposed: false, dst: 0, src: B_IN_L1, rows: n, depth, src_stride });
+        program.npu(Instr::LoadB {
+            dtype,
+            transposed: false,
+            dst: 0,
+            src: B_IN_L1,
+            rows: n,
+            depth,
+            src_stride,
+        });
         program.multiply_and_write(dtype, m, depth, n);
 
-        let (output, run) = program.run(1, &encode(dtype, &[&image[..], &weights].concat()), expected.len() * 4).unwrap();
+        let (output, run) =
+            program.run(1, &encode(dtype, &[&image[..], &weights].concat()), expected.len() * 4).unwrap();
         assert!(decode(DType::F32, output) == expected, "{dtype}");
         assert_eq!(run.cube_macs, 2 * 48 * depth * n);
     }

@@ -31,7 +31,12 @@ impl Program {
     fn constant(&mut self, register: u8, value: u64) -> &mut Self {
         self.scalar(ScalarOp::Addi, register, 0, 0);
         for byte in value.to_be_bytes() {
-            self.scalar(ScalarOp::Slli, register, register, 8).scalar(ScalarOp::Ori, register, register, byte.into());
+            self.scalar(ScalarOp::Slli, register, register, 8).scalar(
+                ScalarOp::Ori,
+                register,
+                register,
+                byte.into(),
+            );
         }
         self
     }
@@ -39,7 +44,9 @@ impl Program {
     fn npu(&mut self, instr: Instr) -> &mut Self {
         let encoded = instr.encode().unwrap();
         let words = encoded.pack().unwrap();
-        for (pair, values) in words[REGISTER_WORDS..].chunks(2).enumerate().filter(|(_, pair)| pair != &[0, 0]) {
+        for (pair, values) in
+            words[REGISTER_WORDS..].chunks(2).enumerate().filter(|(_, pair)| pair != &[0, 0])
+        {
             self.constant(5, values[0]).constant(6, values[1]).0.push(Opcode::config(pair).word([5, 6, 0]));
         }
         let registers = [0, 1, 2].map(|index| if words[usize::from(index)] == 0 { 0 } else { 5 + index });
@@ -72,7 +79,8 @@ impl Program {
             let mut memory = Memory::new();
             memory.add_constant(Tensor::from_vec(&[input.len()], input.to_vec()));
             memory.add_zeroed(output_bytes).unwrap();
-            let options = Options { check: true, portable, threads, work_limit: 1 << 24, ..Options::default() };
+            let options =
+                Options { check: true, portable, threads, work_limit: 1 << 24, ..Options::default() };
             let run = Chip::new(&Target::default(), options).launch(&code, "k", cores, &[], &mut memory)?;
             Ok((memory.read(OUTPUT, output_bytes).unwrap().to_vec(), run))
         });

@@ -13,7 +13,8 @@ const FILL: Instr = Instr::VFill {
     value: 0,
     mask: FULL_MASK,
 };
-const LOAD: Instr = Instr::CopyIn { to: Space::Ub, dst: 0, src: 0, bursts: 50, bytes: 32, dst_stride: 32, src_stride: 32 };
+const LOAD: Instr =
+    Instr::CopyIn { to: Space::Ub, dst: 0, src: 0, bursts: 50, bytes: 32, dst_stride: 32, src_stride: 32 };
 
 fn cycles(instrs: &[Instr]) -> u64 {
     let target = Target::default();
@@ -28,7 +29,10 @@ fn cycles(instrs: &[Instr]) -> u64 {
 fn pipes_overlap_until_a_flag_orders_them() {
     let (from, to, id) = (Pipe::Mte2, Pipe::V, 0);
     assert_eq!(cycles(&[LOAD, FILL]), 1 + 50 + 150);
-    assert_eq!(cycles(&[LOAD, Instr::SetFlag { from, to, id }, Instr::WaitFlag { from, to, id }, FILL]), 201 + 2 + 124);
+    assert_eq!(
+        cycles(&[LOAD, Instr::SetFlag { from, to, id }, Instr::WaitFlag { from, to, id }, FILL]),
+        201 + 2 + 124
+    );
 }
 
 #[test]

@@ -1,4 +1,6 @@
-use ge_isa::{Comparison, FULL_MASK, Instr, Pipe, Rounding, Space, Strided, VBinaryOp, VReduceOp, VScalarOp, VUnaryOp};
+use ge_isa::{
+    Comparison, FULL_MASK, Instr, Pipe, Rounding, Space, Strided, VBinaryOp, VReduceOp, VScalarOp, VUnaryOp,
+};
 use ge_tensor::DType::{self, F16, F32, I8, I32};
 
 use super::{INPUT, OUTPUT, Program, decode, encode, small_numbers};
@@ -29,7 +31,9 @@ fn strides_and_masks_pick_their_lanes() {
         let values = small_numbers(1024 * c0, 5);
         let (dst, a, b) = (strided(0, 2, 16), Strided::dense(640 * 32), strided(960 * 32, 0, 1));
         let mut expected = values.clone();
-        for (repeat, lane) in (0..40 * 8 * c0).map(|i| (i / (8 * c0), i % (8 * c0))).filter(|(_, lane)| mask >> lane & 1 == 1) {
+        for (repeat, lane) in
+            (0..40 * 8 * c0).map(|i| (i / (8 * c0), i % (8 * c0))).filter(|(_, lane)| mask >> lane & 1 == 1)
+        {
             let product = values[(640 + repeat * 8) * c0 + lane] * values[(960 + repeat) * c0 + lane % c0];
             expected[(repeat * 16 + lane / c0 * 2) * c0 + lane % c0] += product;
         }
@@ -41,7 +45,15 @@ fn strides_and_masks_pick_their_lanes() {
 #[test]
 fn repeats_take_effect_in_order() {
     let (total, b) = (strided(0, 1, 0), Strided::dense(256));
-    let add = Instr::VBinary { op: VBinaryOp::Add, dtype: F32, dst: total, a: total, b, repeats: 9, mask: FULL_MASK };
+    let add = Instr::VBinary {
+        op: VBinaryOp::Add,
+        dtype: F32,
+        dst: total,
+        a: total,
+        b,
+        repeats: 9,
+        mask: FULL_MASK,
+    };
     assert_eq!(compute(F32, &[1.0; 640], &[add])[..64], [10.0; 64]);
 }
 
@@ -56,13 +68,25 @@ fn f16_overflows_and_nan_propagates() {
 
 #[test]
 fn both_hosts_agree_on_arbitrary_bits() {
-    let bits: Vec<u8> = (0..8192_u32).map(|index| (index.wrapping_mul(index).wrapping_mul(2_654_435_761) >> 17) as u8).collect();
-    let (dst, src, b, repeats, mask) = (Strided::dense(0), Strided::dense(0), Strided::dense(4096), 16, FULL_MASK);
+    let bits: Vec<u8> = (0..8192_u32)
+        .map(|index| (index.wrapping_mul(index).wrapping_mul(2_654_435_761) >> 17) as u8)
+        .collect();
+    let (dst, src, b, repeats, mask) =
+        (Strided::dense(0), Strided::dense(0), Strided::dense(4096), 16, FULL_MASK);
     for dtype in [F16, F32] {
         let unary = VUnaryOp::ALL[1..].iter().map(|&op| Instr::VUnary { op, dtype, dst, src, repeats, mask });
-        let binary = VBinaryOp::ALL.iter().map(|&op| Instr::VBinary { op, dtype, dst, a: src, b, repeats, mask });
+        let binary =
+            VBinaryOp::ALL.iter().map(|&op| Instr::VBinary { op, dtype, dst, a: src, b, repeats, mask });
         let rounding = Rounding::Nearest;
-        let converts = [I32, DType::Bf16, I8].map(|to| Instr::VConvert { from: dtype, to, rounding, dst, src: b, repeats, mask });
+        let converts = [I32, DType::Bf16, I8].map(|to| Instr::VConvert {
+            from: dtype,
+            to,
+            rounding,
+            dst,
+            src: b,
+            repeats,
+            mask,
+        });
         for instr in unary.chain(binary).chain(converts) {
             assert!(in_ub(&bits, &[instr]) != bits, "{instr}");
         }
@@ -86,7 +110,8 @@ fn a_comparison_steers_a_select() {
     for dtype in [F16, F32] {
         let values = small_numbers(20 * 256 / dtype.bytes(), 6);
         let (src, bits, repeats, mask) = (Strided::dense(0), 0x8000, 20, FULL_MASK);
-        let compare = Instr::VCompareScalar { predicate: Comparison::Gt, dtype, bits, src, repeats, scalar: 0, mask };
+        let compare =
+            Instr::VCompareScalar { predicate: Comparison::Gt, dtype, bits, src, repeats, scalar: 0, mask };
         let select = Instr::VSelectScalar { dtype, dst: src, bits, src, repeats, scalar: 0, mask };
         let expected: Vec<_> = values.iter().map(|value| value.max(0.0)).collect();
         assert!(compute(dtype, &values, &[compare, select]) == expected, "{dtype}");
@@ -98,7 +123,14 @@ fn a_reduction_counts_only_enabled_lanes() {
     for dtype in [F16, F32, I32] {
         let lanes = 256 / dtype.bytes();
         let values = small_numbers(19 * lanes, 7);
-        let sum = Instr::VReduce { op: VReduceOp::Sum, dtype, dst: 0, src: Strided::dense(0), repeats: 19, mask: (1 << 21) - 1 };
+        let sum = Instr::VReduce {
+            op: VReduceOp::Sum,
+            dtype,
+            dst: 0,
+            src: Strided::dense(0),
+            repeats: 19,
+            mask: (1 << 21) - 1,
+        };
         let mut expected: Vec<f32> = values.chunks(lanes).map(|repeat| repeat[..21].iter().sum()).collect();
         expected.resize(24, 0.0);
         assert_eq!(compute(dtype, &values, &[sum])[..24], expected);
@@ -109,7 +141,16 @@ fn a_reduction_counts_only_enabled_lanes() {
 fn transpose_broadcast_and_gather_move_elements() {
     let (dtype, counting) = (I32, (0..256).map(|index| 4.0 * index as f32).collect::<Vec<_>>());
     let (dst_row_stride, src_row_stride, dst_tile_stride, src_tile_stride) = (64, 64, 0, 0);
-    let transpose = Instr::VTranspose { dtype, dst: 0, src: 0, dst_row_stride, src_row_stride, dst_tile_stride, src_tile_stride, tiles: 1 };
+    let transpose = Instr::VTranspose {
+        dtype,
+        dst: 0,
+        src: 0,
+        dst_row_stride,
+        src_row_stride,
+        dst_tile_stride,
+        src_tile_stride,
+        tiles: 1,
+    };
     assert_eq!(compute(dtype, &counting, &[transpose])[16..19], [4.0, 68.0, 132.0]);
 
     let dst = Strided::dense(0);
