@@ -85,6 +85,17 @@ def Ascend_SizeOp : Ascend_Op<"size", [Pure]> {
   let assemblyFormat = "$buffer attr-dict";
 }
 
+def Ascend_CoresOp : Ascend_Op<"cores", [Pure]> {
+  let summary = "The number of cores that run a hand-written kernel";
+  let description = [{
+    `--tile` replaces it with a constant, as it does `ascend.size`.
+
+        %cores = ascend.cores
+  }];
+  let results = (outs I64:$count);
+  let assemblyFormat = "attr-dict";
+}
+
 def Ascend_BatchOp : Ascend_Op<"batch", [NoTerminator, SingleBlock, NoRegionArguments,
                                          RecursiveMemoryEffects]> {
   let summary = "Instructions of one pipe that need no barrier among them";

@@ -6,7 +6,7 @@ use ge_ir::{Builder, Context, Module, Type, func};
 use crate::buffer_type;
 
 /// Marks a function as a kernel.
-pub const KERNEL: &str = "ascend.kernel";
+const KERNEL: &str = "ascend.kernel";
 /// Marks a kernel whose flags and barriers are all there.
 pub const SYNCHRONIZED: &str = "ascend.synchronized";
 
@@ -28,9 +28,13 @@ pub fn create<'ir>(builder: &Builder<'ir>, name: &str, buffers: usize) -> func::
     kernel
 }
 
+pub fn is_kernel(function: func::Func) -> bool {
+    function.has_attribute(KERNEL)
+}
+
 /// Every kernel of the module, once its form has been checked.
 pub fn kernels(module: &Module) -> Result<Vec<func::Func<'_>>> {
-    let kernels = module.functions().into_iter().filter(|function| function.has_attribute(KERNEL));
+    let kernels = module.functions().into_iter().filter(|&function| is_kernel(function));
     kernels.map(|kernel| check(kernel).map(|()| kernel)).collect()
 }
 

@@ -4,6 +4,7 @@
 
 mod bounds;
 mod buffers;
+mod custom;
 mod emit;
 mod instruction;
 mod kernel;
@@ -17,7 +18,9 @@ mod tablegen;
 mod tile;
 mod verify;
 
+pub use custom::check_custom_kernel;
 use ge_ir::Pass;
+pub use kernel::is_kernel;
 pub use lower::PASS as CONVERT_TO_LLVM;
 
 ge_ir::include_dialect!("ascend", verify = verify::verify);

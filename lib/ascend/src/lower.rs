@@ -5,7 +5,7 @@
 
 use std::collections::HashMap;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use ge_ir::{Block, Builder, Module, Operation, Options, Pass, Type, Value, View, arith, func, llvm};
 use ge_isa::memory_map::UB_BASE;
 use ge_isa::{Opcode, Operand, REGISTER_WORDS, Space, Word};
@@ -89,7 +89,9 @@ impl<'e> Lowering<'e> {
                 let alloc = slot.buffer().producer().context("only an on-chip buffer has slots")?;
                 slot.slot().replace_all_uses_with(self.slot(alloc).value());
             }
-            AnyOp::Size(_) => anyhow::bail!("`ascend.size` may be used only in the kernel of a custom op"),
+            AnyOp::Size(_) | AnyOp::Cores(_) => {
+                bail!("only the kernel of a custom op may use `{}`", operation.name())
+            }
             AnyOp::Batch(batch) => {
                 batch.body().block().ops().into_iter().for_each(|inner| builder.move_op(inner))
             }

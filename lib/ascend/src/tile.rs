@@ -1,6 +1,6 @@
 //! `tile-kernels`: replaces each NPU kernel's graph ops with the code that its schedule generates.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use ge_ir::{Builder, Module, Options, Pass, func};
 use ge_kernel::{Engine, Fused, ScheduleKind};
 use ge_target::Target;
@@ -8,25 +8,27 @@ use itertools::Itertools;
 
 use crate::emit::Emitter;
 use crate::kernel::{self, target};
-use crate::{program, scalar};
+use crate::{custom, program, scalar};
 
 pub const PASS: Pass = Pass::new("tile-kernels", "Generates each NPU kernel's loops and instructions", run);
 
 fn run(module: &mut Module, _: &Options) -> Result<()> {
     let target = target(module)?;
+    let mut copied = Vec::new();
     for function in module.functions() {
         let fused = function.descendants::<Fused>();
         let on_npu = fused.into_iter().filter(|fused| fused.engine() == Engine::Npu).collect_vec();
         match on_npu[..] {
             [] => {}
             [fused] if is_definition(function, fused) => {
-                tile(function, fused, &target).with_context(|| fused.describe())?;
+                copied.extend(tile(function, fused, &target).with_context(|| fused.describe())?);
             }
             [fused, ..] => {
                 return Err(fused.error("its memory is not planned\n  help: run --plan-memory first"));
             }
         }
     }
+    copied.into_iter().unique().for_each(|written| written.erase());
     Ok(())
 }
 
@@ -36,26 +38,39 @@ fn is_definition(function: func::Func, fused: Fused) -> bool {
     is_alone && fused.inputs() == function.entry().arguments() && fused.outputs() == function.returned()
 }
 
-fn tile(definition: func::Func, fused: Fused, target: &Target) -> Result<()> {
+/// Returns the hand-written function that the kernel is a copy of, if any.
+fn tile<'ir>(
+    definition: func::Func<'ir>,
+    fused: Fused<'ir>,
+    target: &Target,
+) -> Result<Option<func::Func<'ir>>> {
     let tensors = fused.inputs().len() + fused.outputs().len();
     let has_workspace = fused.workspace_bytes().is_some_and(|bytes| bytes > 0);
     let builder = Builder::before(definition).located(fused.location());
     let kernel = kernel::create(&builder, definition.sym_name(), tensors + usize::from(has_workspace));
     kernel.set_private();
+    let written = match fused.schedule() {
+        Some(ScheduleKind::Custom) => Some(custom::instantiate(fused, kernel)?),
+        _ => generate(fused, kernel, target).map(|()| None)?,
+    };
+    definition.erase();
+    Ok(written)
+}
 
+fn generate(fused: Fused, kernel: func::Func, target: &Target) -> Result<()> {
     let region = ge_graph::block_computation(fused.body().block())?;
     let cores = fused.cores().unwrap_or(1);
     let scalar_plan;
-    let emitter = Emitter::new(kernel.entry(), builder.inside(kernel.entry()));
-    let core = emitter.existing(kernel.entry().argument(0));
-    let buffers =
-        kernel.entry().arguments()[1..].iter().map(|&buffer| emitter.start_of(buffer)).collect_vec();
+    let emitter = Emitter::new(kernel.entry(), Builder::at_end(kernel.entry()).located(fused.location()));
+    let arguments = kernel.entry().arguments();
+    let core = emitter.existing(arguments[0]);
+    let buffers = arguments[1..].iter().map(|&buffer| emitter.start_of(buffer)).collect_vec();
     if fused.schedule() == Some(ScheduleKind::Scalar) {
         scalar_plan = ge_schedule::scalar::plan(&region, cores)?;
         let needed = scalar_plan.workspace_bytes;
-        anyhow::ensure!(
+        ensure!(
             needed <= fused.workspace_bytes().unwrap_or(0),
-            "the scalar schedule needs `workspace_bytes = {needed}`"
+            "its schedule needs `workspace_bytes = {needed}`"
         );
         scalar::emit(&emitter, &scalar_plan, core, &buffers);
     } else {
@@ -64,6 +79,5 @@ fn tile(definition: func::Func, fused: Fused, target: &Target) -> Result<()> {
     }
     kernel.finish(&[]);
     kernel.erase_dead_ops();
-    definition.erase();
     Ok(())
 }

@@ -4,7 +4,7 @@ use anyhow::Result;
 use object::write::elf::{FileHeader, ProgramHeader, SectionHeader, Sym, Writer};
 use object::{Endianness, elf};
 
-use crate::link::Image;
+use crate::image::Image;
 
 const SEGMENT_ALIGNMENT: usize = 64;
 

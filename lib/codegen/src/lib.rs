@@ -4,30 +4,32 @@
 //! not depend on the number of threads.
 
 mod elf;
-mod link;
+mod image;
 mod riscv;
+
+use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
 use ge_ir::{Module, Pass, llvm};
 use ge_isa::memory_map::CODE_BASE;
 use rayon::prelude::*;
 
-/// From the `ascend` dialect to what [`emit`] takes.
+/// From the `ascend` dialect to what [`compile`] takes.
 pub const LOWER: Pass =
     Pass::pipeline("lower", "Lowers tiled kernels to the llvm dialect", &[ge_ascend::CONVERT_TO_LLVM]);
 
 /// The passes of this crate.
 pub const PASSES: &[Pass] = &[LOWER];
 
-pub struct Code {
-    /// Has a symbol for each kernel.
-    pub elf: Vec<u8>,
+pub struct Objects {
+    /// A relocatable object for each kernel, by its symbol.
+    pub objects: BTreeMap<String, Vec<u8>>,
     /// The optimised LLVM IR as text, if it was asked for.
     pub llvm_ir: Option<String>,
 }
 
 /// Compiles every `llvm.func` of the module that has a body.
-pub fn emit(module: &Module, want_llvm_ir: bool) -> Result<Code> {
+pub fn compile(module: &Module, want_llvm_ir: bool) -> Result<Objects> {
     let mut kernels = Vec::new();
     for function in module.body().ops_of::<llvm::LLVMFunc>() {
         if !function.body().is_empty() {
@@ -35,14 +37,19 @@ pub fn emit(module: &Module, want_llvm_ir: bool) -> Result<Code> {
             kernels.push((name, llvm::to_bitcode(&[*function]).with_context(|| format!("kernel @{name}"))?));
         }
     }
-    let compile = |(name, bitcode): &(&str, Vec<u8>)| {
+    let compile_one = |(name, bitcode): &(&str, Vec<u8>)| {
         riscv::compile(bitcode, want_llvm_ir).with_context(|| format!("kernel @{name}"))
     };
-    let compiled: Vec<_> = kernels.par_iter().with_max_len(1).map(compile).collect();
+    let compiled: Vec<_> = kernels.par_iter().with_max_len(1).map(compile_one).collect();
     let compiled = compiled.into_iter().collect::<Result<Vec<_>>>()?;
 
-    let objects: Vec<_> = compiled.iter().map(|kernel| kernel.object.as_slice()).collect();
-    let elf = elf::write(&link::link(&objects)?, CODE_BASE)?;
     let listing = || riscv::listing(compiled.iter().filter_map(|kernel| kernel.bitcode.as_deref()));
-    Ok(Code { elf, llvm_ir: want_llvm_ir.then(listing).transpose()? })
+    let llvm_ir = want_llvm_ir.then(listing).transpose()?;
+    let objects = kernels.iter().zip(compiled).map(|((name, _), kernel)| (name.to_string(), kernel.object));
+    Ok(Objects { objects: objects.collect(), llvm_ir })
+}
+
+/// One executable ELF file, with a symbol for each kernel.
+pub fn link(objects: &[&[u8]]) -> Result<Vec<u8>> {
+    elf::write(&image::lay_out(objects)?, CODE_BASE)
 }

@@ -35,7 +35,7 @@ pub fn compile(bitcode: &[u8], keep_bitcode: bool) -> Result<Compiled> {
     module.set_triple(&machine.get_triple());
     module.set_data_layout(&machine.get_target_data().get_data_layout());
     for function in module.get_functions().filter(|function| function.count_basic_blocks() > 0) {
-        // Unwind tables and jump tables would need relocations that `link` does not know.
+        // Unwind tables and jump tables would need relocations that `image` does not know.
         let no_unwinding = context.create_enum_attribute(Attribute::get_named_enum_kind_id("nounwind"), 0);
         function.add_attribute(AttributeLoc::Function, no_unwinding);
         function

@@ -9,4 +9,5 @@ pub fn registry() -> Registry {
         .with(ge_kernel::DIALECT, ge_kernel::PASSES)
         .with(ge_ascend::DIALECT, ge_ascend::PASSES)
         .with_passes(ge_codegen::PASSES)
+        .with_passes(ge_custom::PASSES)
 }

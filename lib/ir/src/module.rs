@@ -79,6 +79,17 @@ impl Module {
         Ok(module)
     }
 
+    /// Reads more IR into a `builtin.module` at the end of this one, from where its ops can be
+    /// copied. Erase it afterwards.
+    pub fn parse_nested(&self, source: impl AsRef<[u8]>, name: &str) -> Result<Operation<'_>> {
+        let (source, context) = (source.as_ref(), self.context());
+        check_version(version_in_text(source)).with_context(|| name.to_owned())?;
+        let parse = || mlir!(bridge::geParseModule(context.raw, string_ref(source), string_ref(name)));
+        let nested = diagnostic::capture(context, || Operation::nullable(parse()))?;
+        mlir!(mlirBlockAppendOwnedOperation(self.body().raw, nested.raw));
+        Ok(nested)
+    }
+
     pub(crate) fn lent(raw: MlirOperation, pass: RunningPass) -> Self {
         Self { raw, owner: Owner::PassManager(pass) }
     }

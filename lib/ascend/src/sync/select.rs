@@ -64,13 +64,17 @@ fn grouped(mut order: Order, runs: &Runs) -> Order {
 /// Barriers, each as late as it can be, for the orders within one pipe that `flags` do not give.
 pub fn barriers(needed: &[Order], flags: &[Order], statements: usize) -> Vec<Order> {
     let wanted = needed.iter().filter(|order| order.from == order.to);
-    let mut chosen = flags.to_vec();
+    // A set holds its own pipe just as a barrier does.
+    let holds =
+        flags.iter().map(|flag| Order { to: flag.from, wait_gap: flag.set_gap, distance: 0, ..*flag });
+    let mut chosen = holds.chain(flags.iter().copied()).collect_vec();
+    let given = chosen.len();
     for &order in wanted.sorted_by_key(|order| (order.distance, order.wait_gap)) {
         if !implied(order, &chosen, statements) {
             chosen.push(Order { set_gap: order.wait_gap, distance: 0, ..order });
         }
     }
-    chosen.split_off(flags.len())
+    chosen.split_off(given)
 }
 
 /// Whether a chain of `chosen` orders leads from the set of `order` to its wait.

@@ -86,8 +86,8 @@ struct Machine<'a> {
 impl Machine<'_> {
     fn set(&mut self, flag: &Flag, slot: usize) {
         let from = flag.order.from as usize;
-        let mut clock = self.known[from];
-        clock[from] = self.issued[from];
+        self.known[from][from] = self.issued[from];
+        let clock = self.known[from];
         let previous = self.flags.insert((flag.order.from, flag.order.to, flag.first_id + slot), clock);
         assert!(previous.is_none(), "set twice: {flag:?}");
     }

@@ -28,7 +28,7 @@ pub struct Function {
 /// Where each section of one object starts in the image.
 type Offsets = HashMap<SectionIndex, u64>;
 
-pub fn link(objects: &[&[u8]]) -> Result<Image> {
+pub fn lay_out(objects: &[&[u8]]) -> Result<Image> {
     let files: Vec<_> = objects.iter().map(|&bytes| ObjectFile::parse(bytes)).collect::<Result<_, _>>()?;
     let mut offsets = vec![Offsets::new(); files.len()];
     let mut image = Image::default();

@@ -1,0 +1,6 @@
+//! Compiles kernels all the way to machine code, and runs them on the emulator with checking on.
+
+mod elementwise;
+mod harness;
+mod structure;
+mod written;
