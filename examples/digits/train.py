@@ -41,7 +41,8 @@ def train(images: Tensor, labels: Tensor) -> Digits:
             optimiser.zero_grad()
             nn.functional.cross_entropy(model(images[batch]), labels[batch]).backward()
             optimiser.step()
-    return model.eval()
+    model.eval()
+    return model
 
 
 def main() -> None:

@@ -36,6 +36,7 @@ mod value;
 pub use attribute::{Attribute, FromAttribute, Keyword, Symbol, ToAttribute};
 pub use block::{Block, Region};
 pub use builder::{Builder, Mapping, OpBuilder};
+pub use diagnostic::catch_panic;
 pub use ge_tensor;
 pub use location::{Location, Source};
 pub use module::{Context, FORMAT_VERSION, Module, Weights};

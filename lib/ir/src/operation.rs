@@ -297,6 +297,19 @@ impl<'ir> Operation<'ir> {
     }
 }
 
+impl Operation<'_> {
+    /// Text that parses back by itself, with locations and without the data of large tensors.
+    pub fn to_text(self) -> String {
+        let flags = mlir!(mlirOpPrintingFlagsCreate());
+        mlir!(mlirOpPrintingFlagsEnableDebugInfo(flags, true, false));
+        mlir!(mlirOpPrintingFlagsUseLocalScope(flags));
+        let text =
+            ffi::collect_text(|sink, data| mlir!(mlirOperationPrintWithFlags(self.raw, flags, sink, data)));
+        mlir!(mlirOpPrintingFlagsDestroy(flags));
+        text
+    }
+}
+
 impl Display for Operation<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(&ffi::collect_text(|sink, data| mlir!(mlirOperationPrint(self.raw, sink, data))))

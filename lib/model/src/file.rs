@@ -226,7 +226,8 @@ mod tests {
         assert!(file.len() < one_gear.len() + 2000);
         let loaded = Model::from_bytes(&file.into()).unwrap();
         assert_eq!(loaded, model);
-        assert_eq!(loaded.weights_bytes(), 2009);
+        // A splat is not data in the file, so each gear has its own.
+        assert_eq!(loaded.weights_bytes(), 2000 + 3 * 9);
     }
 
     #[test]

@@ -73,6 +73,17 @@ impl Model {
         }
     }
 
+    /// The source nodes of each kernel. With gears, of the first.
+    pub fn node_groups(&self) -> Vec<&[SourceNode]> {
+        match &self.body {
+            Body::Open(script) => script.kernels.iter().map(|kernel| &kernel.nodes[..]).collect(),
+            _ => {
+                let tasks = self.executables().iter().take(1).flat_map(|executable| executable.tasks.tasks());
+                tasks.map(|task| &task.nodes[..]).collect()
+            }
+        }
+    }
+
     /// A weight that several gears share counts once.
     pub fn weights_bytes(&self) -> u64 {
         let mut seen = std::collections::HashSet::new();

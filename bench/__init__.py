@@ -1,0 +1,1 @@
+"""GE's benchmarks. Each peer is measured in the same run."""

@@ -1,0 +1,88 @@
+"""Runs the tools, times commands and prints tables."""
+
+import itertools
+import json
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+Report = dict[str, Any]
+Arrays = dict[str, Any]
+
+BIN = Path(os.environ.get("GE_BIN", "target/release")).resolve()
+FP16 = ("--precision", "fp16")
+
+
+@dataclass
+class Workload:
+    model: Path
+    inputs: Path
+
+    def arrays(self) -> Arrays:
+        with np.load(self.inputs) as arrays:
+            return dict(arrays)
+
+
+@dataclass
+class Cost:
+    wall_seconds: float
+    cpu_seconds: float
+    peak_bytes: int
+
+
+def timed(*command: object) -> Cost:
+    """Runs a command that must succeed."""
+    words = [str(word) for word in command]
+    start = time.perf_counter()
+    with subprocess.Popen(words, stdout=subprocess.DEVNULL) as process:
+        _, status, usage = os.wait4(process.pid, 0)
+    if status:
+        sys.exit(f"error: this failed: {' '.join(words)}")
+    return Cost(time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024)
+
+
+class Ge:
+    """The `ge` tool, with a scratch folder."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.serial = itertools.count()
+
+    def path(self, suffix: str) -> Path:
+        return self.folder / f"{next(self.serial)}{suffix}"
+
+    def save(self, arrays: Arrays) -> Path:
+        path = self.path(".npz")
+        np.savez(path, **arrays)
+        return path
+
+    def call(self, *words: object) -> Cost:
+        return timed(BIN / "ge", *words)
+
+    def compile(self, workload: Workload, *options: object) -> tuple[Workload, Cost]:
+        compiled = self.path(".gom")
+        return Workload(compiled, workload.inputs), self.call("compile", workload.model, "-o", compiled, *options)
+
+    def run(self, workload: Workload, *options: object) -> Report:
+        path = self.path(".json")
+        self.call("run", workload.model, "--inputs", workload.inputs, "--report", path, *options)
+        report: Report = json.loads(path.read_text())
+        return report
+
+
+def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Prints each row as soon as it is measured."""
+    print()
+    for row in itertools.chain([headings, ["---"] * len(headings)], rows):
+        print(f"| {' | '.join(map(str, row))} |", flush=True)
+
+
+def mib(count: float) -> str:
+    return f"{count / (1 << 20):.2f}"

@@ -1,0 +1,87 @@
+"""The models that are measured: pretrained ones, and a few graphs that each stress one unit."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from onnx import helper, numpy_helper
+
+from bench.tools import Arrays, Ge, Workload
+
+ZOO = Path(os.environ.get("GE_ZOO", "~/.cache/ge-zoo")).expanduser()
+
+
+def pretrained(name: str) -> Workload:
+    workload = Workload(ZOO / f"{name}.onnx", ZOO / f"{name}.npz")
+    if not workload.model.exists():
+        from bench import zoo  # Importing PyTorch takes seconds.
+
+        zoo.export(name, ZOO)
+    return workload
+
+
+def batched(ge: Ge, name: str, batch: int) -> tuple[Workload, str]:
+    """The workload at a larger batch, and the --input-shape that allows it."""
+    single = pretrained(name)
+    arrays = {key: array.repeat(batch, axis=0) for key, array in single.arrays().items()}
+    shapes = ";".join(f"{key}:{','.join(map(str, array.shape))}" for key, array in arrays.items())
+    return Workload(single.model, ge.save(arrays)), shapes
+
+
+class Graph:
+    """An f16 ONNX graph under construction."""
+
+    def __init__(self) -> None:
+        self.random = np.random.default_rng(0)
+        self.nodes: list[Any] = []
+        self.constants: list[Any] = []
+        self.arrays: Arrays = {}
+
+    def input(self, *shape: int) -> str:
+        name = f"input{len(self.arrays)}"
+        self.arrays[name] = self.random.standard_normal(shape).astype(np.float16)
+        return name
+
+    def constant(self, value: Any) -> str:
+        name = f"constant{len(self.constants)}"
+        self.constants.append(numpy_helper.from_array(np.asarray(value, np.float16), name))
+        return name
+
+    def op(self, kind: str, *inputs: str, **attributes: Any) -> str:
+        name = f"{kind}{len(self.nodes)}"
+        self.nodes.append(helper.make_node(kind, inputs, [name], name=name, **attributes))
+        return name
+
+    def finish(self, ge: Ge, output: str) -> Workload:
+        f16 = helper.np_dtype_to_tensor_dtype(np.dtype(np.float16))
+        inputs = [helper.make_tensor_value_info(name, f16, array.shape) for name, array in self.arrays.items()]
+        outputs = [helper.make_tensor_value_info(output, f16, None)]
+        graph = helper.make_graph(self.nodes, "graph", inputs, outputs, self.constants)
+        path = ge.path(".onnx")
+        path.write_bytes(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 18)]).SerializeToString())
+        return Workload(path, ge.save(self.arrays))
+
+
+def gemm(ge: Ge, size: int) -> Workload:
+    graph = Graph()
+    weights = graph.constant(graph.random.standard_normal((size, size)) * size**-0.5)
+    return graph.finish(ge, graph.op("MatMul", graph.input(size, size), weights))
+
+
+def chain(ge: Ge) -> Workload:
+    """16 element-wise ops on 4M values."""
+    graph = Graph()
+    value = start = graph.input(2048, 2048)
+    for _ in range(4):
+        halved = graph.op("Mul", graph.op("Max", value, start), graph.constant(0.5))
+        value = graph.op("Relu", graph.op("Add", halved, start))
+    return graph.finish(ge, value)
+
+
+def attention(ge: Ge, heads: int = 8, length: int = 2048, depth: int = 64) -> Workload:
+    graph = Graph()
+    query, key, value = (graph.input(1, heads, length, depth) for _ in range(3))
+    products = graph.op("MatMul", query, graph.op("Transpose", key, perm=[0, 1, 3, 2]))
+    weights = graph.op("Softmax", graph.op("Mul", products, graph.constant(depth**-0.5)), axis=-1)
+    return graph.finish(ge, graph.op("MatMul", weights, value))

@@ -1,0 +1,170 @@
+//! One emulated device, going through a task list step by step.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+use ge_emulator::{Chip, Code, Trace};
+use ge_model::{Action, Address, Executable, MemoryPlan, Model, Region, Step, Task};
+use ge_target::system::HOST_COPY;
+use ge_tensor::{Layout, Tensor};
+use itertools::Itertools;
+
+use crate::engine::{self, Effort};
+use crate::log::Log;
+use crate::memory::Regions;
+use crate::{Run, RunOptions, TaskRun};
+
+/// A loop that never ends must not hang the tool.
+const MOST_TASKS_IN_LOOPS: usize = 1_000_000;
+
+/// An executable with its code decoded.
+pub struct Loaded {
+    pub executable: Executable,
+    code: Option<Code>,
+}
+
+impl Loaded {
+    pub fn new(executable: Executable) -> Result<Self> {
+        let code = (!executable.code.is_empty()).then(|| Code::load(&executable.code)).transpose()?;
+        Ok(Self { executable, code })
+    }
+}
+
+/// The state of one device during one task list. Several may share a [`Loaded`] and a [`Chip`].
+pub struct Device<'a> {
+    model: &'a Model,
+    loaded: &'a Loaded,
+    options: &'a RunOptions,
+    pub regions: Regions<'a>,
+    log: Log,
+}
+
+pub fn ensure_loop_ends(work_so_far: usize) -> Result<()> {
+    ensure!(
+        work_so_far <= MOST_TASKS_IN_LOOPS,
+        "a loop has not ended after {MOST_TASKS_IN_LOOPS} tasks\n  help: check its trip count and its condition"
+    );
+    Ok(())
+}
+
+impl<'a> Device<'a> {
+    /// `inputs` have the task list's types.
+    pub fn new(
+        model: &'a Model,
+        loaded: &'a Loaded,
+        options: &'a RunOptions,
+        inputs: &'a [Tensor],
+    ) -> Result<Self> {
+        let regions = Regions::new(&loaded.executable, inputs)?;
+        Ok(Self { model, loaded, options, regions, log: Log::new(&model.target, model.sink, options.check) })
+    }
+
+    pub fn steps(&mut self, chip: &mut Chip, steps: &[Step]) -> Result<()> {
+        steps.iter().try_for_each(|step| self.step(chip, step))
+    }
+
+    pub fn step(&mut self, chip: &mut Chip, step: &Step) -> Result<()> {
+        match step {
+            Step::Task(task) => {
+                let effort = self.perform(chip, task)?;
+                self.log_task(task, effort)?;
+            }
+            Step::Record { stream, event } => self.log.record(*stream, *event),
+            Step::Wait { stream, event } => self.log.wait(*stream, *event),
+            Step::Branch { condition, then, otherwise } => {
+                let taken = if self.decide(*condition)? { then } else { otherwise };
+                self.steps(chip, taken)?;
+                self.log.meet(0.0);
+            }
+            Step::While { condition, body } => {
+                let mut rounds = 0;
+                while self.decide(*condition)? {
+                    rounds += 1;
+                    ensure_loop_ends(self.log.issued().max(rounds))?;
+                    self.steps(chip, body)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The streams meet, and the host reads a condition.
+    fn decide(&mut self, condition: Address) -> Result<bool> {
+        self.log.meet(if condition.region == Region::Host { 0.0 } else { HOST_COPY.microseconds(1) });
+        Ok(self.regions.read(condition, 1)? != [0])
+    }
+
+    fn perform(&mut self, chip: &mut Chip, task: &Task) -> Result<Effort> {
+        let (regions, target) = (&mut self.regions, &self.model.target);
+        tracing::debug!(target: "run", "{} task {}", task.engine(), task.name);
+        match (&task.action, &self.loaded.code) {
+            (Action::Launch(launch), Some(code)) => {
+                chip.set_trace(match &self.options.trace {
+                    Some(node) if task.answers_to(node) => Trace::Instructions,
+                    _ if self.options.pipe_spans => Trace::Spans,
+                    _ => Trace::Off,
+                });
+                engine::launch(task, launch, code, chip, regions, target)
+            }
+            (Action::Launch(_), None) => anyhow::bail!("internal error: task \"{}\" has no code", task.name),
+            (Action::Host(computation), _) => engine::on_host(task, computation, regions),
+            (Action::Copy, _) => engine::copy(task, regions, target),
+            // The mean over one device is the value itself.
+            (Action::AllReduce { .. }, _) => {
+                Effort::of_operands(task, regions, ge_target::system::COLLECTIVE_US)
+            }
+        }
+    }
+
+    /// Notes a task whose values have been computed.
+    pub fn log_task(&mut self, task: &Arc<Task>, effort: Effort) -> Result<()> {
+        let kept = task.outputs.iter().filter(|_| self.options.keep_results);
+        let results = kept.map(|operand| self.regions.tensor(operand)).try_collect()?;
+        if let Some(on_task) = &self.options.on_task {
+            on_task(task);
+        }
+        self.log.task(task, effort, results)
+    }
+
+    /// The task list's outputs in their layouts, and the timed tasks.
+    pub fn finish(self) -> Result<(Vec<Tensor>, Run)> {
+        let list = &self.loaded.executable.tasks;
+        let outputs = list.outputs.iter().map(|operand| self.regions.tensor(operand)).try_collect()?;
+        let mut run = self.log.finish();
+        run.memory = renumbered(&list.memory, &list.tasks(), &run.tasks);
+        Ok((outputs, run))
+    }
+}
+
+pub fn row_major(tensor: &Tensor) -> Tensor {
+    tensor.to_layout(Layout::RowMajor)
+}
+
+/// Makes a plan's task numbers count the tasks that ran. Branches skip some, and loops repeat some.
+fn renumbered(plan: &MemoryPlan, listed: &[&Arc<Task>], ran: &[TaskRun]) -> MemoryPlan {
+    let index_of: HashMap<_, _> =
+        listed.iter().enumerate().map(|(index, task)| (Arc::as_ptr(task), index)).collect();
+    let mut first_from = vec![usize::MAX; listed.len() + 1];
+    let mut last_up_to = vec![None; listed.len() + 1];
+    for (position, task) in ran.iter().enumerate() {
+        let index = index_of[&Arc::as_ptr(&task.task)];
+        first_from[index] = first_from[index].min(position);
+        last_up_to[index] = Some(position);
+    }
+    for index in 0..listed.len() {
+        let mirrored = listed.len() - 1 - index;
+        first_from[mirrored] = first_from[mirrored].min(first_from[mirrored + 1]);
+        last_up_to[index + 1] = last_up_to[index + 1].max(last_up_to[index]);
+    }
+    let lifetime = |first: usize, last: usize| {
+        let (first, last) = (*first_from.get(first)?, last_up_to[last.min(listed.len())]?);
+        (first <= last).then_some((first, last))
+    };
+    let mut plan = plan.clone();
+    plan.buffers.retain_mut(|buffer| {
+        lifetime(buffer.first, buffer.last).map(|span| (buffer.first, buffer.last) = span).is_some()
+    });
+    plan.peak_task = plan.peak_task.and_then(|task| Some(lifetime(task, task)?.0));
+    plan
+}

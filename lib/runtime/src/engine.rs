@@ -1,0 +1,156 @@
+//! Carries out one task on its engine, and says what that cost.
+
+use std::ops::Range;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use ge_emulator::{Chip, Code, Fault, Intervals, KernelRun};
+use ge_isa::FailCode;
+use ge_model::{Launch, Operand, Region, Task};
+use ge_ops::Computation;
+use ge_target::system::{HOST_COPY, HOST_OPERATOR};
+use ge_target::{GM_LATENCY, Target};
+use ge_tensor::{Bindings, Tensor};
+use itertools::Itertools;
+
+use crate::memory::Regions;
+
+/// A copy within GM takes one more core for each piece of this size.
+const COPY_BYTES_A_CORE: u64 = 32 << 10;
+
+/// What the timeline and the hazard checker need to know of a task.
+#[derive(Default)]
+pub struct Effort {
+    pub by_host: bool,
+    pub cores: usize,
+    pub busy_us: f64,
+    pub traffic: Traffic,
+    pub reads: Intervals,
+    pub writes: Intervals,
+}
+
+#[derive(Default)]
+pub enum Traffic {
+    #[default]
+    None,
+    /// Its moves go through L2.
+    Kernel(KernelRun),
+    /// These bytes all go over DRAM.
+    Uncached(u64),
+}
+
+impl Effort {
+    /// For a task that touches exactly its operands, and holds no core.
+    pub fn of_operands(task: &Task, regions: &Regions, busy_us: f64) -> Result<Self> {
+        let extents = |operands: &[Operand]| -> Result<Vec<Range<u64>>> {
+            operands.iter().map(|operand| regions.extent(operand)).collect()
+        };
+        let (reads, writes) = (extents(&task.inputs)?, extents(&task.outputs)?);
+        Ok(Self {
+            busy_us,
+            reads: reads.into_iter().collect(),
+            writes: writes.into_iter().collect(),
+            ..Self::default()
+        })
+    }
+}
+
+pub fn launch(
+    task: &Task,
+    launch: &Launch,
+    code: &Code,
+    chip: &mut Chip,
+    regions: &mut Regions,
+    target: &Target,
+) -> Result<Effort> {
+    let operands = task.inputs.iter().chain(&task.outputs);
+    let mut arguments: Vec<_> = operands.map(|operand| regions.resolve(operand.address)).try_collect()?;
+    arguments.push(launch.workspace.map_or(Ok(0), |address| regions.resolve(address))?);
+    let ran = chip.launch(code, &launch.symbol, launch.cores, &arguments, &mut regions.gm);
+    let mut ran = ran.map_err(|fault| explain(task, fault))?;
+    Ok(Effort {
+        by_host: false,
+        cores: launch.cores,
+        busy_us: target.microseconds(ran.cycles()),
+        reads: std::mem::take(&mut ran.reads),
+        writes: std::mem::take(&mut ran.writes),
+        traffic: Traffic::Kernel(ran),
+    })
+}
+
+fn explain(task: &Task, fault: Fault) -> anyhow::Error {
+    match fault {
+        Fault::Fail { code, value, limit }
+            if FailCode::from_repr(code) == Some(FailCode::IndexOutOfRange) =>
+        {
+            let indices = task.inputs.iter().filter(|operand| operand.ty.dtype.is_integer());
+            let mut names = indices.map(|operand| format!("\"{}\"", operand.name)).peekable();
+            let help = if names.peek().is_some() {
+                format!("\n  help: check {}", names.join(", "))
+            } else {
+                String::new()
+            };
+            anyhow!("{}: index {} is outside an axis of {limit} entries{help}", culprits(task), value as i64)
+        }
+        other => anyhow!("task \"{}\": {other}", task.name),
+    }
+}
+
+/// Names a task as the user knows it.
+fn culprits(task: &Task) -> String {
+    const SHOWN: usize = 6;
+    let mut nodes = task.nodes.iter().take(SHOWN).map(|node| format!("\"{}\" ({})", node.name, node.op_type));
+    match task.nodes.len() {
+        0 => format!("task \"{}\"", task.name),
+        1 => format!("node {}", nodes.join("")),
+        2..=SHOWN => format!("one of the nodes {}", nodes.join(", ")),
+        _ => format!("one of the nodes {} and those fused with them", nodes.join(", ")),
+    }
+}
+
+/// Evaluates a host task on values. Returns its results and its modelled time.
+pub fn evaluate(
+    task: &Task,
+    computation: &Computation,
+    inputs: &[Tensor],
+    bindings: &mut Bindings,
+) -> Result<(Vec<Tensor>, f64)> {
+    let results =
+        ge_reference::evaluate_with(computation, inputs, bindings).with_context(|| culprits(task))?;
+    let bytes: usize = inputs.iter().chain(&results).map(Tensor::byte_len).sum();
+    Ok((results, HOST_OPERATOR.microseconds(bytes as u64)))
+}
+
+pub fn on_host(task: &Task, computation: &Computation, regions: &mut Regions) -> Result<Effort> {
+    let inputs: Vec<_> = task.inputs.iter().map(|operand| regions.tensor(operand)).try_collect()?;
+    let (results, busy_us) = evaluate(task, computation, &inputs, &mut Bindings::new())?;
+    for (result, operand) in results.iter().zip(&task.outputs) {
+        let result = result.to_layout(operand.ty.layout);
+        ensure!(result.ty() == operand.ty, "internal error: task \"{}\" gave {}", task.name, result.ty());
+        regions.write(operand.address, &result.bytes())?;
+    }
+    Ok(Effort { by_host: true, ..Effort::of_operands(task, regions, busy_us)? })
+}
+
+pub fn copy(task: &Task, regions: &mut Regions, target: &Target) -> Result<Effort> {
+    // All are read first, since loop-carried values may change places.
+    let read =
+        |operand: &Operand| regions.read(operand.address, operand.bytes() as usize).map(<[u8]>::to_vec);
+    let values: Vec<_> = task.inputs.iter().map(read).try_collect()?;
+    for (value, operand) in values.iter().zip(&task.outputs) {
+        regions.write(operand.address, value)?;
+    }
+
+    let bytes = task.payload_bytes();
+    if task.inputs.iter().chain(&task.outputs).any(|operand| operand.address.region == Region::Host) {
+        return Ok(Effort {
+            by_host: true,
+            ..Effort::of_operands(task, regions, HOST_COPY.microseconds(bytes))?
+        });
+    }
+    // Within GM, cores read the bytes and then write them, and nothing is taken to be in L2.
+    let cores = bytes.div_ceil(COPY_BYTES_A_CORE).clamp(1, target.cores as u64);
+    let share = bytes.div_ceil(cores);
+    let cycles = share.div_ceil(target.gm_read_rate) + share.div_ceil(target.gm_write_rate) + 2 * GM_LATENCY;
+    let effort = Effort::of_operands(task, regions, target.microseconds(cycles))?;
+    Ok(Effort { cores: cores as usize, traffic: Traffic::Uncached(2 * bytes), ..effort })
+}

@@ -1,0 +1,114 @@
+//! Holds a user's arrays against the model's inputs.
+
+use anyhow::{Context, Result, anyhow, bail};
+use ge_model::{Body, Executable, Model, Port};
+use ge_tensor::{Bindings, DType, Layout, Tensor, TensorType, format_shape};
+use indexmap::IndexMap;
+use itertools::Itertools;
+
+/// Tensors by the names of the model's inputs or outputs.
+pub type Arrays = IndexMap<String, Tensor>;
+
+/// The size that an open dimension gets in random inputs, if its range allows.
+const RANDOM_SIZE: i64 = 1;
+/// Random inputs are for trying a model out, not for filling the host's memory.
+const MOST_RANDOM_BYTES: usize = 8 << 30;
+
+/// Puts the arrays in the order of `ports`, with their element types. Shapes are left to check.
+pub fn conform_inputs(ports: &[Port], arrays: &Arrays) -> Result<Vec<Tensor>> {
+    let names = || ports.iter().map(|port| port.name.as_str());
+    let listed =
+        || ports.iter().map(|port| format!("\n    \"{}\": {}", port.name, port.ty)).take(20).join("");
+    let missing: Vec<_> = names().filter(|name| !arrays.contains_key(*name)).collect();
+    let extra: Vec<_> = arrays.keys().filter(|key| !names().contains(&key.as_str())).collect();
+    let quoted = |names: &[&str]| names.iter().map(|name| format!("\"{name}\"")).join(", ");
+    let mut faults = Vec::new();
+    if !missing.is_empty() {
+        faults.push(format!("there is no array for input {}", quoted(&missing)));
+    }
+    if !extra.is_empty() {
+        faults.push(format!(
+            "the model has no input {}",
+            quoted(&extra.iter().map(|key| key.as_str()).collect_vec())
+        ));
+    }
+    if !faults.is_empty() {
+        bail!(
+            "{}\n  help: give one array for each of the model's inputs:{}",
+            faults.join(", and "),
+            listed()
+        );
+    }
+    ports.iter().map(|port| convert(port, &arrays[&port.name])).collect()
+}
+
+fn convert(port: &Port, array: &Tensor) -> Result<Tensor> {
+    let (given, wanted) = (array.dtype(), port.ty.dtype);
+    // float64 is NumPy's default, and it has no bfloat16.
+    let converts = (given == DType::F64 && wanted.is_float()) || (given, wanted) == (DType::F32, DType::Bf16);
+    if given != wanted && !converts {
+        bail!(
+            "input \"{}\" is {}, but its array holds {given}\n  help: convert the array to {wanted} first",
+            port.name,
+            port.ty
+        );
+    }
+    Ok(array.cast(wanted))
+}
+
+/// Checks each shape, and learns the symbols' values.
+pub fn bind_shapes(ports: &[Port], inputs: &[Tensor]) -> Result<Bindings> {
+    let mut bindings = Bindings::new();
+    // A size such as `past + 1` can be checked only once a later input has given `past`.
+    for (port, input) in ports.iter().zip(inputs).chain(ports.iter().zip(inputs)) {
+        bindings.match_shape(&port.ty.shape, input.shape()).map_err(|fault| {
+            anyhow!(
+                "input \"{}\" is {}, but its array has the shape {}: {fault:#}\n  help: reshape the array, or \
+                 compile the model for this shape with --input-shape",
+                port.name,
+                port.ty,
+                format_shape(input.shape()),
+            )
+        })?;
+    }
+    Ok(bindings)
+}
+
+/// The index of the gear whose shapes the inputs have.
+pub fn pick_gear(ports: &[Port], gears: &[Executable], inputs: &[Tensor]) -> Result<usize> {
+    let given: Vec<_> = inputs.iter().map(Tensor::ty).collect();
+    let describe = |types: &[TensorType]| {
+        let shown = ports.iter().zip(types).filter(|(port, ty)| !port.ty.is_fixed() || port.ty != **ty);
+        shown.map(|(port, ty)| format!("\"{}\" {}", port.name, format_shape(&ty.shape))).join(", ")
+    };
+    gears.iter().position(|gear| gear.tasks.inputs == given).with_context(|| {
+        let allowed = gears.iter().map(|gear| format!("\n    {}", describe(&gear.tasks.inputs))).join("");
+        format!(
+            "no gear has the shapes {}\n  help: nothing is padded, so use one of:{allowed}",
+            describe(&given)
+        )
+    })
+}
+
+/// Seeded data for each input. Takes the first gear, and small sizes for open dimensions.
+pub fn random_inputs(model: &Model) -> Result<Arrays> {
+    let types: Vec<_> = match &model.body {
+        Body::Gears(gears) => gears.iter().take(1).flat_map(|gear| gear.tasks.inputs.clone()).collect(),
+        _ => {
+            let symbols = model.inputs.iter().flat_map(|port| port.ty.symbols());
+            let sizes =
+                symbols.map(|symbol| (symbol.name.to_string(), RANDOM_SIZE.max(symbol.min).min(symbol.max)));
+            let bindings: Bindings = sizes.collect();
+            model.inputs.iter().map(|port| port.ty.substitute(&bindings)).collect()
+        }
+    };
+    let random = |(seed, (port, ty)): (usize, (&Port, TensorType))| {
+        let ty = ty.with_layout(Layout::RowMajor);
+        let shape =
+            ty.fixed_shape().filter(|_| ty.bytes() <= Some(MOST_RANDOM_BYTES)).with_context(|| {
+                format!("cannot make random data for input \"{}\", {ty}\n  help: give --inputs", port.name)
+            })?;
+        Ok((port.name.clone(), Tensor::random(ty.dtype, &shape, seed as u64)))
+    };
+    model.inputs.iter().zip(types).enumerate().map(random).collect()
+}

@@ -1,0 +1,23 @@
+//! Runs a compiled model on the emulator, and says how long the chip would take.
+//!
+//! Values are computed task by task, in issue order. Each task leaves its costs in a log, and the
+//! timeline is worked out from those.
+
+mod device;
+mod engine;
+mod inputs;
+mod log;
+mod memory;
+mod report;
+mod run;
+mod script;
+mod session;
+mod timeline;
+
+pub use inputs::{Arrays, conform_inputs, random_inputs};
+pub use report::{LayerError, MemoryReport, Report, RunReport, TaskReport};
+pub use run::{Run, TaskRun};
+pub use session::{RunOptions, Session, Specialiser};
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,186 @@
+//! The report: what the compiler made and, after a run, what the emulator counted.
+
+use ge_model::{Action, Body, Buffer, Kernel, MemoryPlan, Model, NotFused, SourceNode, Task};
+use serde::Serialize;
+
+use crate::{Run, TaskRun};
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Report {
+    pub target: String,
+    pub source_nodes: usize,
+    /// In issue order. After a run, those that ran.
+    pub tasks: Vec<TaskReport>,
+    pub not_fused: Vec<NotFused>,
+    pub memory: MemoryReport,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub run: Option<RunReport>,
+    /// From comparing with the reference evaluator.
+    pub layers: Vec<LayerError>,
+    pub first_mismatch: Option<String>,
+}
+
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct TaskReport {
+    pub name: String,
+    pub engine: &'static str,
+    pub schedule: Option<String>,
+    pub stream: usize,
+    pub nodes: Vec<String>,
+    pub rule: Option<String>,
+    pub reason: Option<String>,
+    pub bytes: u64,
+    pub algorithm: Option<String>,
+    pub cores: Option<usize>,
+    pub estimated_cycles: Option<u64>,
+    #[serde(flatten)]
+    pub counted: Option<Counted>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Counted {
+    pub start_us: f64,
+    pub end_us: f64,
+    /// Of the slowest core.
+    pub cycles: u64,
+    /// What the busiest pipe of any core, or else DRAM, would take alone.
+    pub roofline_us: f64,
+    pub gm_bytes: u64,
+    pub dram_bytes: u64,
+    pub cube_macs: u64,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct MemoryReport {
+    pub weights_bytes: u64,
+    pub arena_bytes: u64,
+    pub lower_bound_bytes: u64,
+    pub bytes_without_reuse: u64,
+    pub peak_task: Option<usize>,
+    pub buffers: Vec<Buffer>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct RunReport {
+    pub cycles: u64,
+    pub time_us: f64,
+    pub gm_bytes: u64,
+    pub dram_bytes: u64,
+    pub cube_macs: u64,
+    pub wall_ms: f64,
+    pub specialised: usize,
+    pub specialise_ms: f64,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct LayerError {
+    pub node: String,
+    pub cosine: f64,
+    /// The largest difference over the tensor's largest value.
+    pub max_error: f64,
+    /// Elements that are not finite, where the reference's are.
+    pub overflows: usize,
+}
+
+impl Report {
+    /// With gears, this describes the one that needs the largest arena.
+    pub fn of_model(model: &Model) -> Self {
+        let lists = model.executables().iter().map(|executable| &executable.tasks);
+        match (&model.body, lists.max_by_key(|list| list.memory.arena_bytes)) {
+            (Body::Open(script), _) => {
+                Self::new(model, script.kernels.iter().map(TaskReport::of_kernel), &MemoryPlan::default())
+            }
+            (_, Some(list)) => {
+                Self::new(model, list.tasks().into_iter().map(|task| TaskReport::of(task)), &list.memory)
+            }
+            (_, None) => Self::new(model, std::iter::empty(), &MemoryPlan::default()),
+        }
+    }
+
+    pub fn of_run(model: &Model, run: &Run) -> Self {
+        let total = |count: fn(&TaskRun) -> u64| run.tasks.iter().map(count).sum();
+        let counted = RunReport {
+            cycles: model.target.cycles(run.time_us),
+            time_us: run.time_us,
+            gm_bytes: total(|task| task.gm_bytes),
+            dram_bytes: total(|task| task.dram_bytes),
+            cube_macs: total(|task| task.cube_macs),
+            wall_ms: run.wall_ms,
+            specialised: run.specialised,
+            specialise_ms: run.specialise_ms,
+        };
+        let tasks = run.tasks.iter().map(|ran| TaskReport::of_run(model, ran));
+        Self { run: Some(counted), ..Self::new(model, tasks, &run.memory) }
+    }
+
+    fn new(model: &Model, tasks: impl Iterator<Item = TaskReport>, memory: &MemoryPlan) -> Self {
+        Self {
+            target: model.target.name.clone(),
+            source_nodes: model.source_nodes,
+            tasks: tasks.collect(),
+            not_fused: model.not_fused.clone(),
+            memory: MemoryReport {
+                weights_bytes: model.weights_bytes(),
+                arena_bytes: memory.arena_bytes,
+                lower_bound_bytes: memory.lower_bound_bytes,
+                bytes_without_reuse: memory.bytes_without_reuse,
+                peak_task: memory.peak_task,
+                buffers: memory.buffers.clone(),
+            },
+            run: None,
+            layers: Vec::new(),
+            first_mismatch: None,
+        }
+    }
+
+    pub fn to_json(&self) -> String {
+        serde_json::to_string_pretty(self).expect("a report has only string keys") + "\n"
+    }
+}
+
+fn names(nodes: &[SourceNode]) -> Vec<String> {
+    nodes.iter().map(|node| node.name.clone()).collect()
+}
+
+impl TaskReport {
+    fn of(task: &Task) -> Self {
+        let launch = task.launch();
+        Self {
+            name: task.name.clone(),
+            engine: task.engine(),
+            schedule: launch.map(|launch| launch.schedule.clone()),
+            stream: task.stream,
+            nodes: names(&task.nodes),
+            rule: task.rule.clone(),
+            reason: task.reason.clone(),
+            bytes: task.payload_bytes(),
+            algorithm: match &task.action {
+                Action::AllReduce { algorithm, .. } => Some(algorithm.to_string()),
+                _ => None,
+            },
+            cores: launch.map(|launch| launch.cores),
+            estimated_cycles: launch.and_then(|launch| launch.estimated_cycles),
+            counted: None,
+        }
+    }
+
+    fn of_kernel(kernel: &Kernel) -> Self {
+        Self {
+            name: kernel.name.clone(),
+            engine: if kernel.on_host { "host" } else { "npu" },
+            nodes: names(&kernel.nodes),
+            rule: kernel.rule.clone(),
+            reason: kernel.reason.clone(),
+            ..Self::default()
+        }
+    }
+
+    fn of_run(model: &Model, ran: &TaskRun) -> Self {
+        let &TaskRun { start_us, end_us, gm_bytes, dram_bytes, cube_macs, .. } = ran;
+        let cycles = ran.cores.iter().map(|core| core.cycles).max().unwrap_or(0);
+        let busiest = ran.cores.iter().flat_map(|core| core.busy).max().unwrap_or(0);
+        let roofline_us = model.target.microseconds(busiest.max(dram_bytes / model.target.dram_rate));
+        let counted = Counted { start_us, end_us, cycles, roofline_us, gm_bytes, dram_bytes, cube_macs };
+        Self { counted: Some(counted), ..Self::of(&ran.task) }
+    }
+}

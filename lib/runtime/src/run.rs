@@ -1,0 +1,82 @@
+//! What one inference gave.
+
+use std::sync::Arc;
+
+use ge_emulator::CoreRun;
+use ge_model::{MemoryPlan, Task};
+use ge_tensor::Tensor;
+
+use crate::Arrays;
+
+#[derive(Default)]
+pub struct Run {
+    pub outputs: Arrays,
+    /// Those that ran, in issue order.
+    pub tasks: Vec<TaskRun>,
+    /// Its task numbers index `tasks`.
+    pub memory: MemoryPlan,
+    /// Modelled.
+    pub time_us: f64,
+    /// The host's time, without compiling.
+    pub wall_ms: f64,
+    /// How many segments were compiled for new shapes, and the host's time for that.
+    pub specialised: usize,
+    pub specialise_ms: f64,
+}
+
+pub struct TaskRun {
+    pub task: Arc<Task>,
+    /// Its launch comes before the start.
+    pub start_us: f64,
+    pub end_us: f64,
+    /// Empty off the NPU.
+    pub cores: Vec<CoreRun>,
+    pub gm_bytes: u64,
+    pub dram_bytes: u64,
+    pub cube_macs: u64,
+    /// Its outputs, if [`crate::RunOptions::keep_results`] is set.
+    pub results: Vec<Tensor>,
+}
+
+impl TaskRun {
+    pub(crate) fn new(task: &Arc<Task>) -> Self {
+        Self {
+            task: task.clone(),
+            start_us: 0.0,
+            end_us: 0.0,
+            cores: Vec::new(),
+            gm_bytes: 0,
+            dram_bytes: 0,
+            cube_macs: 0,
+            results: Vec::new(),
+        }
+    }
+
+    pub fn duration_us(&self) -> f64 {
+        self.end_us - self.start_us
+    }
+}
+
+impl Run {
+    /// Adds a run that starts when this one has ended, and uses the same arena again.
+    pub(crate) fn append(&mut self, later: Self) {
+        let (shift, memory) = (self.tasks.len(), &mut self.memory);
+        memory.arena_bytes = memory.arena_bytes.max(later.memory.arena_bytes);
+        memory.bytes_without_reuse += later.memory.bytes_without_reuse;
+        if later.memory.lower_bound_bytes > memory.lower_bound_bytes {
+            memory.lower_bound_bytes = later.memory.lower_bound_bytes;
+            memory.peak_task = later.memory.peak_task.map(|task| task + shift);
+        }
+        for mut buffer in later.memory.buffers {
+            buffer.first += shift;
+            buffer.last += shift;
+            memory.buffers.push(buffer);
+        }
+        for mut task in later.tasks {
+            task.start_us += self.time_us;
+            task.end_us += self.time_us;
+            self.tasks.push(task);
+        }
+        self.time_us += later.time_us;
+    }
+}

@@ -1,0 +1,109 @@
+//! A model that is ready to run, any number of times.
+
+use std::sync::Arc;
+use std::time::Instant;
+
+use anyhow::Result;
+use ge_emulator::Chip;
+use ge_model::{Body, Executable, Model, Script, Segment, Task};
+use ge_tensor::{Bindings, Tensor};
+use itertools::Itertools;
+
+use crate::device::{Device, Loaded, row_major};
+use crate::inputs::{bind_shapes, conform_inputs, pick_gear};
+use crate::script::{Interpreter, Specialisations};
+use crate::{Arrays, Run};
+
+#[derive(Clone, Default)]
+pub struct RunOptions {
+    /// Look for hazards, and for reads of bytes that nothing wrote.
+    pub check: bool,
+    /// Host threads for the emulated cores. The default is all that the host has.
+    pub threads: Option<usize>,
+    /// Record when each pipe is busy.
+    pub pipe_spans: bool,
+    /// Record each instruction of the tasks that answer to this name.
+    pub trace: Option<String>,
+    /// Keep every task's outputs.
+    pub keep_results: bool,
+    /// Called after each task.
+    pub on_task: Option<Arc<OnTask>>,
+}
+
+type OnTask = dyn Fn(&Task) + Send + Sync;
+
+/// Compiles a segment of an open model, once its sizes are known.
+pub trait Specialiser: Send {
+    fn specialise(&mut self, script: &Script, segment: &Segment, sizes: &Bindings) -> Result<Executable>;
+}
+
+pub struct Session {
+    model: Arc<Model>,
+    engines: Engines,
+    /// One for each of the model's executables.
+    loaded: Vec<Loaded>,
+    specialisations: Specialisations,
+}
+
+/// What runs task lists.
+pub struct Engines {
+    chip: Chip,
+    pub options: RunOptions,
+}
+
+impl Engines {
+    /// Runs one task list. `inputs` have its types.
+    pub fn execute(
+        &mut self,
+        model: &Model,
+        loaded: &Loaded,
+        inputs: &[Tensor],
+    ) -> Result<(Vec<Tensor>, Run)> {
+        let mut device = Device::new(model, loaded, &self.options, inputs)?;
+        device.steps(&mut self.chip, &loaded.executable.tasks.steps)?;
+        device.finish()
+    }
+}
+
+impl Session {
+    /// Only a model with open shapes uses the specialiser.
+    pub fn new(model: Arc<Model>, options: RunOptions, specialiser: Box<dyn Specialiser>) -> Result<Self> {
+        let all_threads = || std::thread::available_parallelism().map_or(1, usize::from);
+        let threads = options.threads.unwrap_or_else(all_threads);
+        let chip_options = ge_emulator::Options { check: options.check, threads, ..Default::default() };
+        Ok(Self {
+            engines: Engines { chip: Chip::new(&model.target, chip_options), options },
+            loaded: model.executables().iter().cloned().map(Loaded::new).try_collect()?,
+            specialisations: Specialisations::new(specialiser),
+            model,
+        })
+    }
+
+    pub fn model(&self) -> &Arc<Model> {
+        &self.model
+    }
+
+    pub fn run(&mut self, arrays: &Arrays) -> Result<Run> {
+        let (started, model) = (Instant::now(), &*self.model);
+        let inputs = conform_inputs(&model.inputs, arrays)?;
+        let (outputs, mut run) = match &model.body {
+            Body::Fixed(_) => {
+                bind_shapes(&model.inputs, &inputs)?;
+                self.engines.execute(model, &self.loaded[0], &inputs)?
+            }
+            Body::Gears(gears) => {
+                let gear = pick_gear(&model.inputs, gears, &inputs)?;
+                self.engines.execute(model, &self.loaded[gear], &inputs)?
+            }
+            Body::Open(script) => {
+                let sizes = bind_shapes(&model.inputs, &inputs)?;
+                Interpreter::new(model, script, &mut self.engines, &mut self.specialisations, sizes)
+                    .run(inputs)?
+            }
+        };
+        let names = model.outputs.iter().map(|port| port.name.clone());
+        run.outputs = names.zip(outputs.iter().map(row_major)).collect();
+        run.wall_ms = started.elapsed().as_secs_f64() * 1e3 - run.specialise_ms;
+        Ok(run)
+    }
+}
