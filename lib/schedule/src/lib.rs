@@ -1,4 +1,42 @@
 //! Turns a fused region into tiled loops of NPU instructions, and estimates their time.
+//!
+//! A region is first normalised to loop nests. The Vector, Cube or attention schedule then proposes
+//! tilings, each of which is generated as a [`Program`] and played through a model of the pipes.
+//! Whatever those schedules call [`Unsupported`] runs on the [`scalar`] one.
 
+mod attention;
+mod cube;
+mod nest;
+mod plan;
 pub mod program;
 pub mod scalar;
+mod stage;
+mod transfer;
+mod vector;
+
+pub use plan::{Plan, Schedule, candidates, generate, may_overwrite, plan};
+pub use program::Program;
+
+/// Why no tiled schedule can run a region.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Unsupported {
+    pub reason: String,
+}
+
+impl Unsupported {
+    fn new(reason: impl Into<String>) -> Self {
+        Self { reason: reason.into() }
+    }
+
+    fn bad_tiling() -> Self {
+        Self::new("the tiling does not suit the region")
+    }
+}
+
+impl std::fmt::Display for Unsupported {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        f.write_str(&self.reason)
+    }
+}
+
+impl std::error::Error for Unsupported {}

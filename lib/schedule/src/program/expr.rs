@@ -81,6 +81,7 @@ impl Expr {
         match (op, a.as_const(), b.as_const()) {
             (_, Some(a), Some(b)) => Self::Const(op.apply(a, b)),
             (Add | Sub, _, Some(0)) | (Mul | Div, _, Some(1)) => a,
+            (Sub, ..) if a == b => Self::Const(0),
             (Add, Some(0), _) | (Mul, Some(1), _) => b,
             (Mul | Div | Rem, Some(0), _) | (Mul, _, Some(0)) | (Rem, _, Some(1)) => Self::Const(0),
             _ => Self::Binary(op, Arc::new((a, b))),

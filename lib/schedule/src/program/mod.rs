@@ -3,10 +3,14 @@
 //! On-chip buffers have no addresses yet, and nothing is synchronised. A program never writes a
 //! byte of GM twice, and never reads one after writing it.
 
+mod builder;
+mod estimate;
 mod expr;
 
 use std::sync::Arc;
 
+pub(crate) use builder::{Builder, Scope, Span};
+pub(crate) use estimate::estimate;
 pub use expr::{Arithmetic, Expr, Var};
 use ge_isa::{Instr, Space};
 use ge_ops::Computation;

@@ -1,0 +1,236 @@
+//! The Vector unit's part of attention: the running softmax, and the epilogue.
+
+use ge_isa::{Comparison, VBinaryOp, VUnaryOp};
+use ge_ops::{BinaryOp, Op, Scalar};
+use ge_tensor::DType;
+use itertools::Itertools;
+
+use super::Pattern;
+use crate::Unsupported;
+use crate::cube::accumulator::Accumulator;
+use crate::cube::drained_as;
+use crate::nest::{Axis, AxisSet, Kind, Nest, NodeId};
+use crate::program::Builder;
+use crate::vector::emitter::Emitter;
+use crate::vector::lower::Lowering;
+use crate::vector::steps::{Action, StepId, Steps};
+use crate::vector::view::{Frame, View};
+
+/// The steps for one block of keys.
+struct Weighing {
+    steps: Steps,
+    frame: Frame,
+    scores: StepId,
+    /// A factor of the scores that the drain applies for free.
+    scale: f64,
+    largest_before: StepId,
+    weights: StepId,
+    total: StepId,
+    largest: StepId,
+    /// What the earlier blocks' sums shrink by.
+    decay: StepId,
+}
+
+/// The steps from the finished sums to the outputs.
+struct Finishing {
+    steps: Steps,
+    frame: Frame,
+    sums: StepId,
+    total: StepId,
+    stores: Vec<StepId>,
+}
+
+pub struct Running {
+    weighing: Weighing,
+    finishing: Finishing,
+    rows: AxisSet,
+}
+
+impl Running {
+    pub(super) fn new(
+        nest: &Nest,
+        pattern: &Pattern,
+        rows: &[Axis],
+        feature: Axis,
+    ) -> Result<Self, Unsupported> {
+        let (weighing, finishing) =
+            (Weighing::new(nest, pattern, rows)?, Finishing::new(nest, pattern, rows, feature)?);
+        Ok(Self { weighing, finishing, rows: rows.iter().copied().collect() })
+    }
+
+    pub fn padding(&self) -> usize {
+        self.weighing.frame.padding
+    }
+
+    /// Starts a tile of queries. With one block of keys there is nothing to keep running.
+    pub fn start(&self, b: &mut Builder, is_one_block: bool) -> Update<'_> {
+        let (weighing, finishing) = (&self.weighing, &self.finishing);
+        let filled = |b: &mut Builder, frame: &Frame, axes: AxisSet, dtype: DType, value: f64| {
+            let shape = frame.shape(b, axes);
+            let view = frame.temporary(b, &shape, dtype);
+            frame.over(&shape).fill(b, &view, value.into());
+            view
+        };
+        // Starting from a finite number keeps `-inf - -inf` out of a block that is masked throughout.
+        let dtype = weighing.steps[weighing.largest_before].dtype;
+        let lowest = if dtype == DType::F16 { half::f16::MIN.to_f64() } else { f64::from(f32::MIN) };
+        let largest = filled(b, &weighing.frame, self.rows, dtype, lowest);
+        let kept = (!is_one_block).then(|| {
+            [self.rows, finishing.steps[finishing.sums].axes]
+                .map(|axes| filled(b, &finishing.frame, axes, DType::F32, 0.0))
+        });
+        Update { running: self, largest, kept }
+    }
+}
+
+impl Weighing {
+    fn new(nest: &Nest, pattern: &Pattern, rows: &[Axis]) -> Result<Self, Unsupported> {
+        let (row_axes, key): (AxisSet, _) = (rows.iter().copied().collect(), pattern.key);
+        let mut lowering = Lowering::new(nest);
+        let (scaled, scale) = scaled_scores(nest, pattern.scores);
+        let scores = lowering.given(scaled, drained_as(nest.node(scaled).dtype)?, row_axes | key);
+        let logits = lowering.value(pattern.logits)?;
+        let mut steps = lowering.steps;
+        if steps.reduced().meets(row_axes | key) || !steps[logits].axes.covers(row_axes | key) {
+            return Err(Unsupported::new("its scores are not changed element by element"));
+        }
+        let dtype = if steps[logits].dtype == DType::F16 { DType::F16 } else { DType::F32 };
+        let logits = steps.convert(logits, dtype);
+
+        let largest_before = steps.add(Action::Given(nest.nodes.len()), &[], dtype, row_axes);
+        let in_block = steps.reduce(BinaryOp::Max, logits, key.into());
+        let largest = steps.binary(VBinaryOp::Max, in_block, largest_before);
+        let shifted = steps.binary(VBinaryOp::Sub, logits, largest);
+        let exp = steps.unary(VUnaryOp::Exp, shifted);
+        let operand_type = nest.node(nest.node(pattern.result).inputs[1]).dtype;
+        let rounded = steps.convert(exp, operand_type);
+        let weights = steps.map(Action::Export, &[rounded], operand_type);
+        let total = steps.reduce(BinaryOp::Add, exp, key.into());
+        let total = steps.convert(total, DType::F32);
+        let growth = steps.binary(VBinaryOp::Sub, largest_before, largest);
+        let growth = steps.convert(growth, DType::F32);
+        let decay = steps.unary(VUnaryOp::Exp, growth);
+        let [total, largest, decay] =
+            [total, largest, decay].map(|step| steps.map(Action::Keep, &[step], steps[step].dtype));
+        Ok(Self {
+            frame: steps.frame(key, rows)?,
+            steps,
+            scores,
+            scale,
+            largest_before,
+            weights,
+            total,
+            largest,
+            decay,
+        })
+    }
+}
+
+/// The node that is the scores times a number, and that number.
+fn scaled_scores(nest: &Nest, scores: NodeId) -> (NodeId, f64) {
+    let users = nest.nodes.iter().enumerate().filter(|(_, node)| node.inputs.contains(&scores));
+    let Ok((user, node)) = users.exactly_one() else { return (scores, 1.0) };
+    let number = |side: usize| match nest.node(node.inputs[side]).kind {
+        Kind::Const(Scalar::Float(number)) => Some(number),
+        _ => None,
+    };
+    let scale = match node.kind {
+        Kind::Map(Op::Binary(BinaryOp::Mul)) => number(0).or(number(1)),
+        Kind::Map(Op::Binary(BinaryOp::Div)) => number(1).map(f64::recip),
+        _ => None,
+    };
+    scale.map_or((scores, 1.0), |scale| (NodeId(user), scale))
+}
+
+impl Finishing {
+    fn new(nest: &Nest, pattern: &Pattern, rows: &[Axis], feature: Axis) -> Result<Self, Unsupported> {
+        let row_axes: AxisSet = rows.iter().copied().collect();
+        let mut lowering = Lowering::new(nest);
+        let steps = &mut lowering.steps;
+        let sums = steps.add(Action::Given(0), &[], DType::F32, row_axes | feature);
+        let total = steps.add(Action::Given(1), &[], DType::F32, row_axes);
+        let inverse = steps.unary(VUnaryOp::Reciprocal, total);
+        let mut result = steps.mul(sums, inverse);
+        if pattern.zeroes_empty_rows {
+            let zero = steps.constant(0.0, DType::F32);
+            result = steps.select(Comparison::Gt, (total, zero), (result, zero));
+        }
+        let result = steps.convert(result, drained_as(nest.node(pattern.result).dtype)?);
+        lowering.assume(pattern.result, result);
+        let stores = lowering.stores()?;
+        let steps = lowering.steps;
+        if steps.reduced().meets(nest.node(pattern.result).axes - feature) {
+            return Err(Unsupported::new("it reduces across queries or heads"));
+        }
+        Ok(Self { frame: steps.frame(feature, rows)?, steps, sums, total, stores })
+    }
+}
+
+/// The running state of one tile of queries.
+pub struct Update<'a> {
+    running: &'a Running,
+    largest: View,
+    /// The total weight and the weighted sums, over the blocks so far.
+    kept: Option<[View; 2]>,
+}
+
+impl<'a> Update<'a> {
+    fn goals(&self) -> Vec<StepId> {
+        let Weighing { weights, total, largest, decay, .. } = self.running.weighing;
+        if self.kept.is_some() { vec![weights, total, largest, decay] } else { vec![weights, total] }
+    }
+
+    /// The emitter for the current block, with its loads started.
+    pub fn weigher(&self, b: &mut Builder) -> Emitter<'a> {
+        let weighing = &self.running.weighing;
+        let mut emitter = Emitter::new(&weighing.steps, &weighing.frame, &[], &self.goals());
+        emitter.prefetch(b, &[weighing.weights]);
+        emitter
+    }
+
+    /// Turns a block's scores into its weights.
+    pub fn weigh(&self, b: &mut Builder, emitter: &mut Emitter, scores: &Accumulator) -> View {
+        let weighing = &self.running.weighing;
+        let step = &weighing.steps[weighing.scores];
+        let drained = scores.drain(b, &weighing.frame, step.axes, step.dtype, weighing.scale);
+        emitter.give(b, weighing.scores, drained);
+        emitter.give(b, weighing.largest_before, self.largest.clone());
+        emitter.evaluate(b, &[weighing.weights]);
+        emitter.view(b, weighing.weights)
+    }
+
+    /// Adds a block's weighted values. The totals come first, while the Cube is still at work.
+    pub fn add(&self, b: &mut Builder, emitter: &mut Emitter, block: &Accumulator) {
+        let Running { weighing, finishing, rows } = self.running;
+        emitter.evaluate(b, &self.goals());
+        let (block_total, axes) = (emitter.view(b, weighing.total), finishing.steps[finishing.sums].axes);
+        let Some([total, sums]) = &self.kept else {
+            let sums = block.drain(b, &finishing.frame, axes, DType::F32, 1.0);
+            return self.store(b, block_total, sums);
+        };
+        let shapes = [*rows, axes].map(|axes| finishing.frame.shape(b, axes));
+        let [per_row, per_sum] = shapes.each_ref().map(|shape| finishing.frame.over(shape));
+        let decay = emitter.view(b, weighing.decay);
+        per_row.copy(b, &self.largest, &emitter.view(b, weighing.largest));
+        per_row.binary(b, VBinaryOp::Mul, total, total, &decay);
+        per_sum.binary(b, VBinaryOp::Mul, sums, sums, &decay);
+        per_row.binary(b, VBinaryOp::Add, total, total, &block_total);
+        let block_sums = block.drain(b, &finishing.frame, axes, DType::F32, 1.0);
+        per_sum.binary(b, VBinaryOp::Add, sums, sums, &block_sums);
+    }
+
+    /// Ends the tile, after its last block.
+    pub fn finish(&self, b: &mut Builder) {
+        if let Some([total, sums]) = self.kept.clone() {
+            self.store(b, total, sums);
+        }
+    }
+
+    fn store(&self, b: &mut Builder, total: View, sums: View) {
+        let finishing = &self.running.finishing;
+        let mut emitter = Emitter::new(&finishing.steps, &finishing.frame, &[], &finishing.stores);
+        emitter.give(b, finishing.total, total);
+        emitter.give(b, finishing.sums, sums);
+        emitter.evaluate(b, &finishing.stores);
+    }
+}

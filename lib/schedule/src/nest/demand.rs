@@ -1,0 +1,271 @@
+//! Normalises a region by asking, from the outputs back, at which positions each value is needed.
+//!
+//! A position is the row-major offset of an element, as an affine function of the axes.
+
+mod contraction;
+mod movement;
+mod reduction;
+
+use std::collections::HashMap;
+
+use ge_ops::{Computation, Op, ValueId};
+use indexmap::{IndexMap, IndexSet};
+use itertools::Itertools;
+
+use super::access::Argument;
+use super::domain::{Domain, Root, Stop};
+use super::{AxisSet, Index, Kind, Nest, Node, NodeId, Store};
+use crate::Unsupported;
+
+/// Nests beyond those that a region's concats and pads plainly ask for.
+const SPARE_NESTS: usize = 12;
+/// How often a value may be recomputed at different positions.
+const MOST_POSITIONS: usize = 32;
+
+pub fn normalise(region: &Computation) -> Result<Vec<Nest>, Unsupported> {
+    let shapes: Option<Vec<_>> =
+        (0..region.value_count()).map(|id| region.ty(ValueId(id)).fixed_shape()).collect();
+    let shapes = shapes.ok_or_else(|| Unsupported::new("its shapes are not fixed"))?;
+    let mut by_size: IndexMap<usize, Vec<usize>> = IndexMap::new();
+    for (output, value) in region.outputs.iter().enumerate() {
+        by_size.entry(shapes[value.0].iter().product()).or_default().push(output);
+    }
+    let mut nests = Vec::new();
+    for (_, outputs) in by_size.iter().filter(|(size, _)| **size > 0) {
+        match cover(region, &shapes, outputs) {
+            Ok(shared) => nests.extend(shared),
+            Err(reason) if outputs.len() == 1 => return Err(reason),
+            Err(_) => {
+                for &output in outputs {
+                    nests.extend(cover(region, &shapes, &[output])?);
+                }
+            }
+        }
+    }
+    Ok(nests)
+}
+
+/// Nests that together write `outputs`, which have equally many elements.
+fn cover(region: &Computation, shapes: &[Vec<usize>], outputs: &[usize]) -> Result<Vec<Nest>, Unsupported> {
+    let pieces = |node: &ge_ops::Node| match node.op {
+        Op::Concat { .. } => node.inputs.len(),
+        Op::Pad { .. } => 2 * node.ty.rank(),
+        _ => 0,
+    };
+    let most = SPARE_NESTS + region.nodes.iter().map(pieces).sum::<usize>();
+    let (mut nests, mut pending) = (Vec::new(), vec![Domain::new()]);
+    while let Some(mut domain) = pending.pop() {
+        match Walk::new(region, shapes, &mut domain).nest(outputs) {
+            Ok(nest) => nests.push(nest),
+            Err(Stop::Split { axis, inner }) => {
+                domain.split(axis, inner)?;
+                pending.push(domain);
+            }
+            Err(Stop::Cut { axis, at }) => pending.extend(domain.cut(axis, at)?.into_iter().rev()),
+            Err(Stop::Unsupported(reason)) => return Err(reason),
+        }
+        if nests.len() + pending.len() > most {
+            return Err(Unsupported::new("its data movement is not evenly strided"));
+        }
+    }
+    Ok(nests)
+}
+
+/// How a value is made at one position.
+#[derive(Clone)]
+enum Recipe {
+    /// It is another value's element.
+    Same(ValueId, Index),
+    Node(Kind, Vec<Source>),
+}
+
+#[derive(Clone)]
+enum Source {
+    Value(ValueId, Index),
+    /// A node that reads an argument in a way of its own.
+    Leaf(Node),
+}
+
+struct Walk<'a> {
+    region: &'a Computation,
+    shapes: &'a [Vec<usize>],
+    domain: &'a mut Domain,
+    positions: Vec<IndexSet<Index>>,
+    /// The positions at which values of each shape were needed. Reductions share axes with these.
+    seen: HashMap<&'a [usize], IndexSet<Index>>,
+}
+
+impl<'a> Walk<'a> {
+    fn new(region: &'a Computation, shapes: &'a [Vec<usize>], domain: &'a mut Domain) -> Self {
+        Self { region, shapes, domain, positions: vec![IndexSet::new(); shapes.len()], seen: HashMap::new() }
+    }
+
+    fn nest(mut self, outputs: &[usize]) -> Result<Nest, Stop> {
+        let values = outputs.iter().map(|&output| self.region.outputs[output]).collect_vec();
+        let position = self.domain.root(Root::Output, self.shape(values[0]).iter().product())?;
+        let mut accesses = Vec::new();
+        for (&output, &value) in outputs.iter().zip(&values) {
+            let number = self.region.inputs.len() + output;
+            accesses.push(
+                Argument { number, is_output: true, ..self.argument(value) }.at(self.domain, &position)?,
+            );
+            self.need(value, &position)?;
+        }
+
+        let mut recipes = vec![Vec::new(); self.shapes.len()];
+        for value in (0..self.shapes.len()).rev().map(ValueId) {
+            for position in self.positions[value.0].clone() {
+                let recipe = self.recipe(value, &position)?;
+                self.need_sources(&recipe)?;
+                recipes[value.0].push(recipe);
+            }
+        }
+
+        let (nodes, made) = self.build(recipes);
+        let store =
+            |(access, value): (_, ValueId)| Store { value: self.made_at(&made, value, &position), access };
+        let stores = accesses.into_iter().zip(values).map(store).collect();
+        Ok(Nest { sizes: self.domain.sizes.clone(), parallel: self.domain.parallel(), nodes, stores })
+    }
+
+    fn need_sources(&mut self, recipe: &Recipe) -> Result<(), Unsupported> {
+        match recipe {
+            Recipe::Same(value, position) => self.need(*value, position),
+            Recipe::Node(_, sources) => sources.iter().try_for_each(|source| match source {
+                Source::Value(value, position) => self.need(*value, position),
+                Source::Leaf(_) => Ok(()),
+            }),
+        }
+    }
+
+    fn need(&mut self, value: ValueId, position: &Index) -> Result<(), Unsupported> {
+        if self.shape(value).contains(&0) {
+            return Err(Unsupported::new("it reads an empty tensor"));
+        }
+        self.positions[value.0].insert(position.clone());
+        self.seen.entry(self.shape(value)).or_default().insert(position.clone());
+        if self.region.node(value).is_some() && self.positions[value.0].len() > MOST_POSITIONS {
+            return Err(Unsupported::new("it would recompute a value too often"));
+        }
+        Ok(())
+    }
+
+    fn recipe(&mut self, value: ValueId, position: &Index) -> Result<Recipe, Stop> {
+        let Some(node) = self.region.node(value) else {
+            return Ok(Recipe::Node(Kind::Load(self.argument(value).at(self.domain, position)?), Vec::new()));
+        };
+        let shape = self.shape(value);
+        match &node.op {
+            Op::Splat(scalar) => Ok(Recipe::Node(Kind::Const(*scalar), Vec::new())),
+            Op::Iota { axis } => {
+                let index = self.domain.coordinate(position, shape, *axis..axis + 1)?;
+                Ok(Recipe::Node(Kind::Iota(index), Vec::new()))
+            }
+            Op::Gather { axis } => self.gather(node, *axis, shape, position),
+            Op::Reduce { op, axes } => self.reduce(value, *op, axes, position),
+            Op::Softmax { axes } => self.softmax(value, axes, position),
+            Op::Pool { op, window } => self.pool(value, *op, window, position),
+            Op::MatMul { transpose_b, .. } => self.matmul(value, *transpose_b, position),
+            Op::Conv { window, group_width, pad_value, .. } => {
+                self.convolution(value, window, *group_width, *pad_value, position)
+            }
+            op if op.is_movement() => self.movement(node, shape, position),
+            op if op.is_elementwise() => {
+                let source = |&input| Ok(Source::Value(input, self.broadcast(input, shape, position)?));
+                Ok(Recipe::Node(
+                    Kind::Map(op.clone()),
+                    node.inputs.iter().map(source).collect::<Result<_, Stop>>()?,
+                ))
+            }
+            op => Err(Unsupported::new(format!("{} has no tiled form", op.name())).into()),
+        }
+    }
+
+    /// Makes the nodes, and lists for each value the node at each of its positions.
+    fn build(&self, recipes: Vec<Vec<Recipe>>) -> (Vec<Node>, Vec<Vec<NodeId>>) {
+        let mut nodes: IndexSet<Node> = IndexSet::new();
+        let mut made: Vec<Vec<NodeId>> = Vec::with_capacity(recipes.len());
+        for (value, recipes) in recipes.into_iter().enumerate() {
+            let dtype = self.region.ty(ValueId(value)).dtype;
+            let make = |recipe| match recipe {
+                Recipe::Same(value, position) => self.made_at(&made, value, &position),
+                Recipe::Node(mut kind, sources) => {
+                    let input = |source| match source {
+                        Source::Value(value, position) => self.made_at(&made, value, &position),
+                        Source::Leaf(node) => NodeId(nodes.insert_full(node).0),
+                    };
+                    let inputs = sources.into_iter().map(input).collect_vec();
+                    let inherited: AxisSet = inputs.iter().map(|input| nodes[input.0].axes).collect();
+                    let axes = match &mut kind {
+                        Kind::Load(access) => {
+                            access.lookup.iter_mut().for_each(|lookup| lookup.axes = inherited);
+                            access.axes()
+                        }
+                        Kind::Iota(index) => index.axes(),
+                        Kind::Reduce(_, reduced) => inherited - *reduced,
+                        Kind::Contract(depth) => inherited - *depth,
+                        Kind::Softmax(axis) => inherited | *axis,
+                        Kind::Const(_) | Kind::Map(_) | Kind::Patches(_) => inherited,
+                    };
+                    NodeId(nodes.insert_full(Node { kind, inputs, dtype, axes }).0)
+                }
+            };
+            let ids = recipes.into_iter().map(make).collect();
+            made.push(ids);
+        }
+        (nodes.into_iter().collect(), made)
+    }
+
+    fn made_at(&self, made: &[Vec<NodeId>], value: ValueId, position: &Index) -> NodeId {
+        made[value.0][self.positions[value.0].get_index_of(position).expect("each source was needed")]
+    }
+
+    fn shape(&self, value: ValueId) -> &'a [usize] {
+        &self.shapes[value.0]
+    }
+
+    fn inputs(&self, value: ValueId) -> &'a [ValueId] {
+        self.region.node(value).map_or(&[], |node| &node.inputs)
+    }
+
+    /// `value` as an input of the kernel.
+    fn argument(&self, value: ValueId) -> Argument<'a> {
+        let ty = self.region.ty(value);
+        Argument {
+            number: value.0,
+            dtype: ty.dtype,
+            layout: ty.layout,
+            shape: self.shape(value),
+            is_output: false,
+        }
+    }
+
+    /// The input of the kernel that `value` must be, for an op that reads GM in a way of its own.
+    fn stored(
+        &self,
+        value: ValueId,
+        layout: ge_tensor::Layout,
+        role: &str,
+    ) -> Result<Argument<'a>, Unsupported> {
+        if self.region.node(value).is_some() || self.region.ty(value).layout != layout {
+            return Err(Unsupported::new(format!("{role} must lie in GM as {layout}")));
+        }
+        if self.shape(value).contains(&0) {
+            return Err(Unsupported::new(format!("{role} is empty")));
+        }
+        Ok(self.argument(value))
+    }
+}
+
+fn row_major(shape: &[usize]) -> Vec<i64> {
+    (0..shape.len()).map(|dim| shape[dim + 1..].iter().product::<usize>() as i64).collect()
+}
+
+/// Row-major strides that are 0 along the dimensions of size 1.
+fn broadcasting(shape: &[usize]) -> Vec<i64> {
+    row_major(shape)
+        .into_iter()
+        .zip(shape)
+        .map(|(stride, &size)| if size == 1 { 0 } else { stride })
+        .collect()
+}

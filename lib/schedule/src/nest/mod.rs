@@ -1,0 +1,107 @@
+//! A region's normal form: loop axes, and a graph of values that are functions of those axes.
+//!
+//! Data movement is gone from it. Reshapes, transposes, slices and broadcasts have become the
+//! affine index maps of loads and stores, and concats and pads have cut the region into several nests.
+
+mod access;
+mod demand;
+mod domain;
+mod index;
+
+pub use access::{Access, Blocked, Halo, Lookup, Patches};
+pub use demand::normalise;
+pub use domain::gcd;
+use ge_ops::{Op, ReduceOp, Scalar};
+use ge_tensor::DType;
+pub use index::{Axis, AxisSet, Index};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct NodeId(pub usize);
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Kind {
+    /// With a [`Lookup`], its one input is the index.
+    Load(Access),
+    /// A convolution's input, unfolded along the depth axis.
+    Patches(Patches),
+    Const(Scalar),
+    Iota(Index),
+    /// An element-wise op.
+    Map(Op),
+    Reduce(ReduceOp, AxisSet),
+    Softmax(Axis),
+    /// The sum over this depth axis of the product of two inputs.
+    Contract(Axis),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Node {
+    pub kind: Kind,
+    pub inputs: Vec<NodeId>,
+    pub dtype: DType,
+    /// The axes that its value varies along.
+    pub axes: AxisSet,
+}
+
+#[derive(Clone, Debug)]
+pub struct Store {
+    pub value: NodeId,
+    pub access: Access,
+}
+
+#[derive(Clone, Debug)]
+pub struct Nest {
+    pub sizes: Vec<usize>,
+    /// The axes that index the outputs. A reduction may run over one of them too, as a softmax's do.
+    pub parallel: AxisSet,
+    /// Each comes after its inputs.
+    pub nodes: Vec<Node>,
+    pub stores: Vec<Store>,
+}
+
+impl Nest {
+    pub fn node(&self, id: NodeId) -> &Node {
+        &self.nodes[id.0]
+    }
+
+    pub fn size(&self, axis: Axis) -> usize {
+        self.sizes[axis.0]
+    }
+
+    pub fn points(&self, axes: AxisSet) -> usize {
+        axes.iter().map(|axis| self.size(axis)).product()
+    }
+
+    /// Each contraction, with its depth axis.
+    pub fn contractions(&self) -> impl Iterator<Item = (NodeId, Axis)> {
+        self.nodes.iter().enumerate().filter_map(|(id, node)| match node.kind {
+            Kind::Contract(depth) => Some((NodeId(id), depth)),
+            _ => None,
+        })
+    }
+
+    /// The nodes that `roots` are computed from, in order. The inputs of a `leaf` are not followed.
+    pub fn cone(
+        &self,
+        roots: impl IntoIterator<Item = NodeId>,
+        leaf: impl Fn(NodeId) -> bool,
+    ) -> Vec<NodeId> {
+        let mut reached = vec![false; self.nodes.len()];
+        for root in roots {
+            reached[root.0] = true;
+        }
+        for (id, node) in self.nodes.iter().enumerate().rev() {
+            if reached[id] && !leaf(NodeId(id)) {
+                node.inputs.iter().for_each(|input| reached[input.0] = true);
+            }
+        }
+        (0..self.nodes.len()).filter(|&id| reached[id]).map(NodeId).collect()
+    }
+
+    pub fn loads(&self) -> impl Iterator<Item = &Access> {
+        self.nodes.iter().filter_map(|node| match &node.kind {
+            Kind::Load(access) => Some(access),
+            _ => None,
+        })
+    }
+}

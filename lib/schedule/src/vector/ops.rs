@@ -1,0 +1,179 @@
+//! Single vector operations on whole tiles.
+
+use ge_isa::{Comparison, Instr, Rounding, VBinaryOp, VScalarOp, VUnaryOp};
+use ge_ops::Scalar;
+use ge_tensor::DType;
+
+use super::sweep::Sweep;
+use super::view::{Frame, Shape, View, block_lanes};
+use crate::program::{Builder, Expr};
+
+/// The box that operations run over.
+#[derive(Clone, Copy)]
+pub struct Tile<'a> {
+    pub frame: &'a Frame,
+    pub shape: &'a Shape,
+}
+
+/// A right-hand operand that may be the same number everywhere.
+#[derive(Clone, Copy)]
+pub enum Operand<'a> {
+    Tile(&'a View),
+    Number(Scalar),
+}
+
+pub fn bits(value: Scalar, dtype: DType) -> Expr {
+    Expr::Const(value.to_bits(dtype) as i64)
+}
+
+pub fn fill(b: &mut Builder, sweep: &Sweep, dtype: DType, value: Scalar) {
+    sweep.emit(b, |s| Instr::VFill {
+        dtype,
+        dst: s.operand(0),
+        value: bits(value, dtype),
+        repeats: s.repeats,
+        mask: s.mask,
+    });
+}
+
+/// Applies `op` from a sweep's second operand to its first.
+pub fn with_scalar(b: &mut Builder, sweep: &Sweep, op: VScalarOp, dtype: DType, scalar: &Expr) {
+    sweep.emit(b, |s| {
+        let (dst, src, scalar) = (s.operand(0), s.operand(1), scalar.clone());
+        Instr::VScalar { op, dtype, dst, src, scalar, repeats: s.repeats, mask: s.mask }
+    });
+}
+
+impl Frame {
+    pub fn over<'a>(&'a self, shape: &'a Shape) -> Tile<'a> {
+        Tile { frame: self, shape }
+    }
+}
+
+impl Tile<'_> {
+    pub fn sweep(self, views: &[&View]) -> Sweep {
+        Sweep::new(self.frame, self.shape, views)
+    }
+
+    pub fn temporary(self, b: &mut Builder, dtype: DType) -> View {
+        self.frame.temporary(b, self.shape, dtype)
+    }
+
+    pub fn fill(self, b: &mut Builder, dst: &View, value: Scalar) {
+        fill(b, &self.sweep(&[dst]), dst.dtype, value);
+    }
+
+    /// Sets the lanes from number `first` on.
+    pub fn fill_lanes(self, b: &mut Builder, dst: &View, first: usize, value: Scalar) {
+        let (lane, unit) = (self.frame.lane, block_lanes(dst.dtype));
+        let rows = self.shape.without(lane);
+        b.batch(|b| {
+            for block in first / unit..self.shape.extent(lane).unwrap_or(0).div_ceil(unit) {
+                let sweep = self.frame.over(&rows).sweep(&[&dst.shifted(lane, block * unit)]);
+                fill(b, &sweep.skipping(first.saturating_sub(block * unit)), dst.dtype, value);
+            }
+        });
+    }
+
+    pub fn copy(self, b: &mut Builder, dst: &View, src: &View) {
+        if dst.dtype.bytes() == 1 {
+            // Whole blocks move, so their type does not matter.
+            let sweep = Sweep::over(
+                self.block_dims(&[dst, src]),
+                vec![dst.address.clone(), src.address.clone()],
+                DType::U16,
+            );
+            return unary(b, &sweep, VUnaryOp::Copy, DType::U16);
+        }
+        self.unary(b, VUnaryOp::Copy, dst, src);
+    }
+
+    pub fn block_dims(self, views: &[&View]) -> Vec<super::view::Dim> {
+        super::view::dims(self.shape, views, Some((self.frame.lane, block_lanes(views[0].dtype))))
+    }
+
+    pub fn unary(self, b: &mut Builder, op: VUnaryOp, dst: &View, src: &View) {
+        unary(b, &self.sweep(&[dst, src]), op, dst.dtype);
+    }
+
+    pub fn binary(self, b: &mut Builder, op: VBinaryOp, dst: &View, left: &View, right: &View) {
+        self.sweep(&[dst, left, right]).emit(b, |s| {
+            let (dtype, dst, a, b) = (dst.dtype, s.operand(0), s.operand(1), s.operand(2));
+            Instr::VBinary { op, dtype, dst, a, b, repeats: s.repeats, mask: s.mask }
+        });
+    }
+
+    pub fn convert(self, b: &mut Builder, rounding: Rounding, dst: &View, src: &View) {
+        let (from, to) = (src.dtype, dst.dtype);
+        self.sweep(&[dst, src]).emit(b, |s| Instr::VConvert {
+            from,
+            to,
+            rounding,
+            dst: s.operand(0),
+            src: s.operand(1),
+            repeats: s.repeats,
+            mask: s.mask,
+        });
+    }
+
+    /// `dst = if left ? right { then } else { otherwise }`, on operands of one width.
+    pub fn select(
+        self,
+        b: &mut Builder,
+        predicate: Comparison,
+        dst: &View,
+        (left, right): (&View, Operand),
+        (then, otherwise): (&View, Operand),
+    ) {
+        fn view<'a>(operand: Operand<'a>, stand_in: &'a View) -> &'a View {
+            if let Operand::Tile(view) = operand { view } else { stand_in }
+        }
+        let sweep = self.sweep(&[dst, left, view(right, left), then, view(otherwise, then)]);
+        let outcomes = b.temporary(sweep.bits_bytes());
+        sweep.emit(b, |s| {
+            let (dtype, at, a, b) = (left.dtype, outcomes.plus(&s.bits_offset), s.operand(1), s.operand(2));
+            let (repeats, mask) = (s.repeats, s.mask);
+            match right {
+                Operand::Tile(_) => Instr::VCompare { predicate, dtype, bits: at, a, b, repeats, mask },
+                Operand::Number(number) => Instr::VCompareScalar {
+                    predicate,
+                    dtype,
+                    bits: at,
+                    src: a,
+                    scalar: bits(number, dtype),
+                    repeats,
+                    mask,
+                },
+            }
+        });
+        sweep.emit(b, |s| {
+            let (dtype, at, dst, a, b) =
+                (dst.dtype, outcomes.plus(&s.bits_offset), s.operand(0), s.operand(3), s.operand(4));
+            let (repeats, mask) = (s.repeats, s.mask);
+            match otherwise {
+                Operand::Tile(_) => Instr::VSelect { dtype, dst, bits: at, a, b, repeats, mask },
+                Operand::Number(number) => Instr::VSelectScalar {
+                    dtype,
+                    dst,
+                    bits: at,
+                    src: a,
+                    scalar: bits(number, dtype),
+                    repeats,
+                    mask,
+                },
+            }
+        });
+        b.release(&outcomes);
+    }
+}
+
+fn unary(b: &mut Builder, sweep: &Sweep, op: VUnaryOp, dtype: DType) {
+    sweep.emit(b, |s| Instr::VUnary {
+        op,
+        dtype,
+        dst: s.operand(0),
+        src: s.operand(1),
+        repeats: s.repeats,
+        mask: s.mask,
+    });
+}

@@ -1,0 +1,149 @@
+//! Rearranges a tile within UB, where the strides of vector instructions cannot.
+
+use std::sync::Arc;
+
+use ge_isa::{BLOCK_BYTES, Instr, MAX_REPEATS, REPEAT_BYTES, Strided, VScalarOp, first_lanes};
+use ge_ops::{Computation, ValueId};
+use ge_tensor::{DType, TensorType};
+
+use super::ops::with_scalar;
+use super::sweep::{REPEAT_BLOCKS, Sweep, in_pieces};
+use super::view::{Dim, Frame, Shape, View, dims, merged, packed};
+use crate::nest::{AxisSet, gcd};
+use crate::program::{Address, Builder, Expr, Statement};
+
+const WORD_BYTES: usize = 4;
+const BLOCK_WORDS: usize = BLOCK_BYTES / WORD_BYTES;
+/// The most repeats of an instruction after which dense 16-bit operands are still aligned.
+pub const ALIGNED_REPEATS: usize = MAX_REPEATS / 16 * 16;
+
+/// Copies `shape` from `src` to `dst`, which fills a buffer of `bytes`. `src` may have any strides,
+/// but all of its buffer up to `last_offset` must have been written.
+pub fn shuffle(
+    b: &mut Builder,
+    shape: &Shape,
+    (dst, bytes): (&View, usize),
+    (src, last_offset): (&View, usize),
+) {
+    let dtype = dst.dtype;
+    if dtype.bytes() == 8 {
+        return for_each_element(b, shape, &copying(dtype), &[src], dst);
+    }
+    let mut loops = dims(shape, &[dst, src], None);
+    loops.iter_mut().for_each(|dim| dim.strides[0] /= dtype.bytes() as i64);
+    let entries = bytes / dtype.bytes();
+    let first = src.address.offset.clone();
+    let offsets = b.hoisted(b.home(AxisSet::EMPTY), |b| {
+        let table = b.temporary(entries * WORD_BYTES);
+        ramp(b, &table, entries, loops, &first);
+        // The entries for padding must stay inside the source.
+        let sweep = Sweep::flat(entries * WORD_BYTES, vec![table.clone(), table.clone()], DType::I32);
+        with_scalar(b, &sweep, VScalarOp::Min, DType::I32, &last_offset.into());
+        if first.as_const() != Some(0) {
+            with_scalar(b, &sweep, VScalarOp::Max, DType::I32, &0.into());
+        }
+        table
+    });
+
+    let lanes = REPEAT_BYTES / dtype.bytes();
+    let gather = |first: Expr, repeats, mask| Instr::VGather {
+        dtype,
+        dst: Strided::dense(dst.address.plus(&first * REPEAT_BYTES)),
+        base: src.address.base.into(),
+        offsets: offsets.plus(first * (lanes * WORD_BYTES)),
+        repeats,
+        mask,
+    };
+    b.batch(|b| {
+        in_pieces(b, entries / lanes, MAX_REPEATS, |first, repeats| {
+            gather(first, repeats, ge_isa::FULL_MASK)
+        });
+        if !entries.is_multiple_of(lanes) {
+            b.issue(gather((entries / lanes).into(), 1.into(), first_lanes(entries % lanes)));
+        }
+    });
+}
+
+/// Fills `entries` words with an affine function. Each of `loops` moves by its first stride in the
+/// table and adds its second to the value. The scalar unit writes a few words, which are then doubled.
+pub fn ramp(b: &mut Builder, table: &Address, entries: usize, loops: Vec<Dim>, first: &Expr) {
+    let mut loops = merged(loops);
+    loops.sort_by_key(|dim| dim.strides[0]);
+    if loops.first().is_none_or(|dim| dim.strides[0] > 1) {
+        loops.insert(0, Dim { count: 1, strides: vec![1, 0] });
+    }
+    let place = |dim: usize| loops.get(dim).map_or(entries, |dim| dim.strides[0] as usize);
+    let seeded = (0..loops.len()).rfind(|&dim| !place(dim).is_multiple_of(BLOCK_WORDS)).unwrap_or(0);
+    let period = place(seeded) * BLOCK_WORDS / gcd(place(seeded), BLOCK_WORDS);
+    let mut done = period.min(place(seeded + 1));
+    b.batch(|b| {
+        b.repeat(done, |b, entry| {
+            let term = |dim: usize| {
+                let steps = if dim < seeded { entry % place(dim + 1) } else { entry.clone() } / place(dim);
+                steps * loops[dim].strides[1]
+            };
+            let value = (0..=seeded).fold(first.clone(), |value, dim| value + term(dim));
+            b.push(Statement::StoreWord { address: table.plus(entry * WORD_BYTES), value });
+        });
+    });
+    for dim in seeded..loops.len() {
+        while done < place(dim + 1) {
+            let more = done.min(place(dim + 1) - done);
+            let sweep = Sweep::flat(
+                more * WORD_BYTES,
+                vec![table.plus(done * WORD_BYTES), table.clone()],
+                DType::I32,
+            );
+            let step = (done / place(dim)) as i64 * loops[dim].strides[1];
+            with_scalar(b, &sweep, VScalarOp::Add, DType::I32, &(step as u32).into());
+            done += more;
+        }
+    }
+}
+
+/// Gives each of the packed values at `src` a block of its own.
+pub fn spread(b: &mut Builder, frame: &Frame, shape: &Shape, src: &Address, dtype: DType) -> View {
+    let repeats = shape.points().div_ceil(REPEAT_BLOCKS);
+    let dst = frame.dense(b.temporary(repeats * REPEAT_BYTES), shape, dtype);
+    in_pieces(b, repeats, ALIGNED_REPEATS, |first, repeats| Instr::VBroadcast {
+        dtype,
+        dst: Strided::dense(dst.address.plus(&first * REPEAT_BYTES)),
+        src: src.plus(first * (REPEAT_BLOCKS * dtype.bytes())),
+        repeats,
+    });
+    dst
+}
+
+pub fn is_packed(view: &View, shape: &Shape) -> bool {
+    view.address.offset.as_const() == Some(0)
+        && view.lies_like(&packed(view.address.clone(), shape, view.dtype), shape)
+}
+
+pub fn copying(dtype: DType) -> Arc<Computation> {
+    Arc::new(Computation {
+        inputs: vec![TensorType::scalar(dtype)],
+        nodes: Vec::new(),
+        outputs: vec![ValueId(0)],
+    })
+}
+
+/// Evaluates `formula` on the scalar unit, at each point of `shape`.
+pub fn for_each_element(
+    b: &mut Builder,
+    shape: &Shape,
+    formula: &Arc<Computation>,
+    inputs: &[&View],
+    dst: &View,
+) {
+    let counts: Vec<Expr> = shape.0.iter().map(|dim| dim.1.into()).collect();
+    b.batch(|b| {
+        b.repeat_each(&counts, |b, indices| {
+            let inputs = inputs.iter().map(|input| input.element(shape, indices)).collect();
+            b.push(Statement::Element {
+                formula: formula.clone(),
+                inputs,
+                output: dst.element(shape, indices),
+            });
+        });
+    });
+}
