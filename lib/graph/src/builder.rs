@@ -189,7 +189,8 @@ fn known_result<'ir>(
     if inputs.len() == 1 && changes_nothing(op) && inputs[0].tensor() == *ty {
         return Ok(Some(inputs[0]));
     }
-    if matches!(op, Op::Splat(_)) || op.defined_symbol().is_some() {
+    // Quantised weights stay as they are until a pass has decided how to multiply by them.
+    if matches!(op, Op::Splat(_) | Op::Dequantize) || op.defined_symbol().is_some() {
         return Ok(None);
     }
     if ty.layout == Layout::RowMajor {
@@ -200,7 +201,7 @@ fn known_result<'ir>(
             return Ok(Some(b.splat(value, ty)));
         }
     }
-    if !inputs.iter().all(|input| input.is_constant()) || has_symbols(op) {
+    if !inputs.iter().all(|input| input.is_constant()) || !op.symbols().is_empty() {
         return Ok(None);
     }
     let (Some(operands), Some(bytes)) =
@@ -253,13 +254,4 @@ fn splat_result(op: &Op, inputs: &[Value]) -> Result<Option<Scalar>> {
         }
         _ => None,
     })
-}
-
-fn has_symbols(op: &Op) -> bool {
-    let mut found = false;
-    op.map_dims(|dim| {
-        found |= dim.as_int().is_none();
-        dim.clone()
-    });
-    found
 }

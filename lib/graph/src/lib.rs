@@ -6,6 +6,8 @@
 mod builder;
 mod computation;
 mod interpret;
+mod model;
+mod op_names;
 mod passes;
 mod primitive;
 mod verify;
@@ -13,7 +15,12 @@ mod verify;
 pub use builder::{FOLD_GROWTH_LIMIT, GraphBuilder};
 pub use computation::{Extracted, block_computation, extract};
 pub use interpret::{Interpreter, evaluate};
+pub use model::model_of;
+pub use op_names::{names_op_type, op_type_synonyms};
 pub use passes::{PASSES, SIMPLIFY, host_reason, set_host_reason, specialize};
 pub use primitive::{GraphValue, Primitive};
 
 ge_ir::include_dialect!("graph", verify = verify::verify);
+
+#[cfg(test)]
+mod tests;

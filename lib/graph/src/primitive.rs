@@ -1,9 +1,11 @@
 //! Converts between ops of the IR and plain [`Op`]s.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Context, Result};
 use ge_ir::{Builder, Keyword, OpBuilder, Operation, Value, View};
 use ge_ops::{BinaryOp, Op, UnaryOp, Window};
-use ge_tensor::{DType, Dim, Layout, Scalar, Tensor, TensorType, fixed_dims};
+use ge_tensor::{DType, Dim, Layout, Scalar, Symbol, Tensor, TensorType, fixed_dims};
 
 use crate::{AnyOp, Constant, Splat};
 
@@ -26,6 +28,11 @@ impl<'ir> Primitive<'ir> {
 
     pub fn result(&self) -> Value<'ir> {
         self.operation.result(0)
+    }
+
+    /// The symbols in its attributes and its result's type.
+    pub fn symbols(&self) -> BTreeSet<Symbol> {
+        &self.op.symbols() | &self.ty.symbols()
     }
 
     pub(crate) fn read(view: AnyOp<'ir>) -> Result<Option<Self>> {

@@ -1,5 +1,7 @@
 //! The operations, and the properties by which passes group them.
 
+use std::collections::BTreeSet;
+
 use ge_tensor::{Bindings, DType, Dim, Layout, Scalar, Symbol};
 use serde::{Deserialize, Serialize};
 
@@ -328,6 +330,16 @@ impl Op {
             }
             _ => None,
         }
+    }
+
+    /// The symbols among its attributes.
+    pub fn symbols(&self) -> BTreeSet<Symbol> {
+        let mut symbols = BTreeSet::new();
+        self.map_dims(|dim| {
+            symbols.extend(dim.symbols());
+            dim.clone()
+        });
+        symbols
     }
 
     /// The op with `change` applied to each size among its attributes.

@@ -9,12 +9,14 @@ mod evaluate;
 mod indexing;
 mod movement;
 mod number;
+mod random;
 mod reduction;
 mod selection;
 mod window;
 
 pub use difference::Difference;
 pub use evaluate::{evaluate, evaluate_op, evaluate_with};
+pub use random::{Operand, RandomGraph};
 
 #[cfg(test)]
 mod tests;

@@ -82,6 +82,22 @@ impl DType {
         }
     }
 
+    /// Whether a cast from `other` keeps every value.
+    pub fn holds_all(self, other: Self) -> bool {
+        let exact_integers = match self {
+            Self::F16 => 1 << 11,
+            Self::Bf16 => 1 << 8,
+            Self::F32 => 1 << 24,
+            _ => 1 << 53,
+        };
+        match (self.integer_range(), other.integer_range()) {
+            (Some(own), Some(theirs)) => own.0 <= theirs.0 && theirs.1 <= own.1,
+            (Some(_), None) => false,
+            (None, Some((_, highest))) => highest <= exact_integers,
+            (None, None) => self == other || self.bytes() > other.bytes(),
+        }
+    }
+
     /// The type in which long sums of this type are kept.
     pub const fn accumulator(self) -> Self {
         match self {

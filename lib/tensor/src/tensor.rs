@@ -144,6 +144,23 @@ impl Tensor {
         uniform.then(|| self.stored(0))
     }
 
+    /// The largest absolute value. It is not finite if an element is not.
+    pub fn magnitude(&self) -> f64 {
+        self.largest_where(|_| true)
+    }
+
+    /// The largest absolute value among the finite elements.
+    pub fn finite_magnitude(&self) -> f64 {
+        self.largest_where(f64::is_finite)
+    }
+
+    fn largest_where(&self, counts: impl Fn(f64) -> bool) -> f64 {
+        let larger = |largest: f64, size: f64| if size > largest || size.is_nan() { size } else { largest };
+        with_element!(self.dtype, T => {
+            self.storage::<T>().iter().map(|value| value.to_f64().abs()).filter(|&size| counts(size)).fold(0.0, larger)
+        })
+    }
+
     /// The element at a row-major position.
     pub fn get(&self, position: usize) -> Scalar {
         if self.splat || self.layout == Layout::RowMajor {

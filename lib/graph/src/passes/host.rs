@@ -1,9 +1,29 @@
-//! Decides which ops run on the host.
+//! Decides which ops run on the host, and records why.
 
-use ge_ir::Operation;
+use std::collections::{BTreeMap, HashSet};
+
+use anyhow::{Result, bail};
+use ge_ir::func::Func;
+use ge_ir::{Module, Operation, Options, Pass, PassOption, Value};
+use ge_ops::Op;
+
+use super::rules::graph_functions;
+use crate::{Custom, GraphValue, Primitive, names_op_type};
 
 /// On an op that runs on the host: why it does.
 const HOST: &str = "ge.host";
+
+/// The scalar unit pays for each element that it reads from GM. From about this many, the host wins
+/// despite two copies.
+const MOST_SCALAR_ELEMENTS: usize = 4096;
+/// Up to this size, the host does an op in less time than the copies to the NPU and back would take.
+const MOST_ABSORBED_BYTES: usize = 128 << 10;
+
+pub const PASS: Pass = Pass::new("assign-engines", "Marks the ops that run on the host", assign)
+    .with_options(&[
+        PassOption::value("host-ops", "Op types to force onto the host, separated by commas"),
+        PassOption::flag("no-host-fallback", "Fail if an op needs the host"),
+    ]);
 
 /// Why the op runs on the host, if it does.
 pub fn host_reason<'ir>(op: Operation<'ir>) -> Option<&'ir str> {
@@ -12,4 +32,110 @@ pub fn host_reason<'ir>(op: Operation<'ir>) -> Option<&'ir str> {
 
 pub fn set_host_reason(op: Operation, reason: &str) {
     op.set_attribute(HOST, reason);
+}
+
+enum Support {
+    Yes,
+    /// The scalar schedule can run it, but the host is quicker.
+    Slow(&'static str),
+    No(&'static str),
+}
+
+/// The table of what the NPU supports. Every primitive that it does not name runs there, in any type.
+fn npu_support(module: &Module, op: Operation) -> Support {
+    if let Some(custom) = op.view::<Custom>() {
+        return match module.function(custom.op_type()) {
+            Some(_) => Support::Yes,
+            None => Support::No("only the host implements this custom op"),
+        };
+    }
+    let Some(node) = Primitive::of(op) else { return Support::Yes };
+    let is_long =
+        |value: Value| value.tensor().elements().as_fixed().is_some_and(|count| count > MOST_SCALAR_ELEMENTS);
+    match node.op {
+        Op::NonZero { .. } | Op::NonMaxSuppression { .. } | Op::Arange { .. } => {
+            Support::No("the shape of its result depends on data")
+        }
+        Op::ArgSort { .. } if is_long(node.inputs[0]) => {
+            Support::Slow("the NPU would sort on its scalar unit")
+        }
+        Op::Cumulative { .. } if is_long(node.inputs[0]) => {
+            Support::Slow("the NPU would scan on its scalar unit")
+        }
+        Op::Scatter { .. } if is_long(node.inputs[0]) => {
+            Support::Slow("the NPU would scatter on its scalar unit")
+        }
+        _ => Support::Yes,
+    }
+}
+
+fn assign(module: &mut Module, options: &Options) -> Result<()> {
+    let forced: Vec<_> = options.text("host-ops").into_iter().flat_map(|list| list.split(',')).collect();
+    let may_fall_back = !options.flag("no-host-fallback");
+    let mut refused = BTreeMap::new();
+    for function in graph_functions(module) {
+        for op in function.descendants::<Operation>().into_iter().filter(|&op| computes(op)) {
+            match (forced.iter().find(|written| has_type(op, written)), npu_support(module, op)) {
+                (Some(written), _) => set_host_reason(op, &format!("--host-ops names {}", written.trim())),
+                (_, Support::No(reason) | Support::Slow(reason)) if may_fall_back => {
+                    set_host_reason(op, reason)
+                }
+                (_, Support::No(reason)) => {
+                    let op_type = op.location().first_source().map_or(op.name(), |source| source.op_type);
+                    refused.entry(op_type).or_insert_with(|| format!("{}: {reason}", op.describe()));
+                }
+                _ => {}
+            }
+        }
+        absorb_between_host_ops(function);
+    }
+    if !refused.is_empty() {
+        let nodes: Vec<_> = refused.into_values().collect();
+        let help = "drop --no-host-fallback, or end the model earlier with --out-nodes";
+        bail!(
+            "--no-host-fallback is set, but the host is needed for {}\n  help: {help}",
+            nodes.join("\n  and for ")
+        );
+    }
+    Ok(())
+}
+
+fn computes(op: Operation) -> bool {
+    op.is::<Custom>() || Primitive::of(op).is_some_and(|node| !matches!(node.op, Op::Splat(_)))
+}
+
+/// An op is of the type of the node that it came from. A raised op is also of each of its parts' types.
+fn has_type(op: Operation, written: &str) -> bool {
+    let raised = Primitive::of(op).filter(|node| node.op.is_named());
+    let sources = op.location().sources().into_iter().map(|source| source.op_type);
+    let mut types: Vec<_> = sources.take(if raised.is_some() { usize::MAX } else { 1 }).collect();
+    if raised.is_some() || types.is_empty() {
+        types.extend(op.name().rsplit('.').next());
+    }
+    types.iter().any(|op_type| names_op_type(written, op_type))
+}
+
+/// Small ops that read only from the host, and are read only by it, would cost two crossings on the NPU.
+fn absorb_between_host_ops(function: Func) {
+    let ops = function.descendants::<Operation>();
+    let mut on_host: HashSet<_> = ops.iter().copied().filter(|&op| host_reason(op).is_some()).collect();
+    if on_host.is_empty() {
+        return;
+    }
+    let mut between = Vec::new();
+    for node in ops.into_iter().filter(|&op| host_reason(op).is_none()).filter_map(Primitive::of) {
+        let is_small =
+            !node.op.is_contraction() && node.ty.bytes().is_none_or(|bytes| bytes <= MOST_ABSORBED_BYTES);
+        let mut read = node.inputs.iter().filter(|input| !input.is_constant()).peekable();
+        let is_on_host = |input: &Value| input.defining_op().is_some_and(|op| on_host.contains(&op));
+        if is_small && read.peek().is_some() && read.all(is_on_host) {
+            on_host.insert(node.operation);
+            between.push(node.operation);
+        }
+    }
+    for op in between.into_iter().rev() {
+        if op.result(0).users().into_iter().all(|user| host_reason(user).is_some()) {
+            set_host_reason(op, "it lies between ops on the host");
+        }
+    }
 }

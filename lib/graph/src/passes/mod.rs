@@ -1,14 +1,51 @@
 //! The passes of the graph level, and their order.
 
+mod convolutions;
+mod cse;
+mod dead_code;
 mod fold;
+mod fold_scales;
 mod host;
+mod int8;
+mod precision;
+mod raise;
+mod rules;
+mod simplify;
 mod specialize;
+mod transposes;
 
 use ge_ir::Pass;
 pub use host::{host_reason, set_host_reason};
 pub use specialize::specialize;
 
-pub const SIMPLIFY: Pass =
-    Pass::pipeline("simplify-graph", "Prepares an imported graph for fusion", &[fold::PASS]);
+pub const SIMPLIFY: Pass = Pass::pipeline(
+    "simplify-graph",
+    "Prepares an imported graph for fusion",
+    &[
+        // Later passes look for one spelling of each pattern, and compare values by identity.
+        simplify::PASS,
+        dead_code::PASS,
+        cse::PASS,
+        // A batch norm folds only once no transpose lies between it and its convolution.
+        transposes::PASS,
+        simplify::PASS,
+        // Quantised weights that no i8 product takes are then folded into floats.
+        int8::PASS,
+        fold::PASS,
+        int8::REQUANTIZE,
+        // Before any scale of a formula can move into weights.
+        raise::PASS,
+        fold_scales::PASS,
+        convolutions::PASS,
+        // Weights are rounded once, after all that folds into them.
+        precision::PASS,
+        // Cancels casts, and tidies up after the passes above.
+        simplify::PASS,
+        cse::PASS,
+        dead_code::PASS,
+        // Last, since a rewrite would lose its marks.
+        host::PASS,
+    ],
+);
 
 pub const PASSES: &[Pass] = &[SIMPLIFY, specialize::PASS];

@@ -1,8 +1,8 @@
 //! Gives symbols their values.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use ge_ir::{Block, Module, Operation, Options, Pass, PassOption, Value};
-use ge_tensor::{Bindings, Dim};
+use ge_tensor::{Bindings, Dim, Symbol, TensorType};
 
 use crate::{AnyOp, GraphValue, Primitive};
 
@@ -25,14 +25,13 @@ fn parse_sizes(options: &Options) -> Result<Bindings> {
 /// Substitutes `bindings` in every type and `graph` op of the module, inside kernels too.
 /// Fails if a value lies outside its symbol's range, or if a shape rule no longer holds.
 pub fn specialize(module: &Module, bindings: &Bindings) -> Result<()> {
-    let mut checked = Bindings::new();
     for op in module.operation().descendants::<Operation>() {
-        let arguments = op.blocks().into_iter().flat_map(Block::arguments);
-        for value in op.results().into_iter().chain(arguments) {
-            specialize_type(value, bindings, &mut checked)?;
+        let symbols = values_of(op).flat_map(|value| value.tensor().symbols());
+        for (size, symbol) in symbols.filter_map(|symbol| Some((bindings.get(&symbol.name)?, symbol))) {
+            Bindings::new().bind(&symbol, size)?;
         }
-        specialize_attributes(op, bindings);
-        check_shapes(op).with_context(|| op.describe())?;
+        substitute_in(op, &|symbol| bindings.get(&symbol.name).map(Dim::int))
+            .with_context(|| op.describe())?;
     }
     for function in module.functions().into_iter().filter(|function| !function.body().is_empty()) {
         function.update_type();
@@ -40,38 +39,34 @@ pub fn specialize(module: &Module, bindings: &Bindings) -> Result<()> {
     Ok(())
 }
 
-fn specialize_type(value: Value, bindings: &Bindings, checked: &mut Bindings) -> Result<()> {
-    let Some(ty) = value.ty().is_tensor().then(|| value.tensor()).filter(|ty| !ty.is_fixed()) else {
-        return Ok(());
-    };
-    for symbol in ty.symbols() {
-        if let Some(size) = bindings.get(&symbol.name) {
-            checked.bind(&symbol, size)?;
-        }
-    }
-    let bound = ty.substitute(bindings);
-    if bound.shape.iter().any(|size| size.always_lt(0)) {
-        let place = value.defining_op().map_or("an input".to_owned(), Operation::describe);
-        anyhow::bail!("{place}: {ty} becomes {bound}, which has a negative size");
-    }
-    value.set_tensor_type(&bound);
-    Ok(())
+/// The tensors that an op defines and whose shapes are not fixed.
+fn values_of(op: Operation<'_>) -> impl Iterator<Item = Value<'_>> {
+    let arguments = op.blocks().into_iter().flat_map(Block::arguments);
+    op.results()
+        .into_iter()
+        .chain(arguments)
+        .filter(|value| value.ty().is_tensor() && !value.tensor().is_fixed())
 }
 
-fn specialize_attributes(op: Operation, bindings: &Bindings) {
-    let bound = |dims: Vec<Dim>| dims.iter().map(|dim| dim.substitute(bindings)).collect::<Vec<_>>();
+/// Replaces symbols in one op, whose operands have already changed, and checks its shape rule.
+pub fn substitute_in(op: Operation, value_of: &dyn Fn(&Symbol) -> Option<Dim>) -> Result<()> {
+    let bound = |dims: Vec<Dim>| dims.iter().map(|dim| dim.substitute_with(value_of)).collect::<Vec<_>>();
+    for value in values_of(op) {
+        let ty = TensorType { shape: bound(value.shape()), ..value.tensor() };
+        ensure!(
+            !ty.shape.iter().any(|size| size.always_lt(0)),
+            "{} becomes {ty}, which has a negative size",
+            value.tensor()
+        );
+        value.set_tensor_type(&ty);
+    }
     match op.view() {
-        Some(AnyOp::DimValue(op)) => _ = op.set_size(&op.size().substitute(bindings)),
+        Some(AnyOp::DimValue(op)) => _ = op.set_size(&op.size().substitute_with(value_of)),
         Some(AnyOp::Slice(op)) => _ = op.set_starts(&bound(op.starts())),
         Some(AnyOp::Pad(op)) => _ = op.set_before(&bound(op.before())).set_after(&bound(op.after())),
         _ => {}
     }
-}
-
-fn check_shapes(op: Operation) -> Result<()> {
-    let Some(primitive) = Primitive::of(op) else {
-        return Ok(());
-    };
-    let inputs: Vec<_> = primitive.inputs.iter().map(|input| input.tensor()).collect();
-    primitive.op.check(&inputs.iter().collect::<Vec<_>>(), &primitive.ty)
+    let Some(node) = Primitive::of(op) else { return Ok(()) };
+    let inputs: Vec<_> = node.inputs.iter().map(|input| input.tensor()).collect();
+    node.op.check(&inputs.iter().collect::<Vec<_>>(), &node.ty)
 }

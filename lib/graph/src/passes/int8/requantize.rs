@@ -1,0 +1,97 @@
+//! Between quantised tensors, a chain of scales, biases and zero points becomes one factor for each
+//! integer input and one offset.
+
+use anyhow::Result;
+use ge_ir::{Builder, Value};
+use ge_ops::{BinaryOp, Op, UnaryOp};
+use ge_tensor::{DType, Scalar};
+
+use crate::passes::rules::{Replacement, Rule, binary_operands, unary_operand};
+use crate::{GraphBuilder, GraphValue, Primitive};
+
+pub const RULES: &[Rule] = &[requantize];
+
+/// A residual sum of two convolutions, each with a bias, is this deep.
+const DEPTH: usize = 5;
+
+/// `offset + sum(factor * levels)`, where the offset and the factors are f32 constants.
+struct Affine<'ir> {
+    terms: Vec<(Value<'ir>, Value<'ir>)>,
+    offset: Value<'ir>,
+}
+
+impl<'ir> Affine<'ir> {
+    fn scaled(self, b: &Builder<'ir>, op: BinaryOp, scale: Value<'ir>) -> Result<Self> {
+        let terms = self.terms.into_iter().map(|(levels, factor)| Ok((levels, b.binary(op, factor, scale)?)));
+        Ok(Self { terms: terms.collect::<Result<_>>()?, offset: b.binary(op, self.offset, scale)? })
+    }
+
+    fn build(self, b: &Builder<'ir>) -> Result<Option<Value<'ir>>> {
+        let mut sum = None;
+        for (levels, factor) in self.terms {
+            let term = b.mul(b.cast(levels, DType::F32)?, factor)?;
+            sum = Some(sum.map_or(Ok(term), |sum| b.add(sum, term))?);
+        }
+        sum.map(|sum| b.add(sum, self.offset)).transpose()
+    }
+}
+
+fn requantize<'ir>(node: &Primitive<'ir>, b: &Builder<'ir>) -> Replacement<'ir> {
+    let (Op::Quantize, &[x, scale, zero_point]) = (&node.op, &node.inputs[..]) else { return Ok(None) };
+    let is_positive = scale.constant().is_some_and(|scale| scale.to_f64().iter().all(|&step| step > 0.0));
+    let Some(zero) = zero_point.splat().filter(|_| is_positive && x.dtype() == DType::F32) else {
+        return Ok(None);
+    };
+    let rectified = unary_operand(x, UnaryOp::Relu);
+    let Some(affine) = read(b, rectified.unwrap_or(x), DEPTH)? else { return Ok(None) };
+    let mut steps = affine.scaled(b, BinaryOp::Div, scale)?;
+
+    // Ties round to even, so only an even zero point may be added before rounding.
+    let early = if zero.as_i64() % 2 == 0 { zero.as_i64() } else { 0 };
+    steps.offset = b.add(steps.offset, b.number(early, steps.offset))?;
+    let Some(mut level) = steps.build(b)? else { return Ok(None) };
+    if rectified.is_some() && zero != Scalar::lowest(node.ty.dtype) {
+        level = b.binary(BinaryOp::Max, level, b.number(early, level))?;
+    }
+    level = b.unary(UnaryOp::Round, level)?;
+    level = b.add(level, b.number(zero.as_i64() - early, level))?;
+    b.broadcast(b.cast(level, node.ty.dtype)?, &node.ty.shape).map(Some)
+}
+
+fn read<'ir>(b: &Builder<'ir>, value: Value<'ir>, depth: usize) -> Result<Option<Affine<'ir>>> {
+    if value.is_constant() {
+        return Ok(Some(Affine { terms: Vec::new(), offset: value }));
+    }
+    let Some(node) = value.primitive().filter(|_| depth > 0) else { return Ok(None) };
+    let operand = |index: usize| read(b, node.inputs[index], depth - 1);
+    let levels_plus = |levels, offset| {
+        let (terms, offset) = (vec![(levels, b.number(1, value))], b.cast(offset, DType::F32)?);
+        anyhow::Ok(Affine { terms, offset })
+    };
+    match (&node.op, &node.inputs[..]) {
+        (Op::Dequantize, &[levels, scale, zero]) if scale.is_constant() && zero.is_constant() => {
+            let offset = b.unary(UnaryOp::Neg, b.cast(zero, DType::F32)?)?;
+            levels_plus(levels, offset)?.scaled(b, BinaryOp::Mul, scale).map(Some)
+        }
+        (Op::Cast(_), &[sums]) if sums.dtype() == DType::I32 => {
+            let (mut sums, mut offset) = (sums, b.number(0, sums));
+            while let Some((inner, bias)) =
+                binary_operands(sums, BinaryOp::Add).filter(|(_, bias)| bias.is_constant())
+            {
+                (sums, offset) = (inner, b.add(offset, bias)?);
+            }
+            levels_plus(sums, offset).map(Some)
+        }
+        (Op::Binary(BinaryOp::Mul), &[_, scale]) if scale.is_constant() => {
+            operand(0)?.map(|affine| affine.scaled(b, BinaryOp::Mul, scale)).transpose()
+        }
+        (Op::Binary(BinaryOp::Add), _) => {
+            let Some((left, right)) = operand(0)?.zip(operand(1)?) else { return Ok(None) };
+            Ok(Some(Affine {
+                terms: [left.terms, right.terms].concat(),
+                offset: b.add(left.offset, right.offset)?,
+            }))
+        }
+        _ => Ok(None),
+    }
+}

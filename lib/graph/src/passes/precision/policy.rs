@@ -1,0 +1,182 @@
+//! Chooses which f32 ops compute in the narrow type.
+//!
+//! Products are narrow, and most other ops follow their operands. A sensitive op is wide, and so is
+//! all that follows it, up to an op that brings the values back into a safe range.
+
+use std::collections::{HashMap, HashSet};
+
+use ge_ir::func::Return;
+use ge_ir::{Operation, Value};
+use ge_ops::{BinaryOp, Op, ReduceOp, UnaryOp};
+use ge_tensor::{DType, Scalar, Tensor};
+
+use super::lists::{Listed, Lists};
+use crate::passes::rules::splat_number;
+use crate::{GraphValue, Primitive};
+
+/// A smaller table may hold positions or coordinates, and narrowing it would save little.
+const SMALLEST_NARROW_TABLE: usize = 1 << 16;
+
+/// What is known about an f32 value of the model.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Range {
+    /// It is f32, and nothing speaks against narrowing it.
+    Ordinary,
+    Narrow,
+    /// It may be too large, too small or too precise for the narrow type.
+    Sensitive,
+}
+
+pub struct Choice<'ir> {
+    pub narrow_operands: HashSet<Operation<'ir>>,
+    /// Differs only for a product, which can give its f32 sums unrounded.
+    pub narrow_results: HashSet<Operation<'ir>>,
+}
+
+/// `nodes` holds each primitive after its producers.
+pub fn choose<'ir>(nodes: &[Primitive<'ir>], narrow: DType, lists: &Lists) -> Choice<'ir> {
+    let mut policy = Policy { narrow, ranges: HashMap::new() };
+    let mut narrow_operands = HashSet::new();
+    let mut forced = HashSet::new();
+    for node in nodes.iter().filter(|node| !matches!(node.op, Op::Splat(_))) {
+        let listed = lists.find(node);
+        let (is_narrow, range) = policy.decide(node, listed);
+        narrow_operands.extend(is_narrow.then_some(node.operation));
+        forced.extend((listed == Some(Listed::Lower)).then_some(node.operation));
+        policy.ranges.insert(node.result(), range);
+    }
+
+    // The sums of a product are f32 anyway. They stay so on their way into a softmax, whose result is
+    // only as exact as the differences of its inputs, or out of the model.
+    let mut narrow_results = narrow_operands.clone();
+    let mut widened: HashSet<Operation> = HashSet::new();
+    for node in nodes.iter().rev().filter(|node| !forced.contains(&node.operation)) {
+        let users = node.result().users();
+        let wants_wide = |user: &Operation| user.is::<Return>() || widened.contains(user);
+        let is_wanted = users.iter().all(wants_wide);
+        if matches!(node.op, Op::Softmax { .. }) || (is_wanted && is_cheap_epilogue(node)) {
+            widened.insert(node.operation);
+            narrow_operands.remove(&node.operation);
+            narrow_results.remove(&node.operation);
+        } else if node.op.is_contraction() && users.iter().all(|user| !narrow_operands.contains(user)) {
+            narrow_results.remove(&node.operation);
+        }
+    }
+    Choice { narrow_operands, narrow_results }
+}
+
+/// A bias, a scale, a mask or a reshape.
+fn is_cheap_epilogue(node: &Primitive) -> bool {
+    use BinaryOp::{Add, Div, Mul, Sub};
+    let feeds_return = node.result().users().iter().any(|user| user.is::<Return>());
+    match node.op {
+        Op::Binary(Add | Sub | Mul | Div) | Op::Select if !feeds_return => !is_residual(node),
+        Op::Binary(Add | Mul) => node.inputs[1].is_constant(),
+        Op::Reshape { .. } => true,
+        _ => false,
+    }
+}
+
+/// Widening a residual sum would widen the whole stream behind it.
+fn is_residual(node: &Primitive) -> bool {
+    let is_whole =
+        |input: &&Value| input.tensor() == node.ty && input.primitive().is_some() && !input.is_constant();
+    node.inputs.iter().filter(is_whole).count() > 1
+}
+
+struct Policy<'ir> {
+    narrow: DType,
+    ranges: HashMap<Value<'ir>, Range>,
+}
+
+impl<'ir> Policy<'ir> {
+    /// Whether the op's f32 operands are narrowed, and the range of its result.
+    fn decide(&mut self, node: &Primitive<'ir>, listed: Option<Listed>) -> (bool, Range) {
+        let floats: Vec<_> =
+            node.inputs.iter().copied().filter(|input| input.dtype() == DType::F32).collect();
+        if floats.is_empty() {
+            let is_exact = node.inputs.first().is_some_and(|input| self.narrow.holds_all(input.dtype()));
+            return (false, if is_exact { Range::Ordinary } else { Range::Sensitive });
+        }
+        let mut worst = floats.iter().map(|&input| self.range_of(input)).max().unwrap_or(Range::Ordinary);
+        if let Op::Pad { value, .. } | Op::Conv { pad_value: value, .. } = node.op {
+            worst = worst.max(self.range_of_constant(&Tensor::scalar(DType::F32, value)));
+        }
+        let constants_fit =
+            floats.iter().all(|&input| !input.is_constant() || self.ranges[&input] != Range::Sensitive);
+        let is_large_table = matches!(node.op, Op::Gather { .. })
+            && node.inputs[0].constant().is_some_and(|table| table.len() >= SMALLEST_NARROW_TABLE);
+        let is_narrow = match listed {
+            _ if needs_f32(&node.op) => false,
+            Some(Listed::Keep) => return (false, Range::Sensitive),
+            Some(Listed::Lower) => true,
+            Some(Listed::Follow) => worst == Range::Narrow,
+            None if node.op.is_contraction() || is_large_table => constants_fit,
+            None if is_sensitive(node) => return (false, Range::Sensitive),
+            None => worst == Range::Narrow,
+        };
+        let range = match is_narrow {
+            true => Range::Narrow,
+            false if matches!(node.op, Op::Softmax { .. }) || bounds_its_result(node) => Range::Ordinary,
+            false if worst == Range::Narrow => Range::Ordinary,
+            false => worst,
+        };
+        (is_narrow, range)
+    }
+
+    fn range_of(&mut self, value: Value<'ir>) -> Range {
+        if !self.ranges.contains_key(&value) {
+            let constant =
+                value.splat().map(|number| Tensor::scalar(DType::F32, number)).or_else(|| value.constant());
+            self.ranges
+                .insert(value, constant.map_or(Range::Ordinary, |tensor| self.range_of_constant(&tensor)));
+        }
+        self.ranges[&value]
+    }
+
+    /// A huge mask must not become infinity, nor a tiny epsilon zero.
+    fn range_of_constant(&self, tensor: &Tensor) -> Range {
+        let largest = tensor.finite_magnitude();
+        let is_tiny =
+            self.narrow == DType::F16 && 0.0 < largest && largest < ge_tensor::f16::MIN_POSITIVE.to_f64();
+        let is_huge = Scalar::from(largest).cast(self.narrow).as_f64().is_infinite();
+        if is_tiny || is_huge { Range::Sensitive } else { Range::Ordinary }
+    }
+}
+
+/// Their meaning depends on the type, or the host runs them.
+fn needs_f32(op: &Op) -> bool {
+    matches!(op, Op::Bitcast(_) | Op::Quantize | Op::Dequantize | Op::NonMaxSuppression { .. })
+}
+
+/// The table of sensitive ops: those whose results outgrow their operands, or magnify their errors.
+fn is_sensitive(node: &Primitive) -> bool {
+    use UnaryOp::{Exp, Reciprocal, Rsqrt};
+    match node.op {
+        Op::Unary(Exp | Reciprocal | Rsqrt) | Op::Binary(BinaryOp::Pow | BinaryOp::Rem) => true,
+        Op::Binary(BinaryOp::Mul) => node.inputs[0] == node.inputs[1],
+        Op::Binary(BinaryOp::Div) => !node.inputs[1].is_constant(),
+        Op::Reduce { op, .. }
+        | Op::Cumulative { op, .. }
+        | Op::Pool { op, .. }
+        | Op::Scatter { combine: Some(op) } => {
+            matches!(op, ReduceOp::Sum | ReduceOp::Product)
+        }
+        _ => false,
+    }
+}
+
+fn bounds_its_result(node: &Primitive) -> bool {
+    use UnaryOp::{Atan, Cos, Erf, Log, Sigmoid, Sin, Tanh};
+    let is_average = || {
+        let sums_a_window = node.inputs[0].primitive().is_some_and(|sum| matches!(sum.op, Op::Pool { .. }));
+        sums_a_window && splat_number(node.inputs[1]).is_some_and(|factor| factor.abs() < 1.0)
+    };
+    match node.op {
+        Op::LayerNorm { .. }
+        | Op::RmsNorm { .. }
+        | Op::Unary(Tanh | Sigmoid | Erf | Sin | Cos | Atan | Log) => true,
+        Op::Binary(BinaryOp::Mul) => is_average(),
+        _ => false,
+    }
+}

@@ -1,0 +1,123 @@
+//! Applies rewrite rules to primitives, and keeps the names of the nodes that they absorb.
+
+use std::collections::HashSet;
+use std::iter;
+
+use anyhow::Result;
+use ge_ir::func::{Func, Return};
+use ge_ir::{Builder, Location, Module, Operation, Rewrite, Value};
+use ge_ops::{BinaryOp, Op, UnaryOp};
+use ge_tensor::Layout;
+
+use crate::{AnyOp, GraphValue, Primitive, Relayout, Splat};
+
+/// A value that can stand for the primitive's result, if the rule applies.
+pub type Replacement<'ir> = Result<Option<Value<'ir>>>;
+pub type Rule = for<'ir> fn(&Primitive<'ir>, &Builder<'ir>) -> Replacement<'ir>;
+
+/// The functions that are still at the graph level: they hold only its ops, and have no layouts yet.
+pub fn graph_functions(module: &Module) -> Vec<Func<'_>> {
+    let is_plain = |op: Operation| match op.view() {
+        Some(AnyOp::Constant(constant)) => constant.output().layout() == Layout::RowMajor,
+        Some(_) => !op.is::<Relayout>(),
+        None => op.is::<Return>(),
+    };
+    let mut functions = module.functions();
+    functions
+        .retain(|function| !function.body().is_empty() && function.descendants().into_iter().all(is_plain));
+    functions
+}
+
+/// Tries the rules in their order on every primitive, until none applies.
+pub fn apply(module: &Module, tables: &[&[Rule]]) -> Result<()> {
+    for function in graph_functions(module) {
+        function.rewrite(|op: Operation, b| {
+            let Some(node) = Primitive::of(op).filter(|node| !matches!(node.op, Op::Splat(_))) else {
+                return Ok(Rewrite::Keep);
+            };
+            let previous = op.previous();
+            for rule in tables.iter().copied().flatten() {
+                if let Some(value) = rule(&node, b)? {
+                    inherit_names(op, value, previous);
+                    return Ok(Rewrite::Replace(value));
+                }
+            }
+            Ok(Rewrite::Keep)
+        })?;
+        function.update_type();
+    }
+    Ok(())
+}
+
+/// Gives the replacement the names of the ops that die with `op`, unless a new op already has them.
+fn inherit_names<'ir>(op: Operation<'ir>, replacement: Value<'ir>, last_old: Option<Operation<'ir>>) {
+    let Some(heir) = replacement.defining_op().filter(|heir| !heir.is::<Splat>()) else {
+        return;
+    };
+    let built = iter::successors(op.previous(), |op| op.previous()).take_while(|&op| Some(op) != last_old);
+    let kept: HashSet<_> = built.filter(|op| !op.result(0).is_constant()).map(Operation::location).collect();
+    let orphans =
+        dying_with(op, heir).into_iter().rev().map(Operation::location).filter(|name| !kept.contains(name));
+    heir.set_location(Location::fused(op.context(), iter::once(heir.location()).chain(orphans)));
+}
+
+/// `op`, and the computing ops that nothing else needs.
+fn dying_with<'ir>(op: Operation<'ir>, survivor: Operation<'ir>) -> Vec<Operation<'ir>> {
+    let (mut dying, mut next) = (vec![op], 0);
+    let mut is_dying = HashSet::from([op]);
+    while let Some(&user) = dying.get(next) {
+        next += 1;
+        for operand in user.operands().into_iter().filter(|operand| !operand.is_constant()) {
+            let Some(producer) = operand.defining_op().filter(|&op| op != survivor && op.result_count() == 1)
+            else {
+                continue;
+            };
+            if operand.users().iter().all(|user| is_dying.contains(user)) && is_dying.insert(producer) {
+                dying.push(producer);
+            }
+        }
+    }
+    dying
+}
+
+/// The operand of the unary op that computes `value`.
+pub fn unary_operand<'ir>(value: Value<'ir>, op: UnaryOp) -> Option<Value<'ir>> {
+    value.primitive().filter(|node| node.op == Op::Unary(op)).map(|node| node.inputs[0])
+}
+
+/// The operands of the binary op that computes `value`.
+pub fn binary_operands<'ir>(value: Value<'ir>, op: BinaryOp) -> Option<(Value<'ir>, Value<'ir>)> {
+    value.primitive().filter(|node| node.op == Op::Binary(op)).map(|node| (node.inputs[0], node.inputs[1]))
+}
+
+/// The primitive that computes `value`, if nothing else uses its result.
+pub fn private_producer(value: Value<'_>) -> Option<Primitive<'_>> {
+    value.has_one_use().then(|| value.primitive())?
+}
+
+/// The value of a splat, as a float.
+pub fn splat_number(value: Value) -> Option<f64> {
+    value.splat().map(ge_tensor::Scalar::as_f64)
+}
+
+/// A builder for ops that take over the work of `node`.
+pub fn as_node<'ir>(b: &Builder<'ir>, node: &Primitive<'ir>) -> Builder<'ir> {
+    b.located(node.operation.location())
+}
+
+/// Whether an op that `wanted` accepts follows `value` closely, past element-wise ops and movement.
+pub fn reaches(value: Value, wanted: impl Fn(&Primitive) -> bool) -> bool {
+    const SEARCHED_OPS: usize = 24;
+    let (mut users, mut next) = (value.users(), 0);
+    while let Some(&user) = users.get(next).filter(|_| next < SEARCHED_OPS) {
+        next += 1;
+        match Primitive::of(user) {
+            Some(node) if wanted(&node) => return true,
+            Some(node) if node.op.is_elementwise() || node.op.is_movement() => {
+                users.extend(node.result().users())
+            }
+            _ => {}
+        }
+    }
+    false
+}

@@ -1,0 +1,163 @@
+//! Identities of element-wise ops.
+
+use ge_ir::{Builder, Value};
+use ge_ops::BinaryOp::{self, Add, And, Div, Max, Min, Mul, Or, Pow, Rem, ShiftLeft, ShiftRight, Sub, Xor};
+use ge_ops::UnaryOp::{self, Abs, Ceil, Floor, Neg, Not, Reciprocal, Relu, Round, Rsqrt, Sqrt};
+use ge_ops::{Op, ReduceOp};
+use ge_tensor::{DType, Dim, Scalar};
+
+use crate::passes::rules::{Replacement, Rule, as_node, private_producer, reaches, splat_number};
+use crate::{Broadcast, GraphBuilder, GraphValue, Primitive};
+
+pub const RULES: &[Rule] = &[
+    broadcast_last,
+    constant_to_the_right,
+    with_number,
+    with_constant,
+    nested_unary,
+    known_choice,
+    nested_cast,
+    mean,
+];
+
+/// Computes on the small operands, and broadcasts the result if it is still too small.
+fn broadcast_last<'ir>(node: &Primitive<'ir>, b: &Builder<'ir>) -> Replacement<'ir> {
+    if !node.op.is_elementwise() {
+        return Ok(None);
+    }
+    let shrink = |&input: &Value<'ir>| match (input.producer::<Broadcast>(), input.splat()) {
+        (Some(broadcast), _) => broadcast.input(),
+        (_, Some(value)) if !input.shape().iter().all(Dim::is_one) => b.number(value, input),
+        _ => input,
+    };
+    let small: Vec<_> = node.inputs.iter().map(shrink).collect();
+    if small == node.inputs {
+        return Ok(None);
+    }
+    b.broadcast(b.fold(node.op.clone(), &small)?, &node.ty.shape).map(Some)
+}
+
+fn constant_to_the_right<'ir>(node: &Primitive<'ir>, b: &Builder<'ir>) -> Replacement<'ir> {
+    match (&node.op, &node.inputs[..]) {
+        (&Op::Binary(op), &[left, right])
+            if op.is_commutative() && left.is_constant() && !right.is_constant() =>
+        {
+            b.binary(op, right, left).map(Some)
+        }
+        (Op::Binary(Div), &[left, right]) if node.ty.dtype.is_float() && splat_number(left) == Some(1.0) => {
+            b.unary(Reciprocal, right).map(Some)
+        }
+        _ => Ok(None),
+    }
+}
+
+fn with_number<'ir>(node: &Primitive<'ir>, b: &Builder<'ir>) -> Replacement<'ir> {
+    let (&Op::Binary(op), &[x, right]) = (&node.op, &node.inputs[..]) else { return Ok(None) };
+    let Some(number) = right.splat() else { return Ok(None) };
+    let dtype = node.ty.dtype;
+    let simpler = match (op, number.as_f64()) {
+        _ if is_neutral(op, number, dtype) => x,
+        (Mul | And, 0.0) if !dtype.is_float() => right,
+        (Or, 1.0) if dtype == DType::Bool => right,
+        (Max, 0.0) => b.unary(Relu, x)?,
+        (Pow, 2.0) => b.mul(x, x)?,
+        (Pow, 3.0) => b.mul(b.mul(x, x)?, x)?,
+        (Pow, 4.0) => b.mul(x, x).and_then(|square| b.mul(square, square))?,
+        (Pow, 0.5) => b.unary(Sqrt, x)?,
+        (Pow, -0.5) => b.unary(Rsqrt, x)?,
+        (Pow, -1.0) if dtype.is_float() => b.unary(Reciprocal, x)?,
+        _ => return Ok(None),
+    };
+    b.broadcast(simpler, &node.ty.shape).map(Some)
+}
+
+fn is_neutral(op: BinaryOp, right: Scalar, dtype: DType) -> bool {
+    match op {
+        Add | Sub | Or | Xor | ShiftLeft | ShiftRight => right.as_f64() == 0.0,
+        Mul | Div | Pow => right.as_f64() == 1.0,
+        And => right == Scalar::Int(-1).cast(dtype),
+        Max => right == Scalar::lowest(dtype),
+        Min => right == Scalar::highest(dtype),
+        Rem => false,
+    }
+}
+
+/// Subtracts a constant by adding, and divides by multiplying, which is cheaper on the vector unit.
+fn with_constant<'ir>(node: &Primitive<'ir>, b: &Builder<'ir>) -> Replacement<'ir> {
+    let (&Op::Binary(op @ (Sub | Div)), &[x, right]) = (&node.op, &node.inputs[..]) else { return Ok(None) };
+    let Some(constant) = right.constant().filter(|_| node.ty.dtype.is_float()) else { return Ok(None) };
+    if op == Sub {
+        return b.add(x, b.unary(Neg, right)?).map(Some);
+    }
+    let dtype = node.ty.dtype;
+    let divisors = constant.to_f64();
+    let is_exact =
+        divisors.iter().all(|&d| is_power_of_two(d) && Scalar::from(1.0 / d).cast(dtype).as_f64() == 1.0 / d);
+    // 41 * (1 / 41) is just under 1, which matters only to an op that rounds or compares.
+    let is_close = || {
+        let in_range = divisors.iter().all(|d| (1e-30..1e30).contains(&d.abs()));
+        dtype == DType::F32 && in_range && !reaches(node.result(), is_discontinuous)
+    };
+    (is_exact || is_close()).then(|| b.mul(x, b.unary(Reciprocal, right)?)).transpose()
+}
+
+fn is_power_of_two(value: f64) -> bool {
+    value.is_normal() && value.to_bits().trailing_zeros() >= f64::MANTISSA_DIGITS - 1
+}
+
+fn is_discontinuous(node: &Primitive) -> bool {
+    !node.ty.dtype.is_float() || matches!(node.op, Op::Unary(Floor | Ceil | Round) | Op::Binary(Rem))
+}
+
+fn nested_unary<'ir>(node: &Primitive<'ir>, b: &Builder<'ir>) -> Replacement<'ir> {
+    let Op::Unary(outer) = node.op else { return Ok(None) };
+    let Some(Primitive { op: Op::Unary(inner), inputs, .. }) = node.inputs[0].primitive() else {
+        return Ok(None);
+    };
+    let rounds = |op: UnaryOp| matches!(op, Floor | Ceil | Round);
+    Ok(match (outer, inner) {
+        (Neg, Neg) | (Not, Not) => Some(inputs[0]),
+        (Relu, Relu) | (Abs, Abs) => Some(node.inputs[0]),
+        _ if rounds(outer) && rounds(inner) => Some(node.inputs[0]),
+        (Reciprocal, Sqrt) if node.inputs[0].has_one_use() => Some(b.unary(Rsqrt, inputs[0])?),
+        _ => None,
+    })
+}
+
+fn known_choice<'ir>(node: &Primitive<'ir>, b: &Builder<'ir>) -> Replacement<'ir> {
+    let (Op::Select, &[condition, if_true, if_false]) = (&node.op, &node.inputs[..]) else { return Ok(None) };
+    let chosen = match splat_number(condition) {
+        Some(0.0) => if_false,
+        Some(_) => if_true,
+        None if if_true == if_false => if_true,
+        None => return Ok(None),
+    };
+    b.broadcast(chosen, &node.ty.shape).map(Some)
+}
+
+/// Skips a first cast that loses nothing.
+fn nested_cast<'ir>(node: &Primitive<'ir>, b: &Builder<'ir>) -> Replacement<'ir> {
+    let Op::Cast(to) = node.op else { return Ok(None) };
+    let Some(Primitive { op: Op::Cast(middle), inputs, .. }) = node.inputs[0].primitive() else {
+        return Ok(None);
+    };
+    let from = inputs[0].dtype();
+    // A float saturates where an integer would wrap.
+    let changes_rule = middle.is_float() && !from.is_float() && to.is_integer() && !to.holds_all(from);
+    (middle.holds_all(from) && !changes_rule).then(|| b.cast(inputs[0], to)).transpose()
+}
+
+/// A sum times one over its length.
+fn mean<'ir>(node: &Primitive<'ir>, b: &Builder<'ir>) -> Replacement<'ir> {
+    let (Op::Binary(Mul), &[total, factor]) = (&node.op, &node.inputs[..]) else { return Ok(None) };
+    let Some(factor) = factor.splat().filter(|_| node.ty.dtype.is_float()) else { return Ok(None) };
+    let Some(sum) = private_producer(total) else { return Ok(None) };
+    let Op::Reduce { op: ReduceOp::Sum, axes } = &sum.op else { return Ok(None) };
+    let shape = sum.inputs[0].shape();
+    let length = axes.iter().map(|&axis| &shape[axis]).product::<Dim>().as_fixed();
+    let is_mean =
+        length.is_some_and(|length| Scalar::from(1.0 / length as f64).cast(node.ty.dtype) == factor);
+    is_mean
+        .then(|| as_node(b, &sum).fold(Op::Reduce { op: ReduceOp::Mean, axes: axes.clone() }, &sum.inputs))
+        .transpose()
+}

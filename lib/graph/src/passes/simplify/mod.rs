@@ -1,0 +1,15 @@
+//! Local rewrites that make a graph smaller, and give later passes one spelling to look for.
+
+mod arithmetic;
+mod contraction;
+mod movement;
+
+use ge_ir::Pass;
+pub use movement::only_moves_unit_axes;
+
+use super::{fold, rules};
+
+pub const PASS: Pass =
+    Pass::new("simplify-ops", "Simplifies arithmetic and movement, op by op", |module, _| {
+        rules::apply(module, &[fold::RULES, arithmetic::RULES, movement::RULES, contraction::RULES])
+    });
