@@ -3,6 +3,7 @@
 use anyhow::{Context, Result, ensure};
 use ge_ir::{Builder, Module, Options, Pass, func};
 use ge_kernel::{Engine, Fused, ScheduleKind};
+use ge_schedule::Schedule;
 use ge_target::Target;
 use itertools::Itertools;
 
@@ -65,7 +66,11 @@ fn generate(fused: Fused, kernel: func::Func, target: &Target) -> Result<()> {
     let arguments = kernel.entry().arguments();
     let core = emitter.existing(arguments[0]);
     let buffers = arguments[1..].iter().map(|&buffer| emitter.start_of(buffer)).collect_vec();
-    if fused.schedule() == Some(ScheduleKind::Scalar) {
+    if let Some(schedule) = fused.schedule().and_then(tiled_schedule) {
+        let tiling = fused.tiling().unwrap_or_default();
+        let generated = ge_schedule::generate(&region, target, schedule, cores, &tiling)?;
+        program::emit(&emitter, &generated, core, &buffers)?;
+    } else {
         scalar_plan = ge_schedule::scalar::plan(&region, cores)?;
         let needed = scalar_plan.workspace_bytes;
         ensure!(
@@ -73,11 +78,17 @@ fn generate(fused: Fused, kernel: func::Func, target: &Target) -> Result<()> {
             "its schedule needs `workspace_bytes = {needed}`"
         );
         scalar::emit(&emitter, &scalar_plan, core, &buffers);
-    } else {
-        let _ = target;
-        program::emit(&emitter, None.context("the schedule has no code generator")?, core, &buffers)?;
     }
     kernel.finish(&[]);
     kernel.erase_dead_ops();
     Ok(())
+}
+
+fn tiled_schedule(kind: ScheduleKind) -> Option<Schedule> {
+    match kind {
+        ScheduleKind::Vector => Some(Schedule::Vector),
+        ScheduleKind::Cube => Some(Schedule::Cube),
+        ScheduleKind::Attention => Some(Schedule::Attention),
+        ScheduleKind::Scalar | ScheduleKind::Custom => None,
+    }
 }

@@ -72,6 +72,9 @@ fn add_block(
 /// For each pipe, how many of its statements are known to have finished.
 type Clock = [usize; 6];
 
+/// A pipe's statement number, and what it did to a slot.
+type Touch = (Pipe, usize, Effect);
+
 struct Machine<'a> {
     outline: &'a Outline,
     plan: &'a Plan,
@@ -80,7 +83,7 @@ struct Machine<'a> {
     known: [Clock; 6],
     flags: HashMap<(Pipe, Pipe, usize), Clock>,
     executions: Vec<usize>,
-    history: HashMap<(BufferId, usize), Vec<(Pipe, usize, Effect)>>,
+    history: HashMap<(BufferId, usize), Vec<Touch>>,
 }
 
 impl Machine<'_> {
