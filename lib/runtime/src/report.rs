@@ -177,9 +177,8 @@ impl TaskReport {
 
     fn of_run(model: &Model, ran: &TaskRun) -> Self {
         let &TaskRun { start_us, end_us, gm_bytes, dram_bytes, cube_macs, .. } = ran;
-        let cycles = ran.cores.iter().map(|core| core.cycles).max().unwrap_or(0);
-        let busiest = ran.cores.iter().flat_map(|core| core.busy).max().unwrap_or(0);
-        let roofline_us = model.target.microseconds(busiest.max(dram_bytes / model.target.dram_rate));
+        let (cycles, roofline_us) =
+            (ran.cycles(), model.target.microseconds(ran.bottleneck(&model.target).1));
         let counted = Counted { start_us, end_us, cycles, roofline_us, gm_bytes, dram_bytes, cube_macs };
         Self { counted: Some(counted), ..Self::of(&ran.task) }
     }

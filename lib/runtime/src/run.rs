@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use ge_emulator::CoreRun;
+use ge_isa::Pipe;
 use ge_model::{MemoryPlan, Task};
+use ge_target::Target;
 use ge_tensor::Tensor;
 
 use crate::Arrays;
@@ -39,7 +41,8 @@ pub struct TaskRun {
 }
 
 impl TaskRun {
-    pub(crate) fn new(task: &Arc<Task>) -> Self {
+    /// A record with no time and no counts.
+    pub fn new(task: &Arc<Task>) -> Self {
         Self {
             task: task.clone(),
             start_us: 0.0,
@@ -54,6 +57,20 @@ impl TaskRun {
 
     pub fn duration_us(&self) -> f64 {
         self.end_us - self.start_us
+    }
+
+    /// The cycles of the slowest core.
+    pub fn cycles(&self) -> u64 {
+        self.cores.iter().map(|core| core.cycles).max().unwrap_or(0)
+    }
+
+    /// The busiest pipe of any core, or `None` if DRAM is busier, and the cycles that it takes alone.
+    pub fn bottleneck(&self, target: &Target) -> (Option<Pipe>, u64) {
+        let pipes = self.cores.iter().flat_map(|core| Pipe::ALL.iter().copied().map(Some).zip(core.busy));
+        pipes.fold(
+            (None, self.dram_bytes / target.dram_rate),
+            |most, next| if next.1 > most.1 { next } else { most },
+        )
     }
 }
 

@@ -1,0 +1,135 @@
+//! The two CSV tables of Ascend's msprof, with its column names.
+
+use std::collections::{BTreeMap, HashMap};
+
+use ge_isa::Pipe;
+use ge_model::{Action, Operand, Task};
+use ge_runtime::Run;
+use ge_target::Target;
+use itertools::Itertools;
+
+use crate::task::{busy_share, op_type};
+
+const SUMMARY_COLUMNS: [&str; 17] = [
+    "Task ID",
+    "Stream ID",
+    "Op Name",
+    "OP Type",
+    "Task Type",
+    "Task Start Time(us)",
+    "Task Duration(us)",
+    "Task Wait Time(us)",
+    "Block Dim",
+    "Input Shapes",
+    "Input Data Types",
+    "Input Formats",
+    "Output Shapes",
+    "Output Data Types",
+    "Output Formats",
+    "aicore_time(us)",
+    "total_cycles",
+];
+
+const PIPE_COLUMNS: [(&str, Pipe); 6] = [
+    ("vec", Pipe::V),
+    ("mac", Pipe::M),
+    ("scalar", Pipe::S),
+    ("mte1", Pipe::Mte1),
+    ("mte2", Pipe::Mte2),
+    ("mte3", Pipe::Mte3),
+];
+
+const STATISTIC_COLUMNS: [&str; 8] = [
+    "OP Type",
+    "Core Type",
+    "Count",
+    "Total Time(us)",
+    "Min Time(us)",
+    "Avg Time(us)",
+    "Max Time(us)",
+    "Ratio(%)",
+];
+
+/// A row for each task.
+pub fn op_summary(target: &Target, run: &Run) -> String {
+    let pipes =
+        PIPE_COLUMNS.iter().flat_map(|(name, _)| [format!("{name}_time(us)"), format!("{name}_ratio")]);
+    let mut rows = vec![SUMMARY_COLUMNS.map(String::from).into_iter().chain(pipes).collect_vec()];
+    let mut stream_ends = HashMap::new();
+    for (id, ran) in run.tasks.iter().enumerate() {
+        let task = &*ran.task;
+        let waited = ran.start_us - stream_ends.insert(task.stream, ran.end_us).unwrap_or(0.0);
+        let core_time = target.microseconds(ran.cycles());
+        let mut row = vec![id.to_string(), task.stream.to_string(), text(&task.name), text(op_type(task))];
+        row.push(task_type(task).to_owned());
+        row.extend([ran.start_us, ran.duration_us(), waited.max(0.0)].map(number));
+        row.push(ran.cores.len().to_string());
+        row.extend(operand_cells(&task.inputs));
+        row.extend(operand_cells(&task.outputs));
+        row.extend([number(core_time), ran.cores.iter().map(|core| core.cycles).sum::<u64>().to_string()]);
+        for (_, pipe) in PIPE_COLUMNS {
+            let share = busy_share(ran, pipe);
+            row.extend([number(share * core_time), format!("{share:.4}")]);
+        }
+        rows.push(row);
+    }
+    to_csv(rows)
+}
+
+/// A row for each op type, the costliest first.
+pub fn op_statistic(run: &Run) -> String {
+    let mut groups: BTreeMap<_, Vec<f64>> = BTreeMap::new();
+    for ran in &run.tasks {
+        groups.entry((op_type(&ran.task), task_type(&ran.task))).or_default().push(ran.duration_us());
+    }
+    let total = |times: &[f64]| times.iter().sum::<f64>();
+    let overall = groups.values().map(|times| total(times)).sum::<f64>().max(f64::MIN_POSITIVE);
+    let mut rows = vec![STATISTIC_COLUMNS.map(String::from).to_vec()];
+    for ((op_type, core_type), times) in groups.iter().sorted_by(|a, b| total(b.1).total_cmp(&total(a.1))) {
+        let (least, most) = times.iter().copied().minmax().into_option().unwrap_or_default();
+        let mut row = vec![text(op_type), (*core_type).to_owned(), times.len().to_string()];
+        let sum = total(times);
+        row.extend([sum, least, sum / times.len() as f64, most, 100.0 * sum / overall].map(number));
+        rows.push(row);
+    }
+    to_csv(rows)
+}
+
+fn task_type(task: &Task) -> &'static str {
+    match task.action {
+        Action::Launch(_) => "AI_CORE",
+        Action::Host(_) => "AI_CPU",
+        Action::Copy => "MEMCPY",
+        Action::AllReduce { .. } => "HCCL",
+    }
+}
+
+/// The shapes, element types and layouts.
+fn operand_cells(operands: &[Operand]) -> [String; 3] {
+    let types = || operands.iter().map(|operand| &operand.ty);
+    [
+        types().map(|ty| ty.shape.iter().join(",")).join(";"),
+        types().map(|ty| ty.dtype).join(";"),
+        types().map(|ty| ty.layout).join(";"),
+    ]
+}
+
+fn number(value: f64) -> String {
+    format!("{value:.3}")
+}
+
+/// A user's text, marked so that a spreadsheet does not take it for a formula.
+fn text(text: &str) -> String {
+    let is_risky = text.trim_start().starts_with(['=', '+', '-', '@']) || text.starts_with(['\t', '\r']);
+    if is_risky { format!("'{text}") } else { text.to_owned() }
+}
+
+fn to_csv(rows: Vec<Vec<String>>) -> String {
+    let mut bytes = Vec::new();
+    let mut writer = csv::Writer::from_writer(&mut bytes);
+    for row in rows {
+        writer.write_record(row).expect("all rows are equally long");
+    }
+    drop(writer);
+    String::from_utf8(bytes).expect("the cells are text")
+}

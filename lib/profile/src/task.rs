@@ -1,0 +1,59 @@
+//! What all the views say about a task.
+
+use std::cmp::Reverse;
+
+use ge_emulator::CoreRun;
+use ge_isa::Pipe;
+use ge_model::{Action, Task};
+use ge_runtime::{Run, TaskRun};
+
+/// The source types that give their name to a kernel, whatever else is fused into it.
+const LEADING_TYPES: [&str; 5] = ["Conv", "MatMul", "Gemm", "Attention", "Einsum"];
+
+/// The type of the source node that does most of the task's work.
+pub fn op_type(task: &Task) -> &str {
+    let types = || task.nodes.iter().map(|node| node.op_type.as_str());
+    let leading = types().find(|name| LEADING_TYPES.iter().any(|leading| name.contains(leading)));
+    leading.or(types().next()).unwrap_or(match task.action {
+        Action::Launch(_) | Action::Host(_) => "TransData",
+        Action::Copy => "MemCopy",
+        Action::AllReduce { .. } => "AllReduce",
+    })
+}
+
+/// The schedule of a kernel, or else the engine.
+pub fn kind(task: &Task) -> &str {
+    task.launch().map_or(task.engine(), |launch| &launch.schedule)
+}
+
+/// The core that ended last. Of several, the first.
+pub fn slowest_core(ran: &TaskRun) -> Option<(usize, &CoreRun)> {
+    ran.cores.iter().enumerate().min_by_key(|(_, core)| Reverse(core.cycles))
+}
+
+/// The share of the slowest core's time in which a pipe was busy, averaged over the task's cores.
+pub fn busy_share(ran: &TaskRun, pipe: Pipe) -> f64 {
+    let busy: u64 = ran.cores.iter().map(|core| core.busy[pipe as usize]).sum();
+    busy as f64 / (ran.cycles() * ran.cores.len() as u64).max(1) as f64
+}
+
+pub fn pipe_name(pipe: Pipe) -> String {
+    pipe.to_string().to_uppercase()
+}
+
+/// For each task, whether its spans fit a budget that goes to the longest tasks first.
+pub fn within_budget(run: &Run, mut budget: usize, spans: impl Fn(&TaskRun) -> usize) -> Vec<bool> {
+    let mut longest_first: Vec<_> = run.tasks.iter().enumerate().collect();
+    longest_first.sort_by(|a, b| b.1.duration_us().total_cmp(&a.1.duration_us()));
+    let mut fits = vec![false; run.tasks.len()];
+    for (index, ran) in longest_first {
+        if let Some(left) = budget.checked_sub(spans(ran)) {
+            (budget, fits[index]) = (left, true);
+        }
+    }
+    fits
+}
+
+pub fn span_count(core: &CoreRun) -> usize {
+    core.spans.iter().map(Vec::len).sum()
+}

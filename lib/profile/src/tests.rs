@@ -1,0 +1,91 @@
+use std::sync::Arc;
+
+use ge_emulator::CoreRun;
+use ge_isa::Pipe;
+use ge_model::{Action, Address, Body, Launch, Model, Operand, Region, SourceNode, Task};
+use ge_runtime::{Run, TaskRun};
+use ge_target::Target;
+use ge_tensor::{DType, TensorType};
+use serde_json::Value;
+
+/// A chain of tasks on two cores. Each takes 2 µs, half of it on the Cube in `spans` pieces.
+fn chain(names: &[&str], spans: u64) -> (Model, Run) {
+    let buffer = |index: usize| Operand {
+        name: format!("t{index}"),
+        ty: TensorType::new(DType::F16, [4, 8]),
+        address: Address { region: Region::Arena, offset: index as u64 % 2 * 512 },
+    };
+    let mut core = CoreRun { cycles: 2120, ..CoreRun::default() };
+    core.busy[Pipe::M as usize] = 1060;
+    core.spans[Pipe::M as usize] = (0..spans).map(|span| 2 * span..2 * span + 1).collect();
+    let mut run = Run { time_us: 4.0 * names.len() as f64, ..Run::default() };
+    for (index, &name) in names.iter().enumerate() {
+        let node = |op_type: &str| SourceNode { name: name.to_owned(), op_type: op_type.to_owned() };
+        let launch = Launch {
+            symbol: "k".into(),
+            cores: 2,
+            workspace: None,
+            workspace_bytes: 0,
+            schedule: "cube".into(),
+            tiling: vec![16, 16],
+            estimated_cycles: Some(2000),
+        };
+        let task = Task {
+            name: name.to_owned(),
+            stream: 0,
+            nodes: vec![node("Pad"), node("Conv")],
+            rule: None,
+            reason: None,
+            inputs: vec![buffer(index)],
+            outputs: vec![buffer(index + 1)],
+            action: Action::Launch(launch),
+        };
+        let start_us = 4.0 * index as f64 + 2.0;
+        let cores = vec![core.clone(); 2];
+        run.tasks.push(TaskRun { start_us, end_us: start_us + 2.0, cores, ..TaskRun::new(&Arc::new(task)) });
+    }
+    let model = Model {
+        target: Target::default(),
+        inputs: Vec::new(),
+        outputs: Vec::new(),
+        source_nodes: 2 * names.len(),
+        not_fused: Vec::new(),
+        sink: true,
+        body: Body::Fixed(Default::default()),
+    };
+    (model, run)
+}
+
+fn file(name: &str, (model, run): &(Model, Run)) -> String {
+    crate::files(model, run).into_iter().find(|file| file.0 == name).unwrap().1
+}
+
+#[test]
+fn the_tables_add_up_and_keep_names_as_text() {
+    let profiled = chain(&["stem", "=1+1,\"x"], 1);
+    insta::assert_snapshot!(file("op_summary.csv", &profiled) + &file("op_statistic.csv", &profiled));
+}
+
+#[test]
+fn the_page_holds_the_graph_and_no_users_markup() {
+    let page = file("report.html", &chain(&["a", "</script><b>", "c"], 1));
+    let data = page.split("application/json\">").nth(1).unwrap().split("</script>").next().unwrap();
+    let data: Value = serde_json::from_str(data).unwrap();
+    assert_eq!(data["report"]["tasks"][1]["name"], "</script><b>");
+    assert_eq!(data["details"][2]["producers"], serde_json::json!([1]));
+    assert_eq!(data["details"][2]["bound"], "M");
+}
+
+#[test]
+fn a_large_trace_says_what_it_left_out() {
+    let (model, run) = chain(&["task"; 1000], 99);
+    let trace = crate::trace::chrome_trace(&model.target, &run);
+    assert!(trace.contains("left out to bound the size: the pipes of 250 short tasks"));
+    assert_eq!(trace.matches("\"ph\":\"X\"").count(), 1000 + 150_000);
+}
+
+#[test]
+fn a_task_is_described() {
+    let (model, run) = chain(&["stem"], 1);
+    insta::assert_snapshot!(crate::describe_task(&model.target, &run.tasks[0].task));
+}

@@ -1,0 +1,134 @@
+//! A run as Chrome trace events, which Perfetto opens.
+//!
+//! Process 0 has a thread for each stream. Each further process is a core, with a thread for each pipe.
+
+use std::collections::BTreeSet;
+
+use ge_isa::Pipe;
+use ge_runtime::{Run, TaskRun};
+use ge_target::Target;
+use itertools::Itertools;
+use serde::Serialize;
+use serde_json::{Value, json};
+
+use crate::task::{kind, pipe_name, span_count, within_budget};
+
+const MOST_TASKS: usize = 100_000;
+const MOST_PIPE_SPANS: usize = 150_000;
+/// A pipe's spans repeat their task's name, so a long one is cut.
+const LONGEST_SPAN_NAME: usize = 60;
+
+#[derive(Serialize)]
+struct Event<'a> {
+    name: &'a str,
+    ph: char,
+    pid: usize,
+    tid: usize,
+    ts: f64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    dur: Option<f64>,
+    #[serde(skip_serializing_if = "Value::is_null")]
+    args: Value,
+}
+
+impl<'a> Event<'a> {
+    fn span(name: &'a str, (pid, tid): (usize, usize), start_us: f64, end_us: f64) -> Self {
+        // Whole nanoseconds print briefly, and spans that touch do not come to overlap.
+        let (start, end) = ((start_us * 1e3).round(), (end_us * 1e3).round());
+        Self { name, ph: 'X', pid, tid, ts: start / 1e3, dur: Some((end - start) / 1e3), args: Value::Null }
+    }
+
+    fn label(what: &'static str, (pid, tid): (usize, usize), name: String) -> Self {
+        Self { name: what, ph: 'M', pid, tid, ts: 0.0, dur: None, args: json!({ "name": name }) }
+    }
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct Trace<'a> {
+    trace_events: Vec<Event<'a>>,
+    display_time_unit: &'a str,
+    other_data: Value,
+}
+
+pub fn chrome_trace(target: &Target, run: &Run) -> String {
+    let mut events = vec![Event::label("process_name", (0, 0), format!("{} streams", target.name))];
+    let shown = &run.tasks[..run.tasks.len().min(MOST_TASKS)];
+    for stream in shown.iter().map(|ran| ran.task.stream).collect::<BTreeSet<_>>() {
+        events.push(Event::label("thread_name", (0, stream), format!("stream {stream}")));
+    }
+    events.extend(shown.iter().map(task_span));
+
+    let detailed =
+        within_budget(run, MOST_PIPE_SPANS, |ran| ran.cores.iter().map(|core| span_count(core) + 1).sum());
+    let placed = place_on_cores(run);
+    for core in placed.iter().flatten().collect::<BTreeSet<_>>() {
+        events.push(Event::label("process_name", (core + 1, 0), format!("core {core}")));
+        let pipe_label = |&pipe| Event::label("thread_name", (core + 1, pipe as usize), pipe_name(pipe));
+        events.extend(Pipe::ALL.iter().map(pipe_label));
+    }
+    for ((ran, cores), _) in run.tasks.iter().zip(&placed).zip(&detailed).filter(|(_, detailed)| **detailed) {
+        add_pipe_spans(&mut events, target, ran, cores);
+    }
+
+    let left_out = [
+        (run.tasks.len() - shown.len(), "the last", "tasks"),
+        (detailed.iter().filter(|&&detailed| !detailed).count(), "the pipes of", "short tasks"),
+    ];
+    let left_out = left_out
+        .iter()
+        .filter(|part| part.0 > 0)
+        .map(|(count, before, after)| format!("{before} {count} {after}"));
+    let left_out = left_out.collect_vec();
+    let notice = format!("left out to bound the size: {}", left_out.join(", "));
+    if !left_out.is_empty() {
+        events.push(Event { name: &notice, ph: 'i', pid: 0, tid: 0, ts: 0.0, dur: None, args: Value::Null });
+    }
+    let other_data = json!({ "target": target.name, "times": "modelled", "left_out": left_out });
+    serde_json::to_string(&Trace { trace_events: events, display_time_unit: "ns", other_data })
+        .expect("keys are text")
+}
+
+fn task_span(ran: &TaskRun) -> Event<'_> {
+    let args = json!({
+        "kind": kind(&ran.task),
+        "nodes": ran.task.nodes.iter().map(|node| &node.name).collect_vec(),
+        "cores": ran.cores.len(),
+        "gm_bytes": ran.gm_bytes,
+        "dram_bytes": ran.dram_bytes,
+    });
+    Event { args, ..Event::span(&ran.task.name, (0, ran.task.stream), ran.start_us, ran.end_us) }
+}
+
+fn add_pipe_spans<'a>(events: &mut Vec<Event<'a>>, target: &Target, ran: &'a TaskRun, cores: &[usize]) {
+    let name = &ran.task.name[..ran.task.name.floor_char_boundary(LONGEST_SPAN_NAME)];
+    let time = |cycles| ran.start_us + target.microseconds(cycles);
+    for (core, place) in ran.cores.iter().zip(cores) {
+        // The scalar unit runs the program from start to end.
+        events.push(Event::span(name, (place + 1, Pipe::S as usize), time(0), time(core.cycles)));
+        for (pipe, spans) in core.spans.iter().enumerate() {
+            events.extend(
+                spans
+                    .iter()
+                    .map(|span| Event::span(name, (place + 1, pipe), time(span.start), time(span.end))),
+            );
+        }
+    }
+}
+
+/// The timing model only counts cores. To draw them, each task gets the lowest ones that are free.
+fn place_on_cores(run: &Run) -> Vec<Vec<usize>> {
+    const ROUNDING_US: f64 = 1e-6;
+    let mut placed = vec![Vec::new(); run.tasks.len()];
+    let mut free_at: Vec<f64> = Vec::new();
+    for (index, ran) in run.tasks.iter().enumerate().sorted_by(|a, b| a.1.start_us.total_cmp(&b.1.start_us)) {
+        let is_free =
+            |core: &usize| free_at.get(*core).is_none_or(|&time| time <= ran.start_us + ROUNDING_US);
+        placed[index] = (0..).filter(is_free).take(ran.cores.len()).collect();
+        for &core in &placed[index] {
+            free_at.resize(free_at.len().max(core + 1), 0.0);
+            free_at[core] = ran.end_us;
+        }
+    }
+    placed
+}
