@@ -84,6 +84,11 @@ impl Model {
         }
     }
 
+    /// How it runs on several devices, which is the same for every gear.
+    pub fn parallel(&self) -> Option<&Parallel> {
+        self.executables().first()?.tasks.parallel.as_ref()
+    }
+
     /// A weight that several gears share counts once.
     pub fn weights_bytes(&self) -> u64 {
         let mut seen = std::collections::HashSet::new();

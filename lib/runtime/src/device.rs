@@ -110,9 +110,8 @@ impl<'a> Device<'a> {
             (Action::Launch(_), None) => anyhow::bail!("internal error: task \"{}\" has no code", task.name),
             (Action::Host(computation), _) => engine::on_host(task, computation, regions),
             (Action::Copy, _) => engine::copy(task, regions, target),
-            // The mean over one device is the value itself.
             (Action::AllReduce { .. }, _) => {
-                Effort::of_operands(task, regions, ge_target::system::COLLECTIVE_US)
+                anyhow::bail!("internal error: not all ranks take part in the collective \"{}\"", task.name)
             }
         }
     }

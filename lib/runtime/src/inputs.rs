@@ -6,6 +6,8 @@ use ge_tensor::{Bindings, DType, Layout, Tensor, TensorType, format_shape};
 use indexmap::IndexMap;
 use itertools::Itertools;
 
+use crate::parallel::whole_batch_type;
+
 /// Tensors by the names of the model's inputs or outputs.
 pub type Arrays = IndexMap<String, Tensor>;
 
@@ -102,13 +104,16 @@ pub fn random_inputs(model: &Model) -> Result<Arrays> {
             model.inputs.iter().map(|port| port.ty.substitute(&bindings)).collect()
         }
     };
-    let random = |(seed, (port, ty)): (usize, (&Port, TensorType))| {
-        let ty = ty.with_layout(Layout::RowMajor);
+    let random = |(index, (port, ty)): (usize, (&Port, TensorType))| {
+        let mut ty = ty.with_layout(Layout::RowMajor);
+        if let Some(parallel) = model.parallel() {
+            ty = whole_batch_type(parallel, index, ty);
+        }
         let shape =
             ty.fixed_shape().filter(|_| ty.bytes() <= Some(MOST_RANDOM_BYTES)).with_context(|| {
                 format!("cannot make random data for input \"{}\", {ty}\n  help: give --inputs", port.name)
             })?;
-        Ok((port.name.clone(), Tensor::random(ty.dtype, &shape, seed as u64)))
+        Ok((port.name.clone(), Tensor::random(ty.dtype, &shape, index as u64)))
     };
     model.inputs.iter().zip(types).enumerate().map(random).collect()
 }

@@ -8,13 +8,16 @@ mod engine;
 mod inputs;
 mod log;
 mod memory;
+mod parallel;
 mod report;
 mod run;
 mod script;
 mod session;
 mod timeline;
 
+pub use ge_collective::Mpi;
 pub use inputs::{Arrays, conform_inputs, random_inputs};
+pub use parallel::{Communication, RankSpan, Ranks};
 pub use report::{LayerError, MemoryReport, Report, RunReport, TaskReport};
 pub use run::{Run, TaskRun};
 pub use session::{RunOptions, Session, Specialiser};

@@ -3,7 +3,7 @@
 use ge_model::{Action, Body, Buffer, Kernel, MemoryPlan, Model, NotFused, SourceNode, Task};
 use serde::Serialize;
 
-use crate::{Run, TaskRun};
+use crate::{Communication, Run, TaskRun};
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Report {
@@ -15,6 +15,8 @@ pub struct Report {
     pub memory: MemoryReport,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub run: Option<RunReport>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub communication: Option<Communication>,
     /// From comparing with the reference evaluator.
     pub layers: Vec<LayerError>,
     pub first_mismatch: Option<String>,
@@ -110,7 +112,11 @@ impl Report {
             specialise_ms: run.specialise_ms,
         };
         let tasks = run.tasks.iter().map(|ran| TaskReport::of_run(model, ran));
-        Self { run: Some(counted), ..Self::new(model, tasks, &run.memory) }
+        Self {
+            run: Some(counted),
+            communication: run.communication.clone(),
+            ..Self::new(model, tasks, &run.memory)
+        }
     }
 
     fn new(model: &Model, tasks: impl Iterator<Item = TaskReport>, memory: &MemoryPlan) -> Self {
@@ -128,6 +134,7 @@ impl Report {
                 buffers: memory.buffers.clone(),
             },
             run: None,
+            communication: None,
             layers: Vec::new(),
             first_mismatch: None,
         }

@@ -8,7 +8,7 @@ use ge_model::{MemoryPlan, Task};
 use ge_target::Target;
 use ge_tensor::Tensor;
 
-use crate::Arrays;
+use crate::{Arrays, Communication, RankSpan};
 
 #[derive(Default)]
 pub struct Run {
@@ -24,6 +24,10 @@ pub struct Run {
     /// How many segments were compiled for new shapes, and the host's time for that.
     pub specialised: usize,
     pub specialise_ms: f64,
+    /// For a data-parallel model, whose `tasks` are rank 0's.
+    pub communication: Option<Communication>,
+    /// The timelines of rank 1 and up.
+    pub other_ranks: Vec<Vec<RankSpan>>,
 }
 
 pub struct TaskRun {

@@ -11,6 +11,7 @@ use itertools::Itertools;
 
 use crate::device::{Device, Loaded, row_major};
 use crate::inputs::{bind_shapes, conform_inputs, pick_gear};
+use crate::parallel::{Job, Ranks, shard};
 use crate::script::{Interpreter, Specialisations};
 use crate::{Arrays, Run};
 
@@ -47,7 +48,7 @@ pub struct Session {
 
 /// What runs task lists.
 pub struct Engines {
-    chip: Chip,
+    pub chip: Chip,
     pub options: RunOptions,
 }
 
@@ -84,26 +85,41 @@ impl Session {
     }
 
     pub fn run(&mut self, arrays: &Arrays) -> Result<Run> {
+        self.run_ranks(arrays, Ranks::All)
+    }
+
+    /// As [`Self::run`], for some of the ranks. A model for one device has only rank 0.
+    pub fn run_ranks(&mut self, arrays: &Arrays, ranks: Ranks) -> Result<Run> {
         let (started, model) = (Instant::now(), &*self.model);
         let inputs = conform_inputs(&model.inputs, arrays)?;
-        let (outputs, mut run) = match &model.body {
-            Body::Fixed(_) => {
-                bind_shapes(&model.inputs, &inputs)?;
-                self.engines.execute(model, &self.loaded[0], &inputs)?
-            }
-            Body::Gears(gears) => {
-                let gear = pick_gear(&model.inputs, gears, &inputs)?;
-                self.engines.execute(model, &self.loaded[gear], &inputs)?
-            }
-            Body::Open(script) => {
+        let local = ranks.local(model.parallel().map_or(1, |parallel| parallel.topology.ranks()))?;
+        let (outputs, mut run) = match (&model.body, model.parallel()) {
+            (Body::Open(script), _) => {
                 let sizes = bind_shapes(&model.inputs, &inputs)?;
                 Interpreter::new(model, script, &mut self.engines, &mut self.specialisations, sizes)
                     .run(inputs)?
+            }
+            (_, None) => {
+                self.engines.execute(model, &self.loaded[executable_for(model, &inputs)?], &inputs)?
+            }
+            (_, Some(parallel)) => {
+                let own = |rank| shard(parallel, &model.inputs, &inputs, rank).map(|tensors| (rank, tensors));
+                let shards: Vec<_> = local.into_iter().map(own).try_collect()?;
+                let loaded = &self.loaded[executable_for(model, &shards[0].1)?];
+                Job { model, loaded, parallel, ranks }.execute(&mut self.engines, &shards)?
             }
         };
         let names = model.outputs.iter().map(|port| port.name.clone());
         run.outputs = names.zip(outputs.iter().map(row_major)).collect();
         run.wall_ms = started.elapsed().as_secs_f64() * 1e3 - run.specialise_ms;
         Ok(run)
+    }
+}
+
+/// The index of the executable that takes one device's `inputs`.
+fn executable_for(model: &Model, inputs: &[Tensor]) -> Result<usize> {
+    match &model.body {
+        Body::Gears(gears) => pick_gear(&model.inputs, gears, inputs),
+        _ => bind_shapes(&model.inputs, inputs).map(|_| 0),
     }
 }
