@@ -12,8 +12,19 @@ mod onnx;
 mod options;
 mod order;
 mod signature;
+mod table;
+mod tensorflow;
 
 pub use emit::SOURCE_NODES;
 pub use input_shapes::{Extent, InputShapes};
-pub use onnx::{import_onnx, import_onnx_bytes, onnx_reference};
+pub use onnx::{import_onnx, import_onnx_bytes};
 pub use options::{CustomOp, CustomOps, ImportOptions, Imported};
+pub use tensorflow::{import_tensorflow, import_tensorflow_bytes};
+
+/// The docs' page of supported ops, in Markdown.
+pub fn supported_ops() -> String {
+    let introduction = "# Supported ops\n\n\
+        This page is generated from the importers' tables. [Importing models](importing.md) explains the limits\n\
+        that hold for all ops.\n";
+    [introduction, &onnx::reference(), &tensorflow::reference()].concat()
+}

@@ -1,7 +1,7 @@
-//! Decodes a protobuf model, and explains the files that are often mistaken for one.
+//! Decodes a protobuf model and checks its numbers. Explains the files that are often mistaken for one.
 
-use anyhow::{Error, Result, anyhow, ensure};
-use ge_tensor::Bytes;
+use anyhow::{Context, Error, Result, anyhow, ensure};
+use ge_tensor::{Bytes, DType, MAX_RANK, Tensor, format_shape};
 
 /// Protobuf's own limit.
 const LARGEST_FILE: usize = 2 << 30;
@@ -23,6 +23,39 @@ pub fn decode<M: prost::Message + Default>(
             Err(anyhow!("its graphs are nested too deeply; control flow may be 16 deep"))
         }
         _ => Err(explain(&bytes, format)),
+    }
+}
+
+/// A size from an attribute. It is small enough that arithmetic on it cannot overflow.
+pub fn checked_size(value: i64) -> Result<usize> {
+    ensure!((0..=i32::MAX.into()).contains(&value), "{value} is not a valid size");
+    Ok(value as usize)
+}
+
+/// The shape of a stored tensor, and its number of elements.
+pub fn checked_shape(sizes: &[i64]) -> Result<(Vec<usize>, usize)> {
+    ensure!(sizes.len() <= MAX_RANK, "it has rank {}, and the limit is {MAX_RANK}", sizes.len());
+    let shape: Option<Vec<_>> = sizes.iter().map(|&size| usize::try_from(size).ok()).collect();
+    let shape = shape.with_context(|| format!("its shape {sizes:?} has a negative size"))?;
+    let most_bytes = shape.iter().try_fold(DType::F64.bytes(), |bytes, &size| bytes.checked_mul(size.max(1)));
+    ensure!(most_bytes.is_some(), "its shape {sizes:?} is too large");
+    let count = shape.iter().product();
+    Ok((shape, count))
+}
+
+/// A tensor of a checked shape on stored bytes, which are not copied.
+pub fn raw_tensor(dtype: DType, shape: &[usize], data: Bytes) -> Result<Tensor> {
+    let needed = shape.iter().product::<usize>() * dtype.bytes();
+    ensure!(
+        data.len() == needed,
+        "it holds {} bytes, but {dtype}{} needs {needed}",
+        data.len(),
+        format_shape(shape)
+    );
+    match dtype {
+        // Any byte but zero is true.
+        DType::Bool => Ok(Tensor::from_bytes(DType::U8, shape, data)?.cast(dtype)),
+        _ => Tensor::from_bytes(dtype, shape, data),
     }
 }
 

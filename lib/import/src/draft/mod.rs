@@ -208,7 +208,7 @@ impl Draft {
         results.into_iter().enumerate().map(result).collect()
     }
 
-    /// An op that the user implements.
+    /// An op that runs outside the compiler.
     pub fn custom<'d>(
         &'d self,
         op: crate::CustomOp,
@@ -216,6 +216,18 @@ impl Draft {
         results: Vec<TensorType>,
     ) -> Result<Vec<Expr<'d>>> {
         self.call(CallKind::Custom(op), operands, results)
+    }
+
+    /// An op that the user implements and gives the result types of.
+    pub fn provided(
+        &self,
+        provider: &dyn crate::CustomOps,
+        op: crate::CustomOp,
+        operands: &[Expr],
+    ) -> Result<Vec<ValueId>> {
+        let types =
+            provider.result_types(&op, &operands.iter().map(|operand| operand.ty()).collect::<Vec<_>>())?;
+        Ok(self.custom(op, operands, types)?.into_iter().map(Expr::id).collect())
     }
 
     /// A symbol for a size that only a run can tell, named after the current node.

@@ -43,6 +43,11 @@ impl<'d> Expr<'d> {
         self.transpose(&perm)
     }
 
+    /// Swaps the last two axes.
+    pub fn transpose_matrices(self) -> Result<Self> {
+        self.swap_axes(self.axis(-2)?, self.axis(-1)?)
+    }
+
     /// `size` entries of an axis, `step` apart.
     pub fn strided(
         self,
@@ -171,11 +176,18 @@ impl<'d> Expr<'d> {
     pub fn pad_or_crop(self, widths: &[(Dim, Dim)], border: Border<'d>) -> Result<Self> {
         ensure!(widths.len() == self.rank(), "there are {} paddings for {} axes", widths.len(), self.rank());
         let mut x = self;
+        let mut added = Vec::new();
         for (axis, (before, after)) in widths.iter().enumerate() {
-            let (start, dropped) = ((-before).max(0), (-after).max(0));
-            x = x.narrow(axis, &start, x.dim(axis) - &start - dropped)?;
+            // A crop may take more than the axis has, if the other side's padding makes up for it.
+            let size = x.dim(axis) + before + after;
+            ensure!(!size.always_lt(0), "the padding leaves axis {axis} a negative size");
+            let start = (-before).max(0).min(x.dim(axis));
+            let kept = (x.dim(axis) - &start - (-after).max(0)).max(0);
+            let before = before.max(0).min(&size);
+            x = x.narrow(axis, start, &kept)?;
+            added.push((before.clone(), size - before - kept));
         }
-        let widths = widths.iter().map(|(before, after)| (before.max(0), after.max(0))).collect_vec();
+        let widths = added;
         let Border::Constant(fill) = border else {
             return widths.iter().enumerate().try_fold(x, |x, (axis, widths)| x.extend(axis, widths, border));
         };

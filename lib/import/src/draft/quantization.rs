@@ -19,7 +19,7 @@ impl<'d> Quantization<'d> {
         let extreme = |op| x.reduce(op, &x.all_axes())?.reshape(&[]);
         let (low, high) =
             (extreme(ge_ops::ReduceOp::Min)?.min(0.0), extreme(ge_ops::ReduceOp::Max)?.max(0.0));
-        let scale = high.eq(low).select(1.0, high - low) / 255.0;
+        let scale = high.eq(low).select(1.0, (high - low) / 255.0);
         Ok(Self { scale, zero_point: (-low / scale).round().cast(DType::U8) })
     }
 }

@@ -169,10 +169,11 @@ impl<'d> Scope<'d> {
         if let Some(provider) = self.model.options.provider_of(domain, &node.op_type) {
             let attributes = attributes.iter().map(as_json).collect::<Result<_>>()?;
             let op = CustomOp { op_type: node.op_type.clone(), domain: domain.to_owned(), attributes };
-            let operands: Vec<_> = inputs.iter().flatten().copied().collect();
-            let types = provider
-                .result_types(&op, &operands.iter().map(|operand| operand.ty()).collect::<Vec<_>>())?;
-            return Ok(self.draft().custom(op, &operands, types)?.into_iter().map(Expr::id).collect());
+            return self.draft().provided(
+                provider,
+                op,
+                &inputs.iter().flatten().copied().collect::<Vec<_>>(),
+            );
         }
         if let Some(function) = self.model.function(node) {
             return self.call(function, name, inputs, attributes);

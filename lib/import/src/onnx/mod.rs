@@ -16,7 +16,7 @@ use ge_files::did_you_mean;
 use ge_ir::Registry;
 use ge_tensor::Bytes;
 use itertools::Itertools;
-pub use table::onnx_reference;
+pub use table::reference;
 
 use self::graph::{Model, Scope};
 use self::proto::{DimensionProto, GraphProto, ModelProto, ValueInfoProto, canonical_domain};

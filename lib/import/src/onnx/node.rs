@@ -10,9 +10,7 @@ use super::graph::Scope;
 use super::proto::{AttributeKind, AttributeProto, GraphProto, NodeProto};
 use super::tensors::{self, Sparse};
 use crate::draft::{Draft, Expr};
-
-/// Sizes in attributes stay below this, so that arithmetic on them cannot overflow.
-const LARGEST_SIZE: i64 = i32::MAX as i64;
+use crate::model_file::checked_size;
 
 /// An attribute, after references to a calling function's attributes have been followed.
 #[derive(Clone, Copy)]
@@ -180,12 +178,12 @@ macro_rules! attribute_types {
 attribute_types! {
     i64: Int = |value, _| Ok(value.int);
     bool: Int = |value, _| Ok(value.int != 0);
-    usize: Int = |value, _| size(value.int);
+    usize: Int = |value, _| checked_size(value.int);
     DType: Int = |value, _| tensors::dtype(value.int);
     f64: Float = |value, _| Ok(value.float.into());
     &'d str: String = |value, _| text(&value.string);
     Vec<i64>: Ints = |value, _| Ok(value.ints.clone());
-    Vec<usize>: Ints = |value, _| value.ints.iter().copied().map(size).collect();
+    Vec<usize>: Ints = |value, _| value.ints.iter().copied().map(checked_size).collect();
     Vec<f64>: Floats = |value, _| Ok(value.floats.iter().map(|&float| float.into()).collect());
     Vec<&'d str>: Strings = |value, _| value.strings.iter().map(|string| text(string)).collect();
     &'d GraphProto: Graph = |value, _| value.graph.as_deref().context("it holds no graph");
@@ -195,11 +193,6 @@ attribute_types! {
     Sparse: SparseTensor = |value, node| {
         node.0.scope.tensors().sparse(value.sparse_tensor.as_deref().context("it holds no tensor")?)
     };
-}
-
-fn size(value: i64) -> Result<usize> {
-    ensure!((0..=LARGEST_SIZE).contains(&value), "{value} is not a valid size");
-    Ok(value as usize)
 }
 
 fn text(bytes: &[u8]) -> Result<&str> {

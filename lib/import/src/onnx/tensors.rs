@@ -9,6 +9,7 @@ use ge_tensor::{Bytes, DType, Scalar, Tensor, dims, format_shape};
 
 use super::proto::{SparseTensorProto, TensorProto};
 use crate::draft::{Draft, Expr};
+use crate::model_file::{checked_shape, raw_tensor};
 
 pub fn dtype(code: i64) -> Result<DType> {
     let unsupported = match code {
@@ -63,17 +64,12 @@ impl<'a> TensorReader<'a> {
     }
 
     pub fn dense(&self, proto: &TensorProto) -> Result<Tensor> {
-        let (dtype, shape) = (dtype(proto.data_type.into())?, shape(&proto.dims)?);
-        let count = shape.iter().try_fold(1_usize, |count, &size| count.checked_mul(size));
-        let bytes = count.and_then(|count| count.checked_mul(dtype.bytes()));
-        let (count, bytes) = count.zip(bytes).context("its shape is too large")?;
-        let needs = |amount, unit| format!("{dtype}{} needs {amount} {unit}", format_shape(&shape));
-        if proto.is_external || !proto.raw_data.is_empty() {
-            let data = if proto.is_external { self.external(proto, bytes)? } else { proto.raw_data.clone() };
-            ensure!(data.len() == bytes, "it holds {} bytes, but {}", data.len(), needs(bytes, "bytes"));
-            let tensor =
-                Tensor::from_bytes(if dtype == DType::Bool { DType::U8 } else { dtype }, &shape, data)?;
-            return Ok(if dtype == DType::Bool { tensor.cast(dtype) } else { tensor });
+        let (dtype, (shape, count)) = (dtype(proto.data_type.into())?, checked_shape(&proto.dims)?);
+        if proto.is_external {
+            return raw_tensor(dtype, &shape, self.external(proto, count * dtype.bytes())?);
+        }
+        if !proto.raw_data.is_empty() {
+            return raw_tensor(dtype, &shape, proto.raw_data.clone());
         }
         let listed = match dtype {
             DType::F32 => Tensor::from_vec(&[proto.float_data.len()], proto.float_data.clone()),
@@ -89,7 +85,12 @@ impl<'a> TensorReader<'a> {
             }
             _ => Tensor::from_vec(&[proto.int32_data.len()], proto.int32_data.clone()),
         };
-        ensure!(listed.len() == count, "it holds {} values, but {}", listed.len(), needs(count, "values"));
+        ensure!(
+            listed.len() == count,
+            "it holds {} values, but {} needs {count}",
+            listed.len(),
+            format_shape(&shape)
+        );
         Ok(listed.cast(dtype).reshape(&shape))
     }
 
@@ -99,7 +100,7 @@ impl<'a> TensorReader<'a> {
         Ok(Sparse {
             values: part(&proto.values)?,
             indices: part(&proto.indices)?,
-            shape: shape(&proto.dims)?,
+            shape: checked_shape(&proto.dims)?.0,
         })
     }
 
@@ -141,15 +142,4 @@ impl<'a> TensorReader<'a> {
         self.files.borrow_mut().insert(location.to_owned(), bytes.clone());
         Ok(bytes)
     }
-}
-
-fn shape(sizes: &[i64]) -> Result<Vec<usize>> {
-    ensure!(
-        sizes.len() <= ge_tensor::MAX_RANK,
-        "it has rank {}, and the limit is {}",
-        sizes.len(),
-        ge_tensor::MAX_RANK
-    );
-    let shape: Result<_, _> = sizes.iter().map(|&size| usize::try_from(size)).collect();
-    shape.ok().with_context(|| format!("its shape {sizes:?} has a negative size"))
 }

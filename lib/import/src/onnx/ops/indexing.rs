@@ -17,7 +17,7 @@ pub const IMPORTERS: &[Importer] = &[
     Importer::new("ReverseSequence", 10, reverse_sequence),
     Importer::new("Scatter", 9, scatter_elements),
     Importer::new("ScatterElements", 11, scatter_elements),
-    Importer::new("ScatterND", 11, |n| n.input(0)?.scatter_nd(n.input(1)?, n.input(2)?, reduction(n)?)),
+    Importer::new("ScatterND", 11, scatter_nd),
     Importer::new("TensorScatter", 24, tensor_scatter),
 ];
 
@@ -25,15 +25,27 @@ fn axis(node: Node) -> Result<usize> {
     node.input(0)?.axis(node.attribute_or("axis", 0)?)
 }
 
-fn reduction(node: Node) -> Result<Option<ReduceOp>> {
+type Scatter<'a, 'd> = &'a dyn Fn(Expr<'d>, Expr<'d>, Option<ReduceOp>) -> Result<Expr<'d>>;
+
+/// Applies `scatter` to the data and the updates, as the node's `reduction` says.
+fn reduce_into<'d>(node: Node<'d>, scatter: Scatter<'_, 'd>) -> Result<Expr<'d>> {
     let reductions = [
         ("none", None),
         ("add", Some(ReduceOp::Sum)),
         ("mul", Some(ReduceOp::Product)),
         ("max", Some(ReduceOp::Max)),
         ("min", Some(ReduceOp::Min)),
+        ("mean", Some(ReduceOp::Mean)),
     ];
-    node.choice("reduction", &reductions)
+    let (data, updates, reduction) = (node.input(0)?, node.input(2)?, node.choice("reduction", &reductions)?);
+    if reduction != Some(ReduceOp::Mean) {
+        return scatter(data, updates, reduction);
+    }
+    let wide = if data.dtype().is_float() { data.widen().dtype() } else { DType::I64 };
+    let ones = |like: Expr| node.draft().full(wide, &like.shape(), 1);
+    let sums = scatter(data.cast(wide), updates.cast(wide), Some(ReduceOp::Sum))?;
+    let counts = scatter(ones(data)?, ones(updates)?, Some(ReduceOp::Sum))?;
+    Ok(if wide.is_float() { sums / counts } else { sums.floor_div(counts) }.cast(data.dtype()))
 }
 
 fn compress(node: Node) -> Result<Expr> {
@@ -53,7 +65,13 @@ fn reverse_sequence(node: Node) -> Result<Expr> {
 }
 
 fn scatter_elements(node: Node) -> Result<Expr> {
-    node.input(0)?.scatter_elements(axis(node)?, node.input(1)?, node.input(2)?, reduction(node)?)
+    reduce_into(node, &|data, updates, combine| {
+        data.scatter_elements(axis(node)?, node.input(1)?, updates, combine)
+    })
+}
+
+fn scatter_nd(node: Node) -> Result<Expr> {
+    reduce_into(node, &|data, updates, combine| data.scatter_nd(node.input(1)?, updates, combine))
 }
 
 fn tensor_scatter(node: Node) -> Result<Expr> {

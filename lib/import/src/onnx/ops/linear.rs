@@ -24,8 +24,8 @@ fn matmul(node: Node) -> Result<Expr> {
 
 /// The product of a Gemm's first two inputs, transposed as its attributes say.
 pub fn gemm_product<'d>(node: Node<'d>, a: Expr<'d>, b: Expr<'d>) -> Result<Expr<'d>> {
-    ensure!(a.rank() == 2 && b.rank() == 2, "A and B must be matrices");
-    let a = if node.flag("transA")? { a.transpose(&[1, 0])? } else { a };
+    ensure!(b.rank() == 2, "B must be a matrix");
+    let a = if node.flag("transA")? && a.rank() > 1 { a.transpose_matrices()? } else { a };
     if node.flag("transB")? { a.matmul_transposed(b) } else { a.matmul(b) }
 }
 
@@ -38,7 +38,7 @@ fn gemm(node: Node) -> Result<Expr> {
     let dtype = if is_exact { product.dtype() } else { DType::F64 };
     let scaled = product.cast(dtype).scale(alpha);
     let sum = bias.map_or(scaled, |bias| scaled + bias.cast(dtype).scale(beta));
-    ensure!(sum.rank() == 2, "C must have at most two axes");
+    ensure!(sum.rank() == product.rank(), "C has more axes than the product");
     Ok(sum.cast(product.dtype()))
 }
 

@@ -1,6 +1,6 @@
 //! Convolutions and pooling.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use ge_ops::ReduceOp;
 use ge_tensor::Dim;
 use itertools::izip;
@@ -11,7 +11,8 @@ use crate::onnx::node::Node;
 use crate::onnx::table::Importer;
 
 pub const IMPORTERS: &[Importer] = &[
-    Importer::new("AveragePool", 7, |n| n.input(0)?.average_pool(&pooling(n)?, n.flag("count_include_pad")?)),
+    Importer::new("AveragePool", 7, average_pool)
+        .note("Not dilated with both ceil_mode and count_include_pad"),
     Importer::many("CausalConvWithState", 27, causal_conv),
     Importer::new("Col2Im", 18, col2im),
     Importer::new("Conv", 1, conv),
@@ -52,6 +53,20 @@ pub fn sliding(node: Node, size: Vec<usize>) -> Result<Sliding> {
 
 pub fn pooling(node: Node) -> Result<Sliding> {
     Ok(sliding(node, node.required("kernel_shape")?)?.rounding_up(node.flag("ceil_mode")?))
+}
+
+/// As in ONNX Runtime and PyTorch, what a last window hangs over the padding by is never counted.
+/// ONNX's own reference counts it, and only that says what a dilated window should do.
+fn average_pool(node: Node) -> Result<Expr> {
+    let (window, counts_padding) = (pooling(node)?, node.flag("count_include_pad")?);
+    ensure!(
+        !(counts_padding
+            && node.flag("ceil_mode")?
+            && window.dilations().iter().any(|&dilation| dilation > 1)),
+        "runtimes disagree on the divisor of a dilated window with both ceil_mode and count_include_pad\n  \
+         help: turn ceil_mode off, and add the padding that the last window needs"
+    );
+    node.input(0)?.average_pool(&window, counts_padding)
 }
 
 fn conv(node: Node) -> Result<Expr> {
@@ -115,9 +130,8 @@ fn causal_conv(node: Node) -> Result<Vec<Expr>> {
 
 fn col2im(node: Node) -> Result<Expr> {
     let sizes = node.input(1)?.to_sizes("image_shape")?;
-    let block = node.input(2)?.to_ints("block_shape")?;
-    let block = block.into_iter().map(|size| u32::try_from(size).map(|size| size as usize));
-    let window = sliding(node, block.collect::<Result<_, _>>().context("block_shape")?)?;
+    let block = node.input(2)?.to_ints("block_shape")?.into_iter().map(crate::model_file::checked_size);
+    let window = sliding(node, block.collect::<Result<_>>()?)?;
     let x = node.input(0)?;
     let [batch, rows, places] = x.dims()?;
     x.reshape(&[batch, rows.div_floor(window.volume()), window.volume(), places])?

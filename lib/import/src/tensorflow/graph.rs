@@ -1,0 +1,180 @@
+//! Imports the nodes of a graph or of a function.
+
+use std::cell::RefCell;
+use std::collections::{HashMap, HashSet};
+
+use anyhow::{Context, Result, bail, ensure};
+use serde_json::json;
+
+use super::node::NodeState;
+use super::proto::{FunctionDef, NodeDef, Value};
+use super::wiring::{self, Port};
+use super::{HOW_TO_FREEZE, table, tensors};
+use crate::diagnostics::{Unsupported, node_error};
+use crate::draft::{Draft, Expr, ValueId};
+use crate::{CustomOp, ImportOptions};
+
+/// Functions do not recurse, so a deeper chain of calls is almost surely one that does.
+const DEEPEST_CALL: usize = 32;
+
+/// What all scopes of one model share.
+pub struct Model<'d> {
+    pub draft: &'d Draft,
+    pub options: &'d ImportOptions<'d>,
+    pub functions: HashMap<&'d str, &'d FunctionDef>,
+}
+
+impl<'d> Model<'d> {
+    /// Looks through the functions that are called, too.
+    pub fn refuse_unsupported(&self, nodes: &[&'d NodeDef]) -> Result<()> {
+        let (mut unsupported, mut visited) = (Unsupported::default(), HashSet::new());
+        let mut pending: Vec<_> = nodes.iter().rev().copied().collect();
+        while let Some(node) = pending.pop() {
+            let is_handle = matches!(node.attribute("dtype"), Some(Value::Type(tensors::RESOURCE)));
+            if is_handle || matches!(node.op.as_str(), "Variable" | "VariableV2" | "VarHandleOp") {
+                bail!(
+                    "node {:?} ({}) is a variable, so the graph is not frozen{HOW_TO_FREEZE}",
+                    node.name,
+                    node.op
+                );
+            }
+            for attribute in &node.attributes {
+                if let Some(Value::Function(called)) = &attribute.holder.value
+                    && let Some(function) = self.functions.get(called.name.as_str())
+                    && visited.insert(&called.name)
+                {
+                    pending.extend(wiring::order(
+                        &function.nodes,
+                        &function.arguments(),
+                        &function.results()?,
+                    )?);
+                }
+            }
+            let is_known = node.is_input() || table::find(&node.op).is_some();
+            if !is_known && self.options.provider_of("", &node.op).is_none() {
+                unsupported.add(node.op.clone(), &node.name);
+            }
+        }
+        unsupported.refuse()
+    }
+}
+
+impl NodeDef {
+    pub fn is_input(&self) -> bool {
+        self.op == "Placeholder"
+    }
+}
+
+impl FunctionDef {
+    fn arguments(&self) -> HashSet<&str> {
+        self.signature.inputs.iter().map(|input| input.name.as_str()).collect()
+    }
+
+    fn results(&self) -> Result<Vec<Port<'_>>> {
+        let returned: HashMap<_, _> =
+            self.returned.iter().map(|entry| (&entry.output, &entry.tensor)).collect();
+        let result = |name| {
+            let tensor = returned
+                .get(name)
+                .with_context(|| format!("function {:?} lacks {name:?}", self.signature.name))?;
+            Ok(Port::parse(tensor))
+        };
+        self.signature.outputs.iter().map(|output| result(&output.name)).collect()
+    }
+}
+
+pub struct Scope<'d> {
+    model: &'d Model<'d>,
+    /// Goes before the names of a function's nodes.
+    prefix: String,
+    depth: usize,
+    values: HashMap<&'d str, Vec<ValueId>>,
+}
+
+impl<'d> Scope<'d> {
+    pub fn new(model: &'d Model<'d>) -> Self {
+        Self { model, prefix: String::new(), depth: 0, values: HashMap::new() }
+    }
+
+    pub fn draft(&self) -> &'d Draft {
+        self.model.draft
+    }
+
+    pub fn define(&mut self, name: &'d str, value: ValueId) {
+        self.values.insert(name, vec![value]);
+    }
+
+    fn value(&self, port: Port) -> Result<Expr<'d>> {
+        let id = self.values.get(port.node).and_then(|outputs| outputs.get(port.index));
+        Ok(self.draft().expr(
+            *id.with_context(|| format!("output {} of node {:?} is not supported", port.index, port.node))?,
+        ))
+    }
+
+    pub fn import(&mut self, nodes: &[&'d NodeDef], outputs: &[Port]) -> Result<Vec<Expr<'d>>> {
+        for node in nodes.iter().filter(|node| !node.is_input()) {
+            let inputs: Vec<_> =
+                node.data_inputs().map(|input| self.value(Port::parse(input))).collect::<Result<_>>()?;
+            let name = format!("{}{}", self.prefix, node.name);
+            let results =
+                self.draft().within(&name, &node.op, || self.dispatch(node, &inputs)).map_err(|error| {
+                    node_error(
+                        error,
+                        &node.name,
+                        &node.op,
+                        &node.data_inputs().zip(inputs).collect::<Vec<_>>(),
+                    )
+                })?;
+            self.values.insert(&node.name, results);
+        }
+        outputs.iter().map(|&port| self.value(port)).collect()
+    }
+
+    fn dispatch(&self, proto: &'d NodeDef, inputs: &[Expr<'d>]) -> Result<Vec<ValueId>> {
+        if let Some(provider) = self.model.options.provider_of("", &proto.op) {
+            let attributes = proto.attributes.iter().filter(|attribute| !attribute.name.starts_with('_'));
+            let attributes =
+                attributes.filter_map(|own| Some((own.name.clone(), as_json(own.holder.value.as_ref()?)?)));
+            let op = CustomOp {
+                op_type: proto.op.clone(),
+                domain: String::new(),
+                attributes: attributes.collect(),
+            };
+            return self.draft().provided(provider, op, inputs);
+        }
+        let state = NodeState { proto, scope: self, inputs, read: RefCell::default() };
+        let results = table::find(&proto.op).context("the op is not supported")?.run(state.node())?;
+        state.refuse_unread()?;
+        Ok(results.into_iter().map(Expr::id).collect())
+    }
+
+    pub fn call(&self, name: &str, caller: &str, arguments: &[Expr<'d>]) -> Result<Vec<Expr<'d>>> {
+        ensure!(self.depth < DEEPEST_CALL, "functions call each other more than {DEEPEST_CALL} deep");
+        let function =
+            self.model.functions.get(name).with_context(|| format!("there is no function {name:?}"))?;
+        let (takes, gets) = (function.signature.inputs.len(), arguments.len());
+        ensure!(takes == gets, "function {name:?} takes {takes} inputs, but gets {gets}");
+        let mut scope = Self {
+            prefix: format!("{}{caller}/", self.prefix),
+            depth: self.depth + 1,
+            ..Self::new(self.model)
+        };
+        for (input, argument) in function.signature.inputs.iter().zip(arguments) {
+            scope.define(&input.name, argument.id());
+        }
+        let results = function.results()?;
+        scope.import(&wiring::order(&function.nodes, &function.arguments(), &results)?, &results)
+    }
+}
+
+fn as_json(value: &Value) -> Option<serde_json::Value> {
+    Some(match value {
+        Value::List(list) if list.floats.is_empty() => json!(list.ints),
+        Value::List(list) => json!(list.floats),
+        Value::Text(text) => json!(String::from_utf8_lossy(text)),
+        Value::Int(value) => json!(value),
+        Value::Float(value) => json!(value),
+        Value::Bool(value) => json!(value),
+        _ => return None,
+    })
+}

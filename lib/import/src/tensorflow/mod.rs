@@ -1,0 +1,93 @@
+//! The front end for frozen TensorFlow graphs.
+
+mod graph;
+mod node;
+mod ops;
+mod proto;
+mod table;
+mod tensors;
+mod wiring;
+
+use std::collections::HashSet;
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+use ge_ir::Registry;
+use ge_tensor::Bytes;
+use itertools::Itertools;
+pub use table::reference;
+
+use self::graph::{Model, Scope};
+use self::proto::{GraphDef, NodeDef, Value};
+use self::wiring::Port;
+use crate::draft::Draft;
+use crate::signature::{DeclaredInput, DeclaredSize, declare_inputs};
+use crate::{ImportOptions, Imported, emit, model_file};
+
+const HOW_TO_FREEZE: &str = "
+  help: freeze the model, and compile the file that this writes:
+    from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
+    model = tf.saved_model.load(FOLDER)
+    frozen = convert_variables_to_constants_v2(model.signatures[\"serving_default\"], lower_control_flow=False)
+    tf.io.write_graph(frozen.graph, \".\", \"frozen.pb\", as_text=False)";
+
+/// Weights stay in the mapped file. An error names the file.
+pub fn import_tensorflow(registry: &Registry, path: &Path, options: &ImportOptions) -> Result<Imported> {
+    ensure!(!path.join("saved_model.pb").exists(), "{}: it is a SavedModel{HOW_TO_FREEZE}", path.display());
+    import_tensorflow_bytes(registry, ge_files::map(path)?, options)
+        .with_context(|| path.display().to_string())
+}
+
+pub fn import_tensorflow_bytes(
+    registry: &Registry,
+    bytes: Bytes,
+    options: &ImportOptions,
+) -> Result<Imported> {
+    // A SavedModel starts with its schema version, 1, and then its first graph.
+    ensure!(!bytes.starts_with(&[0x08, 0x01, 0x12]), "it is a SavedModel{HOW_TO_FREEZE}");
+    let is_text = bytes.trim_ascii_start().starts_with(b"node {");
+    ensure!(!is_text, "it is a graph in text form\n  help: write it with as_text=False");
+    let is_whole =
+        |graph: &GraphDef| !graph.nodes.is_empty() && graph.nodes.iter().all(|node| !node.op.is_empty());
+    let graph = model_file::decode(bytes, "a frozen TensorFlow graph", is_whole)?;
+
+    let outputs = match &options.out_nodes[..] {
+        [] => wiring::find_outputs(&graph.nodes),
+        names => names.iter().map(|name| Port::parse(name.trim())).unique().collect(),
+    };
+    ensure!(!outputs.is_empty(), "no node looks like an output\n  help: name the outputs with --out-nodes");
+    let nodes = wiring::order(&graph.nodes, &HashSet::new(), &outputs)?;
+    let functions = graph.library.iter().flat_map(|library| &library.functions);
+    let functions = functions.map(|function| (function.signature.name.as_str(), function)).collect();
+    let draft = Draft::default();
+    let model = Model { draft: &draft, options, functions };
+    model.refuse_unsupported(&nodes)?;
+
+    // An input that nothing reads is kept for callers who feed it, unless its type cannot be.
+    let needed: HashSet<_> = nodes.iter().map(|node| &node.name).collect();
+    let is_kept = |node: &&NodeDef| {
+        needed.contains(&node.name) || declared_input(node).is_ok_and(|input| input.shape.is_some())
+    };
+    let inputs = graph.nodes.iter().filter(|node| node.is_input()).filter(is_kept).collect_vec();
+    let declared = |node: &&NodeDef| declared_input(node).with_context(|| format!("input {:?}", node.name));
+    let declared: Vec<_> = inputs.iter().map(declared).try_collect()?;
+    let mut scope = Scope::new(&model);
+    for (input, value) in inputs.iter().zip(declare_inputs(&draft, &declared, options)?) {
+        scope.define(&input.name, value.id());
+    }
+    let results = scope.import(&nodes, &outputs)?;
+    let named = outputs.iter().zip(results).map(|(port, value)| (port.name(), value.id())).collect_vec();
+    emit::emit(registry, &draft, &named, graph.nodes.len())
+}
+
+fn declared_input(node: &NodeDef) -> Result<DeclaredInput> {
+    let Some(Value::Type(code)) = node.attribute("dtype") else { bail!("it has no element type") };
+    let size =
+        |dim: &proto::Dimension| usize::try_from(dim.size).map_or(DeclaredSize::Unknown, DeclaredSize::Fixed);
+    let shape = match node.attribute("shape") {
+        Some(Value::Shape(shape)) if !shape.has_unknown_rank => Some(shape.dims.iter().map(size).collect()),
+        _ => None,
+    };
+    let alias = Some(format!("{}:0", node.name));
+    Ok(DeclaredInput { name: node.name.clone(), alias, dtype: tensors::dtype(*code)?, shape })
+}
