@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 use ge_ir::{Type, Value};
+use ge_ops::Computation;
 
 ge_ir::include_dialect!("kernel", verify = verify);
 
@@ -23,6 +24,13 @@ pub enum ScheduleKind {
     Scalar,
     /// The user wrote the kernel.
     Custom,
+}
+
+impl Fused<'_> {
+    /// The region as plain data. It fails for a region that holds a custom op.
+    pub fn computation(self) -> Result<Computation> {
+        ge_graph::block_computation(self.body().block())
+    }
 }
 
 fn verify(op: AnyOp) -> Result<()> {

@@ -1,8 +1,28 @@
 //! The kernel dialect: fusion, layouts and the choice of schedules.
 
 mod dialect;
+mod estimate;
+mod fuse;
+mod schedule;
+mod target;
 
 pub use dialect::{DIALECT, Engine, Fused, ScheduleKind, Yield};
+pub use fuse::{Settings, form_kernels, not_fused, rule_counts};
+use ge_ir::Pass;
+pub use schedule::{SCHEDULE_KERNELS, schedule_kernel};
+pub use target::{set_target, target_of};
+
+/// From a simplified graph to kernels. It accepts symbolic shapes, and leaves fused IR as it is.
+pub const FUSE: Pass = Pass::pipeline(
+    "fuse",
+    "Chooses layouts, and groups graph ops into kernels",
+    &[
+        // Weights are joined while they are still row-major.
+        fuse::MERGE_SIBLINGS,
+        // Last, since a kernel's cost depends on the layouts at its border.
+        fuse::FORM_KERNELS,
+    ],
+);
 
 /// The passes of this crate.
-pub const PASSES: &[ge_ir::Pass] = &[];
+pub const PASSES: &[Pass] = &[FUSE, SCHEDULE_KERNELS, target::SET_TARGET];

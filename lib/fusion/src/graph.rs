@@ -1,0 +1,204 @@
+//! One block of ops, as fusion sees it.
+//!
+//! Two kinds of node belong to no kernel, and are copied into each kernel that needs them. An *alias*
+//! is a reshape that moves no data. A *generator*, such as a splat, has no operands.
+
+use ge_ops::Op;
+use ge_tensor::{Layout, TensorType};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct NodeId(pub usize);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ValueId(pub usize);
+
+/// A node of the user's model.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Source {
+    pub name: String,
+    pub op_type: String,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Placement {
+    #[default]
+    Npu,
+    /// On the NPU in a kernel of its own, for this reason.
+    Alone(String),
+    /// On the host, for this reason.
+    Host(String),
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Node {
+    /// `None` for an op that fusion only orders: control flow, a collective, the terminator.
+    pub op: Option<Op>,
+    pub inputs: Vec<ValueId>,
+    /// Earlier nodes that it must follow though it reads nothing from them.
+    pub after: Vec<NodeId>,
+    pub sources: Vec<Source>,
+    pub placement: Placement,
+}
+
+#[derive(Clone, Debug)]
+struct Value {
+    ty: TensorType,
+    producer: Option<NodeId>,
+    is_constant: bool,
+    /// The value that it is an alias of, or itself.
+    root: ValueId,
+    users: Vec<NodeId>,
+    /// The nodes that need this root in memory, directly or through aliases.
+    readers: Vec<NodeId>,
+}
+
+/// Nodes are added after their producers. Each value that leaves the block needs a node without an
+/// op that reads it.
+#[derive(Clone, Debug, Default)]
+pub struct Graph {
+    values: Vec<Value>,
+    nodes: Vec<Node>,
+    outputs: Vec<Vec<ValueId>>,
+    successors: Vec<Vec<NodeId>>,
+}
+
+impl Graph {
+    pub fn add_input(&mut self, ty: TensorType, is_constant: bool) -> ValueId {
+        let id = ValueId(self.values.len());
+        self.values.push(Value { ty, producer: None, is_constant, root: id, users: vec![], readers: vec![] });
+        id
+    }
+
+    /// A node with an op has one result.
+    pub fn add_node(&mut self, node: Node, results: Vec<TensorType>) -> NodeId {
+        let id = NodeId(self.nodes.len());
+        let is_splat = matches!(node.op, Some(Op::Splat(_)));
+        let outputs: Vec<_> = results.into_iter().map(|ty| self.add_input(ty, is_splat)).collect();
+        outputs.iter().for_each(|output| self.values[output.0].producer = Some(id));
+        node.inputs.iter().for_each(|input| push_once(&mut self.values[input.0].users, id));
+        self.nodes.push(node);
+        self.outputs.push(outputs);
+        self.successors.push(Vec::new());
+
+        if self.is_alias(id) {
+            let (input, output) = (self.node(id).inputs[0], self.output(id));
+            self.values[output.0].root = self.root(input);
+            self.values[output.0].is_constant = self.is_constant(input);
+            return id;
+        }
+        for root in self.stored_inputs(id).collect::<Vec<_>>() {
+            push_once(&mut self.values[root.0].readers, id);
+        }
+        for earlier in self.predecessors(id).collect::<Vec<_>>() {
+            push_once(&mut self.successors[earlier.0], id);
+        }
+        id
+    }
+
+    pub fn node_ids(&self) -> impl DoubleEndedIterator<Item = NodeId> + use<> {
+        (0..self.nodes.len()).map(NodeId)
+    }
+
+    pub fn node(&self, id: NodeId) -> &Node {
+        &self.nodes[id.0]
+    }
+
+    pub fn op(&self, id: NodeId) -> Option<&Op> {
+        self.node(id).op.as_ref()
+    }
+
+    pub fn outputs(&self, id: NodeId) -> &[ValueId] {
+        &self.outputs[id.0]
+    }
+
+    /// The result of a node with an op.
+    pub fn output(&self, id: NodeId) -> ValueId {
+        self.outputs[id.0][0]
+    }
+
+    pub fn ty(&self, value: ValueId) -> &TensorType {
+        &self.values[value.0].ty
+    }
+
+    pub fn producer(&self, value: ValueId) -> Option<NodeId> {
+        self.values[value.0].producer
+    }
+
+    pub fn is_constant(&self, value: ValueId) -> bool {
+        self.values[value.0].is_constant
+    }
+
+    pub fn is_alias(&self, id: NodeId) -> bool {
+        let node = self.node(id);
+        let is_row_major = |value| self.ty(value).layout == Layout::RowMajor;
+        matches!(node.op, Some(Op::Reshape { .. }))
+            && !matches!(node.placement, Placement::Host(_))
+            && is_row_major(node.inputs[0])
+            && is_row_major(self.output(id))
+    }
+
+    pub(crate) fn is_generator(&self, id: NodeId) -> bool {
+        self.op(id).is_some() && self.node(id).inputs.is_empty()
+    }
+
+    /// Whether it runs by itself, unless it is fused.
+    pub(crate) fn needs_task(&self, id: NodeId) -> bool {
+        !self.is_alias(id) && !(self.is_generator(id) && self.readers(self.output(id)).is_empty())
+    }
+
+    pub(crate) fn users(&self, value: ValueId) -> &[NodeId] {
+        &self.values[value.0].users
+    }
+
+    pub(crate) fn root(&self, value: ValueId) -> ValueId {
+        self.values[value.0].root
+    }
+
+    pub(crate) fn readers(&self, root: ValueId) -> &[NodeId] {
+        &self.values[root.0].readers
+    }
+
+    /// Whether a node makes this operand itself, with a copy of its generator. The Cube, gathers and
+    /// windows read their operands from memory.
+    pub(crate) fn generates(&self, id: NodeId, operand: usize) -> bool {
+        let reads_memory = match self.op(id) {
+            None => true,
+            Some(Op::Gather { .. } | Op::Pool { .. }) => operand == 0,
+            Some(op) => op.is_contraction(),
+        };
+        let producer = self.producer(self.root(self.node(id).inputs[operand]));
+        !reads_memory && producer.is_some_and(|producer| self.is_generator(producer))
+    }
+
+    /// The roots of the operands that a node does not generate.
+    pub(crate) fn stored_inputs(&self, id: NodeId) -> impl Iterator<Item = ValueId> {
+        let operands = self.node(id).inputs.iter().enumerate();
+        operands.filter(move |&(operand, _)| !self.generates(id, operand)).map(|(_, &value)| self.root(value))
+    }
+
+    /// The nodes whose results it reads from memory.
+    pub(crate) fn producers(&self, id: NodeId) -> impl Iterator<Item = NodeId> {
+        self.stored_inputs(id).filter_map(|root| self.producer(root))
+    }
+
+    /// The nodes that must run before it.
+    pub(crate) fn predecessors(&self, id: NodeId) -> impl Iterator<Item = NodeId> {
+        self.producers(id).chain(self.node(id).after.iter().copied())
+    }
+
+    pub(crate) fn successors(&self, id: NodeId) -> &[NodeId] {
+        &self.successors[id.0]
+    }
+
+    /// What the user calls it, if it does a source node's work.
+    pub(crate) fn name(&self, id: NodeId) -> Option<&str> {
+        self.node(id).sources.first().map(|source| source.name.as_str())
+    }
+}
+
+/// Lists grow in the order of the nodes, so a repeat can only be the last entry.
+fn push_once(list: &mut Vec<NodeId>, id: NodeId) {
+    if list.last() != Some(&id) {
+        list.push(id);
+    }
+}

@@ -1,0 +1,18 @@
+//! Fusion rules, their matcher, and the choice of kernels by cost, on plain data.
+//!
+//! [`fuse`] takes a [`Graph`], finds where each [`Rule`] matches, and merges nodes into kernels
+//! wherever a rule allows it and the [`CostModel`] says that it pays.
+
+mod graph;
+mod matcher;
+mod region;
+mod rules;
+mod select;
+
+pub use graph::{Graph, Node, NodeId, Placement, Source, ValueId};
+pub use region::Region;
+pub use rules::{Check, Rule, RuleSet, Switches};
+pub use select::{CostModel, Fusion, Kernel, NotFused, RuleCount, Step, fuse};
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,149 @@
+//! Rules as data. The built-in ones are read from the same format as a user's.
+
+mod file;
+mod op_type;
+mod pattern;
+mod switches;
+
+use std::path::Path;
+
+use anyhow::{Context, Result, bail};
+use ge_tensor::DType;
+pub(crate) use op_type::OpType;
+pub(crate) use pattern::{Attribute, Pattern, Step};
+pub use switches::Switches;
+
+use crate::{Graph, NodeId};
+
+const BUILT_IN: &str = include_str!("built_in.yaml");
+
+/// A test in Rust of the nodes that a pattern matched, in the graph's order. The error is the reason.
+pub type Check = fn(&Graph, &[NodeId]) -> Result<(), String>;
+
+/// Allows some ops to share a kernel. The cost model decides whether they do.
+#[derive(Clone, Debug)]
+pub struct Rule {
+    pub(crate) name: String,
+    pub(crate) enabled: bool,
+    pub(crate) is_built_in: bool,
+    /// `None` in a rule that only changes the built-in one of its name.
+    pub(crate) pattern: Option<Pattern>,
+    /// The types of op that may join the kernel around the pattern.
+    pub(crate) absorbs: Vec<OpType>,
+    pub(crate) constraints: Constraints,
+    pub(crate) check: Option<Check>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Constraints {
+    pub max_hidden_dim: Option<usize>,
+    pub supported_dtypes: Option<Vec<DType>>,
+}
+
+impl Rule {
+    /// Reads one rule or a list, in JSON or YAML. The error lists every problem.
+    pub fn parse(text: &str) -> Result<Vec<Self>> {
+        file::parse(text)
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// Adds a test of feasibility that a pattern cannot express.
+    #[must_use]
+    pub fn with_check(self, check: Check) -> Self {
+        Self { check: Some(check), ..self }
+    }
+}
+
+/// The rules of one compilation: the user's, then the built-in ones.
+#[derive(Clone, Debug)]
+pub struct RuleSet {
+    rules: Vec<Rule>,
+}
+
+impl RuleSet {
+    /// The rule that lets matrix products of one input become one. It is a rewrite of the graph and
+    /// forms no kernel, so it has no pattern.
+    pub const SIBLING_MATMULS: &str = "SiblingMatMuls";
+
+    pub fn built_in() -> Self {
+        let mut rules = Rule::parse(BUILT_IN).expect("the built-in rules are valid");
+        for rule in &mut rules {
+            rule.is_built_in = true;
+            if rule.name == "SwiGLU" {
+                rule.check = Some(projections_are_alike);
+            }
+        }
+        Self { rules }
+    }
+
+    /// No rule at all, so that each op is a kernel.
+    pub fn none() -> Self {
+        Self { rules: Vec::new() }
+    }
+
+    pub fn load(&mut self, path: &Path) -> Result<()> {
+        let text = ge_files::read_text(path)?;
+        let rules =
+            Rule::parse(&text).and_then(|rules| rules.into_iter().try_for_each(|rule| self.add(rule)));
+        rules.with_context(|| path.display().to_string())
+    }
+
+    /// A rule with a pattern goes before the built-in ones, and replaces the one of its name. A rule
+    /// without one changes the rule of its name.
+    pub fn add(&mut self, rule: Rule) -> Result<()> {
+        let name = switches::our_name(&rule.name);
+        let known = self.rules.iter().position(|known| known.name.eq_ignore_ascii_case(name));
+        match known {
+            _ if rule.pattern.is_some() => {
+                self.rules.retain(|known| !known.name.eq_ignore_ascii_case(&rule.name));
+                self.rules.insert(self.rules.partition_point(|known| !known.is_built_in), rule);
+            }
+            Some(index) => {
+                let known = &mut self.rules[index];
+                known.enabled = rule.enabled;
+                known.absorbs.extend(rule.absorbs);
+                known.constraints = rule.constraints;
+                known.check = rule.check.or(known.check);
+            }
+            None => bail!(
+                "rule {:?} has no match_rules, and no built-in rule has that name{}",
+                rule.name,
+                ge_files::did_you_mean(&rule.name, self.names())
+            ),
+        }
+        Ok(())
+    }
+
+    /// Turns rules on and off, and returns a notice for each name that has no meaning here.
+    pub fn apply(&mut self, switches: &Switches) -> Vec<String> {
+        for rule in &mut self.rules {
+            rule.enabled = switches.setting(&rule.name).unwrap_or(rule.enabled);
+        }
+        switches.notices(&self.names().collect::<Vec<_>>())
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.rules.iter().map(Rule::name)
+    }
+
+    pub fn is_enabled(&self, name: &str) -> bool {
+        self.rules.iter().any(|rule| rule.enabled && rule.name == name)
+    }
+
+    pub(crate) fn enabled(&self) -> Vec<&Rule> {
+        self.rules.iter().filter(|rule| rule.enabled && rule.pattern.is_some()).collect()
+    }
+}
+
+/// The Cube runs two products in one loop nest only if they have the same sizes.
+fn projections_are_alike(graph: &Graph, nodes: &[NodeId]) -> Result<(), String> {
+    let products = nodes.iter().filter(|&&node| graph.op(node).is_some_and(|op| op.is_contraction()));
+    let shapes: Vec<_> = products.map(|&node| &graph.ty(graph.output(node)).shape).collect();
+    match shapes[..] {
+        [gate, up, ..] if gate == up => Ok(()),
+        _ => Err("its projections differ in shape".to_owned()),
+    }
+}

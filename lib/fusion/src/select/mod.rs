@@ -1,0 +1,65 @@
+//! Chooses which nodes share a kernel.
+//!
+//! Every node starts as a kernel. The user's matches are merged first. Then, round by round, each
+//! merge that a rule allows is priced, and those that gain most are made. Last, ops are moved across
+//! the borders of kernels where that is cheaper, and kernels that read the same value are merged.
+
+mod groups;
+mod judge;
+mod merge;
+mod outcome;
+mod refine;
+
+use std::collections::HashMap;
+
+use ge_ops::Computation;
+use groups::{GroupId, Groups};
+use judge::{Judge, Refusal};
+use merge::Merge;
+pub use outcome::{Fusion, Kernel, NotFused, RuleCount, Step};
+
+use crate::{Graph, RuleSet};
+
+/// How often borders are moved and merging is tried again.
+const REFINEMENTS: usize = 4;
+
+/// Prices kernels. It is asked once for each distinct region, from several threads.
+pub trait CostModel: Sync {
+    /// The time of the region as one kernel, its launch included, or why it cannot be one.
+    fn microseconds(&self, region: &Computation) -> Result<f64, String>;
+}
+
+/// Partitions the graph into kernels.
+pub fn fuse(graph: &Graph, rules: &RuleSet, model: &dyn CostModel) -> Fusion {
+    let mut selection = Selection {
+        graph,
+        groups: Groups::new(graph),
+        judge: Judge::new(graph, rules.enabled(), model),
+        user_rule: HashMap::new(),
+        verdicts: HashMap::new(),
+    };
+    let mut notices = Vec::new();
+    if !selection.judge.rules.is_empty() {
+        selection.merge_host_ops();
+        notices = selection.merge_user_matches();
+        selection.merge_while_it_pays(Selection::neighbours);
+        for _ in 0..REFINEMENTS {
+            if !selection.move_borders() {
+                break;
+            }
+            selection.merge_while_it_pays(Selection::neighbours);
+        }
+        selection.merge_while_it_pays(Selection::neighbours_and_siblings);
+    }
+    selection.finish(notices)
+}
+
+struct Selection<'a> {
+    graph: &'a Graph,
+    groups: Groups<'a>,
+    judge: Judge<'a>,
+    /// A kernel that a user's rule formed keeps that rule's name as it grows.
+    user_rule: HashMap<GroupId, usize>,
+    /// What merging each set of groups would give.
+    verdicts: HashMap<Vec<GroupId>, Result<Merge, Refusal>>,
+}

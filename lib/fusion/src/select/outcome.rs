@@ -1,0 +1,112 @@
+//! What fusion decided, and why.
+
+use indexmap::IndexMap;
+use itertools::Itertools;
+use rayon::prelude::*;
+
+use super::{GroupId, Refusal, Selection};
+use crate::{NodeId, Region, Rule};
+
+#[derive(Clone, Debug)]
+pub struct Fusion {
+    /// In an order to run them in. Aliases and generators are in none, but in the kernels' regions.
+    pub steps: Vec<Step>,
+    pub not_fused: Vec<NotFused>,
+    pub counts: Vec<RuleCount>,
+    /// About the user's rules that matched and formed no kernel.
+    pub notices: Vec<String>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Step {
+    Kernel(Kernel),
+    /// A node without an op.
+    Other(NodeId),
+}
+
+#[derive(Clone, Debug)]
+pub struct Kernel {
+    /// The nodes that only this kernel computes.
+    pub members: Vec<NodeId>,
+    pub region: Region,
+    /// `None` for a lone op, and on the host.
+    pub rule: Option<String>,
+}
+
+/// Two source nodes, one reading the other, in different tasks.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct NotFused {
+    pub producer: String,
+    pub consumer: String,
+    pub reason: String,
+}
+
+/// How often a rule's pattern matched, and how many kernels have its name.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct RuleCount {
+    pub rule: String,
+    pub matches: usize,
+    pub kernels: usize,
+}
+
+impl Selection<'_> {
+    pub(super) fn finish(self, notices: Vec<String>) -> Fusion {
+        let steps = self.groups.in_order().into_iter().map(|group| self.step(group)).collect_vec();
+        let kernels = steps.iter().filter_map(|step| match step {
+            Step::Kernel(kernel) => kernel.rule.as_ref(),
+            Step::Other(_) => None,
+        });
+        let (kernels, matches) = (kernels.counts(), self.judge.matches.iter().counts_by(|found| found.rule));
+        let count = |(index, rule): (usize, &&Rule)| {
+            let kernels = kernels.get(&rule.name).copied().unwrap_or(0);
+            Some(RuleCount { rule: rule.name.clone(), matches: *matches.get(&index)?, kernels })
+        };
+        let counts = self.judge.rules.iter().enumerate().filter_map(count).collect();
+        Fusion { not_fused: self.not_fused(), steps, counts, notices }
+    }
+
+    fn step(&self, group: GroupId) -> Step {
+        let members = self.groups.members(group);
+        if self.graph.op(members[0]).is_none() {
+            return Step::Other(members[0]);
+        }
+        let is_fused = members.len() > 1 && self.judge.check_placement(members).is_ok();
+        let rule =
+            self.user_rule.get(&group).copied().or_else(|| is_fused.then(|| self.judge.rule_for(members))?);
+        Step::Kernel(Kernel {
+            members: members.to_vec(),
+            region: Region::new(self.graph, members),
+            rule: rule.map(|rule| self.judge.rules[rule].name.clone()),
+        })
+    }
+
+    /// One entry for each pair of neighbouring tasks that do the work of source nodes.
+    fn not_fused(&self) -> Vec<NotFused> {
+        let mut pairs = IndexMap::new();
+        for consumer in self.graph.node_ids().filter(|&node| self.graph.needs_task(node)) {
+            for producer in self.graph.producers(consumer) {
+                let groups = [self.groups.of(producer), self.groups.of(consumer)];
+                if groups[0] != groups[1]
+                    && let (Some(from), Some(to)) =
+                        (self.name_near(producer, true), self.name_near(consumer, false))
+                {
+                    pairs.entry(groups).or_insert((from, to));
+                }
+            }
+        }
+        let explain = |(mut groups, (producer, consumer)): ([GroupId; 2], (&str, &str))| {
+            groups.sort();
+            let verdict = self.verdicts.get(&groups[..]).cloned().unwrap_or_else(|| self.price(&groups));
+            let reason = verdict.err().unwrap_or(Refusal::Cycle).to_string();
+            NotFused { producer: producer.to_owned(), consumer: consumer.to_owned(), reason }
+        };
+        pairs.into_iter().collect_vec().into_par_iter().map(explain).collect()
+    }
+
+    /// The node's name. A cast or a change of layout that we added takes its kernel's last or first.
+    fn name_near(&self, node: NodeId, last: bool) -> Option<&str> {
+        let members = self.groups.members(self.groups.of(node));
+        let mut names = members.iter().filter_map(|&member| self.graph.name(member));
+        self.graph.name(node).or_else(|| if last { names.next_back() } else { names.next() })
+    }
+}

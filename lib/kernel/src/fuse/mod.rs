@@ -1,0 +1,139 @@
+//! Runs the fusion engine on the IR.
+
+mod read;
+mod record;
+mod siblings;
+mod write;
+
+use std::path::Path;
+
+use anyhow::Result;
+use ge_fusion::{Fusion, RuleSet, Step, Switches};
+use ge_graph::{Custom, Primitive};
+use ge_ir::{Block, Builder, Location, Mapping, Module, Operation, Options, Pass, PassOption};
+use itertools::Itertools;
+pub use record::{not_fused, rule_counts};
+pub use siblings::MERGE_SIBLINGS;
+
+use crate::estimate::Estimator;
+use crate::{Fused, target_of};
+
+pub const OPTIONS: &[PassOption] = &[
+    PassOption::flag("no-fuse", "Make one kernel for each op"),
+    PassOption::value("no-fuse-nodes", "Do so for the source nodes whose names fit this glob"),
+    PassOption::value("fusion-rules", "A JSON or YAML file of rules, tried before the built-in ones"),
+    PassOption::value("fusion-switch-file", "A CANN switch file, which turns rules on and off"),
+];
+
+pub const FORM_KERNELS: Pass =
+    Pass::new("form-kernels", "Groups graph ops into kernels", |module, options| {
+        form_kernels(module, &Settings::from_options(options)?)
+    })
+    .with_options(OPTIONS);
+
+/// How the user steers fusion.
+pub struct Settings {
+    /// Rules written in Rust may be added here.
+    pub rules: RuleSet,
+    no_fuse: bool,
+    no_fuse_nodes: Option<String>,
+    notices: Vec<String>,
+}
+
+impl Settings {
+    pub fn from_options(options: &Options) -> Result<Self> {
+        let mut rules = RuleSet::built_in();
+        if let Some(path) = options.text("fusion-rules") {
+            rules.load(Path::new(path))?;
+        }
+        let mut notices = Vec::new();
+        if let Some(path) = options.text("fusion-switch-file") {
+            let found = rules.apply(&Switches::load(Path::new(path))?);
+            notices.extend(found.iter().map(|notice| format!("{path}: {notice}")));
+        }
+        let no_fuse = options.flag("no-fuse");
+        Ok(Self {
+            rules: if no_fuse { RuleSet::none() } else { rules },
+            no_fuse,
+            no_fuse_nodes: options.text("no-fuse-nodes").map(str::to_owned),
+            notices,
+        })
+    }
+
+    /// Why an op at this location must be a kernel of its own, if it must.
+    fn reason_to_keep_apart(&self, location: Location) -> Option<String> {
+        if self.no_fuse {
+            return Some("fusion is off (--no-fuse)".to_owned());
+        }
+        let glob = self.no_fuse_nodes.as_ref()?;
+        let source =
+            location.sources().into_iter().find(|source| ge_files::matches_glob(glob, source.name))?;
+        Some(format!("--no-fuse-nodes names {:?}", source.name))
+    }
+}
+
+/// Puts each op that computes into a `kernel.fused`, and records in the module what did not fuse.
+pub fn form_kernels(module: &Module, settings: &Settings) -> Result<()> {
+    let fusions = regroup(module, settings)?;
+    if fusions.iter().flat_map(|fusion| &fusion.steps).any(|step| matches!(step, Step::Kernel(_))) {
+        let notices = settings.notices.iter().chain(fusions.iter().flat_map(|fusion| &fusion.notices));
+        notices.unique().for_each(|notice| tracing::warn!("{notice}"));
+        record::append(module, &fusions)?;
+    }
+    Ok(())
+}
+
+/// Forms kernels from the ops that are in none.
+pub fn regroup(module: &Module, settings: &Settings) -> Result<Vec<Fusion>> {
+    let target = target_of(module)?;
+    let mut names = write::Names::of(module);
+    let mut fusions = Vec::new();
+    for function in module.functions() {
+        if !open_blocks(*function).into_iter().any(has_loose_ops) {
+            continue;
+        }
+        function.erase_dead_ops();
+        for block in open_blocks(*function).into_iter().filter(|&block| has_loose_ops(block)) {
+            copy_generators_into(block);
+            let read = read::BlockGraph::new(block, settings)?;
+            let fusion = ge_fusion::fuse(&read.graph, &settings.rules, &Estimator(&target));
+            write::apply(read, &fusion, &mut names);
+            fusions.push(fusion);
+        }
+    }
+    Ok(fusions)
+}
+
+fn has_loose_ops(block: Block) -> bool {
+    block.ops().into_iter().any(|op| op.is::<Custom>() || Primitive::of(op).is_some())
+}
+
+/// The blocks inside `op` that are not in a kernel, inner ones first.
+fn open_blocks(op: Operation<'_>) -> Vec<Block<'_>> {
+    let mut blocks = Vec::new();
+    for block in op.blocks() {
+        let holders =
+            block.ops().into_iter().filter(|inner| inner.region_count() > 0 && !inner.is::<Fused>());
+        blocks.extend(holders.flat_map(open_blocks));
+        blocks.push(block);
+    }
+    blocks
+}
+
+/// A splat from outside a branch or a loop would otherwise have to be stored.
+fn copy_generators_into(block: Block) {
+    let builder = Builder::at_start(block);
+    let mut copies = Mapping::new();
+    for op in block.ops().into_iter().filter(|&op| Primitive::of(op).is_some()) {
+        for (index, operand) in op.operands().into_iter().enumerate() {
+            let outer =
+                operand.defining_op().filter(|outer| outer.block() != block && outer.operand_count() == 0);
+            if let Some(generator) = outer.filter(|&outer| Primitive::of(outer).is_some()) {
+                if !copies.contains_key(&operand) {
+                    builder.clone_op(generator, &mut copies);
+                }
+                op.set_operand(index, copies[&operand]);
+            }
+        }
+    }
+}

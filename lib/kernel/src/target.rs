@@ -1,0 +1,38 @@
+//! The module carries its target, so that every pass compiles for the same chip.
+
+use anyhow::{Context, Result};
+use ge_ir::{Module, Options, Pass, PassOption};
+use ge_target::Target;
+
+/// A built-in target's name, or the whole TOML description of a user's.
+const ATTRIBUTE: &str = "ge.target";
+
+pub const SET_TARGET: Pass = Pass::new("set-target", "Names the chip that later passes compile for", run)
+    .with_options(&[PassOption::value("target", "A built-in target, or a TOML file")]);
+
+fn run(module: &mut Module, options: &Options) -> Result<()> {
+    if let Some(name) = options.text("target") {
+        set_target(module, &Target::load(name)?);
+    }
+    Ok(())
+}
+
+pub fn set_target(module: &Module, target: &Target) {
+    let is_built_in = Target::built_in(&target.name).as_ref() == Some(target);
+    let text = if is_built_in { target.name.clone() } else { target.to_toml() };
+    module.operation().set_attribute(ATTRIBUTE, text);
+}
+
+/// The default target, if the module names none.
+pub fn target_of(module: &Module) -> Result<Target> {
+    match module.operation().attribute::<&str>(ATTRIBUTE)? {
+        None => Ok(Target::default()),
+        Some(text) if text.contains('=') => Target::from_toml(text).context(ATTRIBUTE),
+        Some(name) => Target::built_in(name).with_context(|| {
+            format!(
+                "{ATTRIBUTE}: unknown target {name:?}{}",
+                ge_files::did_you_mean(name, Target::built_in_names())
+            )
+        }),
+    }
+}
