@@ -4,6 +4,7 @@ use ge_graph::GraphBuilder;
 use ge_ir::{Builder, Module, Options, Registry, func};
 use ge_kernel::{Engine, Fused, ScheduleKind, Yield};
 use ge_ops::{Computation, ComputationBuilder, Op, ValueId};
+use ge_schedule::Plan;
 use ge_target::Target;
 use ge_tensor::{Tensor, TensorType};
 use itertools::Itertools;
@@ -22,6 +23,7 @@ pub fn compile(mut module: Module, options: &Options) -> Result<Vec<u8>> {
 
 /// The last of `outputs` may be a workspace. All start as garbage.
 pub fn launch(
+    target: &Target,
     elf: &[u8],
     cores: usize,
     inputs: &[Tensor],
@@ -37,13 +39,7 @@ pub fn launch(
         arguments.push(address);
     }
     let options = ge_emulator::Options { check: true, threads: 1, ..Default::default() };
-    let run = Chip::new(&Target::default(), options).launch(
-        &Code::load(elf)?,
-        KERNEL,
-        cores,
-        &arguments,
-        &mut memory,
-    )?;
+    let run = Chip::new(target, options).launch(&Code::load(elf)?, KERNEL, cores, &arguments, &mut memory)?;
     let read = |(&address, ty): (&u64, &TensorType)| {
         let data = memory.read(address, bytes(ty))?.to_vec();
         Tensor::from_packed(ty.dtype, &ty.fixed_shape().unwrap(), ty.layout, data)
@@ -51,9 +47,8 @@ pub fn launch(
     Ok((arguments[inputs.len()..].iter().zip(outputs).map(read).try_collect()?, run))
 }
 
-/// Runs a region with the scalar schedule.
-pub fn run_scalar(region: &Computation, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
-    let plan = ge_schedule::scalar::plan(region, 3)?;
+/// A kernel as `--plan-memory` leaves it. `schedule` sets its attributes.
+pub fn definition(region: &Computation, schedule: impl FnOnce(Fused)) -> Result<Module> {
     let module = Module::new(&registry());
     let top = Builder::at_end(module.body());
     let input_types = region.inputs.iter().map(|ty| top.tensor_type(ty)).collect_vec();
@@ -61,16 +56,49 @@ pub fn run_scalar(region: &Computation, inputs: &[Tensor]) -> Result<Vec<Tensor>
     let function = func::Func::create(&top, KERNEL, &input_types);
     let arguments = function.entry().arguments();
     let fused = Fused::build(&top.inside(function.entry()), &output_types, &arguments, KERNEL, Engine::Npu);
-    fused.set_schedule(ScheduleKind::Scalar).set_cores(plan.cores).set_workspace_bytes(plan.workspace_bytes);
+    schedule(fused);
     let body = top.inside(fused.body().add_block(&input_types));
     Yield::build(&body, &body.push_computation(region, &body.block().arguments())?);
     function.finish(&fused.outputs());
+    Ok(module)
+}
 
+/// Runs a region with the scalar schedule.
+pub fn run_scalar(region: &Computation, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
+    let plan = ge_schedule::scalar::plan(region, 3)?;
+    let module = definition(region, |fused| {
+        fused
+            .set_schedule(ScheduleKind::Scalar)
+            .set_cores(plan.cores)
+            .set_workspace_bytes(plan.workspace_bytes);
+    })?;
     let workspace = TensorType::new(ge_tensor::DType::U8, [plan.workspace_bytes]);
     let outputs = region.output_types().cloned().chain([workspace]).collect_vec();
-    let (mut results, _) = launch(&compile(module, &Options::new())?, plan.cores, inputs, &outputs)?;
+    let (mut results, _) =
+        launch(&Target::default(), &compile(module, &Options::new())?, plan.cores, inputs, &outputs)?;
     results.pop();
     Ok(results)
+}
+
+/// Runs a region as `plan` says.
+pub fn run_tiled(
+    region: &Computation,
+    inputs: &[Tensor],
+    target: &Target,
+    plan: &Plan,
+) -> Result<(Vec<Tensor>, KernelRun)> {
+    let schedule: ScheduleKind = plan.schedule.to_string().parse()?;
+    let module = definition(region, |fused| {
+        fused.set_schedule(schedule).set_cores(plan.cores).set_tiling(&plan.tiling);
+    })?;
+    ge_kernel::set_target(&module, target);
+    launch(
+        target,
+        &compile(module, &Options::new())?,
+        plan.cores,
+        inputs,
+        &region.output_types().cloned().collect_vec(),
+    )
 }
 
 pub fn region(

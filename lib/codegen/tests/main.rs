@@ -2,5 +2,7 @@
 
 mod elementwise;
 mod harness;
+mod regions;
+mod schedules;
 mod structure;
 mod written;

@@ -31,7 +31,9 @@ fn compiled(text: &str, options: &Options) -> anyhow::Result<Vec<u8>> {
 
 fn cycles_of_doubling(options: &Options) -> u64 {
     let inputs = [Tensor::random(DType::F32, &[2 * 65536], 1)];
-    let (outputs, run) = launch(&compiled(DOUBLE, options).unwrap(), 2, &inputs, &[inputs[0].ty()]).unwrap();
+    let (outputs, run) =
+        launch(&Default::default(), &compiled(DOUBLE, options).unwrap(), 2, &inputs, &[inputs[0].ty()])
+            .unwrap();
     assert!(inputs[0].to_f32().iter().map(|x| 2.0 * x).eq(outputs[0].to_f32()));
     run.cycles()
 }

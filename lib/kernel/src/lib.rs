@@ -3,6 +3,7 @@
 mod dialect;
 mod estimate;
 mod fuse;
+mod layout;
 mod schedule;
 mod target;
 
@@ -19,6 +20,8 @@ pub const FUSE: Pass = Pass::pipeline(
     &[
         // Weights are joined while they are still row-major.
         fuse::MERGE_SIBLINGS,
+        layout::SHAPE_FOR_CUBE,
+        layout::CHOOSE_LAYOUTS,
         // Last, since a kernel's cost depends on the layouts at its border.
         fuse::FORM_KERNELS,
     ],

@@ -1,0 +1,113 @@
+//! Seeded random regions on the Vector, Cube and attention schedules, against the reference evaluator.
+//!
+//! `GE_SEEDS=100..5000` tries other seeds.
+
+use std::ops::Range;
+
+use ge_ops::{Computation, ValueId};
+use ge_target::Target;
+use ge_tensor::{DType, Tensor};
+use itertools::Itertools;
+
+use crate::harness::run_tiled;
+use crate::regions::Regions;
+
+fn seeds() -> Range<u64> {
+    let given = std::env::var("GE_SEEDS").ok();
+    let bounds = given.as_deref().and_then(|range| range.split_once(".."));
+    bounds.map_or(0..60, |(start, end)| start.parse().unwrap()..end.parse().unwrap())
+}
+
+/// A chip so small that modest shapes need many tiles, chunks and slices.
+fn cramped() -> Target {
+    let mut text = Target::default().to_toml();
+    for (key, value) in
+        [("cores", 3), ("ub_kib", 40), ("l1_kib", 64), ("l0a_kib", 16), ("l0b_kib", 16), ("l0c_kib", 32)]
+    {
+        text = text
+            .lines()
+            .map(|line| if line.starts_with(key) { format!("{key} = {value}") } else { line.into() })
+            .join("\n");
+    }
+    Target::from_toml(&text).unwrap()
+}
+
+fn mismatch(region: &Computation, actual: &[Tensor], expected: &[Tensor]) -> Option<String> {
+    let has = |dtype| (0..region.value_count()).any(|id| region.ty(ValueId(id)).dtype == dtype);
+    let tolerance = if has(DType::Bf16) {
+        8e-2
+    } else if has(DType::F16) {
+        1.5e-2
+    } else {
+        1e-4
+    };
+    actual.iter().zip(expected).enumerate().find_map(|(output, (actual, expected))| {
+        let wanted = expected.to_f64();
+        let largest = wanted
+            .iter()
+            .filter(|value| value.is_finite())
+            .fold(1.0_f64, |largest, value| largest.max(value.abs()));
+        let allowed = if expected.dtype().is_float() { tolerance * largest } else { 0.0 };
+        let is_wrong = |(got, wanted): &(f64, f64)| {
+            !(got == wanted || (got - wanted).abs() <= allowed || got.is_nan() && wanted.is_nan())
+        };
+        if let Some((at, (got, wanted))) = actual.to_f64().into_iter().zip(wanted).find_position(is_wrong) {
+            return Some(format!("output {output} has {got} for {wanted} at {at}"));
+        }
+        let repacked = actual.to_layout(ge_tensor::Layout::RowMajor).to_layout(actual.layout());
+        (repacked.bytes()[..] != actual.bytes()[..])
+            .then(|| format!("the padding of output {output} is not zero"))
+    })
+}
+
+/// Runs one of the plans for each region, and requires that most regions have one.
+fn check(generate: impl Fn(&mut Regions) -> ValueId) {
+    let (mut planned, mut failures) = (0, Vec::new());
+    for seed in seeds() {
+        let mut regions = Regions::new(seed);
+        let last = generate(&mut regions);
+        let (region, inputs) = regions.finish(last);
+        let target = if seed % 2 == 0 { cramped() } else { Target::default() };
+        let Ok(plans) = ge_schedule::candidates(&region, &target, target.cores, 6) else { continue };
+        planned += 1;
+        let plan = &plans[seed as usize / 2 % plans.len()];
+        let expected = ge_reference::evaluate(&region, &inputs).unwrap();
+        let failure = match run_tiled(&region, &inputs, &target, plan) {
+            Ok((actual, _)) => mismatch(&region, &actual, &expected),
+            Err(error) => Some(format!("{error:#}")),
+        };
+        failures.extend(failure.map(|failure| format!("seed {seed}: {failure}\n{plan:?}\n{region}\n")));
+    }
+    assert!(
+        failures.is_empty(),
+        "{} failed\n{}",
+        failures.len(),
+        failures.iter().sorted_by_key(|text| text.len()).take(4).join("\n")
+    );
+    assert!(2 * planned > seeds().count(), "only {planned} regions have a plan");
+}
+
+#[test]
+fn vector_regions_agree_with_the_reference() {
+    check(Regions::web);
+}
+
+#[test]
+fn feature_maps_agree_with_the_reference() {
+    check(Regions::feature_map);
+}
+
+#[test]
+fn products_agree_with_the_reference() {
+    check(Regions::product);
+}
+
+#[test]
+fn convolutions_agree_with_the_reference() {
+    check(Regions::convolution);
+}
+
+#[test]
+fn attention_agrees_with_the_reference() {
+    check(Regions::attention);
+}

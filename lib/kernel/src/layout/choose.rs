@@ -1,0 +1,139 @@
+//! Chooses each value's layout over the whole graph.
+//!
+//! Convolutions and pools read and write NC1HWC0, and the ops between them carry it along. A
+//! `graph.relayout` appears only where a value is wanted in two layouts, or comes from outside.
+
+use std::collections::HashSet;
+
+use anyhow::Result;
+use ge_graph::{FOLD_GROWTH_LIMIT, GraphBuilder, GraphValue, Primitive};
+use ge_ir::{Builder, Location, Module, Operation, Options, Value};
+use ge_ops::Op;
+use ge_tensor::{BLOCK_BYTES, Dim, Layout};
+use indexmap::IndexMap;
+use itertools::Itertools;
+
+use super::{is_cube_type, on_npu, unfused_ops};
+use crate::Fused;
+
+/// The operands that need a value in a certain layout.
+type Needs<'ir> = Vec<(Operation<'ir>, usize, Layout)>;
+
+pub fn run(module: &mut Module, _: &Options) -> Result<()> {
+    let mut feature_maps: HashSet<Value> = HashSet::new();
+    let mut flexible: HashSet<Value> = HashSet::new();
+    let mut needs: IndexMap<Value, Needs> = IndexMap::new();
+    for op in unfused_ops(module).into_iter().filter(|op| !op.is::<Fused>()) {
+        let primitive = on_npu(op);
+        let wanted = primitive.as_ref().map(|primitive| wanted_layouts(primitive, &feature_maps));
+        for (index, operand) in
+            op.operands().into_iter().enumerate().filter(|(_, operand)| operand.tensor_type().is_ok())
+        {
+            let layout = wanted.as_ref().map_or(Some(Layout::RowMajor), |wanted| wanted[index]);
+            needs.entry(operand).or_default().extend(layout.map(|layout| (op, index, layout)));
+        }
+        if wanted.is_some_and(|wanted| wanted.contains(&Some(Layout::Nc1hwc0))) {
+            feature_maps.insert(op.result(0));
+        }
+        if primitive
+            .is_some_and(|primitive| carries_blocks(&primitive) || matches!(primitive.op, Op::Reduce { .. }))
+        {
+            flexible.insert(op.result(0));
+        }
+    }
+
+    for (value, needs) in needs {
+        let is_needed = |layout: Layout| needs.iter().any(|need| need.2 == layout);
+        let is_blocked = match (is_needed(Layout::Nc1hwc0), is_needed(Layout::RowMajor)) {
+            (true, false) => feature_maps.contains(&value) || flexible.contains(&value),
+            (false, true) => false,
+            _ => feature_maps.contains(&value),
+        };
+        if is_blocked {
+            value.set_tensor_type(&value.tensor().with_layout(Layout::Nc1hwc0));
+        }
+        for layout in
+            needs.iter().map(|need| need.2).unique().filter(|&layout| layout != value.tensor().layout)
+        {
+            let converted = convert(value, layout)?;
+            needs
+                .iter()
+                .filter(|need| need.2 == layout)
+                .for_each(|&(user, index, _)| user.set_operand(index, converted));
+        }
+    }
+    module.operation().erase_dead_ops();
+    Ok(())
+}
+
+/// The layout that an op needs for each operand, where it matters.
+fn wanted_layouts(primitive: &Primitive, feature_maps: &HashSet<Value>) -> Vec<Option<Layout>> {
+    let inputs = &primitive.inputs;
+    let fits_cube = || is_cube_type(inputs[0].dtype());
+    match primitive.op {
+        Op::Conv { .. } if fits_cube() => vec![Some(Layout::Nc1hwc0), Some(Layout::FractalZ)],
+        Op::Pool { .. } if primitive.ty.dtype.bytes() < 8 => vec![Some(Layout::Nc1hwc0)],
+        Op::MatMul { transpose_b, .. }
+            if fits_cube() && inputs[1].tensor().rank() == 2 && is_packable(inputs[1]) =>
+        {
+            vec![Some(Layout::RowMajor), Some(if transpose_b { Layout::FractalZ } else { Layout::FractalZn })]
+        }
+        Op::Relayout { .. } => vec![None],
+        Op::Reduce { op, .. } if op != ge_ops::ReduceOp::Product => vec![None],
+        _ => {
+            // A value for each channel, or one for all channels, is read as it lies.
+            let is_map = |input: Value| {
+                let (shape, result) = (input.shape(), &primitive.ty.shape);
+                let has_pixels =
+                    shape[2..].iter().any(|size| size.as_fixed() != Some(1)) || feature_maps.contains(&input);
+                input.splat().is_none() && (primitive.op.is_movement() || shape[1] == result[1] && has_pixels)
+            };
+            if carries_blocks(primitive)
+                && inputs.iter().any(|&input| feature_maps.contains(&input) && is_map(input))
+            {
+                inputs.iter().map(|&input| is_map(input).then_some(Layout::Nc1hwc0)).collect()
+            } else {
+                vec![Some(Layout::RowMajor); inputs.len()]
+            }
+        }
+    }
+}
+
+/// Whether the op leaves every block of channels whole, and so works on NC1HWC0 as it is.
+fn carries_blocks(primitive: &Primitive) -> bool {
+    let (inputs, ty) = (&primitive.inputs, &primitive.ty);
+    let types = || inputs.iter().map(|input| input.tensor()).chain([ty.clone()]);
+    if inputs.is_empty() || types().any(|ty| ty.rank() < 3 || ty.dtype.bytes() == 8) {
+        return false;
+    }
+    let is_aligned = |channel: &Dim| {
+        channel.as_fixed().is_some_and(|channel| (channel * ty.dtype.bytes()).is_multiple_of(BLOCK_BYTES))
+    };
+    match &primitive.op {
+        Op::Softmax { .. } | Op::LayerNorm { .. } | Op::RmsNorm { .. } => true,
+        Op::Concat { axis } => {
+            *axis != 1 || inputs[..inputs.len() - 1].iter().all(|input| is_aligned(&input.shape()[1]))
+        }
+        Op::Slice { starts, steps, .. } => {
+            steps[1] == 1 && is_aligned(&starts[1]) && steps.iter().all(|&step| step > 0)
+        }
+        Op::Transpose { perm } => perm[1] == 1,
+        Op::Reshape { .. } => inputs[0].shape()[..2] == ty.shape[..2],
+        Op::Broadcast { .. } | Op::Pad { .. } => inputs[0].shape()[1] == ty.shape[1],
+        op => op.is_elementwise(),
+    }
+}
+
+/// Whether it is a constant that can be laid out at compile time.
+fn is_packable(value: Value) -> bool {
+    let is_small = value.tensor().bytes().is_some_and(|bytes| bytes <= FOLD_GROWTH_LIMIT);
+    value.is_constant() && (value.splat().is_none() || is_small)
+}
+
+fn convert(value: Value<'_>, layout: Layout) -> Result<Value<'_>> {
+    let b = value.defining_op().map_or_else(|| Builder::at_start(value.block()), Builder::after);
+    match is_packable(value).then(|| value.constant()).flatten() {
+        Some(tensor) => Ok(b.located(value.location()).dense(&tensor.to_layout(layout))),
+        None => b.located(Location::unknown(b.context())).push(Op::Relayout { layout }, &[value]),
+    }
+}

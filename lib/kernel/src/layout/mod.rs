@@ -1,0 +1,65 @@
+//! Brings convolutions, weights and feature maps into the forms that the Cube works on.
+
+mod choose;
+mod groups;
+mod stem;
+
+use anyhow::Result;
+use ge_graph::{Primitive, host_reason};
+use ge_ir::{Builder, Module, Operation, Options, Pass};
+use ge_tensor::{DType, Layout};
+
+use crate::Fused;
+
+pub const SHAPE_FOR_CUBE: Pass = Pass::new(
+    "shape-for-cube",
+    "Rewrites grouped convolutions and thin stems to fill the Cube's blocks",
+    shape_for_cube,
+);
+
+pub const CHOOSE_LAYOUTS: Pass = Pass::new(
+    "choose-layouts",
+    "Keeps feature maps in NC1HWC0 between layers, and packs the weights",
+    choose::run,
+);
+
+fn shape_for_cube(module: &mut Module, _: &Options) -> Result<()> {
+    for primitive in unfused_ops(module).into_iter().filter_map(on_npu) {
+        let Some(conv) = groups::Convolution::of(&primitive)? else { continue };
+        if conv.weight_type.layout != Layout::RowMajor || !is_cube_type(conv.weight_type.dtype) {
+            continue;
+        }
+        let b = Builder::before(primitive.operation).located(primitive.operation.location());
+        let rewritten = if conv.group_width.is_some() {
+            groups::merge(&b, &conv)?
+        } else {
+            stem::space_to_depth(&b, &conv)?
+        };
+        if let Some(result) = rewritten {
+            primitive.operation.replace_with(&[result]);
+        }
+    }
+    module.operation().erase_dead_ops();
+    Ok(())
+}
+
+/// The ops that are not yet in a kernel, each before its users.
+fn unfused_ops(module: &Module) -> Vec<Operation<'_>> {
+    fn collect<'ir>(op: Operation<'ir>, found: &mut Vec<Operation<'ir>>) {
+        found.push(op);
+        if !op.is::<Fused>() {
+            op.blocks().into_iter().flat_map(|block| block.ops()).for_each(|inner| collect(inner, found));
+        }
+    }
+    let mut found = Vec::new();
+    collect(module.operation(), &mut found);
+    found
+}
+
+fn on_npu(op: Operation<'_>) -> Option<Primitive<'_>> {
+    Primitive::of(op).filter(|_| host_reason(op).is_none())
+}
+
+fn is_cube_type(dtype: DType) -> bool {
+    matches!(dtype, DType::F16 | DType::Bf16 | DType::F32 | DType::I8)
+}
