@@ -10,7 +10,7 @@ use ge_plan::{Buffer, Packing, pack_within};
 use itertools::Itertools;
 
 use crate::Alloc;
-use crate::kernel::{SYNCHRONIZED, kernels, target};
+use crate::kernel::{SYNCHRONIZED, kernels};
 
 pub const DOUBLE_BUFFER: Pass = Pass::new(
     "double-buffer",
@@ -43,7 +43,7 @@ enum Sharing {
 }
 
 fn double_buffer(module: &mut Module, _: &Options) -> Result<()> {
-    let target = target(module)?;
+    let target = ge_kernel::target_of(module)?;
     for kernel in kernels(module)?.into_iter().filter(|kernel| !kernel.has_attribute(SYNCHRONIZED)) {
         let positions = Positions::new(kernel);
         for (space, allocs) in by_space(kernel) {
@@ -69,7 +69,7 @@ fn double_buffer(module: &mut Module, _: &Options) -> Result<()> {
 }
 
 fn allocate(module: &mut Module, _: &Options) -> Result<()> {
-    let target = target(module)?;
+    let target = ge_kernel::target_of(module)?;
     for kernel in kernels(module)? {
         let positions = Positions::new(kernel);
         for (space, allocs) in by_space(kernel) {

@@ -10,10 +10,6 @@ const KERNEL: &str = "ascend.kernel";
 /// Marks a kernel whose flags and barriers are all there.
 pub const SYNCHRONIZED: &str = "ascend.synchronized";
 
-pub fn target(_: &Module) -> Result<ge_target::Target> {
-    Ok(Default::default())
-}
-
 /// The core's number, then `buffers` buffers.
 fn argument_types(context: Context<'_>, buffers: usize) -> Vec<Type<'_>> {
     let mut types = vec![buffer_type(context); 1 + buffers];

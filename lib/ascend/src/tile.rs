@@ -8,13 +8,12 @@ use ge_target::Target;
 use itertools::Itertools;
 
 use crate::emit::Emitter;
-use crate::kernel::{self, target};
-use crate::{custom, program, scalar};
+use crate::{custom, kernel, program, scalar};
 
 pub const PASS: Pass = Pass::new("tile-kernels", "Generates each NPU kernel's loops and instructions", run);
 
 fn run(module: &mut Module, _: &Options) -> Result<()> {
-    let target = target(module)?;
+    let target = ge_kernel::target_of(module)?;
     let mut copied = Vec::new();
     for function in module.functions() {
         let fused = function.descendants::<Fused>();

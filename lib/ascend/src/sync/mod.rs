@@ -21,7 +21,7 @@ use anyhow::Result;
 use ge_ir::{Module, Options, Pass, PassOption};
 
 use self::outline::Reader;
-use crate::kernel::{SYNCHRONIZED, kernels, target};
+use crate::kernel::{SYNCHRONIZED, kernels};
 use crate::{SetFlag, WaitFlag};
 
 const EVERYWHERE: &str = "sync-everywhere";
@@ -32,7 +32,7 @@ pub const PASS: Pass =
     ]);
 
 fn run(module: &mut Module, options: &Options) -> Result<()> {
-    let target = target(module)?;
+    let target = ge_kernel::target_of(module)?;
     for kernel in kernels(module)?.into_iter().filter(|kernel| !kernel.has_attribute(SYNCHRONIZED)) {
         let is_flag = |op: &ge_ir::Operation| op.is::<SetFlag>() || op.is::<WaitFlag>();
         if let Some(flag) = kernel.descendants().into_iter().find(is_flag) {
