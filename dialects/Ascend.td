@@ -100,8 +100,8 @@ def Ascend_BatchOp : Ascend_Op<"batch", [NoTerminator, SingleBlock, NoRegionArgu
                                          RecursiveMemoryEffects]> {
   let summary = "Instructions of one pipe that need no barrier among them";
   let description = [{
-    The body may hold loops and branches, but no `ascend.alloc`. It promises
-    that no instruction in it touches bytes that another in it writes.
+    The body may hold loops, branches and scalar loads, but no `ascend.alloc`. It
+    promises that no instruction in it touches bytes that another in it writes.
     `insert-sync` treats the whole as one instruction.
 
         ascend.batch {

@@ -3,7 +3,7 @@
 //! - Each buffer comes from `ascend.alloc` or is an argument, and lies in the memory that the op needs.
 //! - Each constant operand fits its field, and each constant offset on the chip is aligned.
 //! - An instruction whose operands are all constant stays inside its on-chip buffers.
-//! - A batch uses one pipe, and allocates nothing.
+//! - A batch uses one pipe, apart from scalar loads, and allocates nothing.
 
 use anyhow::{Context, Result, ensure};
 use ge_ir::{Operation, Value, View, arith};
@@ -12,7 +12,7 @@ use ge_isa::{Operand, Space};
 use itertools::Itertools;
 
 use crate::instruction::{self, Instruction, Pointer, space_of};
-use crate::{Alloc, AnyOp, Batch};
+use crate::{Alloc, AnyOp, Batch, Load};
 
 const MAX_SLOTS: usize = 8;
 
@@ -49,7 +49,7 @@ fn verify_batch(batch: Batch) -> Result<()> {
     let mut pipes = Vec::new();
     for op in batch.descendants::<Operation>() {
         ensure!(!op.is::<Alloc>(), "cannot hold an `ascend.alloc`");
-        pipes.extend(instruction::pipe_of(op)?);
+        pipes.extend(instruction::pipe_of(op)?.filter(|_| !op.is::<Load>()));
     }
     ensure!(pipes.iter().all_equal(), "must use one pipe, but uses {}", pipes.iter().unique().join(" and "));
     Ok(())
