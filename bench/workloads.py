@@ -43,9 +43,9 @@ class Graph:
         self.arrays[name] = self.random.standard_normal(shape).astype(np.float16)
         return name
 
-    def constant(self, value: Any) -> str:
+    def constant(self, value: Any, dtype: Any = np.float16) -> str:
         name = f"constant{len(self.constants)}"
-        self.constants.append(numpy_helper.from_array(np.asarray(value, np.float16), name))
+        self.constants.append(numpy_helper.from_array(np.asarray(value, dtype), name))
         return name
 
     def op(self, kind: str, *inputs: str, **attributes: Any) -> str:
@@ -53,10 +53,10 @@ class Graph:
         self.nodes.append(helper.make_node(kind, inputs, [name], name=name, **attributes))
         return name
 
-    def finish(self, ge: Ge, output: str) -> Workload:
+    def finish(self, ge: Ge, *results: str) -> Workload:
         f16 = helper.np_dtype_to_tensor_dtype(np.dtype(np.float16))
         inputs = [helper.make_tensor_value_info(name, f16, array.shape) for name, array in self.arrays.items()]
-        outputs = [helper.make_tensor_value_info(output, f16, None)]
+        outputs = [helper.make_tensor_value_info(output, f16, None) for output in results]
         graph = helper.make_graph(self.nodes, "graph", inputs, outputs, self.constants)
         path = ge.path(".onnx")
         path.write_bytes(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 18)]).SerializeToString())
@@ -85,3 +85,21 @@ def attention(ge: Ge, heads: int = 8, length: int = 2048, depth: int = 64) -> Wo
     products = graph.op("MatMul", query, graph.op("Transpose", key, perm=[0, 1, 3, 2]))
     weights = graph.op("Softmax", graph.op("Mul", products, graph.constant(depth**-0.5)), axis=-1)
     return graph.finish(ge, graph.op("MatMul", weights, value))
+
+
+def training_step(ge: Ge, layers: int = 12, width: int = 512, batch: int = 2048) -> Workload:
+    """The forward and backward pass of an MLP. Its weights are inputs, and its outputs are their gradients."""
+    graph = Graph()
+    scale, one = graph.constant(width**-0.5), graph.constant(1)
+    weights, active = [graph.input(width, width) for _ in range(layers)], [graph.input(batch, width)]
+    for weight in weights:
+        product = graph.op("Mul", graph.op("MatMul", active[-1], weight), scale)
+        active.append(graph.op("Tanh", graph.op("Add", product, graph.input(width))))
+    error, gradients = graph.op("Sub", active[-1], graph.input(batch, width)), []
+    for layer in reversed(range(layers)):
+        error = graph.op("Mul", error, graph.op("Sub", one, graph.op("Mul", active[layer + 1], active[layer + 1])))
+        gradients.append(graph.op("ReduceSum", error, graph.constant([0], np.int64)))
+        error = graph.op("Mul", error, scale)
+        gradients.append(graph.op("MatMul", graph.op("Transpose", active[layer]), error))
+        error = graph.op("MatMul", error, graph.op("Transpose", weights[layer]))
+    return graph.finish(ge, *gradients)

@@ -1,0 +1,43 @@
+//! What a task will cost, in microseconds, before anything has run.
+
+use ge_plan::{Cost, Engine};
+use ge_target::Target;
+use ge_target::system::{HOST_COPY, HOST_OPERATOR};
+
+use crate::program::{Area, Launch, Program, Task, View, Work};
+
+/// The cost of a task as it stands. Markers and collectives take no time on a compute stream.
+pub fn task(program: &Program, task: &Task, target: &Target) -> Cost {
+    let waiting = |engine, time| Cost { engine, time, memory_time: 0.0 };
+    match &task.work {
+        Work::Launch(launch) => self::launch(program, task, launch, target),
+        Work::Host(_) => {
+            waiting(Engine::Host, HOST_OPERATOR.microseconds(task.views().map(View::bytes).sum()))
+        }
+        Work::Copy if program.involves_host(task) => {
+            waiting(Engine::Link, HOST_COPY.microseconds(task.inputs[0].bytes()))
+        }
+        Work::Copy => on_cores(program, task, 1, 0, target),
+        Work::AllReduce(_) | Work::Marker(_) => waiting(Engine::Link, 0.0),
+    }
+}
+
+/// The cost of a task if it were launched as `launch`.
+pub fn launch(program: &Program, task: &Task, launch: &Launch, target: &Target) -> Cost {
+    // Without an estimate, a kernel takes at least as long as its cores need to move its operands.
+    let moving = task.views().map(View::bytes).sum::<u64>() / (target.gm_read_rate * launch.cores as u64);
+    on_cores(program, task, launch.cores, launch.cycles.unwrap_or(moving), target)
+}
+
+fn on_cores(program: &Program, task: &Task, cores: usize, cycles: u64, target: &Target) -> Cost {
+    // What earlier tasks wrote is taken to be in L2 still. All else has to cross DRAM, except the
+    // part of a table that the kernel has no time to read.
+    let cold_reads =
+        task.inputs.iter().filter(|view| !matches!(program.area(view), Some(Area::Arena | Area::Output)));
+    let most_read =
+        if cycles > 0 { cycles.saturating_mul(target.gm_read_rate * cores as u64) } else { u64::MAX };
+    let bytes = cold_reads.map(View::bytes).sum::<u64>().min(most_read)
+        + task.written().map(View::bytes).sum::<u64>();
+    let memory_time = target.microseconds(bytes / target.dram_rate);
+    Cost { engine: Engine::Cores(cores), time: target.microseconds(cycles).max(memory_time), memory_time }
+}

@@ -1,0 +1,137 @@
+//! From planned IR to the task list that the runtime runs.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use ge_ir::Module;
+use ge_model::{Action, Address, Operand, Region, Step, TaskList};
+use ge_tensor::Tensor;
+
+use crate::dialect;
+use crate::kernels::Kernels;
+use crate::program::{Area, Call, Home, Marker, Program, Task, View, Work};
+
+/// The task list of a module at any level from `--plan-memory` on, and the weights that it indexes.
+pub fn task_list(module: &Module) -> Result<(TaskList, Vec<Tensor>)> {
+    let main = module.main()?;
+    let op = crate::program_of(module)?;
+    let (program, constants) = dialect::read(op)?;
+    ensure!(program.placed, "the buffers have no offsets\n  help: the pass place-buffers cannot be left out");
+    ensure!(
+        main.returned() == op.tensors(),
+        "@{} must return the results of its task.program",
+        main.sym_name()
+    );
+    let mut kernels = Kernels::of(module)?;
+    program.check_fits(kernels.target())?;
+
+    let mut exporter = Exporter {
+        program: &program,
+        kernels: &mut kernels,
+        awaited: program.tasks.iter().flat_map(|task| task.waits.iter().copied()).collect(),
+        next: 0,
+    };
+    let list = TaskList {
+        inputs: main
+            .entry()
+            .arguments()
+            .into_iter()
+            .map(|input| input.tensor_type())
+            .collect::<Result<_>>()?,
+        outputs: exporter.operands(&program.outputs),
+        steps: exporter.steps()?,
+        memory: program.memory_plan(),
+        parallel: program.parallel.clone(),
+    };
+    Ok((list, constants.into_iter().map(crate::kernels::constant_data).collect::<Result<_>>()?))
+}
+
+struct Exporter<'a, 'ir> {
+    program: &'a Program,
+    kernels: &'a mut Kernels<'ir>,
+    /// An event has the number of the task that records it.
+    awaited: HashSet<usize>,
+    next: usize,
+}
+
+impl Exporter<'_, '_> {
+    /// The steps up to the marker that closes the current block.
+    fn steps(&mut self) -> Result<Vec<Step>> {
+        let mut steps = Vec::new();
+        while let Some(task) = self.program.tasks.get(self.next) {
+            let (index, stream) = (self.next, task.stream);
+            self.next += 1;
+            steps.extend(task.waits.iter().map(|&event| Step::Wait { stream, event }));
+            steps.push(match &task.work {
+                Work::Marker(Marker::Else | Marker::EndIf | Marker::EndWhile) => break,
+                Work::Marker(Marker::If) => Step::Branch {
+                    condition: self.address(&task.inputs[0]),
+                    then: self.steps()?,
+                    otherwise: self.steps()?,
+                },
+                Work::Marker(Marker::While) => {
+                    Step::While { condition: self.address(&task.inputs[0]), body: self.steps()? }
+                }
+                Work::Launch(launch) => {
+                    let action = Action::Launch(ge_model::Launch {
+                        symbol: launch.call.kernel.clone(),
+                        cores: launch.cores,
+                        workspace: task.workspace.as_ref().map(|view| self.address(view)),
+                        workspace_bytes: task.workspace.as_ref().map_or(0, View::bytes),
+                        schedule: launch.schedule.clone(),
+                        tiling: launch.tiling.clone(),
+                        estimated_cycles: launch.cycles,
+                    });
+                    self.step(task, action, Some(&launch.call))
+                }
+                Work::Host(call) => {
+                    let computation = self.kernels.computation(&call.kernel).cloned();
+                    let computation = computation
+                        .with_context(|| format!("@{} has no graph ops for the host", call.kernel))?;
+                    self.step(task, Action::Host(computation), Some(call))
+                }
+                Work::Copy => self.step(task, Action::Copy, None),
+                &Work::AllReduce(algorithm) => self.step(task, Action::AllReduce { algorithm }, None),
+            });
+            if self.awaited.contains(&index) {
+                steps.push(Step::Record { stream, event: index });
+            }
+        }
+        Ok(steps)
+    }
+
+    fn step(&self, task: &Task, action: Action, call: Option<&Call>) -> Step {
+        Step::Task(Arc::new(ge_model::Task {
+            name: task.name.clone(),
+            stream: task.stream,
+            nodes: task.nodes.clone(),
+            rule: call.and_then(|call| call.rule.clone()),
+            reason: call.and_then(|call| call.reason.clone()),
+            inputs: self.operands(&task.inputs),
+            outputs: self.operands(&task.outputs),
+            action,
+        }))
+    }
+
+    fn operands(&self, views: &[View]) -> Vec<Operand> {
+        let operand = |view: &View| Operand {
+            name: view.name.clone(),
+            ty: view.ty.clone(),
+            address: self.address(view),
+        };
+        views.iter().map(operand).collect()
+    }
+
+    fn address(&self, view: &View) -> Address {
+        let buffer = &self.program.buffers[view.buffer];
+        let region = match buffer.home {
+            Home::Input(index) => Region::Input(index),
+            Home::Weight(index) => Region::Weight(index),
+            Home::Planned(Area::Arena) => Region::Arena,
+            Home::Planned(Area::Output) => Region::Output,
+            Home::Planned(Area::Host) => Region::Host,
+        };
+        Address { region, offset: buffer.offset + view.offset }
+    }
+}

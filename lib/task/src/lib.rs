@@ -1,0 +1,39 @@
+//! The `task` dialect: buffers, streams and collectives around the kernels.
+//!
+//! Each pass reads the `task.program` as plain data, changes that, and writes it back. The
+//! algorithms that need no tensors are in `ge-plan`.
+
+mod dialect;
+mod estimate;
+mod export;
+mod kernels;
+mod movement;
+mod passes;
+mod program;
+
+use anyhow::{Context, Result};
+use ge_ir::Module;
+
+pub use dialect::DIALECT;
+pub use export::task_list;
+pub use kernels::source_nodes;
+pub use passes::{PLAN_MEMORY, PLAN_TASKS};
+
+/// The passes of this crate.
+pub const PASSES: &[ge_ir::Pass] = &[PLAN_MEMORY];
+
+/// The most streams that compute. Collectives take one more.
+const MAX_STREAMS: usize = 32;
+
+/// Whether the model's function has become a `task.program`, placed or not.
+pub fn has_tasks(module: &Module) -> bool {
+    program_of(module).is_ok()
+}
+
+fn program_of(module: &Module) -> Result<dialect::Program<'_>> {
+    let last_op = module.main()?.entry().last_op().and_then(|terminator| terminator.previous());
+    let program = last_op.and_then(|op| op.view());
+    program.context(
+        "the model does not end in a task.program\n  help: run --plan-memory, with its pass form-tasks",
+    )
+}

@@ -1,0 +1,238 @@
+//! Turns kernels on tensors into tasks on buffers, in the plainest correct way.
+//!
+//! Every result gets a buffer of its own, and everything runs on stream 0. A value is copied to
+//! the host, or back, just before the first task that needs it there.
+
+use std::collections::{HashMap, HashSet};
+
+use anyhow::{Result, bail};
+use ge_ir::func::Func;
+use ge_ir::{Block, Builder, Module, Operation, Value};
+use ge_kernel::{Engine, Fused};
+use ge_tensor::TensorType;
+
+use crate::dialect;
+use crate::kernels::{Kernels, Scheduled, source_nodes};
+use crate::program::{Area, Call, Home, Marker, Program, Task, View, Work};
+
+pub fn run(module: &Module) -> Result<()> {
+    let main = module.main()?;
+    let old_ops = main.entry().ops();
+    let mut former = Former::new(main, Kernels::of(module)?)?;
+    let results = former.block(main.entry())?;
+    former.set_outputs(main, &results);
+    let Former { mut program, constants, kernels, .. } = former;
+    program.check_each_buffer_fits(kernels.target())?;
+    program.synchronise();
+
+    let builder = Builder::at_end(main.entry());
+    let kept: HashSet<Operation> = constants.iter().filter_map(|constant| constant.defining_op()).collect();
+    for op in constants.iter().filter_map(|constant| constant.defining_op()) {
+        builder.move_op(op);
+    }
+    for op in old_ops.into_iter().rev().filter(|op| !kept.contains(op)) {
+        op.erase();
+    }
+    main.finish(&dialect::write(&program, &constants, &builder).tensors());
+    Ok(())
+}
+
+struct Former<'ir> {
+    kernels: Kernels<'ir>,
+    program: Program,
+    constants: Vec<Value<'ir>>,
+    /// Where each value is first written.
+    views: HashMap<Value<'ir>, View>,
+    /// For each open block, the copies made in it, from a view to its twin on the other side.
+    twins: Vec<HashMap<View, View>>,
+}
+
+impl<'ir> Former<'ir> {
+    fn new(main: Func<'ir>, kernels: Kernels<'ir>) -> Result<Self> {
+        let (mut program, mut views) = (Program::default(), HashMap::new());
+        for (index, input) in main.entry().arguments().into_iter().enumerate() {
+            let name = main.argument_name(index).map_or_else(|| format!("input {index}"), str::to_owned);
+            let ty = fixed_type(input, &name)?;
+            views.insert(input, program.add_buffer(name, ty, Home::Input(index)));
+        }
+        Ok(Self { kernels, program, constants: Vec::new(), views, twins: vec![HashMap::new()] })
+    }
+
+    /// Adds the tasks of a block, and returns the views of what its terminator takes.
+    fn block(&mut self, block: Block<'ir>) -> Result<Vec<View>> {
+        let mut ops = block.ops();
+        let terminator = ops.pop().expect("a valid block has a terminator");
+        for op in ops {
+            let results = self.op(op)?;
+            self.views.extend(op.results().into_iter().zip(results));
+        }
+        Ok(self.views_of(&terminator.operands()))
+    }
+
+    fn op(&mut self, op: Operation<'ir>) -> Result<Vec<View>> {
+        use ge_graph::AnyOp;
+        if let Some(kernel) = op.view() {
+            return self.kernel(kernel);
+        }
+        match op.view() {
+            Some(AnyOp::Constant(_) | AnyOp::Splat(_)) => {
+                self.constants.push(op.result(0));
+                self.buffers_for(op, Home::Weight(self.constants.len() - 1))
+            }
+            Some(AnyOp::Reshape(_)) => {
+                let name = name_of(op.result(0));
+                Ok(vec![View {
+                    ty: fixed_type(op.result(0), &name)?,
+                    name,
+                    ..self.views[&op.operand(0)].clone()
+                }])
+            }
+            Some(AnyOp::If(branch)) => self.branch(branch),
+            Some(AnyOp::While(repeat)) => self.repeat(repeat),
+            _ => Err(op.error(format!("{} is in no kernel\n  help: run --fuse first", op.name()))),
+        }
+    }
+
+    fn kernel(&mut self, kernel: Fused<'ir>) -> Result<Vec<View>> {
+        let on_host = kernel.engine() == Engine::Host;
+        let outputs =
+            self.buffers_for(*kernel, Home::Planned(if on_host { Area::Host } else { Area::Arena }))?;
+        let inputs =
+            self.views_of(&kernel.inputs()).into_iter().map(|view| self.bring(view, on_host)).collect();
+        let name = kernel.kernel_name();
+        let (rule, reason) = (kernel.rule().map(str::to_owned), kernel.reason().map(str::to_owned));
+        let call = Call { kernel: self.kernels.define(kernel), rule, reason };
+        let (work, workspace) = if on_host {
+            (Work::Host(call), None)
+        } else {
+            let no_schedule =
+                || kernel.error("has no schedule\n  help: the pass schedule-kernels cannot be left out");
+            let Scheduled { launch, workspace_bytes } =
+                Scheduled::of(kernel, call).ok_or_else(no_schedule)?;
+            (Work::Launch(launch), self.program.add_workspace(name, workspace_bytes))
+        };
+        let task = Task::new(name.to_owned(), work, inputs, outputs.clone());
+        self.program.tasks.push(Task { nodes: source_nodes(*kernel), workspace, ..task });
+        Ok(outputs)
+    }
+
+    fn branch(&mut self, branch: ge_graph::If<'ir>) -> Result<Vec<View>> {
+        let results = self.buffers_for(*branch, Home::Planned(Area::Arena))?;
+        self.program.tasks.push(Task::at(Marker::If, self.views_of(&[branch.condition()])));
+        for (region, end) in [(branch.then_region(), Marker::Else), (branch.else_region(), Marker::EndIf)] {
+            self.inner_block(region.block(), &results)?;
+            self.program.tasks.push(Task::at(end, Vec::new()));
+        }
+        Ok(results)
+    }
+
+    fn repeat(&mut self, repeat: ge_graph::While<'ir>) -> Result<Vec<View>> {
+        let state = self.buffers_for(*repeat, Home::Planned(Area::Arena))?;
+        self.assign(self.views_of(&repeat.initial()), &state);
+        let body = repeat.body().block();
+        self.views.extend(body.arguments().into_iter().zip(state.iter().cloned()));
+        self.program.tasks.push(Task::at(Marker::While, vec![state[0].clone()]));
+        self.inner_block(body, &state)?;
+        self.program.tasks.push(Task::at(Marker::EndWhile, vec![state[0].clone()]));
+        Ok(state)
+    }
+
+    /// A block may not run, so the copies made in it serve only itself.
+    fn inner_block(&mut self, block: Block<'ir>, results: &[View]) -> Result<()> {
+        self.twins.push(HashMap::new());
+        let yielded = self.block(block)?;
+        self.twins.pop();
+        self.assign(yielded, results);
+        Ok(())
+    }
+
+    /// Copies all the values as if at once: a loop may hand on its state in another order.
+    fn assign(&mut self, values: Vec<View>, places: &[View]) {
+        let moves = values.into_iter().zip(places).filter(|(value, place)| value.buffer != place.buffer);
+        let mut moves: Vec<_> = moves.collect();
+        let overwritten: HashSet<_> = moves.iter().map(|(_, place)| place.buffer).collect();
+        for (value, _) in moves.iter_mut().filter(|(value, _)| overwritten.contains(&value.buffer)) {
+            *value = self.copy_to(value, Area::Arena, "aside");
+        }
+        for (value, place) in moves {
+            self.program.tasks.push(Task::copy(format!("copy {}", value.name), value, place.clone()));
+        }
+    }
+
+    /// A view of the same value that the host, or else the NPU, can read.
+    fn bring(&mut self, view: View, to_host: bool) -> View {
+        let home = self.program.buffers[view.buffer].home;
+        if matches!(home, Home::Weight(_)) || (home == Home::Planned(Area::Host)) == to_host {
+            return view;
+        }
+        let whole = self.program.whole(view.buffer);
+        let twin = self.twins.iter().find_map(|twins| twins.get(&whole).cloned()).unwrap_or_else(|| {
+            let (area, purpose) = if to_host { (Area::Host, "to host") } else { (Area::Arena, "to device") };
+            let twin = self.copy_to(&whole, area, purpose);
+            self.twins.last_mut().expect("a block is open").insert(whole, twin.clone());
+            twin
+        });
+        View { buffer: twin.buffer, ..view }
+    }
+
+    fn copy_to(&mut self, view: &View, area: Area, purpose: &str) -> View {
+        let copy = self.program.add_buffer(view.name.clone(), view.ty.clone(), Home::Planned(area));
+        self.program.tasks.push(Task::copy(
+            format!("copy {} {purpose}", view.name),
+            view.clone(),
+            copy.clone(),
+        ));
+        copy
+    }
+
+    fn set_outputs(&mut self, main: Func<'ir>, results: &[View]) {
+        for (index, result) in results.iter().enumerate() {
+            let mut output = self.bring(result.clone(), false);
+            if let Some(name) = main.result_name(index) {
+                name.clone_into(&mut output.name);
+            }
+            if self.program.area(&output).is_some() {
+                self.program.buffers[output.buffer].home = Home::Planned(Area::Output);
+            }
+            self.program.outputs.push(output);
+        }
+    }
+
+    fn buffers_for(&mut self, op: Operation<'ir>, home: Home) -> Result<Vec<View>> {
+        let buffer = |result| {
+            let name = name_of(result);
+            let ty = fixed_type(result, &name)?;
+            Ok(self.program.add_buffer(name, ty, home))
+        };
+        op.results().into_iter().map(buffer).collect()
+    }
+
+    fn views_of(&self, values: &[Value<'ir>]) -> Vec<View> {
+        values.iter().map(|value| self.views[value].clone()).collect()
+    }
+}
+
+/// What the user knows a value as. A kernel's result is named by the op inside that computes it.
+fn name_of(value: Value) -> String {
+    let op = value.defining_op().expect("only results need names");
+    let kernel = op.view::<Fused>();
+    let inner =
+        kernel.and_then(|kernel| kernel.body().block().last_op()).map(|end| end.operand(value.index()));
+    if let Some(source) = inner.and_then(|inner| inner.defining_op()?.location().sources().pop()) {
+        return source.name.to_owned();
+    }
+    let owner = kernel.map(Fused::kernel_name).or(op.location().first_source().map(|source| source.name));
+    let owner = owner.unwrap_or_else(|| op.name().trim_start_matches("graph."));
+    if op.result_count() == 1 { owner.to_owned() } else { format!("{owner}:{}", value.index()) }
+}
+
+fn fixed_type(value: Value, name: &str) -> Result<TensorType> {
+    let ty = value.tensor_type()?;
+    if !ty.is_fixed() {
+        bail!(
+            "{name:?} is {ty}, and memory can be planned only for fixed shapes\n  \
+             help: fix the open sizes with --input-shape, or let ge compile plan each shape on first use"
+        );
+    }
+    Ok(ty)
+}

@@ -1,0 +1,158 @@
+//! The passes behind `--plan-memory`. The program is correct after each, and they all leave one
+//! whose buffers are placed as it is, so a plan that was edited by hand stays.
+
+mod alias_buffers;
+mod assign_streams;
+mod form_buckets;
+mod form_tasks;
+mod insert_all_reduce;
+mod order_tasks;
+mod parallel_options;
+mod place_buffers;
+mod reuse_in_place;
+
+use anyhow::{Result, ensure};
+use ge_ir::{Builder, Module, Options, Pass, PassOption};
+
+use crate::kernels::Kernels;
+use crate::program::Program;
+use crate::{MAX_STREAMS, dialect};
+
+const DEFAULT_STREAMS: usize = 8;
+
+/// [`PLAN_TASKS`], after fusion if that is still missing.
+pub const PLAN_MEMORY: Pass = Pass::pipeline(
+    "plan-memory",
+    "Forms kernels if there are none, and plans their tasks, streams and buffers",
+    &[ge_kernel::FUSE, PLAN_TASKS],
+);
+
+/// From fused IR with fixed shapes to a placed `task.program`.
+pub const PLAN_TASKS: Pass = Pass::pipeline(
+    "plan-tasks",
+    "Puts tasks around the kernels, on streams, with buffers at offsets",
+    &[
+        // Streams and memory depend on each kernel's cores and workspace.
+        ge_kernel::SCHEDULE_KERNELS,
+        FORM_TASKS,
+        // Before ordering, which should see the true lifetimes.
+        ALIAS_BUFFERS,
+        ORDER_TASKS,
+        ASSIGN_STREAMS,
+        // Buckets follow the order in which gradients become ready.
+        INSERT_ALL_REDUCE,
+        FORM_BUCKETS,
+        // Last, as any reuse is safe only under the final order and streams.
+        REUSE_IN_PLACE,
+        PLACE_BUFFERS,
+    ],
+);
+
+const NO_REUSE: &[PassOption] = &[PassOption::flag("no-memory-reuse", "Give every buffer bytes of its own")];
+
+const FORM_TASKS: Pass =
+    Pass::new("form-tasks", "Turns kernels into tasks on buffers, with copies for the host", |module, _| {
+        if crate::has_tasks(module) { Ok(()) } else { form_tasks::run(module) }
+    });
+
+const ALIAS_BUFFERS: Pass =
+    Pass::new("alias-buffers", "Replaces tasks that only move bytes by views", |module, _| {
+        change(module, |program, kernels| {
+            alias_buffers::run(program, kernels);
+            Ok(())
+        })
+    });
+
+const ORDER_TASKS: Pass =
+    Pass::new("order-tasks", "Orders tasks for a low peak of memory and few dispatches", |module, _| {
+        change(module, |program, _| {
+            order_tasks::run(program);
+            Ok(())
+        })
+    });
+
+const ASSIGN_STREAMS: Pass = Pass::new(
+    "assign-streams",
+    "Runs independent tasks side by side where that gains time",
+    |module, options| {
+        let streams = options.parse("streams")?.unwrap_or(DEFAULT_STREAMS);
+        ensure!(streams > 0, "--streams must be 1 or more");
+        change(module, |program, kernels| {
+            assign_streams::run(program, kernels, streams.min(MAX_STREAMS));
+            Ok(())
+        })
+    },
+)
+.with_options(&[PassOption::value("streams", "The most streams to compute on (default 8)")]);
+
+const INSERT_ALL_REDUCE: Pass =
+    Pass::new("insert-all-reduce", "Averages each gradient over the ranks", insert_all_reduce).with_options(
+        &[
+            PassOption::value("data-parallel", "The number of devices, eight to a server"),
+            PassOption::value("rank-table", "An HCCL rank table that lists the devices"),
+            PassOption::value("gradients", "A glob for the outputs to average"),
+            PassOption::value("shard", "The inputs that hold a batch for each rank, separated by commas"),
+            PassOption::flag("no-overlap", "Communicate on the compute stream, after all else"),
+        ],
+    );
+
+const FORM_BUCKETS: Pass =
+    Pass::new("form-buckets", "Packs small gradients together, and splits large ones", |module, options| {
+        let bucket_bytes = options.parse("bucket-bytes")?;
+        change(module, |program, kernels| form_buckets::run(program, kernels.target(), bucket_bytes))
+    })
+    .with_options(&[PassOption::value(
+        "bucket-bytes",
+        "The most bytes in a collective, or 0 for one a gradient",
+    )]);
+
+const REUSE_IN_PLACE: Pass =
+    Pass::new("reuse-in-place", "Lets kernels overwrite operands that are spent", |module, options| {
+        if options.flag("no-memory-reuse") {
+            return Ok(());
+        }
+        change(module, |program, kernels| {
+            reuse_in_place::run(program, kernels);
+            Ok(())
+        })
+    })
+    .with_options(NO_REUSE);
+
+const PLACE_BUFFERS: Pass = Pass::new("place-buffers", "Gives every buffer an offset", |module, options| {
+    change(module, |program, kernels| {
+        place_buffers::run(program, kernels.target(), !options.flag("no-memory-reuse"))
+    })
+})
+.with_options(NO_REUSE);
+
+fn insert_all_reduce(module: &mut Module, options: &Options) -> Result<()> {
+    let Some(parallel) = parallel_options::parallel(module.main()?, options)? else {
+        return Ok(());
+    };
+    let (current, _) = dialect::read(crate::program_of(module)?)?;
+    if current.parallel.as_ref() == Some(&parallel) {
+        return Ok(());
+    }
+    ensure!(
+        !current.placed && current.parallel.is_none(),
+        "the model is already planned for other devices\n  help: start from IR that has not been through --plan-memory"
+    );
+    change(module, |program, _| insert_all_reduce::run(program, parallel, !options.flag("no-overlap")))
+}
+
+/// Applies `work` to the module's program, and gives the result the events that it needs.
+fn change(module: &Module, work: impl FnOnce(&mut Program, &mut Kernels) -> Result<()>) -> Result<()> {
+    let op = crate::program_of(module)?;
+    let (before, constants) = dialect::read(op)?;
+    if before.placed {
+        return Ok(());
+    }
+    let (mut program, mut kernels) = (before.clone(), Kernels::of(module)?);
+    work(&mut program, &mut kernels)?;
+    kernels.erase_unused(&program);
+    if program != before {
+        program.synchronise();
+        op.replace_with(&dialect::write(&program, &constants, &Builder::before(op)).tensors());
+    }
+    Ok(())
+}
