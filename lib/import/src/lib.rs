@@ -3,6 +3,7 @@
 //! Each front end is a table of importers, one for each op. They write formulas in the shared
 //! expression layer, `draft`, which `emit` then turns into IR.
 
+mod aten;
 mod diagnostics;
 mod draft;
 mod emit;
@@ -15,6 +16,7 @@ mod signature;
 mod table;
 mod tensorflow;
 
+pub use aten::{TORCH_DOMAIN, import_aten};
 pub use emit::SOURCE_NODES;
 pub use input_shapes::{Extent, InputShapes};
 pub use onnx::{import_onnx, import_onnx_bytes};
@@ -26,5 +28,5 @@ pub fn supported_ops() -> String {
     let introduction = "# Supported ops\n\n\
         This page is generated from the importers' tables. [Importing models](importing.md) explains the limits\n\
         that hold for all ops.\n";
-    [introduction, &onnx::reference(), &tensorflow::reference()].concat()
+    [introduction, &onnx::reference(), &tensorflow::reference(), &aten::reference()].concat()
 }

@@ -15,6 +15,7 @@ pub enum DeclaredSize {
     Fixed(usize),
     /// Axes with the same name have the same size. A name may also be a formula, such as `past + 1`.
     Named(String),
+    Ranged(Symbol),
     Unknown,
 }
 
@@ -57,6 +58,9 @@ impl DeclaredInput {
         let axis = |index: usize| {
             let (name, declared) = match self.shape.as_ref().map(|shape| &shape[index]) {
                 Some(DeclaredSize::Named(name)) => (name.clone(), Extent::Open),
+                Some(DeclaredSize::Ranged(Symbol { name, min, max })) => {
+                    (name.to_string(), Extent::Range(*min.max(&0) as usize, *max.max(&0) as usize))
+                }
                 Some(DeclaredSize::Fixed(size)) => (format!("{}.{index}", self.name), Extent::Fixed(*size)),
                 _ => (format!("{}.{index}", self.name), Extent::Open),
             };

@@ -75,7 +75,7 @@ impl Draft {
     }
 
     /// Drops all that `build` added if it fails.
-    fn attempt<T>(&self, build: impl FnOnce() -> Result<T>) -> Result<T> {
+    pub fn attempt<T>(&self, build: impl FnOnce() -> Result<T>) -> Result<T> {
         self.check()?;
         let first = self.values().len();
         let result = build();

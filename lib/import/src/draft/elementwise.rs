@@ -24,7 +24,7 @@ macro_rules! binary_methods {
 
 impl<'d> Expr<'d> {
     /// Applies `op` to operands of any ranks. This value stands in for the result if that fails.
-    pub(super) fn elementwise(self, op: Op, operands: &[Self]) -> Self {
+    pub fn elementwise(self, op: Op, operands: &[Self]) -> Self {
         let rank = operands.iter().map(|operand| operand.rank()).max().unwrap_or(0);
         let operands: Result<Vec<_>> = operands.iter().map(|operand| operand.with_rank(rank)).collect();
         self.deferring(operands.and_then(|operands| self.draft().op(op, &operands)))

@@ -13,13 +13,7 @@ pub enum LossReduction {
     Sum,
 }
 
-pub struct Loss<'d> {
-    pub loss: Expr<'d>,
-    /// The sum of the weights of the targets that count.
-    pub total_weight: Expr<'d>,
-}
-
-impl<'d> Expr<'d> {
+impl Expr<'_> {
     pub fn layer_norm(self, axes: &[usize], epsilon: f64) -> Result<Self> {
         self.apply(Op::LayerNorm { axes: axes.to_vec(), epsilon: epsilon.into() })
     }
@@ -42,12 +36,7 @@ impl<'d> Expr<'d> {
     }
 
     /// The class of each target, and its weight. An ignored target has class 0 and weight 0.
-    pub fn weigh_targets(
-        self,
-        weights: Option<Self>,
-        ignored: Option<i64>,
-        dtype: DType,
-    ) -> Result<[Self; 2]> {
+    fn weigh_targets(self, weights: Option<Self>, ignored: Option<i64>, dtype: DType) -> Result<[Self; 2]> {
         let counts = ignored.map(|ignored| self.ne(ignored));
         let classes = counts.map_or(self, |counts| counts.select(self, 0));
         let weights = match weights {
@@ -64,19 +53,18 @@ impl<'d> Expr<'d> {
         weights: Option<Self>,
         ignored: Option<i64>,
         reduction: LossReduction,
-    ) -> Result<Loss<'d>> {
+    ) -> Result<Self> {
         ensure!(self.rank() == targets.rank() + 1, "the targets must have one axis fewer than the input");
         let x = self.widen();
         let [classes, weights] = targets.weigh_targets(weights, ignored, x.dtype())?;
         let picked = x.gather_elements(1, classes.unsqueeze(1)?)?.squeeze(&[1])?;
         let losses = weights.eq(0.0).select(0.0, -picked * weights);
         let total = |values: Self| values.sum(&values.all_axes())?.reshape(&[]);
-        let total_weight = total(weights)?;
         let loss = match reduction {
             LossReduction::None => losses,
             LossReduction::Sum => total(losses)?,
-            LossReduction::Mean => total(losses)? / total_weight,
+            LossReduction::Mean => total(losses)? / total(weights)?,
         };
-        Ok(Loss { loss: loss.cast(self.dtype()), total_weight: total_weight.cast(self.dtype()) })
+        Ok(loss.cast(self.dtype()))
     }
 }

@@ -140,8 +140,9 @@ impl Sliding {
     }
 
     /// The start and size of axes of these sizes within their padding.
-    pub fn crops_for_sizes(&self, sizes: &[Dim]) -> Vec<(Dim, Dim)> {
-        izip!(self.pads(sizes), sizes).map(|((before, _), size)| (before, size.clone())).collect()
+    pub fn crops_for_sizes(&self, sizes: &[Dim]) -> Result<Vec<(Dim, Dim)>> {
+        ensure!(sizes.len() == self.rank(), "there are {} sizes for {} axes", sizes.len(), self.rank());
+        Ok(izip!(self.pads(sizes), sizes).map(|((before, _), size)| (before, size.clone())).collect())
     }
 
     /// The flat place in `padded` that each entry of each window reads, as `[volume, windows...]`.
@@ -173,7 +174,16 @@ impl Expr<'_> {
     /// The contents of every window, as `[batch, channels, volume, windows...]`.
     pub fn patches(self, sliding: &Sliding, padding: impl Into<Scalar>) -> Result<Self> {
         let padded = self.pad_spatial(&sliding.pads(&sliding.spatial_sizes(self)?), padding)?;
-        padded.merge_axes(2..self.rank())?.gather(2, sliding.places(padded)?)
+        let Window { size, strides, dilations, .. } = &sliding.window;
+        let mut patches = padded.unsqueeze(2)?;
+        for axis in 0..sliding.rank() {
+            let count = sliding.window.output_size(axis, &padded.dim(axis + 2));
+            let entry =
+                |entry| patches.strided(axis + 3, entry * dilations[axis], &count, strides[axis] as i64);
+            patches =
+                Self::stack(&(0..size[axis]).map(entry).collect::<Result<Vec<_>>>()?, 3)?.merge_axes(2..4)?;
+        }
+        Ok(patches)
     }
 
     /// The transpose of [`Self::patches`]: adds `[batch, channels, volume, windows]` up into an image.

@@ -128,7 +128,7 @@ fn likelihood_loss<'d>(node: Node<'d>, log_probabilities: Expr<'d>) -> Result<Ex
         [("mean", LossReduction::Mean), ("sum", LossReduction::Sum), ("none", LossReduction::None)];
     let reduction = node.choice("reduction", &reductions)?;
     let ignored = node.attribute("ignore_index")?;
-    Ok(log_probabilities.likelihood_loss(node.input(1)?, node.optional(2), ignored, reduction)?.loss)
+    log_probabilities.likelihood_loss(node.input(1)?, node.optional(2), ignored, reduction)
 }
 
 fn cross_entropy_loss(node: Node) -> Result<Vec<Expr>> {

@@ -117,8 +117,7 @@ fn conv_transpose(node: Node) -> Result<Expr> {
     let window = sliding(node, weights.kernel_size()?)?;
     let shape = node.input(0)?.to_sizes("input_sizes")?;
     let sizes = if shape.len() == window.rank() { shape } else { spatial(node, "input_sizes", shape, None)? };
-    ensure!(sizes.len() == window.rank(), "input_sizes must cover every axis");
-    on_image(node, 2, |x| x.conv_transpose(weights, &window, 1, &window.crops_for_sizes(&sizes)))
+    on_image(node, 2, |x| x.conv_transpose(weights, &window, 1, &window.crops_for_sizes(&sizes)?))
 }
 
 fn batch_norm(node: Node) -> Result<Expr> {
