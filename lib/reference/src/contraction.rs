@@ -1,8 +1,9 @@
 //! Matrix products and convolutions. Both give their result in the type that they accumulate in.
 
 use ge_ops::{BinaryOp, Window};
-use ge_tensor::{DType, Scalar, Tensor};
+use ge_tensor::{Scalar, Tensor};
 
+use crate::movement::broadcast_positions;
 use crate::number::{Number, with_number};
 use crate::window::taps;
 
@@ -24,20 +25,19 @@ pub fn matmul(left: &Tensor, right: &Tensor, transpose_b: bool, shape: &[usize])
         let (a, b) = (left.values::<T>(), right.values::<T>());
         let mut product = vec![T::default(); shape.iter().product()];
         for (index, c) in product.chunks_mut(rows * columns).enumerate() {
-            let a = &a[lefts[index] as usize * rows * depth..];
-            multiply_add(a, &b[rights[index] as usize * depth * columns..], c, depth, columns);
+            let a = &a[lefts[index] * rows * depth..];
+            multiply_add(a, &b[rights[index] * depth * columns..], c, depth, columns);
         }
         Tensor::from_vec(shape, product)
     })
 }
 
 /// Which of the operand's matrices each matrix of the result reads.
-fn matrix_numbers(operand: &Tensor, batch: &[usize]) -> Vec<i64> {
-    if operand.rank() == 2 {
-        return Tensor::splat(DType::I64, batch, 0).to_i64();
+fn matrix_numbers(operand: &Tensor, batch: &[usize]) -> Vec<usize> {
+    match &operand.shape()[..operand.rank() - 2] {
+        [] => vec![0; batch.iter().product()],
+        own => broadcast_positions(own, batch),
     }
-    let own = &operand.shape()[..batch.len()];
-    Tensor::from_vec(own, (0..own.iter().product::<usize>() as i64).collect()).broadcast(batch).to_i64()
 }
 
 pub fn conv(

@@ -1,8 +1,11 @@
 //! Element-wise ops.
 
-use ge_ops::{Op, Predicate, UnaryOp};
+use std::ops::{Add, Mul};
+
+use ge_ops::{BinaryOp, Op, Predicate, UnaryOp};
 use ge_tensor::{DType, Element, Tensor, with_element};
 
+use crate::movement::broadcast_positions;
 use crate::number::{Number, with_number};
 
 pub fn apply(op: &Op, inputs: &[Tensor], shape: &[usize]) -> Tensor {
@@ -21,6 +24,13 @@ pub fn apply(op: &Op, inputs: &[Tensor], shape: &[usize]) -> Tensor {
         Op::Unary(op) => with_number!(dtype, T => {
             Tensor::from_vec(shape, x.values::<T>().iter().map(|&value| T::unary(op, value)).collect()).cast(dtype)
         }),
+        // These two fold scales into large weights, so they get loops of their own.
+        Op::Binary(BinaryOp::Add) if dtype == DType::F32 => {
+            Tensor::from_vec(shape, zip(x, &inputs[1], shape, f32::add))
+        }
+        Op::Binary(BinaryOp::Mul) if dtype == DType::F32 => {
+            Tensor::from_vec(shape, zip(x, &inputs[1], shape, f32::mul))
+        }
         Op::Binary(op) => with_number!(dtype, T => {
             Tensor::from_vec(shape, zip(x, &inputs[1], shape, |a: T, b| T::binary(op, a, b))).cast(dtype)
         }),
@@ -32,9 +42,25 @@ pub fn apply(op: &Op, inputs: &[Tensor], shape: &[usize]) -> Tensor {
     }
 }
 
-fn zip<T: Element, R>(a: &Tensor, b: &Tensor, shape: &[usize], combine: impl Fn(T, T) -> R) -> Vec<R> {
-    let (a, b) = (a.broadcast(shape), b.broadcast(shape));
-    a.values().iter().zip(b.values().iter()).map(|(&a, &b)| combine(a, b)).collect()
+/// Works in rows, along each of which the right operand is either whole or one value.
+fn zip<T: Element, R>(left: &Tensor, right: &Tensor, shape: &[usize], combine: impl Fn(T, T) -> R) -> Vec<R> {
+    let trailing =
+        |same: &dyn Fn(usize) -> bool| (0..shape.len()).rev().take_while(|&axis| same(axis)).count();
+    let whole = trailing(&|axis| right.shape()[axis] == shape[axis]);
+    let (outer, inner) = shape.split_at(shape.len() - whole.max(trailing(&|axis| right.shape()[axis] == 1)));
+    let width: usize = right.shape()[outer.len()..].iter().product();
+    let rows = broadcast_positions(&right.shape()[..outer.len()], outer);
+
+    let left = left.broadcast(shape);
+    let (left, right) = (left.values::<T>(), right.values::<T>());
+    let mut results = Vec::with_capacity(left.len());
+    for (left, row) in left.chunks(inner.iter().product()).zip(rows) {
+        match &right[row * width..][..width] {
+            &[only] => results.extend(left.iter().map(|&a| combine(a, only))),
+            right => results.extend(left.iter().zip(right).map(|(&a, &b)| combine(a, b))),
+        }
+    }
+    results
 }
 
 fn holds<T: PartialOrd>(predicate: Predicate, a: T, b: T) -> bool {

@@ -31,6 +31,13 @@ pub fn iota(dtype: DType, shape: &[usize], axis: usize) -> Tensor {
     Tensor::from_vec(&line, (0..shape[axis] as i64).collect()).cast(dtype).broadcast(shape)
 }
 
+/// For each element of the shape `to`, the position of the element of `from` that broadcasts to it.
+pub fn broadcast_positions(from: &[usize], to: &[usize]) -> Vec<usize> {
+    let positions =
+        Tensor::from_vec(from, (0..from.iter().product::<usize>() as u64).collect()).broadcast(to);
+    positions.values::<u64>().iter().map(|&position| position as usize).collect()
+}
+
 fn concat(inputs: &[Tensor], axis: usize) -> Tensor {
     let mut shape = inputs[0].shape().to_vec();
     shape[axis] = inputs.iter().map(|input| input.shape()[axis]).sum();

@@ -146,18 +146,25 @@ impl Tensor {
 
     /// The largest absolute value. It is not finite if an element is not.
     pub fn magnitude(&self) -> f64 {
-        self.largest_where(|_| true)
+        self.largest_magnitude(false)
     }
 
     /// The largest absolute value among the finite elements.
     pub fn finite_magnitude(&self) -> f64 {
-        self.largest_where(f64::is_finite)
+        self.largest_magnitude(true)
     }
 
-    fn largest_where(&self, counts: impl Fn(f64) -> bool) -> f64 {
-        let larger = |largest: f64, size: f64| if size > largest || size.is_nan() { size } else { largest };
+    /// Without their signs, floats sort as their bits do, with infinity and NaN last.
+    fn largest_magnitude(&self, only_finite: bool) -> f64 {
+        if self.dtype == DType::F32 {
+            let limit = if only_finite { f32::MAX.to_bits() as i32 } else { i32::MAX };
+            let size = |bits: &i32| Some(bits & i32::MAX).filter(|&size| size <= limit).unwrap_or(0);
+            return f32::from_bits(self.storage().iter().map(size).fold(0, i32::max) as u32).into();
+        }
         with_element!(self.dtype, T => {
-            self.storage::<T>().iter().map(|value| value.to_f64().abs()).filter(|&size| counts(size)).fold(0.0, larger)
+            let stored = self.storage::<T>();
+            let sizes = stored.iter().map(|value| value.to_f64().abs()).filter(|size| !only_finite || size.is_finite());
+            f64::from_bits(sizes.map(f64::to_bits).fold(0, u64::max))
         })
     }
 

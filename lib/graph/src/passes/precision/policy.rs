@@ -42,7 +42,7 @@ pub fn choose<'ir>(nodes: &[Primitive<'ir>], narrow: DType, lists: &Lists) -> Ch
         let listed = lists.find(node);
         let (is_narrow, range) = policy.decide(node, listed);
         narrow_operands.extend(is_narrow.then_some(node.operation));
-        forced.extend((listed == Some(Listed::Lower)).then_some(node.operation));
+        forced.extend(matches!(listed, Some(Listed::Lower | Listed::Keep)).then_some(node.operation));
         policy.ranges.insert(node.result(), range);
     }
 
@@ -60,9 +60,18 @@ pub fn choose<'ir>(nodes: &[Primitive<'ir>], narrow: DType, lists: &Lists) -> Ch
             narrow_results.remove(&node.operation);
         } else if node.op.is_contraction() && users.iter().all(|user| !narrow_operands.contains(user)) {
             narrow_results.remove(&node.operation);
+        } else if only_selects(&node.op) && users.iter().all(|user| narrow_operands.contains(user)) {
+            // Rounding first gives the same values, and moves half the bytes.
+            narrow_operands.insert(node.operation);
+            narrow_results.insert(node.operation);
         }
     }
     Choice { narrow_operands, narrow_results }
+}
+
+/// Each element of its result is one of its operands'.
+fn only_selects(op: &Op) -> bool {
+    op.is_movement() || matches!(op, Op::Gather { .. } | Op::Pool { op: ReduceOp::Max, .. })
 }
 
 /// A bias, a scale, a mask or a reshape.
@@ -113,11 +122,14 @@ impl<'ir> Policy<'ir> {
             Some(Listed::Follow) => worst == Range::Narrow,
             None if node.op.is_contraction() || is_large_table => constants_fit,
             None if is_sensitive(node) => return (false, Range::Sensitive),
+            None if matches!(node.op, Op::Softmax { .. }) => false,
+            // The vector unit computes bf16 in f32, so rounding each step would only cost time and accuracy.
+            None if self.narrow == DType::Bf16 && !only_selects(&node.op) => false,
             None => worst == Range::Narrow,
         };
         let range = match is_narrow {
             true => Range::Narrow,
-            false if matches!(node.op, Op::Softmax { .. }) || bounds_its_result(node) => Range::Ordinary,
+            false if bounds_its_result(node) => Range::Ordinary,
             false if worst == Range::Narrow => Range::Ordinary,
             false => worst,
         };
@@ -173,7 +185,8 @@ fn bounds_its_result(node: &Primitive) -> bool {
         sums_a_window && splat_number(node.inputs[1]).is_some_and(|factor| factor.abs() < 1.0)
     };
     match node.op {
-        Op::LayerNorm { .. }
+        Op::Softmax { .. }
+        | Op::LayerNorm { .. }
         | Op::RmsNorm { .. }
         | Op::Unary(Tanh | Sigmoid | Erf | Sin | Cos | Atan | Log) => true,
         Op::Binary(BinaryOp::Mul) => is_average(),

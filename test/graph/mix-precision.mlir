@@ -1,0 +1,52 @@
+// RUN: ge-opt %s --mix-precision=precision=fp16 | FileCheck %s
+// RUN: ge-opt %s --mix-precision=precision=origin | FileCheck %s --check-prefix=ORIGIN
+// RUN: ge-opt %s --mix-precision="precision=fp16 keep-dtype=%S/Inputs/keep-dtype.cfg" | FileCheck %s --check-prefix=KEEP
+// RUN: ge-opt %s --mix-precision="precision=fp16 mixlist=%S/Inputs/mixlist.json" | FileCheck %s --check-prefix=LIST
+
+// ORIGIN-NOT: f16
+
+!t = tensor<2x2xf32>
+!one = tensor<1x1xf32>
+
+// CHECK-LABEL: func @layers
+// CHECK:         graph.matmul {{.*}} : tensor<2x2xf16>, tensor<2x2xf16> -> tensor<2x2xf16>
+// CHECK-NEXT:    graph.relu {{.*}} -> tensor<2x2xf16>
+// CHECK-NEXT:    graph.matmul {{.*}} : tensor<2x2xf16>, tensor<2x2xf16> -> tensor<2x2xf32>
+// KEEP-LABEL:  func @layers
+// KEEP:          graph.matmul %arg0, %arg0
+// KEEP-NEXT:     graph.relu {{.*}} -> tensor<2x2xf32>
+// LIST-LABEL:  func @layers
+// LIST:          graph.relu {{.*}} -> tensor<2x2xf32>
+func.func @layers(%x: !t) -> !t {
+  %a = graph.matmul %x, %x : !t, !t -> !t loc("first"("MatMul"))
+  %b = graph.relu %a : !t -> !t loc("act"("Relu"))
+  %c = graph.matmul %b, %x : !t, !t -> !t loc("second"("MatMul"))
+  return %c : !t
+}
+
+// The squares could overflow and the epsilon would become 0, so all stays wide up to the tanh.
+// CHECK-LABEL: func @sensitive
+// CHECK:         graph.mul {{.*}} -> tensor<2x2xf32>
+// CHECK-NEXT:    graph.add {{.*}} -> tensor<2x2xf32>
+// CHECK-NEXT:    graph.tanh {{.*}} -> tensor<2x2xf32>
+// CHECK:         graph.max {{.*}} -> tensor<2x2xf16>
+func.func @sensitive(%x: !t) -> !t {
+  %epsilon = graph.splat(1.0e-12) : !one
+  %a = graph.matmul %x, %x : !t, !t -> !t
+  %squares = graph.mul %a, %a : !t, !t -> !t
+  %guarded = graph.add %squares, %epsilon : !t, !one -> !t
+  %bounded = graph.tanh %guarded : !t -> !t
+  %y = graph.max %bounded, %a : !t, !t -> !t
+  return %y : !t
+}
+
+// As infinity, this constant would turn each 0 into NaN.
+// CHECK-LABEL: func @mask
+// CHECK:         graph.mul {{.*}} -> tensor<2x2xf32>
+func.func @mask(%x: !t) -> !t {
+  %penalty = graph.splat(-1.0e12) : !one
+  %a = graph.matmul %x, %x : !t, !t -> !t
+  %masked = graph.mul %a, %penalty : !t, !one -> !t
+  %y = graph.sigmoid %masked : !t -> !t
+  return %y : !t
+}

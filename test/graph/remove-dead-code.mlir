@@ -1,0 +1,28 @@
+// RUN: ge-opt %s --remove-dead-code | FileCheck %s
+
+!t = tensor<4xf32>
+!n = tensor<?xi64, {symbols = ["n"]}>
+
+// CHECK-LABEL: func @known_branch
+// CHECK-NEXT:    %[[Y:.+]] = graph.neg
+// CHECK-NEXT:    return %[[Y]]
+func.func @known_branch(%x: !t, %length: tensor<i64>) -> !t {
+  %unused = graph.arange %length : tensor<i64> -> !n
+  %no = graph.splat(0) : tensor<i1>
+  %y = graph.if %no : tensor<i1> -> (!t) {
+    graph.yield %x : !t
+  } else {
+    %b = graph.neg %x : !t -> !t
+    graph.yield %b : !t
+  }
+  return %y : !t
+}
+
+// Nothing uses the result, but a type uses the symbol.
+// CHECK-LABEL: func @defines_a_size
+// CHECK-NEXT:    graph.arange
+func.func @defines_a_size(%length: tensor<i64>) -> !n {
+  %unused = graph.arange %length : tensor<i64> -> !n
+  %ones = graph.splat(1) : !n
+  return %ones : !n
+}

@@ -1,0 +1,71 @@
+// RUN: ge-opt %s --simplify-ops | FileCheck %s
+
+!t = tensor<4xf32>
+
+// Composing in the wrong order would give [0, 2, 1].
+// CHECK-LABEL: func @transposes
+// CHECK-NEXT:    %[[Y:.+]] = graph.transpose %arg0 [2, 1, 0]
+// CHECK-NEXT:    return %[[Y]]
+func.func @transposes(%x: tensor<2x3x4xf32>) -> tensor<4x3x2xf32> {
+  %a = graph.transpose %x [1, 2, 0] : tensor<2x3x4xf32> -> tensor<3x4x2xf32>
+  %b = graph.transpose %a [1, 0, 2] : tensor<3x4x2xf32> -> tensor<4x3x2xf32>
+  return %b : tensor<4x3x2xf32>
+}
+
+// CHECK-LABEL: func @spaced_gather
+// CHECK-NEXT:    graph.slice %arg0 starts [3] steps [-2]
+func.func @spaced_gather(%x: !t) -> tensor<2xf32> {
+  %at = graph.constant dense<[-1, 1]> : tensor<2xi64>
+  %y = graph.gather %x, %at axis 0 : !t, tensor<2xi64> -> tensor<2xf32>
+  return %y : tensor<2xf32>
+}
+
+// 41 * (1 / 41) would round down to 0.
+// CHECK-LABEL: func @division
+// CHECK:         graph.mul %arg0
+// CHECK:         graph.div %arg1
+func.func @division(%x: !t, %y: !t) -> (!t, !t) {
+  %divisor = graph.splat(41.0) : tensor<1xf32>
+  %smooth = graph.div %x, %divisor : !t, tensor<1xf32> -> !t
+  %steps = graph.div %y, %divisor : !t, tensor<1xf32> -> !t
+  %whole = graph.floor %steps : !t -> !t
+  return %smooth, %whole : !t, !t
+}
+
+// Only a first cast that loses nothing goes.
+// CHECK-LABEL: func @casts
+// CHECK-NEXT:    graph.cast %arg0 : tensor<4xf32> -> tensor<4xi32>
+// CHECK-NEXT:    %[[Y:.+]] = graph.cast
+// CHECK-NEXT:    return %[[Y]], %arg0
+func.func @casts(%x: !t) -> (!t, !t) {
+  %whole = graph.cast %x : !t -> tensor<4xi32>
+  %a = graph.cast %whole : tensor<4xi32> -> !t
+  %wide = graph.cast %x : !t -> tensor<4xf64>
+  %b = graph.cast %wide : tensor<4xf64> -> !t
+  return %a, %b : !t, !t
+}
+
+// Zeros take part in a maximum, so that padding stays.
+// CHECK-LABEL: func @paddings
+// CHECK-NEXT:    %[[PADDED:.+]] = graph.pad
+// CHECK-NEXT:    graph.pool sum %arg0 {{.*}} before [1] after [1]
+// CHECK-NEXT:    graph.pool max %[[PADDED]] {{.*}} before [0] after [0]
+!map = tensor<1x1x4xf32>
+!padded = tensor<1x1x6xf32>
+func.func @paddings(%x: !map) -> (!map, !map) {
+  %p = graph.pad %x before [0, 0, 1] after [0, 0, 1] with(0.0) : !map -> !padded
+  %a = graph.pool sum %p size [3] strides [1] dilations [1] before [0] after [0] : !padded -> !map
+  %b = graph.pool max %p size [3] strides [1] dilations [1] before [0] after [0] : !padded -> !map
+  return %a, %b : !map, !map
+}
+
+// CHECK-LABEL: func @flattened_gemm
+// CHECK-NEXT:    %[[Y:.+]] = graph.matmul %arg0, %arg1 transposed
+// CHECK-NEXT:    return %[[Y]]
+func.func @flattened_gemm(%x: tensor<2x3x4xf32>, %w: tensor<5x4xf32>) -> tensor<2x3x5xf32> {
+  %rows = graph.reshape %x : tensor<2x3x4xf32> -> tensor<6x4xf32>
+  %t = graph.transpose %w [1, 0] : tensor<5x4xf32> -> tensor<4x5xf32>
+  %p = graph.matmul %rows, %t : tensor<6x4xf32>, tensor<4x5xf32> -> tensor<6x5xf32>
+  %y = graph.reshape %p : tensor<6x5xf32> -> tensor<2x3x5xf32>
+  return %y : tensor<2x3x5xf32>
+}
