@@ -134,6 +134,46 @@ def Ascend_FillL1Op : Ascend_Op<"fill_l1"> {
   }];
 }
 
+def Ascend_LoadImageOp : Ascend_Op<"load_image"> {
+  let summary = "Issues one `load_image` instruction";
+  let description = [{
+    Applies AIPP on the way into L1. It is a `copy_in` from byte `first` of an f32 tensor
+    `[N, channels, height, width]` that exists nowhere: each element is computed from the
+    `images_bytes` at `images`. The record of settings for image `n` is at
+    `settings + n * settings_stride`. Settings that reach outside the images fail with code 1.
+  }];
+  let arguments = (ins
+    Ascend_BufferType:$dst, I64:$dst_offset,
+    Ascend_BufferType:$images, I64:$images_offset,
+    Ascend_BufferType:$settings, I64:$settings_offset,
+    I64:$bursts,
+    I64:$bytes,
+    I64:$dst_stride,
+    I64:$src_stride,
+    I64:$first,
+    I64:$channels,
+    I64:$height,
+    I64:$width,
+    I64:$settings_stride,
+    I64:$images_bytes);
+  let assemblyFormat = [{
+    `dst` $dst `[` $dst_offset `]`
+    `images` $images `[` $images_offset `]`
+    `settings` $settings `[` $settings_offset `]`
+    `bursts` $bursts
+    `bytes` $bytes
+    `dst_stride` $dst_stride
+    `src_stride` $src_stride
+    `first` $first
+    `channels` $channels
+    `height` $height
+    `width` $width
+    `settings_stride` $settings_stride
+    `images_bytes` $images_bytes
+    attr-dict
+  }];
+}
+
 def Ascend_CopyOutOp : Ascend_Op<"copy_out"> {
   let summary = "Issues one `copy_out` instruction";
   let description = [{

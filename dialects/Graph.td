@@ -386,6 +386,18 @@ def Graph_DequantizeOp : Graph_Primitive<"dequantize", "$input `,` $scale `,` $z
   let arguments = (ins AnyRankedTensor:$input, AnyRankedTensor:$scale, AnyRankedTensor:$zero_point);
 }
 
+def Graph_AippOp : Graph_Primitive<"aipp", "$images `,` $settings"> {
+  let summary = "Turns camera bytes into normalised f32 images, as the NPU loads them";
+  let description = [{
+    It swaps, crops, converts colours, normalises and pads into `[N, C, H, W]`.
+    The images are read as plain bytes. `settings` has a row of 32 words for
+    all of them, or a row for each.
+
+        %x = graph.aipp %frame, %settings : tensor<1x48x32x1xui8>, tensor<1x32xi32> -> tensor<1x3x32x32xf32>
+  }];
+  let arguments = (ins AnyRankedTensor:$images, AnyRankedTensor:$settings);
+}
+
 //===----------------------------------------------------------------------===//
 // Sizes that depend on data. Each of these ops defines the symbol in its
 // result's type. Later types use that symbol without using the result, so the

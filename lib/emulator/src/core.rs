@@ -214,12 +214,14 @@ impl<'a> Core<'a> {
         if !writes {
             return Ok(());
         }
-        let mut units = Units { host: self.task.host, memory: self.task.memory, buffers: self.buffers };
+        let (host, memory, mut other_reads) = (self.task.host, self.task.memory, Vec::new());
+        let mut units = Units { host, memory, buffers: self.buffers, other_reads: &mut other_reads };
         let checker = &mut self.checker;
         units.execute(instr, &mut self.finished.sums, &mut |address| match checker {
             Some(checker) => checker.ub_block(address, Access::Read),
             None => Ok(()),
-        })
+        })?;
+        other_reads.into_iter().try_for_each(|moved| self.admit_move(moved, Access::Read))
     }
 
     /// Lets an access through if it breaks no rule, and counts it.
@@ -237,10 +239,14 @@ impl<'a> Core<'a> {
             count: footprint.inner.count,
             stride: footprint.inner.stride,
         };
-        self.wrote_gm |= writes;
+        self.admit_move(moved, footprint.access)
+    }
+
+    fn admit_move(&mut self, moved: Move, access: Access) -> Outcome {
+        self.wrote_gm |= access == Access::Write;
         self.finished.gm_bytes += moved.bytes * moved.count;
         self.finished.moves.push(moved);
-        self.checker.as_mut().map_or(Ok(()), |checker| checker.global(moved, footprint.access))
+        self.checker.as_mut().map_or(Ok(()), |checker| checker.global(moved, access))
     }
 
     /// Counts and checks a scalar access to global memory.

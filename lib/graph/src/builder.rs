@@ -168,8 +168,8 @@ impl<'ir> Emit for Folding<'_, 'ir> {
         self.0.fold(op, inputs)
     }
 
-    fn emit_splat(&mut self, value: Scalar, ty: TensorType) -> Result<Value<'ir>> {
-        Ok(self.0.splat(value, &ty))
+    fn emit_source(&mut self, op: Op, ty: TensorType) -> Result<Value<'ir>> {
+        self.0.push_typed(op.with_scalars_as(ty.dtype), &[], &ty)
     }
 }
 

@@ -17,7 +17,7 @@ pub use computation::{Extracted, block_computation, extract};
 pub use interpret::{Interpreter, evaluate};
 pub use model::model_of;
 pub use op_names::{names_op_type, op_type_synonyms};
-pub use passes::{PASSES, SIMPLIFY, host_reason, set_host_reason, specialize};
+pub use passes::{PASSES, SIMPLIFY, aipp_role, host_reason, set_host_reason, specialize};
 pub use primitive::{GraphValue, Primitive};
 
 ge_ir::include_dialect!("graph", verify = verify::verify);

@@ -93,6 +93,7 @@ fn read_op(view: AnyOp, ty: &TensorType) -> Result<Op> {
         AnyOp::Gelu(op) => Op::Gelu { tanh: op.tanh() },
         AnyOp::Quantize(_) => Op::Quantize,
         AnyOp::Dequantize(_) => Op::Dequantize,
+        AnyOp::Aipp(_) => Op::Aipp { shape: ty.shape.clone() },
         AnyOp::NonZero(_) => Op::NonZero { count: size(1)? },
         AnyOp::NonMaxSuppression(op) => Op::NonMaxSuppression { centered: op.centered(), count: size(0)? },
         AnyOp::Arange(_) => Op::Arange { count: size(0)? },

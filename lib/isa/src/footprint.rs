@@ -155,8 +155,9 @@ fn c0(dtype: DType) -> u64 {
 
 impl<A> Instr<A, u64> {
     /// Calls `visit` with each address operand and what it touches, reads before writes. An operand
-    /// may come several times or, if it touches nothing, not at all. `vgather`'s table is left out,
-    /// since that depends on data, and `img2col` counts whole rows of its patch.
+    /// may come several times or, if it touches nothing, not at all. `vgather`'s table and
+    /// `load_image`'s sources are left out, since they depend on data, and
+    /// `img2col` counts whole rows of its patch.
     #[inline]
     pub fn footprints<'s>(&'s self, visit: impl FnMut(&'s A, Footprint)) {
         let mut all = Collector(visit);
@@ -172,6 +173,9 @@ impl<A> Instr<A, u64> {
                 bursts(src, Gm, Read, bytes, rows, src_stride);
                 bursts(dst, L1, Write, rows * BLOCK, bytes.div_ceil(BLOCK), dst_stride);
             }
+            Self::LoadImage { ref dst, bursts: count, bytes, dst_stride, .. } => {
+ bursts(dst, L1, Write, bytes, count, dst_stride);
+ }
             Self::FillL1 { ref dst, bytes, .. } => bursts(dst, L1, Write, bytes, 1, 0),
             Self::CopyOut { ref dst, ref src, bursts: count, bytes, dst_stride, src_stride, .. } => {
                 bursts(src, Ub, Read, bytes, count, src_stride);

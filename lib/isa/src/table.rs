@@ -58,6 +58,19 @@ instructions! {
         integers { bytes @ 1[0..24], value @ 2[0..32] }
     }
 
+    /// Applies AIPP on the way into L1. It is a `copy_in` from byte `first` of an f32 tensor
+    /// `[N, channels, height, width]` that exists nowhere: each element is computed from the
+    /// `images_bytes` at `images`. The record of settings for image `n` is at
+    /// `settings + n * settings_stride`. Settings that reach outside the images fail with code 1.
+    LoadImage "load_image" = 0x08a, on Mte2 {
+        addresses { dst: Write(L1) @ 0[0..24], images: Read(Gm) @ 1[0..64], settings: Read(Gm) @ 3[0..64] }
+        integers {
+            bursts @ 0[48..64], bytes @ 0[24..48], dst_stride @ 2[0..24], src_stride @ 2[24..64],
+            first @ 4[0..40], channels @ 5[0..2], height @ 5[2..22], width @ 5[22..42],
+            settings_stride @ 5[42..50], images_bytes @ 6[0..40],
+        }
+    }
+
     /// Moves up to 4095 bursts of `bytes` from UB to GM. With `atomic` it adds elements of that
     /// type instead; the sums appear when the task ends, in core order.
     CopyOut "copy_out" = 0x090, on Mte3 {

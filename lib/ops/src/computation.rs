@@ -213,7 +213,7 @@ impl Emit for ComputationBuilder {
         self.push(op, inputs)
     }
 
-    fn emit_splat(&mut self, value: Scalar, ty: TensorType) -> Result<ValueId> {
-        Ok(self.splat(value, ty))
+    fn emit_source(&mut self, op: Op, ty: TensorType) -> Result<ValueId> {
+        self.push_typed(op.with_scalars_as(ty.dtype), &[], ty)
     }
 }

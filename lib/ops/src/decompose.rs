@@ -13,7 +13,8 @@ pub trait Emit {
     type Value: Copy;
     fn type_of(&self, value: Self::Value) -> TensorType;
     fn emit(&mut self, op: Op, inputs: &[Self::Value]) -> Result<Self::Value>;
-    fn emit_splat(&mut self, value: Scalar, ty: TensorType) -> Result<Self::Value>;
+    /// Emits a splat or an iota, whose type is given.
+    fn emit_source(&mut self, op: Op, ty: TensorType) -> Result<Self::Value>;
 }
 
 impl Op {
@@ -38,6 +39,7 @@ impl Op {
             Self::Gelu { tanh } => e.gelu(inputs[0], *tanh),
             Self::Quantize => e.quantize(inputs[0], inputs[1], inputs[2]),
             Self::Dequantize => e.dequantize(inputs[0], inputs[1], inputs[2]),
+            Self::Aipp { shape } => crate::aipp::expand(e.0, inputs[0], inputs[1], shape),
             other => e.0.emit(other.clone(), inputs),
         }
     }
@@ -60,7 +62,7 @@ impl<E: Emit> Expander<'_, E> {
 
     fn with_number(&mut self, op: BinaryOp, x: E::Value, number: f64) -> Result<E::Value> {
         let ty = self.0.type_of(x);
-        let number = self.0.emit_splat(number.into(), TensorType::new(ty.dtype, vec![1; ty.rank()]))?;
+        let number = self.0.emit_source(Op::Splat(number.into()), TensorType::new(ty.dtype, vec![1; ty.rank()]))?;
         self.binary(op, x, number)
     }
 

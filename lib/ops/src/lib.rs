@@ -1,5 +1,6 @@
 //! The primitive operations as plain data.
 
+mod aipp;
 mod computation;
 mod decompose;
 mod op;

@@ -247,6 +247,11 @@ pub enum Op {
     Quantize,
     /// Element-wise `(q, scale, zero_point)`: `(q - zero_point) * scale`, in the scale's type.
     Dequantize,
+    /// `(images, settings)`: preprocesses u8 images into f32 `[N, C, H, W]`. The images are read as plain
+    /// bytes, and `settings` holds one [`ge_aipp::Settings`] for all of them or one for each.
+    Aipp {
+        shape: Vec<Dim>,
+    },
 
     /// The positions of the elements that are not zero, as i64 `[rank, count]`. Defines the symbol `count`.
     NonZero {
@@ -313,7 +318,7 @@ impl Op {
         use Op::*;
         matches!(
             self,
-            Softmax { .. } | LayerNorm { .. } | RmsNorm { .. } | Gelu { .. } | Quantize | Dequantize
+            Softmax { .. } | LayerNorm { .. } | RmsNorm { .. } | Gelu { .. } | Quantize | Dequantize | Aipp { .. }
         )
     }
 
@@ -350,7 +355,7 @@ impl Op {
             | Self::Arange { count: dim }
             | Self::NonZero { count: dim }
             | Self::NonMaxSuppression { count: dim, .. } => vec![dim],
-            Self::Reshape { shape } | Self::Broadcast { shape } => shape.iter_mut().collect(),
+            Self::Reshape { shape } | Self::Broadcast { shape } | Self::Aipp { shape } => shape.iter_mut().collect(),
             Self::Slice { starts, sizes, .. } => starts.iter_mut().chain(sizes).collect(),
             Self::Pad { before, after, .. } => before.iter_mut().chain(after).collect(),
             _ => Vec::new(),

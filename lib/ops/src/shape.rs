@@ -65,6 +65,7 @@ impl Op {
             Self::Binary(_) | Self::Compare(_) | Self::MatMul { .. } => &["left", "right"],
             Self::Select => &["condition", "if true", "if false"],
             Self::Conv { .. } => &["input", "weights"],
+            Self::Aipp { .. } => &["images", "settings"],
             Self::Gather { .. } => &["table", "indices"],
             Self::Scatter { .. } => &["table", "indices", "updates"],
             Self::Quantize | Self::Dequantize => &["input", "scale", "zero point"],
@@ -142,6 +143,7 @@ impl Op {
                 self.check_accepts(x.dtype.is_float(), x.dtype)?;
                 check_axes(axes, x).map(|()| same())?
             }
+            Self::Aipp { shape } => crate::aipp::infer(x, inputs[1], shape)?,
             Self::NonZero { count } => TensorType::new(DType::I64, [x.rank().into(), count.clone()]),
             Self::NonMaxSuppression { count, .. } => {
                 check_suppression(inputs)?;

@@ -1,8 +1,9 @@
 //! A run as Chrome trace events, which Perfetto opens.
 //!
-//! Process 0 has a thread for each stream. Each further process is a core, with a thread for each pipe.
+//! Each device is a process with a thread for each stream. So is each core of the first device, with
+//! a thread for each pipe.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use ge_isa::Pipe;
 use ge_runtime::{Run, TaskRun};
@@ -52,12 +53,19 @@ struct Trace<'a> {
 }
 
 pub fn chrome_trace(target: &Target, run: &Run) -> String {
-    let mut events = vec![Event::label("process_name", (0, 0), format!("{} streams", target.name))];
+    let mut events = Vec::new();
     let shown = &run.tasks[..run.tasks.len().min(MOST_TASKS)];
-    for stream in shown.iter().map(|ran| ran.task.stream).collect::<BTreeSet<_>>() {
-        events.push(Event::label("thread_name", (0, stream), format!("stream {stream}")));
-    }
+    let name = if run.other_ranks.is_empty() { &target.name } else { "rank 0" };
+    add_stream_labels(&mut events, 0, name, shown.iter().map(|ran| (ran.task.stream, kind(&ran.task) == "collective")));
     events.extend(shown.iter().map(task_span));
+
+    let shown_ranks = run.other_ranks.len().min(MOST_TASKS / run.tasks.len().max(1));
+    for (rank, spans) in (1..).zip(&run.other_ranks[..shown_ranks]) {
+        let process = target.cores + rank;
+        let streams = spans.iter().map(|span| (span.stream, span.is_collective));
+        add_stream_labels(&mut events, process, &format!("rank {rank}"), streams);
+        events.extend(spans.iter().map(|span| Event::span(&span.name, (process, span.stream), span.start_us, span.end_us)));
+    }
 
     let detailed =
         within_budget(run, MOST_PIPE_SPANS, |ran| ran.cores.iter().map(|core| span_count(core) + 1).sum());
@@ -73,6 +81,7 @@ pub fn chrome_trace(target: &Target, run: &Run) -> String {
 
     let left_out = [
         (run.tasks.len() - shown.len(), "the last", "tasks"),
+        (run.other_ranks.len() - shown_ranks, "the last", "ranks"),
         (detailed.iter().filter(|&&detailed| !detailed).count(), "the pipes of", "short tasks"),
     ];
     let left_out = left_out
@@ -84,9 +93,22 @@ pub fn chrome_trace(target: &Target, run: &Run) -> String {
     if !left_out.is_empty() {
         events.push(Event { name: &notice, ph: 'i', pid: 0, tid: 0, ts: 0.0, dur: None, args: Value::Null });
     }
-    let other_data = json!({ "target": target.name, "times": "modelled", "left_out": left_out });
+    let other_data = json!({ "target": target.name, "times": "modelled", "communication": run.communication, "left_out": left_out });
     serde_json::to_string(&Trace { trace_events: events, display_time_unit: "ns", other_data })
         .expect("keys are text")
+}
+
+/// Names a device and its streams, given each task's stream and whether it is a collective.
+fn add_stream_labels(events: &mut Vec<Event>, process: usize, name: &str, tasks: impl Iterator<Item = (usize, bool)>) {
+    events.push(Event::label("process_name", (process, 0), name.to_owned()));
+    let mut only_communicates = BTreeMap::new();
+    for (stream, is_collective) in tasks {
+        *only_communicates.entry(stream).or_insert(true) &= is_collective;
+    }
+    for (stream, communicates) in only_communicates {
+        let purpose = if communicates { " (communication)" } else { "" };
+        events.push(Event::label("thread_name", (process, stream), format!("stream {stream}{purpose}")));
+    }
 }
 
 fn task_span(ran: &TaskRun) -> Event<'_> {

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 use ge_ops::{Computation, Emit, Op};
-use ge_tensor::{Bindings, DType, Layout, Scalar, Tensor, TensorType};
+use ge_tensor::{Bindings, DType, Layout, Tensor, TensorType};
 
 use crate::{contraction, elementwise, indexing, movement, reduction, selection};
 
@@ -155,7 +155,7 @@ impl Emit for Eager {
         Ok(self.push(apply(&op, &inputs)?))
     }
 
-    fn emit_splat(&mut self, value: Scalar, ty: TensorType) -> Result<usize> {
-        Ok(self.push(evaluate_op(&Op::Splat(value), &[], &ty)?))
+    fn emit_source(&mut self, op: Op, ty: TensorType) -> Result<usize> {
+        Ok(self.push(evaluate_op(&op, &[], &ty)?))
     }
 }

@@ -98,7 +98,7 @@ pub fn may_overwrite(region: &Computation, input: usize, output: usize) -> bool 
     };
     // Each element must be read only by the tile that then writes it.
     let is_input = |kind: &Kind| match kind {
-        Kind::Load(access) => access.argument == input,
+        Kind::Load(access) => access.argument == input && access.image.is_none(),
         Kind::Patches(patches) => patches.argument == input,
         _ => false,
     };
@@ -123,6 +123,7 @@ fn stages(region: &Computation) -> Result<(Schedule, Vec<Box<dyn Stage>>), Unsup
     };
     let is_kept = |op: &Op| match op {
         Op::Softmax { .. } => schedule == Schedule::Attention,
+        Op::Aipp { .. } => true,
         _ => *op == Op::Gelu { tanh: false },
     };
     let nests = normalise(&region.decompose(is_kept))?;

@@ -4,7 +4,8 @@ use ge_isa::{BLOCK_BYTES, Instr, MAX_BURSTS, Space};
 use ge_ops::Scalar;
 use ge_tensor::DType;
 
-use crate::program::{Address, Builder, Expr, Span};
+use crate::nest::Image;
+use crate::program::{Address, Base, Builder, Expr, Span};
 use crate::vector::ops::fill;
 use crate::vector::sweep::Sweep;
 use crate::vector::view::Dim;
@@ -63,6 +64,16 @@ pub struct Transfer {
     pub legs: Vec<Leg>,
 }
 
+/// The part of a transfer that one instruction moves.
+struct Move {
+    gm: Address,
+    chip: Address,
+    count: Expr,
+    bytes: Expr,
+    gm_stride: Expr,
+    chip_stride: Expr,
+}
+
 impl Transfer {
     pub fn new(gm: Address, run: Expr, longest: usize, pitch: usize) -> Self {
         Self { gm, run, longest, pitch, legs: Vec::new() }
@@ -80,6 +91,67 @@ impl Transfer {
     }
 
     pub fn emit(&self, b: &mut Builder, direction: Direction, chip: &Address) {
+        self.for_each_move(b, direction, chip, |b, Move { gm, chip, count, bytes, gm_stride, chip_stride }| {
+b.issue(match direction {
+                    Direction::In(to) => Instr::CopyIn {
+                        to,
+                        dst: chip,
+                        src: gm,
+                        bursts: count,
+                        bytes,
+                        dst_stride: chip_stride,
+                        src_stride: gm_stride,
+                    },
+                    Direction::InAsFractals(plane) => Instr::LoadNz {
+                        dst: chip,
+                        src: gm,
+                        rows: count,
+                        bytes,
+                        dst_stride: plane.into(),
+                        src_stride: gm_stride,
+                    },
+                    Direction::Out => Instr::CopyOut {
+                        atomic: None,
+                        dst: gm,
+                        src: chip,
+                        bursts: count,
+                        bytes,
+                        dst_stride: gm_stride,
+                        src_stride: chip_stride,
+                    },
+                });
+        });
+    }
+
+    /// Loads through AIPP, which only reaches L1. `landing` is a buffer there as large as `ub`.
+    pub fn emit_image(&self, b: &mut Builder, image: Image, landing: &Address, ub: &Address) {
+        let [channels, height, width] = image.shape.map(Expr::from);
+        let settings_stride = if image.settings_rows == 1 { 0 } else { 4 * ge_aipp::Settings::WORDS };
+        self.for_each_move(b, Direction::In(Space::L1), landing, |b, next| {
+            b.issue(Instr::LoadImage {
+                dst: next.chip,
+                images: next.gm.base.into(),
+                settings: Base::Argument(image.settings).into(),
+                bursts: next.count,
+                bytes: next.bytes,
+                dst_stride: next.chip_stride,
+                src_stride: next.gm_stride,
+                first: next.gm.offset,
+                channels,
+                height,
+                width,
+                settings_stride: settings_stride.into(),
+                images_bytes: image.bytes.into(),
+            });
+        });
+        self.for_each_move(b, Direction::In(Space::Ub), ub, |b, Move { chip, count, bytes, chip_stride, .. }| {
+            let (src, src_stride) = (landing.plus(&chip.offset - &ub.offset), chip_stride.clone());
+            b.issue(Instr::CopyToUb { dst: chip, src, bursts: count, bytes, dst_stride: chip_stride, src_stride });
+        });
+    }
+
+    /// Calls `issue` inside the loops that cover the box.
+    fn for_each_move(&self, b: &mut Builder, direction: Direction, chip: &Address, issue: impl FnOnce(&mut Builder, Move)) {
         let gm = self.legs.iter().fold(self.gm.clone(), |gm, leg| gm.plus(&leg.start * leg.gm_stride));
         let chip = self.legs.iter().fold(chip.clone(), |chip, leg| chip.plus(&leg.start * leg.chip_stride));
         let (bytes, longest, mut loops) = self.joined(direction);
@@ -110,34 +182,7 @@ impl Transfer {
                     _ => (&bursts.valid - &done).min(MAX_BURSTS).max(0),
                 };
                 let (gm_stride, chip_stride) = (bursts.gm_stride.into(), bursts.chip_stride.into());
-                b.issue(match direction {
-                    Direction::In(to) => Instr::CopyIn {
-                        to,
-                        dst: chip,
-                        src: gm,
-                        bursts: count,
-                        bytes,
-                        dst_stride: chip_stride,
-                        src_stride: gm_stride,
-                    },
-                    Direction::InAsFractals(plane) => Instr::LoadNz {
-                        dst: chip,
-                        src: gm,
-                        rows: count,
-                        bytes,
-                        dst_stride: plane.into(),
-                        src_stride: gm_stride,
-                    },
-                    Direction::Out => Instr::CopyOut {
-                        atomic: None,
-                        dst: gm,
-                        src: chip,
-                        bursts: count,
-                        bytes,
-                        dst_stride: gm_stride,
-                        src_stride: chip_stride,
-                    },
-                });
+                issue(b, Move { gm, chip, count, bytes, gm_stride, chip_stride });
             });
         });
     }

@@ -41,7 +41,7 @@ impl Target {
                 return Cost { busy: 1, latency: 0 };
             }
             Instr::CopyIn { bursts, bytes, .. } => (gm_move(bursts, bytes, self.gm_read_rate), GM_LATENCY),
-            Instr::LoadNz { rows, bytes, .. } => {
+            Instr::LoadNz { rows, bytes, .. } | Instr::LoadImage { bursts: rows, bytes, .. } => {
                 (reshaping(gm_move(rows, bytes, self.gm_read_rate)), GM_LATENCY)
             }
             Instr::CopyOut { bursts, bytes, .. } => (gm_move(bursts, bytes, self.gm_write_rate), GM_LATENCY),

@@ -4,6 +4,7 @@ mod arithmetic;
 mod convert;
 mod cube;
 mod fractals;
+mod image;
 mod math;
 mod moves;
 mod shuffle;
@@ -21,6 +22,7 @@ pub(crate) use moves::Sums;
 use crate::fault::Outcome;
 use crate::host::{Fractal, Host, Lanes};
 use crate::memory::Memory;
+use crate::run::Move;
 
 type Block = [u8; BLOCK_BYTES];
 
@@ -77,6 +79,8 @@ pub(crate) struct Units<'a> {
     pub host: Host,
     pub memory: &'a Memory,
     pub buffers: &'a mut Buffers,
+    /// Gets the global memory that an instruction reads beyond its footprints.
+    pub other_reads: &'a mut Vec<Move>,
 }
 
 impl Units<'_> {
@@ -96,6 +100,7 @@ impl Units<'_> {
             | Instr::CopyToL1 { .. }
             | Instr::CopyToUb { .. } => self.move_bytes(instr, sums)?,
             Instr::LoadA { .. } | Instr::LoadB { .. } | Instr::Img2Col { .. } => self.load_fractals(instr),
+            Instr::LoadImage { .. } => self.load_image(instr)?,
             Instr::Mmad { .. } | Instr::Drain { .. } => self.cube(instr),
             Instr::VGather { .. } | Instr::VBroadcast { .. } | Instr::VTranspose { .. } => {
                 self.shuffle(instr, gathered)?

@@ -2,6 +2,7 @@
 
 mod checking;
 mod cube;
+mod image;
 mod scalar;
 mod timing;
 mod vector;

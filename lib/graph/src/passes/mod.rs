@@ -1,5 +1,6 @@
 //! The passes of the graph level, and their order.
 
+mod aipp;
 mod convolutions;
 mod cse;
 mod dead_code;
@@ -14,6 +15,7 @@ mod simplify;
 mod specialize;
 mod transposes;
 
+pub use aipp::aipp_role;
 use ge_ir::Pass;
 pub use host::{host_reason, set_host_reason};
 pub use specialize::specialize;
@@ -22,6 +24,8 @@ pub const SIMPLIFY: Pass = Pass::pipeline(
     "simplify-graph",
     "Prepares an imported graph for fusion",
     &[
+        // First, so that its transpose and cast can cancel with the model's own.
+        aipp::PASS,
         // Later passes look for one spelling of each pattern, and compare values by identity.
         simplify::PASS,
         dead_code::PASS,

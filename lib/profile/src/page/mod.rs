@@ -7,7 +7,7 @@ mod dataflow;
 use ge_emulator::CoreRun;
 use ge_isa::Pipe;
 use ge_model::{Model, Operand};
-use ge_runtime::{Report, Run, TaskRun};
+use ge_runtime::{Communication, Report, Run, TaskRun};
 use ge_target::Target;
 use itertools::Itertools;
 use serde::Serialize;
@@ -21,6 +21,7 @@ struct Page<'a> {
     report: Report,
     target: &'a Target,
     pipes: Vec<String>,
+    communication: Option<&'a Communication>,
     /// One for each of the report's tasks.
     details: Vec<Details<'a>>,
 }
@@ -67,6 +68,7 @@ pub fn html(model: &Model, run: &Run) -> String {
     let page = Page {
         report: Report::of_run(model, run),
         target: &model.target,
+        communication: run.communication.as_ref(),
         pipes: Pipe::ALL.iter().copied().map(pipe_name).collect_vec(),
         details: details.collect(),
     };

@@ -1,6 +1,6 @@
 "use strict";
 
-const { report, target, pipes, details } = JSON.parse(document.getElementById("data").textContent);
+const { report, target, pipes, communication, details } = JSON.parse(document.getElementById("data").textContent);
 const tasks = report.tasks.map((task, index) => ({
   ...task,
   ...details[index],
@@ -95,6 +95,10 @@ function drawSummary() {
     [bytes(memory.arena_bytes), `arena; ${bytes(memory.bytes_without_reuse)} without reuse`],
     [bytes(memory.weights_bytes), "weights"],
   ];
+  if (communication) {
+    const { ranks, hidden_us: hidden, total_us: total } = communication;
+    cards.push([percent(hidden / total), `of ${microseconds(total)} of communication is hidden; rank 0 of ${ranks} is shown`]);
+  }
   const card = ([figure, meaning]) => html("div", { class: "card" }, html("strong", {}, figure), html("span", {}, meaning));
   document.getElementById("summary").append(...cards.map(card));
   document.getElementById("subtitle").append(`${target.name}: ${target.cores} cores at ${target.clock_mhz} MHz, emulated`);

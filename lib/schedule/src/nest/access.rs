@@ -16,6 +16,18 @@ pub struct Access {
     pub blocked: Option<Blocked>,
     pub halos: Vec<Halo>,
     pub lookup: Option<Lookup>,
+    pub image: Option<Image>,
+}
+
+/// The argument holds camera bytes, and the offsets are into the f32 tensor that AIPP makes of them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Image {
+    pub bytes: usize,
+    /// The argument that holds the settings, and how many rows of them.
+    pub settings: usize,
+    pub settings_rows: usize,
+    /// The channels, height and width.
+    pub shape: [usize; 3],
 }
 
 /// Adds `axis / C0 * stride + axis % C0`. The rest of the axis's last block may be read, and a
@@ -88,6 +100,7 @@ impl Argument<'_> {
             blocked: None,
             halos: Vec::new(),
             lookup: None,
+image: None,
         };
         for (dim, layout) in self.layout.place(self.shape, self.dtype.bytes()).axes.into_iter().enumerate() {
             if let AxisLayout::Blocked { block, stride } = layout {

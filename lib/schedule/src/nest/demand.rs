@@ -14,7 +14,7 @@ use itertools::Itertools;
 
 use super::access::Argument;
 use super::domain::{Domain, Root, Stop};
-use super::{AxisSet, Index, Kind, Nest, Node, NodeId, Store};
+use super::{Access, AxisSet, Image, Index, Kind, Nest, Node, NodeId, Store};
 use crate::Unsupported;
 
 /// Nests beyond those that a region's concats and pads plainly ask for.
@@ -161,6 +161,7 @@ impl<'a> Walk<'a> {
                 let index = self.domain.coordinate(position, shape, *axis..axis + 1)?;
                 Ok(Recipe::Node(Kind::Iota(index), Vec::new()))
             }
+            Op::Aipp { .. } => self.image(value, position),
             Op::Gather { axis } => self.gather(node, *axis, shape, position),
             Op::Reduce { op, axes } => self.reduce(value, *op, axes, position),
             Op::Softmax { axes } => self.softmax(value, axes, position),
@@ -179,6 +180,22 @@ impl<'a> Walk<'a> {
             }
             op => Err(Unsupported::new(format!("{} has no tiled form", op.name())).into()),
         }
+    }
+
+    /// AIPP is a load that computes its elements on the way.
+    fn image(&self, value: ValueId, position: &Index) -> Result<Recipe, Stop> {
+        let (inputs, layout, shape) = (self.inputs(value), ge_tensor::Layout::RowMajor, self.shape(value));
+        let images = self.stored(inputs[0], layout, "the input of AIPP")?;
+        let settings = self.stored(inputs[1], layout, "the record of AIPP settings")?;
+        let image = Image {
+            bytes: images.shape.iter().product(),
+            settings: settings.number,
+            settings_rows: settings.shape[0],
+            shape: [shape[1], shape[2], shape[3]],
+        };
+        let result = Argument { number: images.number, layout, ..self.argument(value) };
+        let access = Access { image: Some(image), ..result.at(self.domain, position)? };
+        Ok(Recipe::Node(Kind::Load(access), Vec::new()))
     }
 
     /// Makes the nodes, and lists for each value the node at each of its positions.

@@ -8,7 +8,7 @@ mod demand;
 mod domain;
 mod index;
 
-pub use access::{Access, Blocked, Halo, Lookup, Patches};
+pub use access::{Access, Blocked, Halo, Image, Lookup, Patches};
 pub use demand::normalise;
 pub use domain::gcd;
 use ge_ops::{Op, ReduceOp, Scalar};

@@ -113,6 +113,10 @@ impl Staging {
 
     /// Starts the load. With a lookup, `indices` holds the index of each row.
     pub fn fetch(&self, b: &mut Builder, access: &Access, indices: Option<&View>) {
+        if let Some(image) = access.image {
+            let landing = b.alloc(Space::L1, self.bytes(), 2);
+            return self.transfer.emit_image(b, image, &landing, &self.start());
+        }
         let direction = Direction::In(Space::Ub);
         let (Some(lookup), Some(indices)) = (access.lookup, indices) else {
             return self.transfer.emit(b, direction, &self.start());

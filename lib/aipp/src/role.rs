@@ -1,0 +1,52 @@
+//! What AIPP makes of a compiled model's inputs.
+
+use std::fmt;
+use std::str::FromStr;
+
+use anyhow::{Context, Error, Result};
+use serde::{Deserialize, Serialize};
+
+use crate::{Format, Picture};
+
+/// What an input is to AIPP.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Role {
+    /// Images for static AIPP.
+    Image(Format),
+    /// Room for the images of dynamic AIPP, one after another.
+    DynamicImage,
+    /// The settings for those, which must give this picture.
+    Settings(Picture),
+}
+
+/// The name of the extra input that dynamic AIPP adds for an image.
+pub fn settings_input_name(image: &str) -> String {
+    format!("{image}_aipp")
+}
+
+impl fmt::Display for Role {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Image(format) => write!(formatter, "{format}"),
+            Self::DynamicImage => write!(formatter, "dynamic"),
+            Self::Settings(Picture { channels, size }) => {
+                let [height, width] = size.unwrap_or_default();
+                write!(formatter, "settings {channels} {height} {width}")
+            }
+        }
+    }
+}
+
+impl FromStr for Role {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        Ok(match text.split(' ').collect::<Vec<_>>()[..] {
+            ["dynamic"] => Self::DynamicImage,
+            ["settings", channels, height, width] => {
+                Self::Settings(Picture { channels: channels.parse()?, size: Some([height.parse()?, width.parse()?]) })
+            }
+            _ => Self::Image(text.parse().ok().with_context(|| format!("{text:?} is no AIPP role"))?),
+        })
+    }
+}
