@@ -10,7 +10,9 @@ use strum::VariantNames;
 use crate::syntax::{self, Entry};
 
 /// How an image's bytes are laid out.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::EnumString, VariantNames)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::EnumString, VariantNames,
+)]
 #[strum(ascii_case_insensitive)]
 pub enum Format {
     #[strum(serialize = "RGB888_U8")]
@@ -101,7 +103,9 @@ const KEYS: &[(&str, u32, Kind)] = &[
 
 fn known_keys() -> impl Iterator<Item = (String, Kind)> {
     let spell = |pattern: &str, digit: u32| pattern.replace('*', &digit.to_string());
-    KEYS.iter().flat_map(move |&(pattern, count, kind)| (0..count.max(1)).map(move |digit| (spell(pattern, digit), kind)))
+    KEYS.iter().flat_map(move |&(pattern, count, kind)| {
+        (0..count.max(1)).map(move |digit| (spell(pattern, digit), kind))
+    })
 }
 
 /// A switch or a number as a number. Text has none.
@@ -112,14 +116,21 @@ fn number(kind: Kind, value: &str) -> Result<f64> {
         "false" | "f" | "0" => Some(0.0),
         _ => None,
     };
-    let float = value.strip_suffix('f').unwrap_or(&value).parse().ok().filter(|&float: &f64| (float as f32).is_finite());
+    let float = value
+        .strip_suffix('f')
+        .unwrap_or(&value)
+        .parse()
+        .ok()
+        .filter(|&float: &f64| (float as f32).is_finite());
     match kind {
         Kind::Switch => switch.context("it must be true or false"),
         Kind::Float => float.context("it must be a number"),
         Kind::Integer(least, most) => float
             .filter(|float| float.fract() == 0.0 && (least as f64..=most as f64).contains(float))
             .with_context(|| format!("it must be a whole number from {least} to {most}")),
-        Kind::Unused => switch.or(float).filter(|&number| number == 0.0).context("this is not supported, so remove it"),
+        Kind::Unused => {
+            switch.or(float).filter(|&number| number == 0.0).context("this is not supported, so remove it")
+        }
         Kind::OneOf(names) if !names.iter().any(|name| name.eq_ignore_ascii_case(&value)) => {
             bail!("it must be one of {}", names.join(", "))
         }
@@ -158,23 +169,34 @@ impl Block {
         for entry in entries {
             let Entry { key, value, line } = entry.clone();
             let Some(&kind) = known.get(&key) else {
-                bail!("line {line}: unknown key {key:?}{}", ge_files::did_you_mean(&key, known_keys().map(|key| key.0)));
+                bail!(
+                    "line {line}: unknown key {key:?}{}",
+                    ge_files::did_you_mean(&key, known_keys().map(|key| key.0))
+                );
             };
-            let number = number(kind, &value).map_err(|why| anyhow!("line {line}: {key} is {value:?}\n  help: {why}"))?;
+            let number = number(kind, &value)
+                .map_err(|why| anyhow!("line {line}: {key} is {value:?}\n  help: {why}"))?;
             if let Some((first, _)) = block.entries.insert(key.clone(), (entry, number)) {
                 bail!("line {line}: {key} is already given in line {}", first.line);
             }
         }
-        ensure!(block.text("aipp_mode").is_some(), block.error("aipp_mode", "is missing\n  help: it is static or dynamic"));
+        ensure!(
+            block.text("aipp_mode").is_some(),
+            block.error("aipp_mode", "is missing\n  help: it is static or dynamic")
+        );
         match block.dynamic_bytes() {
-            Some(0) => Err(block.error("max_src_image_size", "must give the bytes of a whole batch, for dynamic AIPP")),
+            Some(0) => {
+                Err(block
+                    .error("max_src_image_size", "must give the bytes of a whole batch, for dynamic AIPP"))
+            }
             Some(_) => Ok(block),
             None => block.format().map(|_| block),
         }
     }
 
     pub fn related(&self) -> Related<'_> {
-        self.text("related_input_name").map_or(Related::Position(self.size("related_input_rank")), Related::Name)
+        self.text("related_input_name")
+            .map_or(Related::Position(self.size("related_input_rank")), Related::Name)
     }
 
     /// For dynamic AIPP, the most bytes that a batch of images may have.
@@ -188,7 +210,12 @@ impl Block {
     }
 
     pub(crate) fn format(&self) -> Result<Format> {
-        let missing = || self.error("input_format", format!("is missing\n  help: it is one of {}", Format::VARIANTS.join(", ")));
+        let missing = || {
+            self.error(
+                "input_format",
+                format!("is missing\n  help: it is one of {}", Format::VARIANTS.join(", ")),
+            )
+        };
         self.text("input_format").and_then(|name| name.parse().ok()).ok_or_else(missing)
     }
 

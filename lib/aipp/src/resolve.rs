@@ -71,8 +71,14 @@ impl Block {
         let format = self.format()?;
         if format == Format::Grey {
             let channels = picture.channels;
-            ensure!(channels == 1, self.error("input_format", format!("is grey, and the model takes {channels} channels")));
-            ensure!(!self.is_on("csc_switch"), self.error("csc_switch", "is on, and a grey image has no colours"));
+            ensure!(
+                channels == 1,
+                self.error("input_format", format!("is grey, and the model takes {channels} channels"))
+            );
+            ensure!(
+                !self.is_on("csc_switch"),
+                self.error("csc_switch", "is on, and a grey image has no colours")
+            );
         }
         let axis = |index: usize| match picture.size {
             Some(size) => self.axis(&AXES[index], size[index], format),
@@ -80,7 +86,9 @@ impl Block {
         };
         let axes = [axis(0)?, axis(1)?];
         let each = |part: fn(Axis) -> usize| axes.map(|axis| part(axis) as i32);
-        let by_channel = |key: &str, default| from_fn(|channel| self.number(&format!("{key}_{channel}")).unwrap_or(default));
+        let by_channel = |key: &str, default| {
+            from_fn(|channel| self.number(&format!("{key}_{channel}")).unwrap_or(default))
+        };
         let (mean, min): ([f64; 3], _) = (by_channel("mean_chn", 0.0), by_channel("min_chn", 0.0));
         let (matrix, bias) = self.colours(format);
         let settings = Settings {
@@ -104,7 +112,10 @@ impl Block {
         let (crops, pads, name) = (self.is_on("crop"), self.is_on("padding"), keys.name);
         let padding = keys.padding.map(|key| if pads { self.size(key) } else { 0 });
         for (key, size) in keys.padding.into_iter().zip(padding) {
-            ensure!(size <= MOST_PADDING, self.error(key, format!("is {size}, and the most is {MOST_PADDING}")));
+            ensure!(
+                size <= MOST_PADDING,
+                self.error(key, format!("is {size}, and the most is {MOST_PADDING}"))
+            );
         }
         let source = match self.size(keys.source) {
             0 if crops || pads => return Err(self.error(keys.source, "must be given with crop or padding")),
@@ -118,9 +129,15 @@ impl Block {
             (true, kept) => (self.size(keys.start), kept),
         };
         let end = start + kept;
-        ensure!(end <= source, self.error(keys.start, format!("ends the crop at {end}, past the source's {name} of {source}")));
+        ensure!(
+            end <= source,
+            self.error(keys.start, format!("ends the crop at {end}, past the source's {name} of {source}"))
+        );
         for (key, value) in [(keys.source, source), (keys.start, start)] {
-            ensure!(format != Format::Nv12 || value % 2 == 0, self.error(key, format!("is {value}, and {format} needs it even")));
+            ensure!(
+                format != Format::Nv12 || value % 2 == 0,
+                self.error(key, format!("is {value}, and {format} needs it even"))
+            );
         }
         let result = kept + padding[0] + padding[1];
         let mismatch = format!(
@@ -132,7 +149,10 @@ impl Block {
 
     fn open_axis(&self, keys: &AxisKeys) -> Result<Axis> {
         match [keys.source, "crop", "padding"].into_iter().find(|key| self.is_on(key)) {
-            Some(key) => Err(self.error(key, "is set, and the model's image size varies\n  help: remove it, or fix that size")),
+            Some(key) => Err(self.error(
+                key,
+                "is set, and the model's image size varies\n  help: remove it, or fix that size",
+            )),
             None => Ok(Axis::default()),
         }
     }
@@ -141,7 +161,9 @@ impl Block {
         let swaps = self.is_on("rbuv_swap_switch");
         let skipped = i32::from(format == Format::Xrgb && self.is_on("ax_swap_switch"));
         match format {
-            Format::Rgb | Format::Xrgb => if swaps { [2, 1, 0] } else { [0, 1, 2] }.map(|offset| offset + skipped),
+            Format::Rgb | Format::Xrgb => {
+                if swaps { [2, 1, 0] } else { [0, 1, 2] }.map(|offset| offset + skipped)
+            }
             Format::Nv12 => [0, swaps.into(), (!swaps).into()],
             Format::Grey => [0; 3],
         }
@@ -154,9 +176,12 @@ impl Block {
         }
         let given = |key: String, default| self.number(&key).map_or(default, |number| number as i32);
         let defaults = if format == Format::Nv12 { YUV_TO_BGR } else { RGB_TO_YUV };
-        let matrix: [[i32; 3]; 3] = from_fn(|i| from_fn(|j| given(format!("matrix_r{i}c{j}"), defaults[i][j])));
+        let matrix: [[i32; 3]; 3] =
+            from_fn(|i| from_fn(|j| given(format!("matrix_r{i}c{j}"), defaults[i][j])));
         let bias = from_fn(|i| match format {
-            Format::Nv12 => -(0..3).map(|j| matrix[i][j] * given(format!("input_bias_{j}"), YUV_BIAS[j])).sum::<i32>(),
+            Format::Nv12 => {
+                -(0..3).map(|j| matrix[i][j] * given(format!("input_bias_{j}"), YUV_BIAS[j])).sum::<i32>()
+            }
             _ => given(format!("output_bias_{i}"), YUV_BIAS[i]) << 8,
         });
         (matrix, bias.map(|bias| bias + 128))
@@ -166,11 +191,15 @@ impl Block {
 /// The settings for a run with dynamic AIPP. There is one block for all images, or one for each.
 pub fn per_image_settings(blocks: &[&Block], picture: Picture, images: usize) -> Result<Vec<Resolved>> {
     let count = blocks.len();
-    ensure!(count == 1 || count == images, "there are {count} blocks for {images} images\n  help: give one for all, or one for each");
+    ensure!(
+        count == 1 || count == images,
+        "there are {count} blocks for {images} images\n  help: give one for all, or one for each"
+    );
     let mut resolved: Vec<Resolved> = Vec::new();
     for block in blocks {
         let next = block.resolve(picture)?;
-        let agrees = resolved.first().is_none_or(|first| (first.format, first.source) == (next.format, next.source));
+        let agrees =
+            resolved.first().is_none_or(|first| (first.format, first.source) == (next.format, next.source));
         ensure!(agrees, block.error("input_format", "and the source size must be the same for all images"));
         resolved.push(next);
     }

@@ -43,9 +43,10 @@ impl FromStr for Role {
     fn from_str(text: &str) -> Result<Self> {
         Ok(match text.split(' ').collect::<Vec<_>>()[..] {
             ["dynamic"] => Self::DynamicImage,
-            ["settings", channels, height, width] => {
-                Self::Settings(Picture { channels: channels.parse()?, size: Some([height.parse()?, width.parse()?]) })
-            }
+            ["settings", channels, height, width] => Self::Settings(Picture {
+                channels: channels.parse()?,
+                size: Some([height.parse()?, width.parse()?]),
+            }),
             _ => Self::Image(text.parse().ok().with_context(|| format!("{text:?} is no AIPP role"))?),
         })
     }

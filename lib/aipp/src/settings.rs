@@ -59,7 +59,13 @@ impl Settings {
 
     pub fn to_words(self) -> Vec<i32> {
         let geometry = [&self.offsets[..], &self.crop, &self.pad_before, &self.pad_after].concat();
-        let integers = [&self.source[..], &[self.pixel_bytes, self.subsampled], &geometry, self.matrix.as_flattened(), &self.bias];
+        let integers = [
+            &self.source[..],
+            &[self.pixel_bytes, self.subsampled],
+            &geometry,
+            self.matrix.as_flattened(),
+            &self.bias,
+        ];
         let floats = [&self.subtract[..], &self.scale, &[self.pad_value]].concat();
         integers.concat().into_iter().chain(floats.into_iter().map(|float| float.to_bits() as i32)).collect()
     }

@@ -23,7 +23,9 @@ enum Token<'a> {
 impl Token<'_> {
     fn describe(self) -> String {
         match self {
-            Self::Word(text) | Self::Quoted(text) => format!("{:?}", text.chars().take(40).collect::<String>()),
+            Self::Word(text) | Self::Quoted(text) => {
+                format!("{:?}", text.chars().take(40).collect::<String>())
+            }
             Self::Mark(mark) => format!("`{mark}`"),
             Self::End => "the end of the file".to_owned(),
         }
@@ -83,7 +85,10 @@ impl<'a> Lexer<'a> {
                 other => bail!("line {}: expected a key, not {}", self.line, other.describe()),
             };
             let line = self.line;
-            ensure!(self.next()? == Token::Mark(':'), "line {line}: {key} has no colon\n  help: write `{key}: value`");
+            ensure!(
+                self.next()? == Token::Mark(':'),
+                "line {line}: {key} has no colon\n  help: write `{key}: value`"
+            );
             let (Token::Word(value) | Token::Quoted(value)) = self.next()? else {
                 bail!("line {line}: {key} has no value");
             };

@@ -17,13 +17,15 @@ fn the_stored_sample_resolves() {
 
 #[test]
 fn spelling_does_not_matter() {
-    let messy = SAMPLE.to_uppercase().replace(": ", "\t :").replace(" {", ":\n{").replace("TRUE\n", "True;#on\n");
+    let messy =
+        SAMPLE.to_uppercase().replace(": ", "\t :").replace(" {", ":\n{").replace("TRUE\n", "True;#on\n");
     assert_eq!(resolve(&messy).unwrap(), resolve(SAMPLE).unwrap());
 }
 
 #[test]
 fn swaps_pick_the_bytes() {
-    let offsets = |keys: &str| resolve(&format!("aipp_op {{ aipp_mode: static {keys} }}")).unwrap().settings.offsets;
+    let offsets =
+        |keys: &str| resolve(&format!("aipp_op {{ aipp_mode: static {keys} }}")).unwrap().settings.offsets;
     assert_eq!(offsets("input_format: XRGB8888_U8"), [0, 1, 2]);
     assert_eq!(offsets("input_format: XRGB8888_U8 ax_swap_switch: true rbuv_swap_switch: true"), [3, 2, 1]);
     assert_eq!(offsets("input_format: YUV420SP_U8 rbuv_swap_switch: true"), [0, 1, 0]);
@@ -40,9 +42,13 @@ fn a_mistake_is_named_with_its_line() {
         ("resize: true", "resize is \"true\""),
         ("src_image_size_h: 40", "src_image_size_h gives a height of 40, and the model takes 32"),
         ("crop: true src_image_size_h: 40 load_start_pos_h: 10", "load_start_pos_h ends the crop at 42"),
-        ("crop: true src_image_size_h: 40 load_start_pos_h: 3", "load_start_pos_h is 3, and YUV420SP_U8 needs it even"),
+        (
+            "crop: true src_image_size_h: 40 load_start_pos_h: 3",
+            "load_start_pos_h is 3, and YUV420SP_U8 needs it even",
+        ),
     ] {
-        let message = resolve(&format!("aipp_op {{ aipp_mode: static input_format: YUV420SP_U8\n{keys} }}")).unwrap_err();
+        let message = resolve(&format!("aipp_op {{ aipp_mode: static input_format: YUV420SP_U8\n{keys} }}"))
+            .unwrap_err();
         assert!(message.to_string().starts_with(&format!("line 2: {expected}")), "{message}");
     }
 }

@@ -62,7 +62,9 @@ pub(crate) fn check_operands(instr: &Instr, target: &Target) -> Outcome {
         | Instr::CopyToUb { bursts, bytes, dst_stride, src_stride, .. } => {
             check_bursts(bursts, bytes, dst_stride.min(src_stride))
         }
-        Instr::LoadImage { bursts, bytes, dst_stride, src_stride, first, channels, height, width, .. } => {
+        Instr::LoadImage {
+            bursts, bytes, dst_stride, src_stride, first, channels, height, width, ..
+        } => {
             if channels * height * width == 0 || !(first | bytes | src_stride).is_multiple_of(4) {
                 trap!("the image is empty, or a burst is out of alignment for f32");
             }

@@ -174,8 +174,8 @@ impl<A> Instr<A, u64> {
                 bursts(dst, L1, Write, rows * BLOCK, bytes.div_ceil(BLOCK), dst_stride);
             }
             Self::LoadImage { ref dst, bursts: count, bytes, dst_stride, .. } => {
- bursts(dst, L1, Write, bytes, count, dst_stride);
- }
+                bursts(dst, L1, Write, bytes, count, dst_stride);
+            }
             Self::FillL1 { ref dst, bytes, .. } => bursts(dst, L1, Write, bytes, 1, 0),
             Self::CopyOut { ref dst, ref src, bursts: count, bytes, dst_stride, src_stride, .. } => {
                 bursts(src, Ub, Read, bytes, count, src_stride);

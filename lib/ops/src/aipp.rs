@@ -11,7 +11,10 @@ use crate::{Emit, Op, Predicate};
 
 pub(crate) fn infer(images: &TensorType, settings: &TensorType, shape: &[Dim]) -> Result<TensorType> {
     ensure!(images.dtype == DType::U8, "the images should be u8");
-    ensure!(shape.len() == 4 && matches!(shape[1].as_fixed(), Some(1 | 3)), "the result should be [N, 1 or 3, H, W]");
+    ensure!(
+        shape.len() == 4 && matches!(shape[1].as_fixed(), Some(1 | 3)),
+        "the result should be [N, 1 or 3, H, W]"
+    );
     let fits = matches!(&settings.shape[..], [rows, words]
         if (rows.is_one() || rows.may_equal(&shape[0])) && words.as_fixed() == Some(Settings::WORDS));
     ensure!(settings.dtype == DType::I32 && fits, "the settings should be i32[1 or N, {}]", Settings::WORDS);
@@ -35,15 +38,24 @@ impl<E: Emit> Formula<'_, E> {
         self.binary(Add, self.binary(Mul, a, b)?, c)
     }
 
-    fn select(&self, (a, predicate, b): (E::Value, Predicate, E::Value), yes: E::Value, no: E::Value) -> Result<E::Value> {
+    fn select(
+        &self,
+        (a, predicate, b): (E::Value, Predicate, E::Value),
+        yes: E::Value,
+        no: E::Value,
+    ) -> Result<E::Value> {
         self.emit(Op::Select, &[self.emit(Op::Compare(predicate), &[a, b])?, yes, no])
     }
 
     fn size(&self, size: impl Into<Dim>) -> Result<E::Value> {
         let size = size.into();
         match size.as_int() {
-            Some(number) => self.0.borrow_mut().emit_source(Op::Splat(number.into()), TensorType::new(DType::I64, [1; 4])),
-            None => self.emit(Op::Reshape { shape: vec![1.into(); 4] }, &[self.emit(Op::DimValue(size), &[])?]),
+            Some(number) => {
+                self.0.borrow_mut().emit_source(Op::Splat(number.into()), TensorType::new(DType::I64, [1; 4]))
+            }
+            None => {
+                self.emit(Op::Reshape { shape: vec![1.into(); 4] }, &[self.emit(Op::DimValue(size), &[])?])
+            }
         }
     }
 
@@ -55,11 +67,18 @@ impl<E: Emit> Formula<'_, E> {
     fn settings(&self, records: E::Value) -> Result<Settings<E::Value, E::Value>> {
         let rows = self.0.borrow().type_of(records).shape[0].clone();
         let sizes = vec![rows.clone(), 1.into(), 1.into(), 1.into()];
-        let records = self.emit(Op::Reshape { shape: vec![rows, Settings::WORDS.into(), 1.into(), 1.into()] }, &[records])?;
+        let records = self.emit(
+            Op::Reshape { shape: vec![rows, Settings::WORDS.into(), 1.into(), 1.into()] },
+            &[records],
+        )?;
         let word = |number: usize| {
             let starts = [0, number, 0, 0].map(Dim::from).to_vec();
-            let word = self.emit(Op::Slice { starts, steps: vec![1; 4], sizes: sizes.clone() }, &[records])?;
-            self.emit(if number < Settings::INTEGERS { Op::Cast(DType::I64) } else { Op::Bitcast(DType::F32) }, &[word])
+            let word =
+                self.emit(Op::Slice { starts, steps: vec![1; 4], sizes: sizes.clone() }, &[records])?;
+            self.emit(
+                if number < Settings::INTEGERS { Op::Cast(DType::I64) } else { Op::Bitcast(DType::F32) },
+                &[word],
+            )
         };
         let words = (0..Settings::WORDS).map(word).collect::<Result<Vec<_>>>()?;
         Ok(Settings::from_fn(|number| words[number], |number| words[number]))
@@ -67,23 +86,36 @@ impl<E: Emit> Formula<'_, E> {
 
     /// Along the height (0) or width (1): whether a pixel is not padding, its place in the source,
     /// and the source's size.
-    fn axis(&self, settings: &Settings<E::Value, E::Value>, shape: &[Dim], axis: usize) -> Result<[E::Value; 3]> {
+    fn axis(
+        &self,
+        settings: &Settings<E::Value, E::Value>,
+        shape: &[Dim],
+        axis: usize,
+    ) -> Result<[E::Value; 3]> {
         let (zero, size, index) = (self.size(0)?, self.size(&shape[2 + axis])?, self.index(shape, 2 + axis)?);
         let end = self.binary(Sub, size, settings.pad_after[axis])?;
         let after_start = self.emit(Op::Compare(Predicate::Ge), &[index, settings.pad_before[axis]])?;
         let inside = self.binary(And, after_start, self.emit(Op::Compare(Predicate::Lt), &[index, end])?)?;
-        let place = self.binary(Add, self.binary(Sub, index, settings.pad_before[axis])?, settings.crop[axis])?;
-        let source = self.select((settings.source[axis], Predicate::Eq, zero), size, settings.source[axis])?;
+        let place =
+            self.binary(Add, self.binary(Sub, index, settings.pad_before[axis])?, settings.crop[axis])?;
+        let source =
+            self.select((settings.source[axis], Predicate::Eq, zero), size, settings.source[axis])?;
         Ok([inside, place, source])
     }
 }
 
-pub(crate) fn expand<E: Emit>(target: &mut E, images: E::Value, records: E::Value, shape: &[Dim]) -> Result<E::Value> {
+pub(crate) fn expand<E: Emit>(
+    target: &mut E,
+    images: E::Value,
+    records: E::Value,
+    shape: &[Dim],
+) -> Result<E::Value> {
     let bytes = target.type_of(images).elements();
     let f = Formula(RefCell::new(target));
     let images = f.emit(Op::Reshape { shape: vec![bytes] }, &[images])?;
     let settings = f.settings(records)?;
-    let ([row_inside, y, height], [column_inside, x, width]) = (f.axis(&settings, shape, 0)?, f.axis(&settings, shape, 1)?);
+    let ([row_inside, y, height], [column_inside, x, width]) =
+        (f.axis(&settings, shape, 0)?, f.axis(&settings, shape, 1)?);
     let inside = f.binary(And, row_inside, column_inside)?;
     let (zero, one, two) = (f.size(0)?, f.size(1)?, f.size(2)?);
 
@@ -97,7 +129,11 @@ pub(crate) fn expand<E: Emit>(target: &mut E, images: E::Value, records: E::Valu
 
     let channel = f.index(shape, 1)?;
     let by_channel = |[first, second, third]: [E::Value; 3]| {
-        f.select((channel, Predicate::Eq, zero), first, f.select((channel, Predicate::Eq, one), second, third)?)
+        f.select(
+            (channel, Predicate::Eq, zero),
+            first,
+            f.select((channel, Predicate::Eq, one), second, third)?,
+        )
     };
     let mut sum = by_channel(settings.bias)?;
     for (byte, place) in [pixel, later_bytes, later_bytes].into_iter().enumerate() {

@@ -62,7 +62,8 @@ impl<E: Emit> Expander<'_, E> {
 
     fn with_number(&mut self, op: BinaryOp, x: E::Value, number: f64) -> Result<E::Value> {
         let ty = self.0.type_of(x);
-        let number = self.0.emit_source(Op::Splat(number.into()), TensorType::new(ty.dtype, vec![1; ty.rank()]))?;
+        let number =
+            self.0.emit_source(Op::Splat(number.into()), TensorType::new(ty.dtype, vec![1; ty.rank()]))?;
         self.binary(op, x, number)
     }
 

@@ -318,7 +318,13 @@ impl Op {
         use Op::*;
         matches!(
             self,
-            Softmax { .. } | LayerNorm { .. } | RmsNorm { .. } | Gelu { .. } | Quantize | Dequantize | Aipp { .. }
+            Softmax { .. }
+                | LayerNorm { .. }
+                | RmsNorm { .. }
+                | Gelu { .. }
+                | Quantize
+                | Dequantize
+                | Aipp { .. }
         )
     }
 
@@ -355,7 +361,9 @@ impl Op {
             | Self::Arange { count: dim }
             | Self::NonZero { count: dim }
             | Self::NonMaxSuppression { count: dim, .. } => vec![dim],
-            Self::Reshape { shape } | Self::Broadcast { shape } | Self::Aipp { shape } => shape.iter_mut().collect(),
+            Self::Reshape { shape } | Self::Broadcast { shape } | Self::Aipp { shape } => {
+                shape.iter_mut().collect()
+            }
             Self::Slice { starts, sizes, .. } => starts.iter_mut().chain(sizes).collect(),
             Self::Pad { before, after, .. } => before.iter_mut().chain(after).collect(),
             _ => Vec::new(),

@@ -56,7 +56,12 @@ pub fn chrome_trace(target: &Target, run: &Run) -> String {
     let mut events = Vec::new();
     let shown = &run.tasks[..run.tasks.len().min(MOST_TASKS)];
     let name = if run.other_ranks.is_empty() { &target.name } else { "rank 0" };
-    add_stream_labels(&mut events, 0, name, shown.iter().map(|ran| (ran.task.stream, kind(&ran.task) == "collective")));
+    add_stream_labels(
+        &mut events,
+        0,
+        name,
+        shown.iter().map(|ran| (ran.task.stream, kind(&ran.task) == "collective")),
+    );
     events.extend(shown.iter().map(task_span));
 
     let shown_ranks = run.other_ranks.len().min(MOST_TASKS / run.tasks.len().max(1));
@@ -64,7 +69,11 @@ pub fn chrome_trace(target: &Target, run: &Run) -> String {
         let process = target.cores + rank;
         let streams = spans.iter().map(|span| (span.stream, span.is_collective));
         add_stream_labels(&mut events, process, &format!("rank {rank}"), streams);
-        events.extend(spans.iter().map(|span| Event::span(&span.name, (process, span.stream), span.start_us, span.end_us)));
+        events.extend(
+            spans
+                .iter()
+                .map(|span| Event::span(&span.name, (process, span.stream), span.start_us, span.end_us)),
+        );
     }
 
     let detailed =
@@ -99,7 +108,12 @@ pub fn chrome_trace(target: &Target, run: &Run) -> String {
 }
 
 /// Names a device and its streams, given each task's stream and whether it is a collective.
-fn add_stream_labels(events: &mut Vec<Event>, process: usize, name: &str, tasks: impl Iterator<Item = (usize, bool)>) {
+fn add_stream_labels(
+    events: &mut Vec<Event>,
+    process: usize,
+    name: &str,
+    tasks: impl Iterator<Item = (usize, bool)>,
+) {
     events.push(Event::label("process_name", (process, 0), name.to_owned()));
     let mut only_communicates = BTreeMap::new();
     for (stream, is_collective) in tasks {

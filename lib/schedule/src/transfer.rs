@@ -91,8 +91,12 @@ impl Transfer {
     }
 
     pub fn emit(&self, b: &mut Builder, direction: Direction, chip: &Address) {
-        self.for_each_move(b, direction, chip, |b, Move { gm, chip, count, bytes, gm_stride, chip_stride }| {
-b.issue(match direction {
+        self.for_each_move(
+            b,
+            direction,
+            chip,
+            |b, Move { gm, chip, count, bytes, gm_stride, chip_stride }| {
+                b.issue(match direction {
                     Direction::In(to) => Instr::CopyIn {
                         to,
                         dst: chip,
@@ -120,7 +124,8 @@ b.issue(match direction {
                         src_stride: chip_stride,
                     },
                 });
-        });
+            },
+        );
     }
 
     /// Loads through AIPP, which only reaches L1. `landing` is a buffer there as large as `ub`.
@@ -144,14 +149,32 @@ b.issue(match direction {
                 images_bytes: image.bytes.into(),
             });
         });
-        self.for_each_move(b, Direction::In(Space::Ub), ub, |b, Move { chip, count, bytes, chip_stride, .. }| {
-            let (src, src_stride) = (landing.plus(&chip.offset - &ub.offset), chip_stride.clone());
-            b.issue(Instr::CopyToUb { dst: chip, src, bursts: count, bytes, dst_stride: chip_stride, src_stride });
-        });
+        self.for_each_move(
+            b,
+            Direction::In(Space::Ub),
+            ub,
+            |b, Move { chip, count, bytes, chip_stride, .. }| {
+                let (src, src_stride) = (landing.plus(&chip.offset - &ub.offset), chip_stride.clone());
+                b.issue(Instr::CopyToUb {
+                    dst: chip,
+                    src,
+                    bursts: count,
+                    bytes,
+                    dst_stride: chip_stride,
+                    src_stride,
+                });
+            },
+        );
     }
 
     /// Calls `issue` inside the loops that cover the box.
-    fn for_each_move(&self, b: &mut Builder, direction: Direction, chip: &Address, issue: impl FnOnce(&mut Builder, Move)) {
+    fn for_each_move(
+        &self,
+        b: &mut Builder,
+        direction: Direction,
+        chip: &Address,
+        issue: impl FnOnce(&mut Builder, Move),
+    ) {
         let gm = self.legs.iter().fold(self.gm.clone(), |gm, leg| gm.plus(&leg.start * leg.gm_stride));
         let chip = self.legs.iter().fold(chip.clone(), |chip, leg| chip.plus(&leg.start * leg.chip_stride));
         let (bytes, longest, mut loops) = self.joined(direction);

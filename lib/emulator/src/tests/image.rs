@@ -29,7 +29,14 @@ fn load(settings: Settings, images: &[u8]) -> Result<Vec<f32>, Fault> {
         settings_stride: 0,
         images_bytes: images.len() as u64,
     });
-    program.sync(Pipe::Mte2, Pipe::Mte1).npu(Instr::CopyToUb { dst, src: 0, bursts, bytes, dst_stride, src_stride });
+    program.sync(Pipe::Mte2, Pipe::Mte1).npu(Instr::CopyToUb {
+        dst,
+        src: 0,
+        bursts,
+        bytes,
+        dst_stride,
+        src_stride,
+    });
     program.sync(Pipe::Mte1, Pipe::Mte3).copy_out(OUTPUT, 0, BYTES);
     Ok(decode(DType::F32, program.run(1, &[&record, images].concat(), BYTES as usize)?.0))
 }
@@ -42,13 +49,19 @@ fn load_image_agrees_with_the_expansion_of_the_graph_op() {
         for keys in ["ax_swap_switch: true", "csc_switch: true rbuv_swap_switch: true", crop_and_pad] {
             let normalise = "mean_chn_0: 100 min_chn_1: 0.5 var_reci_chn_2: 0.017 padding_value: -3";
             let text = format!("aipp_op {{ aipp_mode: static input_format: {format} {normalise} {keys} }}");
-            let resolved = ge_aipp::parse(&text).unwrap()[0].resolve(Picture { channels: 3, size: Some([6, 10]) }).unwrap();
+            let resolved = ge_aipp::parse(&text).unwrap()[0]
+                .resolve(Picture { channels: 3, size: Some([6, 10]) })
+                .unwrap();
             let count = 2 * resolved.format.image_bytes(resolved.source.unwrap());
             let images: Vec<u8> = (0..count).map(|index| (index * index * 31 / 7) as u8).collect();
 
-            let inputs = [Tensor::from_vec(&[count], images.clone()), Tensor::from_vec(&[1, 32], resolved.settings.to_words())];
+            let inputs = [
+                Tensor::from_vec(&[count], images.clone()),
+                Tensor::from_vec(&[1, 32], resolved.settings.to_words()),
+            ];
             let ty = TensorType::new(DType::F32, SHAPE);
-            let expected = ge_reference::evaluate_op(&Op::Aipp { shape: ty.shape.clone() }, &inputs, &ty).unwrap();
+            let expected =
+                ge_reference::evaluate_op(&Op::Aipp { shape: ty.shape.clone() }, &inputs, &ty).unwrap();
             assert!(load(resolved.settings, &images).unwrap() == expected.to_f32(), "{text}");
             assert!(matches!(load(resolved.settings, &images[..count / 2]), Err(Fault::Fail { .. })));
         }

@@ -83,7 +83,10 @@ impl Operand {
         let by_reach = candidates.iter().sorted_by_key(|&axis| widest.map(|access| access.reach(axis)));
         let rows = across.map_or_else(|| by_reach.take(most).rev().collect_vec(), |axis| vec![axis]);
         let is_plain = |access: &Access| {
-            access.lookup.is_none() && access.image.is_none() && access.halos.is_empty() && access.offset.terms().all(|term| term.1 > 0)
+            access.lookup.is_none()
+                && access.image.is_none()
+                && access.halos.is_empty()
+                && access.offset.terms().all(|term| term.1 > 0)
         };
         if let Kind::Load(access) = &node.kind
             && is_plain(access)

@@ -100,7 +100,7 @@ impl Argument<'_> {
             blocked: None,
             halos: Vec::new(),
             lookup: None,
-image: None,
+            image: None,
         };
         for (dim, layout) in self.layout.place(self.shape, self.dtype.bytes()).axes.into_iter().enumerate() {
             if let AxisLayout::Blocked { block, stride } = layout {

@@ -104,7 +104,7 @@ impl Walk<'_> {
             blocked: Some(Blocked { axis: depth, stride: plane }),
             halos: Vec::new(),
             lookup: None,
-image: None,
+            image: None,
         };
         let rhs =
             Node { axes: access.axes(), kind: Kind::Load(access), inputs: Vec::new(), dtype: weights.dtype };
