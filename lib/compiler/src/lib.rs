@@ -1,5 +1,110 @@
-//! Options and the pipeline: the library behind the tools.
+//! Options and the pipeline: the library behind the tools and Python.
+//!
+//! ```text
+//! let compiler = Compiler::new();
+//! let model = compiler.compile("net.onnx".as_ref(), &CompileOptions::default())?;
+//! let run = compiler.session(model.into(), RunOptions::default(), None)?.run(&inputs)?;
+//! ```
 
+mod cache;
+mod compare;
+mod compilation;
+mod config;
+mod gears;
+mod options;
+mod pipeline;
+mod ports;
 mod registry;
+mod source;
+mod specialise;
+mod stages;
+mod tune;
 
-pub use registry::registry;
+use std::path::Path;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use ge_ir::{Dialect, Module, Pass, Registry};
+use ge_model::{Model, Port};
+use ge_runtime::{Arrays, RunOptions, Session};
+
+pub use crate::compare::{Cause, Comparison, is_within};
+use crate::compilation::Compilation;
+pub use crate::options::{CompileOptions, Entries, InputFormat, Precision};
+pub use crate::registry::registry;
+pub use crate::tune::{Bank, Budget, Tuned};
+
+#[derive(Clone)]
+pub struct Compiler {
+    registry: Registry,
+    lowerings: Vec<Pass>,
+    progress: fn(&str),
+}
+
+impl Default for Compiler {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl Compiler {
+    pub fn new() -> Self {
+        Self { registry: registry(), lowerings: vec![ge_custom::LINK], progress: |_| {} }
+    }
+
+    /// Adds a dialect. `lowerings` turn its ops into `graph` ops, and run before all other passes.
+    #[must_use]
+    pub fn with_dialect(mut self, dialect: Dialect, lowerings: &[Pass]) -> Self {
+        self.lowerings.extend(lowerings);
+        Self { registry: self.registry.with(dialect, lowerings), ..self }
+    }
+
+    /// `progress` is told of each step as it starts.
+    #[must_use]
+    pub fn with_progress(self, progress: fn(&str)) -> Self {
+        Self { progress, ..self }
+    }
+
+    pub fn registry(&self) -> &Registry {
+        &self.registry
+    }
+
+    /// Compiles an `.onnx`, `.pb`, `.mlir` or `.mlirbc` file. Errors name it.
+    pub fn compile(&self, path: &Path, options: &CompileOptions) -> Result<Model> {
+        self.compile_for(path, options, None)
+    }
+
+    /// As [`Self::compile`], taking open dimensions from the arrays that the model will be run on.
+    pub fn compile_for(
+        &self,
+        path: &Path,
+        options: &CompileOptions,
+        inputs: Option<&Arrays>,
+    ) -> Result<Model> {
+        let compilation = Compilation::new(self, options.resolved()?)?;
+        let module = source::read(self, path, &compilation.options, inputs)?;
+        compilation.run(module).with_context(|| path.display().to_string())
+    }
+
+    /// Compiles IR of any level, made with [`Self::registry`].
+    pub fn compile_module(&self, module: Module, options: &CompileOptions) -> Result<Model> {
+        Compilation::new(self, options.resolved()?)?.run(module)
+    }
+
+    /// The inputs of a source model, before any preprocessing is added.
+    pub fn inputs_of(&self, path: &Path, options: &CompileOptions) -> Result<Vec<Port>> {
+        let module = source::read(self, path, &options.resolved()?, None)?;
+        ports::inputs(module.main()?)
+    }
+
+    /// A session that can compile for new shapes. It keeps their kernels in `cache_dir` too.
+    pub fn session(
+        &self,
+        model: Arc<Model>,
+        options: RunOptions,
+        cache_dir: Option<&Path>,
+    ) -> Result<Session> {
+        let specialiser = specialise::OnFirstUse::new(self.clone(), model.target.clone(), cache_dir);
+        Session::new(model, options, Box::new(specialiser))
+    }
+}

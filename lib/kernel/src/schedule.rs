@@ -83,6 +83,19 @@ pub fn schedule_kernel(kernel: Fused, target: &Target, max_cores: usize) -> Resu
     Ok(())
 }
 
+/// Gives a kernel this plan instead of the search's.
+pub fn impose(kernel: Fused, plan: Plan) {
+    record(kernel, &Decision::Tiled(plan));
+}
+
+/// Takes `kernels` apart, and groups their ops anew with `rule` turned off.
+pub fn fuse_again_without(module: &Module, rule: &str, kernels: Vec<Fused>, options: &Options) -> Result<()> {
+    let mut settings = Settings::from_options(options)?;
+    settings.rules.disable(rule);
+    kernels.into_iter().for_each(dissolve);
+    fuse::regroup(module, &settings).map(drop)
+}
+
 fn decide(region: &Computation, target: &Target, max_cores: usize) -> Result<Decision> {
     Ok(match ge_schedule::plan(region, target, max_cores) {
         Ok(plan) => Decision::Tiled(plan),

@@ -208,6 +208,7 @@ mod tests {
             outputs: Vec::new(),
             source_nodes: 3,
             not_fused: Vec::new(),
+            rule_counts: Vec::new(),
             sink: true,
             body: Body::Gears(vec![gear; count]),
         }

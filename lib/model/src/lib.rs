@@ -23,6 +23,7 @@ pub struct Model {
     /// How many nodes the user's model had.
     pub source_nodes: usize,
     pub not_fused: Vec<NotFused>,
+    pub rule_counts: Vec<RuleCount>,
     /// Whether a run of tasks goes to the device in one dispatch.
     pub sink: bool,
     pub body: Body,
@@ -41,6 +42,14 @@ pub struct NotFused {
     pub producer: String,
     pub consumer: String,
     pub reason: String,
+}
+
+/// How often a fusion rule's pattern matched, and how many kernels have its name.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RuleCount {
+    pub rule: String,
+    pub matches: usize,
+    pub kernels: usize,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

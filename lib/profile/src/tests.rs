@@ -50,6 +50,7 @@ fn chain(names: &[&str], spans: u64) -> (Model, Run) {
         outputs: Vec::new(),
         source_nodes: 2 * names.len(),
         not_fused: Vec::new(),
+        rule_counts: Vec::new(),
         sink: true,
         body: Body::Fixed(Default::default()),
     };

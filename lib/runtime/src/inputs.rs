@@ -17,22 +17,25 @@ const RANDOM_SIZE: i64 = 1;
 const MOST_RANDOM_BYTES: usize = 8 << 30;
 
 /// Puts the arrays in the order of `ports`, with their element types. Shapes are left to check.
-pub fn conform_inputs(ports: &[Port], arrays: &Arrays) -> Result<Vec<Tensor>> {
+pub fn conform_inputs<'a>(ports: &[Port], arrays: &'a Arrays) -> Result<Vec<Tensor>> {
     let names = || ports.iter().map(|port| port.name.as_str());
+    // TensorFlow calls a node's first tensor `name:0`.
+    let port_name = |key: &'a String| match key.strip_suffix(":0") {
+        Some(node) if !names().contains(&key.as_str()) && !arrays.contains_key(node) => node,
+        _ => key.as_str(),
+    };
+    let arrays: IndexMap<_, _> = arrays.iter().map(|(key, array)| (port_name(key), array)).collect();
     let listed =
         || ports.iter().map(|port| format!("\n    \"{}\": {}", port.name, port.ty)).take(20).join("");
     let missing: Vec<_> = names().filter(|name| !arrays.contains_key(*name)).collect();
-    let extra: Vec<_> = arrays.keys().filter(|key| !names().contains(&key.as_str())).collect();
+    let extra: Vec<_> = arrays.keys().copied().filter(|key| !names().contains(key)).collect();
     let quoted = |names: &[&str]| names.iter().map(|name| format!("\"{name}\"")).join(", ");
     let mut faults = Vec::new();
     if !missing.is_empty() {
         faults.push(format!("there is no array for input {}", quoted(&missing)));
     }
     if !extra.is_empty() {
-        faults.push(format!(
-            "the model has no input {}",
-            quoted(&extra.iter().map(|key| key.as_str()).collect_vec())
-        ));
+        faults.push(format!("the model has no input {}", quoted(&extra)));
     }
     if !faults.is_empty() {
         bail!(
@@ -41,7 +44,7 @@ pub fn conform_inputs(ports: &[Port], arrays: &Arrays) -> Result<Vec<Tensor>> {
             listed()
         );
     }
-    ports.iter().map(|port| convert(port, &arrays[&port.name])).collect()
+    ports.iter().map(|port| convert(port, arrays[port.name.as_str()])).collect()
 }
 
 fn convert(port: &Port, array: &Tensor) -> Result<Tensor> {

@@ -62,6 +62,7 @@ fn run(steps: Vec<Step>, x: Tensor) -> Result<Run> {
         outputs: vec![Port { name: "y".into(), ty: pair() }],
         source_nodes: 1,
         not_fused: Vec::new(),
+        rule_counts: Vec::new(),
         sink: true,
         body: Body::Fixed(Executable { tasks, ..Default::default() }),
     };

@@ -125,6 +125,10 @@ impl RuleSet {
         switches.notices(&self.names().collect::<Vec<_>>())
     }
 
+    pub fn disable(&mut self, name: &str) {
+        self.rules.iter_mut().filter(|rule| rule.name == name).for_each(|rule| rule.enabled = false);
+    }
+
     pub fn names(&self) -> impl Iterator<Item = &str> {
         self.rules.iter().map(Rule::name)
     }

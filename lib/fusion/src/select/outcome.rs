@@ -1,5 +1,6 @@
 //! What fusion decided, and why.
 
+pub use ge_model::{NotFused, RuleCount};
 use indexmap::IndexMap;
 use itertools::Itertools;
 use rayon::prelude::*;
@@ -31,22 +32,6 @@ pub struct Kernel {
     pub region: Region,
     /// `None` for a lone op, and on the host.
     pub rule: Option<String>,
-}
-
-/// Two source nodes, one reading the other, in different tasks.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct NotFused {
-    pub producer: String,
-    pub consumer: String,
-    pub reason: String,
-}
-
-/// How often a rule's pattern matched, and how many kernels have its name.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct RuleCount {
-    pub rule: String,
-    pub matches: usize,
-    pub kernels: usize,
 }
 
 impl Selection<'_> {

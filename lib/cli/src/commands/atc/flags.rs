@@ -1,0 +1,150 @@
+//! ATC's flags, and its way of spelling them.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Result, bail};
+use itertools::Itertools;
+
+use crate::console::table;
+use crate::process::Usage;
+
+#[derive(Clone, Copy)]
+pub enum Treatment {
+    /// The value goes to the compile option of this name.
+    Option(&'static str),
+    /// Honoured by the translation, as described.
+    Translated(&'static str),
+    /// Accepted with a notice, for this reason.
+    Ignored(&'static str),
+    Refused(&'static str),
+}
+
+use Treatment::{Ignored, Option as Same, Refused, Translated};
+
+const ONE_IMPLEMENTATION: &str = "each op has one implementation; see --keep_dtype for precision";
+const OTHER_BANKS: &str = "CANN's banks do not apply; see `ge tune`";
+
+pub const FLAGS: &[(&str, Treatment)] = &[
+    ("model", Translated("the .onnx or .pb file")),
+    ("framework", Translated("5 for ONNX, 3 for frozen TensorFlow")),
+    ("output", Translated("writes OUTPUT.gom")),
+    ("soc_version", Translated("--target, or the nearest one")),
+    ("mode", Translated("0 compiles, 3 only checks, 6 describes --om")),
+    ("om", Translated("the .gom for --mode=6")),
+    ("log", Translated("debug, info, warning, error or null")),
+    ("precision_mode", Translated("--precision; the default is fp16")),
+    ("precision_mode_v2", Translated("--precision")),
+    ("input_shape_range", Translated("--input-shape")),
+    ("disable_reuse_memory", Translated("--no-memory-reuse")),
+    ("enable_single_stream", Translated("--streams 1")),
+    ("input_shape", Same("input-shape")),
+    ("input_format", Same("input-format")),
+    ("dynamic_batch_size", Same("dynamic-batch-size")),
+    ("dynamic_image_size", Same("dynamic-image-size")),
+    ("dynamic_dims", Same("dynamic-dims")),
+    ("out_nodes", Same("out-nodes")),
+    ("output_type", Same("output-type")),
+    ("input_fp16_nodes", Same("input-fp16-nodes")),
+    ("insert_op_conf", Same("aipp")),
+    ("keep_dtype", Same("keep-dtype")),
+    ("modify_mixlist", Same("mixlist")),
+    ("fusion_switch_file", Same("fusion-switch-file")),
+    ("enable_small_channel", Ignored("thin first layers are always reshaped for the Cube")),
+    ("op_select_implmode", Ignored(ONE_IMPLEMENTATION)),
+    ("optypelist_for_implmode", Ignored(ONE_IMPLEMENTATION)),
+    ("op_precision_mode", Ignored(ONE_IMPLEMENTATION)),
+    ("customize_dtypes", Ignored("use --keep_dtype or --modify_mixlist")),
+    ("save_original_model", Ignored("`ge-translate` writes the imported graph")),
+    ("buffer_optimize", Ignored("tiles are always chosen for L1 and L2")),
+    ("auto_tune_mode", Ignored("`ge tune` tunes a model")),
+    ("op_bank_path", Ignored(OTHER_BANKS)),
+    ("mdl_bank_path", Ignored(OTHER_BANKS)),
+    ("check_report", Ignored("`ge check --format json` writes such a report")),
+    ("external_weight", Ignored("the weights are always inside the .gom")),
+    ("weight", Refused("Caffe models are not read; convert the model to ONNX")),
+    ("singleop", Refused("single-op JSON is not read; write the op as an ONNX model of one node")),
+];
+
+pub fn help() -> String {
+    let row = |&(name, treatment): &(&str, Treatment)| {
+        let meaning = match treatment {
+            Same(option) => format!("--{option}"),
+            Translated(meaning) => meaning.into(),
+            Ignored(reason) => format!("no effect: {reason}"),
+            Refused(reason) => format!("refused: {reason}"),
+        };
+        [format!("--{name}"), meaning]
+    };
+    let example = "ge atc --model=net.onnx --framework=5 --output=net --soc_version=Ascend310P3";
+    format!("{}\nExample:\n  {example}", table(["ATC's flag", "in GE"], FLAGS.iter().map(row)))
+}
+
+/// The values given, by the flags' full names.
+pub struct Flags(BTreeMap<&'static str, String>);
+
+impl Flags {
+    /// The last of a repeated flag wins, as in ATC.
+    pub fn parse(words: &[String]) -> Result<Self> {
+        let mut given = BTreeMap::new();
+        let mut words = words.iter().map(|word| word.trim()).filter(|word| !word.is_empty()).peekable();
+        while let Some(word) = words.next() {
+            let Some(flag) = word.strip_prefix('-').map(|rest| rest.trim_start_matches('-')) else {
+                bail!(Usage(format!(
+                    "\"{word}\" is not a flag\n  help: write --name=value, and quote a value with spaces or ;"
+                )));
+            };
+            let (spelled, value) =
+                flag.split_once('=').map_or((flag, None), |(name, value)| (name, Some(value)));
+            let (name, treatment) = find(spelled)?;
+            match (treatment, value.or_else(|| words.next_if(|next| !next.starts_with("--")))) {
+                (Refused(reason), _) => bail!("--{name}: {reason}"),
+                (_, Some(value)) => given.insert(name, value.trim().to_owned()),
+                (_, None) => bail!(Usage(format!("--{name} needs a value"))),
+            };
+        }
+        Ok(Self(given))
+    }
+
+    /// An empty value counts as not given.
+    pub fn get(&self, name: &str) -> Option<&str> {
+        self.0.get(name).map(String::as_str).filter(|value| !value.is_empty())
+    }
+
+    pub fn required(&self, name: &str) -> Result<&str> {
+        self.get(name)
+            .ok_or_else(|| Usage(format!("--{name} is required\n  help: see `ge atc --help`")).into())
+    }
+
+    /// Looks the flag's value up among `choices`, in any letter case.
+    pub fn choose<T: Copy>(&self, name: &str, choices: &[(&str, T)]) -> Result<Option<T>> {
+        let Some(value) = self.get(name) else { return Ok(None) };
+        match choices.iter().find(|(choice, _)| choice.eq_ignore_ascii_case(value)) {
+            Some(&(_, meaning)) => Ok(Some(meaning)),
+            None => {
+                let known = choices.iter().map(|(choice, _)| choice).join(", ");
+                bail!(Usage(format!("--{name}={value} is not known\n  help: use one of {known}")))
+            }
+        }
+    }
+}
+
+fn find(spelled: &str) -> Result<(&'static str, Treatment)> {
+    let wanted = spelled.to_lowercase().replace('-', "_");
+    let starting: Vec<_> = FLAGS.iter().filter(|(name, _)| name.starts_with(&wanted)).collect();
+    match (starting.iter().find(|(name, _)| *name == wanted), &starting[..]) {
+        (Some(&&flag), _) | (None, &[&flag]) => Ok(flag),
+        (None, []) => {
+            let help = ge_files::did_you_mean(&wanted, FLAGS.iter().map(|(name, _)| name));
+            let help = if help.is_empty() {
+                "\n  help: `ge atc --help` lists the flags that GE takes"
+            } else {
+                &help
+            };
+            bail!(Usage(format!("--{spelled} is not a flag of `ge atc`{help}")))
+        }
+        (None, several) => {
+            let names = several.iter().map(|(name, _)| format!("--{name}")).join(", ");
+            bail!(Usage(format!("--{spelled} may mean any of {names}")))
+        }
+    }
+}

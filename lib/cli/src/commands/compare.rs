@@ -1,0 +1,120 @@
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Result, bail};
+use ge_compiler::{Cause, Comparison, CompileOptions, Compiler, is_within};
+use ge_files::Outputs;
+use itertools::Itertools;
+
+use super::ensure_distinct;
+use crate::arrays;
+use crate::console::{self, table};
+use crate::summary::summary;
+
+/// Hold each kernel's results against the reference evaluator
+#[derive(clap::Args)]
+#[command(after_help = "Example:
+  ge compare net.onnx --inputs sample.npz --precision fp16 --write-keep-dtype keep.txt")]
+pub struct Arguments {
+    /// An .onnx or .pb file, or IR that is not yet planned
+    model: PathBuf,
+    /// An .npz keyed by the inputs' names, or an .npy for one input. The default is random data
+    #[arg(long, value_name = "FILE")]
+    inputs: Option<PathBuf>,
+    /// The largest difference allowed, over the tensor's largest value [default: 1e-4; fp16 2e-2; bf16 0.12]
+    #[arg(long, value_name = "T", value_parser = parse_tolerance)]
+    tolerance: Option<f64>,
+    /// Write the report, with each layer's error, as JSON
+    #[arg(long, value_name = "FILE")]
+    report: Option<PathBuf>,
+    /// Search for the shortest --keep-dtype list that mends the model, and write it
+    #[arg(long, value_name = "FILE")]
+    write_keep_dtype: Option<PathBuf>,
+    #[command(flatten)]
+    options: CompileOptions,
+}
+
+fn parse_tolerance(text: &str) -> Result<f64, &'static str> {
+    text.parse()
+        .ok()
+        .filter(|number: &f64| number.is_finite() && *number >= 0.0)
+        .ok_or("give a number of 0 or more")
+}
+
+impl Arguments {
+    pub fn execute(self, compiler: &Compiler) -> Result<()> {
+        let read = self.inputs.as_deref().into_iter().chain([self.model.as_path()]).collect_vec();
+        ensure_distinct(&read, self.write_keep_dtype.as_deref().into_iter().chain(self.report.as_deref()))?;
+        let given = arrays::read_for_source(self.inputs.as_deref(), compiler, &self.model, &self.options)?;
+        let model = Arc::new(compiler.compile_for(&self.model, &self.options, given.as_ref())?);
+        let inputs = arrays::or_random(given, &model)?;
+        let comparison = compiler.compare(&self.model, &self.options, model, inputs, self.tolerance)?;
+        console::print(
+            &(summary(&self.model, &comparison.model, &comparison.report) + &describe(&comparison)),
+        )?;
+
+        let cause = (!comparison.passed()).then(|| comparison.cause()).transpose()?;
+        let mut outputs = Outputs::new();
+        let mut advice = String::from(cause.map_or("", explain));
+        if let Some(path) = &self.write_keep_dtype {
+            advice = match comparison.mend()? {
+                Some(list) => {
+                    outputs.write(path, &list)?;
+                    let lines = console::counted(list.lines().count(), "line");
+                    format!(
+                        "{advice}\n  help: it is within tolerance with --keep-dtype {}, of {lines}",
+                        path.display()
+                    )
+                }
+                None => format!("{advice}\n  help: no keep-dtype list mends it, so none was written"),
+            };
+        } else if cause == Some(Cause::Precision) {
+            advice += "\n  help: --write-keep-dtype FILE finds the nodes that need the model's precision";
+        }
+        if let Some(path) = &self.report {
+            outputs.write(path, comparison.report.to_json())?;
+        }
+        outputs.commit()?;
+
+        let tolerance = comparison.tolerance;
+        let wrong =
+            comparison.outputs.iter().filter(|(_, difference)| !is_within(difference.max_error, tolerance));
+        match (wrong.map(|(name, _)| format!("\"{name}\"")).join(", "), &comparison.report.first_mismatch) {
+            (names, _) if names.is_empty() => {
+                console::print(&format!("\nEvery output is within {tolerance:e}.\n"))
+            }
+            (names, Some(node)) => {
+                bail!("output {names} is not within {tolerance:e}, from node \"{node}\" on\n  {advice}")
+            }
+            (names, None) => bail!("output {names} is not within {tolerance:e}\n  {advice}"),
+        }
+    }
+}
+
+fn explain(cause: Cause) -> &'static str {
+    match cause {
+        Cause::Fusion => {
+            "fusion is the cause: it is right with --no-fuse\n  help: --no-fuse-nodes leaves single nodes unfused"
+        }
+        Cause::Precision => {
+            "precision is the cause: it is right in the model's own types, and wrong without fusion too"
+        }
+        Cause::Neither => {
+            "neither fusion nor precision is the cause\n  \
+             help: the model may amplify rounding. If not, --disable-pass can find the pass at fault"
+        }
+    }
+}
+
+fn describe(comparison: &Comparison) -> String {
+    let row = |name: String, cosine: f64, error: f64, overflows: usize| {
+        let verdict = if is_within(error, comparison.tolerance) { "" } else { "out of tolerance" };
+        [name, format!("{cosine:.6}"), format!("{error:.1e}"), overflows.to_string(), verdict.into()]
+    };
+    let layers = comparison.report.layers.iter();
+    let layers = layers.map(|layer| row(layer.node.clone(), layer.cosine, layer.max_error, layer.overflows));
+    let outputs = comparison.outputs.iter();
+    let outputs =
+        outputs.map(|(name, it)| row(format!("output {name}"), it.cosine, it.max_error, it.overflows));
+    format!("\n{}", table(["node", ">cosine", ">error", ">overflows", ""], layers.chain(outputs)))
+}

@@ -1,0 +1,93 @@
+use std::fmt::Write;
+use std::path::PathBuf;
+
+use anyhow::{Result, bail};
+use ge_emulator::Code;
+use ge_model::{Body, Executable, Model};
+use ge_runtime::Report;
+use ge_target::Target;
+use itertools::Itertools;
+
+use crate::console::{self, table};
+use crate::summary::{summary, task_table};
+
+/// Show what a .gom file holds
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  ge inspect resnet50.gom --node /conv1/Conv --disassemble")]
+pub struct Arguments {
+    pub model: PathBuf,
+    /// List the kernels' instructions
+    #[arg(long)]
+    pub disassemble: bool,
+    /// Show only the tasks that do this node's work, with their operands
+    #[arg(long, value_name = "NAME")]
+    pub node: Option<String>,
+}
+
+impl Arguments {
+    pub fn execute(self) -> Result<()> {
+        let model = Model::load(&self.model)?;
+        let report = Report::of_model(&model);
+        let mut text = summary(&self.model, &model, &report);
+        match &self.node {
+            Some(node) => ensure_known(&report, node)?,
+            None => text += &format!("\n{}", ports(&model)),
+        }
+        let tasks = report.tasks.iter().enumerate();
+        let is_chosen = |name: &String, nodes: &[String]| {
+            self.node.as_ref().is_none_or(|node| node == name || nodes.contains(node))
+        };
+        text += &format!("\n{}", task_table(tasks.filter(|(_, task)| is_chosen(&task.name, &task.nodes))));
+
+        for executable in model.executables() {
+            if matches!(model.body, Body::Gears(_)) {
+                writeln!(text, "\ngear {}", executable.tasks.inputs.iter().join(", "))?;
+            }
+            self.add_details(&model.target, executable, &mut text)?;
+        }
+        if self.disassemble && model.executables().is_empty() {
+            text += "\nThis model's shapes are open, so its code is generated when it runs. To list it, compile \
+                     for one shape with --input-shape.\n";
+        }
+        console::print(&text)
+    }
+
+    fn add_details(&self, target: &Target, executable: &Executable, text: &mut String) -> Result<()> {
+        let mut tasks = executable.tasks.tasks();
+        if let Some(node) = &self.node {
+            tasks.retain(|task| task.answers_to(node));
+            tasks.iter().for_each(|task| *text += &format!("\n{}", ge_profile::describe_task(target, task)));
+        }
+        let launches = tasks.iter().filter_map(|task| Some((task, &task.launch()?.symbol)));
+        let kernels = launches.unique_by(|(_, symbol)| *symbol).collect_vec();
+        if self.disassemble && !kernels.is_empty() {
+            let code = Code::load(&executable.code)?;
+            for (task, symbol) in kernels {
+                write!(text, "\n{symbol}, for task \"{}\":\n{}", task.name, code.disassemble(symbol)?)?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Refuses a name that is neither a task's nor a source node's.
+pub fn ensure_known(report: &Report, node: &str) -> Result<()> {
+    let names = || report.tasks.iter().flat_map(|task| task.nodes.iter().chain([&task.name]));
+    if names().any(|name| name == node) {
+        return Ok(());
+    }
+    match ge_files::did_you_mean(node, names()).as_str() {
+        "" => bail!(
+            "no task does the work of a node \"{node}\"\n  help: `ge inspect` and `ge run --tasks` list them"
+        ),
+        help => bail!("no task does the work of a node \"{node}\"{help}"),
+    }
+}
+
+fn ports(model: &Model) -> String {
+    let sides = [("input", &model.inputs), ("output", &model.outputs)];
+    let rows = sides.iter().flat_map(|(side, ports)| {
+        ports.iter().map(|port| [side.to_string(), port.name.clone(), port.ty.to_string()])
+    });
+    table(["", "name", "type"], rows)
+}

@@ -1,0 +1,177 @@
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use clap::value_parser;
+use ge_compiler::{CompileOptions, Compiler};
+use ge_files::Outputs;
+use ge_model::{Action, Model, Task};
+use ge_runtime::{Arrays, Report, Run, RunOptions, Session};
+use ge_tensor::{Layout, npy};
+use itertools::Itertools;
+
+use super::{ensure_distinct, inspect};
+use crate::process::Usage;
+use crate::summary::{summary, task_table};
+use crate::{arrays, console};
+
+/// Run a model on the emulator, compiling it first unless it is a .gom
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  ge run resnet50.gom --inputs photo.npz --outputs logits.npz
+  ge run resnet50.onnx --precision fp16 --check --tasks")]
+pub struct Arguments {
+    /// A .gom, .onnx, .pb, .mlir or .mlirbc file
+    model: PathBuf,
+    /// An .npz keyed by the inputs' names, or an .npy for one input. The default is random data
+    #[arg(long, value_name = "FILE")]
+    inputs: Option<PathBuf>,
+    /// Write the outputs as an .npz
+    #[arg(long, value_name = "FILE")]
+    outputs: Option<PathBuf>,
+    /// Write the tasks, the memory plan and the counted times, as JSON
+    #[arg(long, value_name = "FILE")]
+    report: Option<PathBuf>,
+    /// Print each task with its modelled time
+    #[arg(long)]
+    tasks: bool,
+    /// Look for hazards, and for reads of bytes that nothing wrote
+    #[arg(long)]
+    check: bool,
+    /// Run this many times, and report the median host time
+    #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u32).range(1..))]
+    repeat: u32,
+    /// Host threads for the emulated cores. The default is all of the host's
+    #[arg(long, value_name = "N", value_parser = value_parser!(u16).range(1..=1024))]
+    threads: Option<u16>,
+    /// Write each kernel's results there as .npy files
+    #[arg(long, value_name = "DIR")]
+    dump: Option<PathBuf>,
+    /// Write report.html, trace.json, op_summary.csv and op_statistic.csv there [env: GE_PROFILING_OUTPUT]
+    #[arg(long, value_name = "DIR")]
+    profile: Option<PathBuf>,
+    /// Print the instructions that this node's kernel executes
+    #[arg(long, value_name = "NODE")]
+    trace: Option<String>,
+    #[command(flatten)]
+    options: CompileOptions,
+}
+
+impl Arguments {
+    pub fn execute(mut self, compiler: &Compiler) -> Result<()> {
+        let from_environment = std::env::var_os("GE_PROFILING_OUTPUT").filter(|folder| !folder.is_empty());
+        self.profile = self.profile.or(from_environment.map(PathBuf::from));
+        let read = self.inputs.as_deref().into_iter().chain([self.model.as_path()]).collect_vec();
+        ensure_distinct(&read, self.outputs.as_deref().into_iter().chain(self.report.as_deref()))?;
+        let (model, given) = self.prepare(compiler)?;
+        if let Some(node) = &self.trace {
+            inspect::ensure_known(&Report::of_model(&model), node).context("--trace")?;
+        }
+        let (inputs, model) = (arrays::or_random(given, &model)?, Arc::new(model));
+        let mut session =
+            compiler.session(model.clone(), self.run_options(), self.options.cache_dir.as_deref())?;
+        let culprit = self.inputs.as_ref().unwrap_or(&self.model).display().to_string();
+        let run = self.repeat(&mut session, &inputs).context(culprit)?;
+        let report = Report::of_run(&model, &run);
+
+        let mut outputs = Outputs::new();
+        if let Some(folder) = &self.dump {
+            dump_results(&run, folder, &mut outputs)?;
+        }
+        if let Some(folder) = &self.profile {
+            outputs.folder(folder)?;
+            for (name, contents) in ge_profile::files(&model, &run) {
+                outputs.write(&folder.join(name), contents)?;
+            }
+        }
+        if let Some(path) = &self.outputs {
+            outputs.write(
+                path,
+                npy::write_npz(run.outputs.iter().map(|(name, array)| (name.as_str(), array)))?,
+            )?;
+        }
+        if let Some(path) = &self.report {
+            outputs.write(path, report.to_json())?;
+        }
+        outputs.commit()?;
+        console::print(&self.describe(&model, &run, &report))
+    }
+
+    fn prepare(&self, compiler: &Compiler) -> Result<(Model, Option<Arrays>)> {
+        let inputs = self.inputs.as_deref();
+        if ge_files::extension(&self.model) != "gom" {
+            let given = arrays::read_for_source(inputs, compiler, &self.model, &self.options)?;
+            return Ok((compiler.compile_for(&self.model, &self.options, given.as_ref())?, given));
+        }
+        let too_late = CompileOptions { cache_dir: None, ..self.options.clone() }.entries()?;
+        let flags = too_late.keys().map(|name| format!("--{name}")).join(", ");
+        let help = "help: give that to `ge compile`, or run the source model";
+        ensure!(
+            too_late.is_empty(),
+            Usage(format!("{} is compiled already, so {flags} cannot apply\n  {help}", self.model.display()))
+        );
+        let model = Model::load(&self.model)?;
+        let given = inputs.map(|path| arrays::read(path, || Ok(model.inputs.clone()))).transpose()?;
+        Ok((model, given))
+    }
+
+    fn run_options(&self) -> RunOptions {
+        RunOptions {
+            check: self.check,
+            threads: self.threads.map(usize::from),
+            keep_results: self.dump.is_some(),
+            on_task: Some(Arc::new(|task: &Task| console::progress(&format!("running {}", task.name)))),
+            pipe_spans: self.profile.is_some(),
+            trace: self.trace.clone(),
+        }
+    }
+
+    /// The last run, with the median host time and all the time spent on new shapes.
+    fn repeat(&self, session: &mut Session, inputs: &Arrays) -> Result<Run> {
+        let mut run = session.run(inputs)?;
+        let (specialised, specialise_ms, mut times) = (run.specialised, run.specialise_ms, vec![run.wall_ms]);
+        for _ in 1..self.repeat {
+            run = session.run(inputs)?;
+            times.push(run.wall_ms);
+        }
+        times.sort_by(f64::total_cmp);
+        let wall_ms = times[(times.len() - 1) / 2].midpoint(times[times.len() / 2]);
+        Ok(Run { wall_ms, specialised, specialise_ms, ..run })
+    }
+
+    fn describe(&self, model: &Model, run: &Run, report: &Report) -> String {
+        const SHOWN: usize = 4;
+        let mut text = summary(&self.model, model, report);
+        if self.check {
+            text += "  check   passed\n";
+        }
+        for (name, array) in run.outputs.iter().take(SHOWN) {
+            text += &format!("  output  \"{name}\" {}\n", array.ty());
+        }
+        if run.outputs.len() > SHOWN {
+            text += &format!("          and {} more\n", run.outputs.len() - SHOWN);
+        }
+        if let Some(folder) = &self.profile {
+            text += &format!("  profile {}\n", folder.join("report.html").display());
+        }
+        if self.trace.is_some() {
+            text += &format!("\n{}", ge_profile::instruction_trace(model, run));
+        }
+        if self.tasks {
+            text += &format!("\n{}", task_table(report.tasks.iter().enumerate()));
+        }
+        text
+    }
+}
+
+/// The task's number keeps the names apart, and in order.
+fn dump_results(run: &Run, folder: &Path, outputs: &mut Outputs) -> Result<()> {
+    outputs.folder(folder)?;
+    for (index, ran) in run.tasks.iter().enumerate().filter(|(_, ran)| ran.task.action != Action::Copy) {
+        for (position, result) in ran.results.iter().enumerate() {
+            let name = format!("{index:04}-{}-{position}.npy", ge_files::safe_file_name(&ran.task.name));
+            outputs.write(&folder.join(name), npy::write_npy(&result.to_layout(Layout::RowMajor)))?;
+        }
+    }
+    Ok(())
+}

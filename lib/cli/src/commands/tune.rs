@@ -1,0 +1,63 @@
+use std::path::PathBuf;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use anyhow::Result;
+use ge_compiler::{Budget, CompileOptions, Compiler, Tuned};
+use itertools::Itertools;
+
+use super::ensure_distinct;
+use crate::console::{self, counted};
+use crate::{arrays, process};
+
+/// Try tilings and fusion choices on the emulator, and write the best to a bank
+#[derive(clap::Args)]
+#[command(after_help = "An interrupt ends the search, and the best so far is written.
+
+Example:
+  ge tune net.onnx --precision fp16 --budget 120 -o bank.json
+  ge compile net.onnx --precision fp16 --tuning bank.json -o net.gom")]
+pub struct Arguments {
+    /// An .onnx or .pb file, or IR that is not yet planned
+    model: PathBuf,
+    /// The bank to write. It includes the one that --tuning names
+    #[arg(short, long, value_name = "FILE")]
+    output: PathBuf,
+    /// How long to search
+    #[arg(long, value_name = "SECONDS", default_value = "60", value_parser = parse_seconds)]
+    budget: Duration,
+    /// Arrays to run on, for a model that random data does not suit
+    #[arg(long, value_name = "FILE")]
+    inputs: Option<PathBuf>,
+    #[command(flatten)]
+    options: CompileOptions,
+}
+
+fn parse_seconds(text: &str) -> Result<Duration, &'static str> {
+    let seconds = text.parse().ok().filter(|seconds| (0.0..1e9).contains(seconds));
+    seconds.map(Duration::from_secs_f64).ok_or("give a number of seconds")
+}
+
+impl Arguments {
+    pub fn execute(self, compiler: &Compiler) -> Result<()> {
+        let read = self.inputs.as_deref().into_iter().chain([self.model.as_path()]).collect_vec();
+        ensure_distinct(&read, [self.output.as_path()])?;
+        // Finds an unwritable output now, and not after the search.
+        ge_files::Outputs::new().write(&self.output, "")?;
+        let inputs = arrays::read_for_source(self.inputs.as_deref(), compiler, &self.model, &self.options)?;
+        let budget = Budget { time: self.budget, stop: process::stop_flag() };
+        let Tuned { bank, before_us, after_us, trials } =
+            compiler.tune(&self.model, &self.options, inputs, budget)?;
+        ge_files::write(&self.output, bank.to_json())?;
+
+        let gain = 100.0 * (before_us - after_us) / before_us.max(f64::MIN_POSITIVE);
+        let ending = if budget.stop.load(Ordering::SeqCst) { ", until interrupted" } else { "" };
+        console::print(&format!(
+            "{}: {before_us:.1} -> {after_us:.1} µs modelled ({gain:.1}% less) in {}{ending}\n  wrote   {}, with {}\n",
+            self.model.display(),
+            counted(trials, "trial"),
+            self.output.display(),
+            counted(bank.kernel_count(), "kernel"),
+        ))
+    }
+}

@@ -1,0 +1,64 @@
+//! How the process ends: exit codes, faults of our own, and interrupts.
+
+use std::fmt;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use anyhow::{Result, anyhow};
+use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM, SIGXFSZ};
+use signal_hook::iterator::Signals;
+
+use crate::console;
+
+/// MLIR's parser and verifier recurse. Only the pages in use take memory.
+const STACK_BYTES: usize = 64 << 20;
+
+/// While this is set, the first interrupt only sets [`STOP_REQUESTED`].
+static STOPS_BY_ITSELF: AtomicBool = AtomicBool::new(false);
+static STOP_REQUESTED: AtomicBool = AtomicBool::new(false);
+
+/// A mistake on the command line, which exits with 2.
+#[derive(Debug)]
+pub struct Usage(pub String);
+
+impl fmt::Display for Usage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for Usage {}
+
+/// Runs a command, reports its failure, and returns the exit code.
+pub fn supervise(command: impl FnOnce() -> Result<()> + Send + 'static) -> u8 {
+    let Err(error) = watch_signals().and_then(|()| guarded(command)) else { return 0 };
+    console::complain(&format!("error: {error:#}"));
+    if error.is::<Usage>() { 2 } else { 1 }
+}
+
+fn guarded(command: impl FnOnce() -> Result<()> + Send + 'static) -> Result<()> {
+    let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn(|| ge_ir::catch_panic(command))?;
+    thread.join().unwrap_or_else(|_| Err(anyhow!("internal fault while ending")))
+}
+
+/// For work that has something to save: the first interrupt sets the flag instead of exiting.
+pub fn stop_flag() -> &'static AtomicBool {
+    STOPS_BY_ITSELF.store(true, Ordering::SeqCst);
+    &STOP_REQUESTED
+}
+
+fn watch_signals() -> Result<()> {
+    let mut signals = Signals::new([SIGINT, SIGTERM, SIGHUP, SIGXFSZ])?;
+    std::thread::Builder::new().spawn(move || {
+        // Catching SIGXFSZ is enough: the write past the size limit then fails like any other.
+        for signal in signals.forever().filter(|&signal| signal != SIGXFSZ) {
+            if STOPS_BY_ITSELF.load(Ordering::SeqCst) && !STOP_REQUESTED.swap(true, Ordering::SeqCst) {
+                continue;
+            }
+            console::end_progress();
+            ge_files::discard_unfinished();
+            signal_hook::low_level::emulate_default_handler(signal).ok();
+            signal_hook::low_level::exit(128 + signal);
+        }
+    })?;
+    Ok(())
+}

@@ -1,0 +1,113 @@
+//! Compiled models and kernels, kept so that they are not compiled twice.
+//!
+//! An entry's name is a hash of all that it depends on, and it carries a checksum. It is written
+//! under another name and then renamed, so several processes may share a folder. A cache that
+//! cannot be read or written costs time, and never fails a compilation.
+
+use std::hash::Hash;
+use std::path::{Path, PathBuf};
+
+use anyhow::Result;
+use ge_files::Outputs;
+use ge_model::Model;
+use ge_tensor::Bytes;
+use indexmap::IndexMap;
+use xxhash_rust::xxh3::{Xxh3, xxh3_128};
+
+/// How many kernels stay in memory. The least recently used one goes first.
+const KERNELS_IN_MEMORY: usize = 2048;
+
+#[derive(Clone)]
+pub struct Key(Xxh3);
+
+impl Key {
+    /// Starts with this compiler's version. Its program's size and time tell builds of one version apart.
+    pub fn new() -> Self {
+        let program = std::env::current_exe().and_then(std::fs::metadata).ok();
+        let build = program.map(|program| (program.len(), program.modified().ok()));
+        Self(Xxh3::new()).with((env!("CARGO_PKG_VERSION"), build))
+    }
+
+    #[must_use]
+    pub fn with(mut self, part: impl Hash) -> Self {
+        part.hash(&mut self.0);
+        self
+    }
+
+    fn path(&self, folder: &Path, kind: &str, extension: &str) -> PathBuf {
+        folder.join(kind).join(format!("{:032x}.{extension}", self.0.digest128()))
+    }
+}
+
+fn store(path: &Path, write: impl FnOnce(&mut dyn std::io::Write) -> Result<()>) {
+    let mut outputs = Outputs::new();
+    let stored = outputs.folder(path.parent().unwrap_or(path)).and_then(|()| {
+        outputs.write_with(path, |file| write(file))?;
+        outputs.commit()
+    });
+    if let Err(error) = stored {
+        tracing::warn!("--cache-dir: {error:#}");
+    }
+}
+
+pub fn load_model(folder: &Path, key: &Key) -> Option<Model> {
+    let loaded = Model::load(&key.path(folder, "models", "gom"));
+    loaded.inspect_err(|error| tracing::info!(target: "cache", "compiling, since {error:#}")).ok()
+}
+
+pub fn store_model(folder: &Path, key: &Key, model: &Model) {
+    store(&key.path(folder, "models", "gom"), |file| model.write_to(file));
+}
+
+/// Each kernel's object file.
+#[derive(Default)]
+pub struct KernelCache {
+    recent: IndexMap<u128, Bytes>,
+}
+
+impl KernelCache {
+    pub fn load(&mut self, folder: Option<&Path>, key: &Key) -> Option<Bytes> {
+        let from_disk = || {
+            let file = Bytes::from(std::fs::read(key.path(folder?, "kernels", "bin")).ok()?);
+            let (checksum, object) = file.split_first_chunk()?;
+            (xxh3_128(object) == u128::from_le_bytes(*checksum)).then(|| file.slice_ref(object))
+        };
+        let object = self.recent.shift_remove(&key.0.digest128()).or_else(from_disk)?;
+        self.remember(key, object.clone());
+        Some(object)
+    }
+
+    pub fn store(&mut self, folder: Option<&Path>, key: &Key, object: Bytes) {
+        if let Some(folder) = folder {
+            let entry = [&xxh3_128(&object).to_le_bytes()[..], &object].concat();
+            store(&key.path(folder, "kernels", "bin"), |file| Ok(file.write_all(&entry)?));
+        }
+        self.remember(key, object);
+    }
+
+    fn remember(&mut self, key: &Key, object: Bytes) {
+        if self.recent.len() >= KERNELS_IN_MEMORY {
+            self.recent.drain(..KERNELS_IN_MEMORY / 4);
+        }
+        self.recent.insert(key.0.digest128(), object);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_damaged_kernel_is_a_miss() {
+        let (folder, key) = (tempfile::tempdir().unwrap(), Key::new().with("kernel"));
+        let load = |key| KernelCache::default().load(Some(folder.path()), key);
+        KernelCache::default().store(Some(folder.path()), &key, Bytes::from_static(b"object"));
+        assert_eq!(load(&key).unwrap(), b"object"[..]);
+        let other = Key::new().with("other");
+        assert_eq!(load(&other), None);
+
+        let path = key.path(folder.path(), "kernels", "bin");
+        std::fs::write(&path, &std::fs::read(&path).unwrap()[..20]).unwrap();
+        assert_eq!(load(&key), None);
+    }
+}

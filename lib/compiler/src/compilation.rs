@@ -1,0 +1,288 @@
+//! One model's way from IR to a [`Model`].
+
+use std::collections::HashMap;
+use std::ops::RangeInclusive;
+
+use anyhow::{Context, Result, bail, ensure};
+use ge_files::Outputs;
+use ge_fusion::Switches;
+use ge_graph::Constant;
+use ge_ir::{Module, Operation, Weights};
+use ge_kernel::Fused;
+use ge_model::{Body, Executable, Model, Port};
+use ge_target::Target;
+use ge_tensor::{Bindings, Bytes};
+use itertools::Itertools;
+
+use crate::cache::{self, KernelCache, Key};
+use crate::pipeline::{Phase, Pipeline};
+use crate::{Bank, CompileOptions, Compiler, gears, ports, source, stages};
+
+/// As text, weights take twice their size in every dump. A model with more leaves them out.
+const MOST_DUMPED_WEIGHTS: usize = 8 << 20;
+
+pub struct Compilation<'a> {
+    pub compiler: &'a Compiler,
+    pub options: CompileOptions,
+    pub target: Target,
+    pub kernels: KernelCache,
+    pub bank: Option<Bank>,
+    pub pass_options: ge_ir::Options,
+    /// Goes before each message of progress.
+    pub activity: String,
+    pipeline: Pipeline,
+    dumps: Outputs,
+    /// Keeps the dumps of each gear apart.
+    dump_prefix: String,
+}
+
+impl<'a> Compilation<'a> {
+    pub fn new(compiler: &'a Compiler, options: CompileOptions) -> Result<Self> {
+        let mut pipeline = Pipeline::new(&compiler.registry, &compiler.lowerings, &options)?;
+        let switches = options.fusion_switch_file.as_deref().map(Switches::load).transpose()?;
+        if switches.is_some_and(|switches| switches.setting(Switches::BATCH_NORM_FOLDING) == Some(false)) {
+            pipeline.skip("fold-scales");
+        }
+        Ok(Self {
+            compiler,
+            target: options.target.as_deref().map_or_else(|| Ok(Target::default()), Target::load)?,
+            kernels: KernelCache::default(),
+            pipeline,
+            pass_options: options.for_passes()?,
+            bank: None,
+            activity: String::new(),
+            dumps: Outputs::new(),
+            dump_prefix: String::new(),
+            options,
+        })
+    }
+
+    pub fn run(mut self, module: Module) -> Result<Model> {
+        self.choose_target(&module)?;
+        let folder = self.options.cache_dir.clone().filter(|_| self.options.dump_ir.is_none());
+        let entry = folder.map(|folder| self.model_key(&module).map(|key| (folder, key))).transpose()?;
+        if let Some(model) = entry.as_ref().and_then(|(folder, key)| cache::load_model(folder, key)) {
+            return Ok(model);
+        }
+        let model = self.compile(module);
+        // The dumps are what shows where a fault of ours lies.
+        if model.as_ref().err().is_none_or(|error| format!("{error:#}").contains("internal")) {
+            self.dumps.commit()?;
+        }
+        if let (Ok(model), Some((folder, key))) = (&model, entry) {
+            cache::store_model(&folder, &key, model);
+        }
+        model
+    }
+
+    /// IR that names its target keeps it, unless it is still a plain graph.
+    pub fn choose_target(&mut self, module: &Module) -> Result<()> {
+        let own = ge_kernel::target_of(module)?;
+        if self.options.target.is_none() {
+            self.target = own;
+        } else if own != self.target && !self.pipeline.is_at_start(module) {
+            bail!(
+                "this IR was made for {}, so --target {} cannot apply\n  help: start from the imported model",
+                own.name,
+                self.target.name
+            );
+        }
+        ge_kernel::set_target(module, &self.target);
+        self.bank =
+            self.options.tuning.as_deref().map(|path| Bank::load_for(path, &self.target)).transpose()?;
+        Ok(())
+    }
+
+    /// The imported IR stands for the model's file, its external data and the options of the import.
+    fn model_key(&self, module: &Module) -> Result<Key> {
+        self.progress("looking in the cache");
+        let flags = CompileOptions { cache_dir: None, ..self.options.clone() }.to_flags()?;
+        let mut key = Key::new().with((flags, &self.target, module.to_text(Weights::Omitted)));
+        for constant in module.operation().descendants::<Constant>() {
+            key = key.with(constant.value()?.stored_bytes());
+        }
+        self.options.input_files().try_fold(key, |key, path| Ok(key.with(ge_files::map(path)?)))
+    }
+
+    fn compile(&mut self, mut module: Module) -> Result<Model> {
+        let model = self.fuse(&mut module)?;
+        let gears = gears::gears(&self.options, &model.inputs)?;
+        let body = if !gears.is_empty() {
+            self.compile_gears(&module, &gears)?
+        } else if ge_task::has_tasks(&module) || stages::is_fixed(module.main()?) {
+            Body::Fixed(self.finish(module)?)
+        } else {
+            self.leave_open(&module, &model.inputs)?
+        };
+        Ok(Model { body, ..model })
+    }
+
+    /// Runs the passes that accept open shapes. The model that it returns has an empty body.
+    pub fn fuse(&mut self, module: &mut Module) -> Result<Model> {
+        let source_nodes = source::count_nodes(module)?;
+        ports::inputs(module.main()?)?;
+        if self.pipeline.is_at_start(module) {
+            ports::retype(module.main()?, &self.options)?;
+        } else {
+            self.options.ensure_none_for_graphs()?;
+        }
+        self.dump("00-input.mlir", || Ok(dump_text(module, Module::to_text)?.into()))?;
+        self.pipeline.resume(module)?;
+        self.run_passes(module, Phase::Simplify..=Phase::Fuse)?;
+        Ok(Model {
+            target: self.target.clone(),
+            inputs: ports::inputs(module.main()?)?,
+            outputs: ports::outputs(module.main()?)?,
+            source_nodes,
+            not_fused: ge_kernel::not_fused(module)?,
+            rule_counts: ge_kernel::rule_counts(module)?,
+            sink: !self.options.no_sink,
+            body: Body::Fixed(Executable::default()),
+        })
+    }
+
+    /// Does only what changes the meaning of an imported model, so that it can serve as a reference.
+    pub fn complete_meaning(&self, module: &mut Module) -> Result<()> {
+        ensure!(!ge_task::has_tasks(module), "planned IR cannot be evaluated\n  help: give the source model");
+        ports::retype(module.main()?, &self.options)?;
+        self.compiler.lowerings.iter().try_for_each(|pass| module.run(pass, &self.pass_options))
+    }
+
+    fn compile_gears(&mut self, module: &Module, gears: &[Bindings]) -> Result<Body> {
+        if let Some((op, _)) = stages::size_finders(*module.main()?).next() {
+            bail!(op.error("its shape depends on data, so no gear can fix it\n  help: leave the gears out and keep the -1"));
+        }
+        let script = stages::whole(module)?;
+        let gear = |(index, sizes)| {
+            self.dump_prefix = format!("gear{index}-");
+            self.specialise(&script, &script.segments[0], sizes)
+        };
+        Ok(Body::Gears(gears.iter().enumerate().map(gear).try_collect()?))
+    }
+
+    fn leave_open(&self, module: &Module, inputs: &[Port]) -> Result<Body> {
+        let open = inputs.iter().find(|port| !port.ty.is_fixed());
+        let culprit = open.map_or("a shape depends on data".into(), |port| {
+            format!("input \"{}\" is {}", port.name, port.ty)
+        });
+        ensure!(
+            self.options.data_parallel.is_none() && self.options.rank_table.is_none(),
+            "several devices need fixed shapes, and {culprit}\n  help: give one device's shapes with --input-shape"
+        );
+        if self.options.tuning.is_some() {
+            tracing::warn!("--tuning needs fixed shapes or gears, and {culprit}, so the bank is not used");
+        }
+        let options = self.options.for_segments().to_config()?;
+        Ok(Body::Open(ge_model::Script { options, ..stages::script(module)? }))
+    }
+
+    /// Takes fused IR with fixed shapes the rest of the way.
+    pub fn finish(&mut self, mut module: Module) -> Result<Executable> {
+        if let Some(bank) = &self.bank {
+            bank.apply_fusions(&module, &self.pass_options)?;
+            bank.apply_tilings(&module, &self.target);
+        }
+        self.run_passes(&mut module, Phase::PlanMemory..=Phase::PlanMemory)?;
+        let (tasks, weights) = ge_task::task_list(&module)?;
+        let launches = tasks.tasks().into_iter().filter_map(|task| task.launch());
+        let code = self
+            .generate_code(module, &launches.map(|launch| launch.symbol.as_str()).unique().collect_vec())?;
+        Ok(Executable { tasks, code, weights })
+    }
+
+    fn run_passes(&mut self, module: &mut Module, phases: RangeInclusive<Phase>) -> Result<()> {
+        for (number, step) in self.pipeline.clone().steps(phases) {
+            self.progress(step.pass.name());
+            module.run(&step.pass, &self.pass_options)?;
+            let print = |module: &Module, weights| step.dump(module, |module| module.to_text(weights));
+            self.dump(&format!("{number:02}-{}.mlir", step.pass.name()), || {
+                Ok(dump_text(module, print)?.into())
+            })?;
+        }
+        Ok(())
+    }
+
+    /// Lowers and compiles the kernels that the cache lacks. Dumps show all kernels, so they bypass it.
+    fn generate_code(&mut self, mut module: Module, symbols: &[&str]) -> Result<Bytes> {
+        let is_dumping = self.options.dump_ir.is_some();
+        let folder = self.options.cache_dir.clone();
+        let steps =
+            self.pipeline.steps(Phase::Tile..=Phase::Lower).map(|(_, step)| step.pass.name()).collect_vec();
+        let main = module.main()?;
+        let named = |op: Operation<'_>| op.attribute::<&str>("sym_name").ok().flatten().map(String::from);
+        let mut definitions: HashMap<_, _> =
+            module.body().ops().into_iter().filter_map(|op| Some((named(op)?, op))).collect();
+        definitions.remove(main.sym_name());
+        // A kernel may call a hand-written function, so each key covers all of those.
+        let hand_written = definitions.values().filter(|op| op.descendants::<Fused>().is_empty());
+        let common = Key::new().with((
+            &self.target,
+            steps,
+            hand_written.map(Operation::to_string).sorted().collect_vec(),
+        ));
+        let mut kernels = Vec::new();
+        for &symbol in symbols {
+            let definition =
+                definitions.get(symbol).with_context(|| format!("there is no kernel @{symbol}"))?;
+            let key = common.clone().with(definition.to_string());
+            let object = if is_dumping { None } else { self.kernels.load(folder.as_deref(), &key) };
+            kernels.push((symbol, key, object));
+        }
+        if !is_dumping {
+            main.erase();
+            kernels
+                .iter()
+                .filter(|(.., object)| object.is_some())
+                .for_each(|(symbol, ..)| definitions[*symbol].erase());
+        }
+
+        self.run_passes(&mut module, Phase::Tile..=Phase::Lower)?;
+        self.progress("generating code");
+        let mut generated = ge_codegen::compile(&module, is_dumping)?;
+        let mut objects = Vec::new();
+        for (symbol, key, cached) in kernels {
+            objects.push(match (cached, generated.objects.remove(symbol)) {
+                (Some(object), _) => object,
+                (None, Some(object)) => {
+                    let object = Bytes::from(object);
+                    self.kernels.store(folder.as_deref(), &key, object.clone());
+                    object
+                }
+                (None, None) => {
+                    bail!("kernel @{symbol} has not been lowered\n  help: tile and lower cannot be left out")
+                }
+            });
+        }
+        let elf = ge_codegen::link(&objects.iter().map(|object| &object[..]).collect_vec())?;
+        self.dump("kernels.ll", || Ok(generated.llvm_ir.unwrap_or_default().into()))?;
+        self.dump("kernels.elf", || Ok(elf.clone()))?;
+        Ok(elf.into())
+    }
+
+    fn progress(&self, step: &str) {
+        (self.compiler.progress)(&format!("{}{step}", self.activity));
+    }
+
+    fn dump(&mut self, name: &str, contents: impl FnOnce() -> Result<Vec<u8>>) -> Result<()> {
+        let Some(folder) = &self.options.dump_ir else { return Ok(()) };
+        self.dumps.folder(folder)?;
+        self.dumps.write(&folder.join(format!("{}{name}", self.dump_prefix)), contents()?)
+    }
+}
+
+fn dump_text(module: &Module, print: impl FnOnce(&Module, Weights) -> String) -> Result<String> {
+    let constants = module.operation().descendants::<Constant>();
+    let bytes: usize = constants
+        .iter()
+        .map(|constant| constant.value())
+        .map_ok(|value| value.stored_bytes().len())
+        .sum::<Result<_>>()?;
+    if bytes <= MOST_DUMPED_WEIGHTS {
+        return Ok(print(module, Weights::Included));
+    }
+    let size = ge_files::format_bytes(bytes as u64);
+    Ok(format!(
+        "// {size} of weights are left out, so this cannot be run. ge-opt keeps them.\n{}",
+        print(module, Weights::Omitted)
+    ))
+}

@@ -1,0 +1,89 @@
+//! Reads a model's file into IR.
+
+use std::path::Path;
+
+use anyhow::{Context, Result, bail, ensure};
+use ge_import::{CustomOp, CustomOps, ImportOptions, SOURCE_NODES};
+use ge_ir::Module;
+use ge_runtime::Arrays;
+use ge_tensor::TensorType;
+
+use crate::{CompileOptions, Compiler};
+
+/// The functions of `--custom-ops`, as the importers ask for them.
+struct Library(ge_custom::Library);
+
+impl CustomOps for Library {
+    fn provides(&self, _domain: &str, op_type: &str) -> bool {
+        self.0.provides(op_type)
+    }
+
+    fn result_types(&self, op: &CustomOp, inputs: &[TensorType]) -> Result<Vec<TensorType>> {
+        self.0.result_types(&op.op_type, inputs)
+    }
+}
+
+pub fn read(
+    compiler: &Compiler,
+    path: &Path,
+    options: &CompileOptions,
+    inputs: Option<&Arrays>,
+) -> Result<Module> {
+    let name = path.display().to_string();
+    (compiler.progress)(&format!("reading {name}"));
+    let import = match ge_files::extension(path).as_str() {
+        "onnx" => ge_import::import_onnx,
+        "pb" => ge_import::import_tensorflow,
+        "mlir" | "mlirbc" => return read_ir(compiler, path, options),
+        "gom" => bail!("{name}: this is compiled already\n  help: give the source model, or use `ge run`"),
+        _ if path.join("saved_model.pb").is_file() => ge_import::import_tensorflow,
+        _ => {
+            ge_files::open(path)?;
+            bail!(
+                "{name}: the extension does not say what kind of model this is\n  help: use .onnx, .pb, .mlir or .mlirbc"
+            )
+        }
+    };
+    let library = options.custom_ops.as_deref().map(ge_custom::Library::load).transpose()?.map(Library);
+    let custom_ops = library.as_ref().map(|library| library as &dyn CustomOps);
+    Ok(import(&compiler.registry, path, &ImportOptions { custom_ops, ..import_options(options, inputs)? })?
+        .module)
+}
+
+fn import_options<'a>(options: &CompileOptions, inputs: Option<&Arrays>) -> Result<ImportOptions<'a>> {
+    // In these cases the arrays are not what the model's own inputs look like.
+    let is_reshaped = options.has_gears()
+        || options.aipp.is_some()
+        || options.shard.is_some()
+        || options.input_fp16_nodes.is_some();
+    let given = inputs.filter(|_| !is_reshaped).into_iter().flatten();
+    Ok(ImportOptions {
+        input_shapes: options.input_shape.as_deref().unwrap_or("").parse().context("--input-shape")?,
+        given: given.map(|(name, array)| (name.clone(), array.clone())).collect(),
+        out_nodes: crate::options::list(options.out_nodes.as_deref()).map(String::from).collect(),
+        ..ImportOptions::default()
+    })
+}
+
+fn read_ir(compiler: &Compiler, path: &Path, options: &CompileOptions) -> Result<Module> {
+    let name = path.display().to_string();
+    for (flag, value) in [("--input-shape", &options.input_shape), ("--out-nodes", &options.out_nodes)] {
+        ensure!(
+            value.is_none(),
+            "{name}: {flag} applies when a model is imported\n  help: give it to ge-translate"
+        );
+    }
+    let bytes = ge_files::map(path)?;
+    if bytes.starts_with(b"ML\xefR") {
+        return Module::parse(&compiler.registry, &bytes, &name);
+    }
+    Module::parse(&compiler.registry, ge_files::decode_text(&bytes).context(name.clone())?, &name)
+}
+
+/// IR that was written by hand has a node for each op.
+pub fn count_nodes(module: &Module) -> Result<usize> {
+    let recorded = module.operation().attribute::<i64>(SOURCE_NODES)?.map(|count| count.max(0) as usize);
+    let count = recorded.unwrap_or(module.main()?.entry().ops().len().saturating_sub(1));
+    module.operation().set_attribute(SOURCE_NODES, count as i64);
+    Ok(count)
+}

@@ -1,0 +1,249 @@
+//! Cuts fused IR with open shapes into stages, wherever data decides a size.
+
+use std::collections::{BTreeSet, HashMap, HashSet};
+use std::sync::Arc;
+
+use anyhow::{Context, Result, ensure};
+use ge_graph::{Constant, GraphValue, If, Primitive, While};
+use ge_ir::func::Func;
+use ge_ir::{Block, Builder, Mapping, Module, Operation, Value};
+use ge_kernel::{Engine, Fused};
+use ge_model::{
+    Action, Address, Definition, Kernel, Operand, Region, Script, Segment, Slot, Source, Stage, Task, Work,
+};
+use itertools::Itertools;
+
+/// On a constant of a segment: the index of its data among the script's weights.
+pub const WEIGHT_INDEX: &str = "ge.weight";
+
+type Symbols = BTreeSet<String>;
+
+/// Whether every shape is known.
+pub fn is_fixed(main: Func) -> bool {
+    symbols_in(*main).is_empty()
+}
+
+/// The op and all inside it.
+fn all_of(op: Operation<'_>) -> impl Iterator<Item = Operation<'_>> {
+    std::iter::once(op).chain(op.descendants())
+}
+
+fn symbols_in(outer: Operation) -> Symbols {
+    let mut symbols = Symbols::new();
+    for op in all_of(outer) {
+        let values = op.results().into_iter().chain(op.blocks().into_iter().flat_map(Block::arguments));
+        let types = values.filter_map(|value| value.tensor_type().ok());
+        symbols.extend(types.flat_map(|ty| ty.symbols()).map(|symbol| symbol.name.to_string()));
+        let in_attributes = Primitive::of(op).into_iter().flat_map(|primitive| primitive.op.symbols());
+        symbols.extend(in_attributes.map(|symbol| symbol.name.to_string()));
+    }
+    symbols
+}
+
+/// The ops in `outer` whose data decides a size, each with the symbol that it defines.
+pub fn size_finders(outer: Operation<'_>) -> impl Iterator<Item = (Operation<'_>, String)> {
+    all_of(outer).filter_map(|op| Some((op, Primitive::of(op)?.op.defined_symbol()?.name.to_string())))
+}
+
+/// The model as stages.
+pub fn script(module: &Module) -> Result<Script> {
+    let mut cutter = Cutter::new(module)?;
+    cutter.script.main = cutter.block(cutter.main.entry(), Symbols::new())?;
+    cutter.script.kernels = cutter.main.descendants::<Fused>().into_iter().map(describe).collect();
+    Ok(cutter.script)
+}
+
+/// The model as one segment, which has all its inputs and outputs.
+pub fn whole(module: &Module) -> Result<Script> {
+    let mut cutter = Cutter::new(module)?;
+    let (entry, returned) = (cutter.main.entry(), cutter.main.returned());
+    let ops = entry.ops().into_iter().dropping_back(1).filter(|&op| !is_weight(op)).collect_vec();
+    let function = cutter.outline(&ops, &entry.arguments(), &returned);
+    for (index, port) in crate::ports::outputs(cutter.main)?.iter().enumerate() {
+        function.set_result_name(index, &port.name);
+    }
+    cutter.add_segment(function);
+    Ok(cutter.script)
+}
+
+fn describe(kernel: Fused) -> Kernel {
+    Kernel {
+        name: kernel.kernel_name().into(),
+        on_host: kernel.engine() == Engine::Host,
+        nodes: ge_task::source_nodes(*kernel),
+        rule: kernel.rule().map(String::from),
+        reason: kernel.reason().map(String::from),
+    }
+}
+
+/// These are copied into each segment that needs them.
+fn is_weight(op: Operation) -> bool {
+    op.is::<Constant>() || (op.is::<ge_graph::Splat>() && op.result(0).tensor().is_fixed())
+}
+
+/// The values that `ops` use and do not define, in the order of their first use.
+fn free_values<'ir>(ops: &[Operation<'ir>]) -> Vec<Value<'ir>> {
+    let inside: HashSet<_> = ops.iter().flat_map(|&op| all_of(op)).collect();
+    let is_free =
+        |value: &Value| !inside.contains(&value.defining_op().unwrap_or_else(|| value.block().parent()));
+    ops.iter().flat_map(|&op| all_of(op)).flat_map(Operation::operands).filter(is_free).unique().collect()
+}
+
+struct Cutter<'ir> {
+    module: &'ir Module,
+    main: Func<'ir>,
+    script: Script,
+    sources: HashMap<Value<'ir>, Source>,
+}
+
+impl<'ir> Cutter<'ir> {
+    fn new(module: &'ir Module) -> Result<Self> {
+        let mut cutter =
+            Self { module, main: module.main()?, script: Script::default(), sources: HashMap::new() };
+        for constant in module.operation().descendants::<Constant>() {
+            constant.set_attribute(WEIGHT_INDEX, cutter.script.weights.len() as i64);
+            cutter.sources.insert(constant.output(), Source::Weight(cutter.script.weights.len()));
+            cutter.script.weights.push(constant.value()?);
+        }
+        Ok(cutter)
+    }
+
+    /// `known` holds the symbols that have values when the block starts.
+    fn block(&mut self, block: Block<'ir>, mut known: Symbols) -> Result<ge_model::Block> {
+        let inputs = self.define(&block.arguments(), &mut known);
+        let (mut stages, mut run) = (Vec::new(), Vec::new());
+        let terminator = block.last_op().context("a block is empty")?;
+        for op in block.ops().into_iter().filter(|&op| op != terminator && !is_weight(op)) {
+            if symbols_in(op).is_subset(&known) {
+                run.push(op);
+            } else {
+                stages.extend(self.segment(&std::mem::take(&mut run), &mut known)?);
+                stages.push(self.boundary(op, &mut known)?);
+            }
+        }
+        stages.extend(self.segment(&run, &mut known)?);
+        Ok(ge_model::Block { inputs, stages, outputs: self.sources(&terminator.operands())? })
+    }
+
+    /// Gives each value a slot. An axis whose symbol is new gives that symbol its value.
+    fn define(&mut self, values: &[Value<'ir>], known: &mut Symbols) -> Vec<Definition> {
+        let define = |&value: &Value<'ir>| {
+            let slot = Slot(self.sources.len());
+            self.sources.insert(value, Source::Slot(slot));
+            let axes = value.shape().into_iter().enumerate();
+            let symbols = axes.filter_map(|(axis, dim)| Some((axis, dim.as_symbol()?.name.to_string())));
+            Definition { slot, symbols: symbols.filter(|(_, name)| known.insert(name.clone())).collect() }
+        };
+        values.iter().map(define).collect()
+    }
+
+    fn sources(&mut self, values: &[Value<'ir>]) -> Result<Vec<Source>> {
+        let source = |value: &Value<'ir>| {
+            if !self.sources.contains_key(value) {
+                self.sources.insert(*value, Source::Weight(self.script.weights.len()));
+                self.script
+                    .weights
+                    .push(value.constant().context("internal fault: a value is used before its stage")?);
+            }
+            Ok(self.sources[value])
+        };
+        values.iter().map(source).collect()
+    }
+
+    /// An op that brings a new size: a host kernel that finds one, or control flow around such a kernel.
+    fn boundary(&mut self, op: Operation<'ir>, known: &mut Symbols) -> Result<Stage> {
+        let work = if let Some(branch) = op.view::<If>() {
+            let then = self.block(branch.then_region().block(), known.clone())?;
+            Work::Branch { then, otherwise: self.block(branch.else_region().block(), known.clone())? }
+        } else if let Some(repeat) = op.view::<While>() {
+            Work::While { body: self.block(repeat.body().block(), known.clone())? }
+        } else {
+            known.extend(size_finders(op).map(|(_, symbol)| symbol));
+            let unknown = symbols_in(op).difference(known).join(", ");
+            ensure!(
+                unknown.is_empty(),
+                "{}: no input's shape gives the size {unknown}\n  help: fix the shapes with --input-shape",
+                op.describe()
+            );
+            Work::Host(Arc::new(
+                self.host_task(op.view().with_context(|| op.error("it is outside any kernel"))?)?,
+            ))
+        };
+        Ok(Stage { work, inputs: self.sources(&op.operands())?, outputs: self.define(&op.results(), known) })
+    }
+
+    fn host_task(&self, kernel: Fused<'ir>) -> Result<Task> {
+        let address = Address { region: Region::Host, offset: 0 };
+        let operands = |values: Vec<Value<'ir>>| {
+            values
+                .into_iter()
+                .map(|value| Operand { name: self.name(value), ty: value.tensor(), address })
+                .collect()
+        };
+        let Kernel { name, nodes, rule, reason, .. } = describe(kernel);
+        let action = Action::Host(ge_graph::block_computation(kernel.body().block())?);
+        let (inputs, outputs) = (operands(kernel.inputs()), operands(kernel.outputs()));
+        Ok(Task { name, stream: 0, nodes, rule, reason, inputs, outputs, action })
+    }
+
+    fn name(&self, value: Value<'ir>) -> String {
+        let is_input = value.defining_op().is_none() && value.block() == self.main.entry();
+        let input = is_input.then(|| self.main.argument_name(value.index())).flatten();
+        let kernel = || value.producer::<Fused>().map(|kernel| kernel.kernel_name());
+        input
+            .or_else(kernel)
+            .or_else(|| Some(value.location().first_source()?.name))
+            .unwrap_or("value")
+            .into()
+    }
+
+    fn segment(&mut self, ops: &[Operation<'ir>], known: &mut Symbols) -> Result<Option<Stage>> {
+        let members: HashSet<_> = ops.iter().copied().collect();
+        let leaves = |value: &Value<'ir>| {
+            let is_member = |user: Operation<'ir>| {
+                user.ancestor_in(value.block()).is_some_and(|op| members.contains(&op))
+            };
+            !value.users().into_iter().all(is_member)
+        };
+        let outputs = ops.iter().flat_map(|op| op.results()).filter(leaves).collect_vec();
+        if outputs.is_empty() {
+            return Ok(None);
+        }
+        let mut inputs = free_values(ops);
+        inputs.retain(|value| !value.defining_op().is_some_and(is_weight));
+        let function = self.outline(ops, &inputs, &outputs);
+        let work = Work::Segment(self.add_segment(function));
+        Ok(Some(Stage { work, inputs: self.sources(&inputs)?, outputs: self.define(&outputs, known) }))
+    }
+
+    /// Copies `ops` and their weights into a function of their own.
+    fn outline(&self, ops: &[Operation<'ir>], inputs: &[Value<'ir>], outputs: &[Value<'ir>]) -> Func<'ir> {
+        let types = inputs.iter().map(|input| input.ty()).collect_vec();
+        let function = Func::create(&Builder::at_end(self.module.body()), "main", &types);
+        let mut mapping: Mapping = inputs.iter().copied().zip(function.entry().arguments()).collect();
+        let used = free_values(ops).into_iter().chain(outputs.iter().copied()).unique();
+        let weights = used.filter_map(Value::defining_op).filter(|&op| is_weight(op));
+        for op in weights.chain(ops.iter().copied()) {
+            Builder::at_end(function.entry()).clone_op(op, &mut mapping);
+        }
+        function.finish(&outputs.iter().map(|output| mapping[output]).collect_vec());
+        inputs
+            .iter()
+            .enumerate()
+            .for_each(|(index, &input)| function.set_argument_name(index, &self.name(input)));
+        outputs
+            .iter()
+            .enumerate()
+            .for_each(|(index, &output)| function.set_result_name(index, &self.name(output)));
+        function
+    }
+
+    /// The module's other functions, such as custom kernels, go along.
+    fn add_segment(&mut self, function: Func<'ir>) -> usize {
+        let others = self.module.body().ops().into_iter().filter(|&op| op != *self.main);
+        let ir = others.map(Operation::to_text).join("\n");
+        self.script.segments.push(Segment { ir, symbols: symbols_in(*function).into_iter().collect() });
+        function.erase();
+        self.script.segments.len() - 1
+    }
+}

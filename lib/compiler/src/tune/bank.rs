@@ -1,0 +1,165 @@
+//! What the tuner found, keyed by target and kernel, so that it serves any model with such kernels.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use ge_ir::{Module, Options};
+use ge_kernel::{Engine, Fused};
+use ge_ops::Computation;
+use ge_schedule::Plan;
+use ge_target::Target;
+use itertools::Itertools;
+use serde::{Deserialize, Serialize};
+use xxhash_rust::xxh3::xxh3_64;
+
+const VERSION: u64 = 1;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Bank {
+    version: u64,
+    target: String,
+    /// A hash of the target's description, since a user's file may take any name.
+    target_key: String,
+    /// By [`key_of`].
+    pub(crate) kernels: BTreeMap<String, Entry>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct Entry {
+    /// One kernel that it was found for. This is only for the reader.
+    pub example: String,
+    pub choice: Choice,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case", deny_unknown_fields)]
+pub(crate) enum Choice {
+    /// The last two are the cost model's estimates.
+    Tiling { schedule: String, cores: usize, tiling: Vec<u32>, cycles: u64, gm_bytes: u64 },
+    /// Its ops are grouped again, without the rule that made it.
+    Unfuse,
+}
+
+impl From<Plan> for Choice {
+    fn from(Plan { schedule, cores, tiling, cycles, gm_bytes, .. }: Plan) -> Self {
+        Self::Tiling { schedule: schedule.to_string(), cores, tiling, cycles, gm_bytes }
+    }
+}
+
+fn hash(text: &str) -> String {
+    format!("{:016x}", xxh3_64(text.as_bytes()))
+}
+
+/// Covers a region's ops, shapes, types and layouts, and no name or weight.
+pub(crate) fn key_of(region: &Computation) -> String {
+    hash(&region.to_string())
+}
+
+/// The NPU kernels of `graph` ops that have no schedule yet.
+pub(crate) fn open_kernels(module: &Module) -> Vec<(Fused<'_>, Computation)> {
+    let kernels = module.operation().descendants::<Fused>().into_iter();
+    let open = kernels.filter(|kernel| kernel.engine() == Engine::Npu && kernel.schedule().is_none());
+    open.filter_map(|kernel| Some((kernel, kernel.computation().ok()?))).collect()
+}
+
+impl Bank {
+    pub(crate) fn new(target: &Target) -> Self {
+        let target_key = hash(&target.to_toml());
+        Self { version: VERSION, target: target.name.clone(), target_key, kernels: BTreeMap::new() }
+    }
+
+    pub fn load(path: &Path) -> Result<Self> {
+        Self::parse(&ge_files::read_text(path)?).with_context(|| path.display().to_string())
+    }
+
+    fn parse(text: &str) -> Result<Self> {
+        let not_a_bank = |error| anyhow!("this is not a tuning bank: {error}\n  help: `ge tune` writes one");
+        let version =
+            serde_json::from_str::<serde_json::Value>(text).map_err(not_a_bank)?["version"].as_u64();
+        let version = version.unwrap_or(VERSION);
+        ensure!(
+            version <= VERSION,
+            "the bank has version {version}, and this GE reads up to {VERSION}\n  help: use a newer GE, or tune again"
+        );
+        serde_json::from_str(text).map_err(not_a_bank)
+    }
+
+    /// A bank for another target gets a warning, and counts as empty.
+    pub(crate) fn load_for(path: &Path, target: &Target) -> Result<Self> {
+        let (bank, empty) = (Self::load(path)?, Self::new(target));
+        if bank.target_key == empty.target_key {
+            return Ok(bank);
+        }
+        let (path, theirs, ours) = (path.display(), &bank.target, &target.name);
+        tracing::warn!(
+            "{path}: this bank is for another target ({theirs}) than this {ours}, so it is not used"
+        );
+        Ok(empty)
+    }
+
+    pub fn to_json(&self) -> String {
+        serde_json::to_string_pretty(self).expect("a bank has only string keys") + "\n"
+    }
+
+    pub fn kernel_count(&self) -> usize {
+        self.kernels.len()
+    }
+
+    fn choice(&self, region: &Computation) -> Option<&Choice> {
+        Some(&self.kernels.get(&key_of(region))?.choice)
+    }
+
+    pub(crate) fn apply_fusions(&self, module: &Module, options: &Options) -> Result<()> {
+        let unwanted = open_kernels(module)
+            .into_iter()
+            .filter(|(_, region)| self.choice(region) == Some(&Choice::Unfuse));
+        let by_rule = unwanted.filter_map(|(kernel, _)| Some((kernel.rule()?, kernel))).into_group_map();
+        for (rule, kernels) in by_rule.into_iter().sorted_by_key(|&(rule, _)| rule) {
+            ge_kernel::fuse_again_without(module, rule, kernels, options)?;
+        }
+        Ok(())
+    }
+
+    /// A tiling that its schedule no longer takes gets a warning, and the search's own is used.
+    pub(crate) fn apply_tilings(&self, module: &Module, target: &Target) {
+        let mut plans = BTreeMap::new();
+        for (kernel, region) in open_kernels(module) {
+            let plan = plans.entry(key_of(&region)).or_insert_with(|| {
+                let checked = self.choice(&region)?.plan(&region, target)?;
+                checked.inspect_err(|error| tracing::warn!("--tuning: {}: {error}", kernel.describe())).ok()
+            });
+            if let Some(plan) = plan {
+                ge_kernel::impose(kernel, plan.clone());
+            }
+        }
+    }
+}
+
+impl Choice {
+    fn plan(&self, region: &Computation, target: &Target) -> Option<Result<Plan>> {
+        let Self::Tiling { schedule, cores, tiling, cycles, gm_bytes } = self.clone() else { return None };
+        let checked = || {
+            let schedule = schedule.parse().map_err(|_| anyhow!("there is no schedule \"{schedule}\""))?;
+            ensure!(cores <= target.cores, "the target has no {cores} cores");
+            let generated = ge_schedule::generate(region, target, schedule, cores, &tiling);
+            generated
+                .map_err(|unsupported| anyhow!("the bank's tiling is not used: {}", unsupported.reason))?;
+            Ok(Plan { schedule, cores, tiling: tiling.clone(), cycles, gm_bytes, dram_bytes: 0 })
+        };
+        Some(checked())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_newer_version_is_named() {
+        let error = Bank::parse(r#"{"version": 2, "future": true}"#).unwrap_err();
+        assert!(error.to_string().starts_with("the bank has version 2"));
+    }
+}

@@ -1,0 +1,234 @@
+//! Tries tilings and fusion choices by running the model on the emulator.
+//!
+//! Every trial runs the whole model, so each kernel meets the L2 that it really will. One trial
+//! gives all kernels their next candidate at once. A bank is adopted only if the whole model is
+//! faster with it, passes the checker and gives the same outputs, so tuning never loses.
+
+mod bank;
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, ensure};
+pub use bank::Bank;
+use ge_model::{Body, Model, Script};
+use ge_ops::Computation;
+use ge_reference::Difference;
+use ge_runtime::{Arrays, Run, RunOptions};
+use ge_tensor::Bindings;
+use indexmap::IndexMap;
+use itertools::Itertools;
+
+use self::bank::{Choice, Entry, key_of, open_kernels};
+use crate::compare::default_tolerance;
+use crate::compilation::Compilation;
+use crate::{CompileOptions, Compiler, is_within, source, stages};
+
+/// How many tilings of each kernel are tried, if time allows.
+const CANDIDATES: usize = 24;
+/// After this many rounds, the best tiling of each kernel is tried together with the others'.
+const ROUNDS_BETWEEN_MERGES: usize = 4;
+/// The rest of the budget is kept for fusion choices.
+const SHARE_FOR_TILINGS: f64 = 0.7;
+
+/// When to end with the best that has been found.
+#[derive(Clone, Copy)]
+pub struct Budget<'a> {
+    pub time: Duration,
+    pub stop: &'a AtomicBool,
+}
+
+pub struct Tuned {
+    pub bank: Bank,
+    pub before_us: f64,
+    pub after_us: f64,
+    pub trials: usize,
+}
+
+/// Equal kernels of the model, and their time in one trial.
+struct Kernel {
+    name: String,
+    region: Computation,
+    is_fused: bool,
+    us: f64,
+}
+
+struct Trial {
+    bank: Bank,
+    run: Run,
+    /// By their keys.
+    kernels: IndexMap<String, Kernel>,
+}
+
+struct Tuner<'a> {
+    compilation: Compilation<'a>,
+    script: Script,
+    model: Model,
+    inputs: Option<Arrays>,
+    budget: Budget<'a>,
+    started: Instant,
+    last_trial: Duration,
+    trials: usize,
+}
+
+impl Compiler {
+    /// Starts from the bank of `options`, if there is one. Without `inputs`, random data is used.
+    pub fn tune(
+        &self,
+        path: &Path,
+        options: &CompileOptions,
+        inputs: Option<Arrays>,
+        budget: Budget,
+    ) -> Result<Tuned> {
+        let started = Instant::now();
+        let mut compilation =
+            Compilation::new(self, CompileOptions { dump_ir: None, ..options.resolved()? })?;
+        let mut module = source::read(self, path, &compilation.options, inputs.as_ref())?;
+        let search = || {
+            compilation.choose_target(&module)?;
+            let model = compilation.fuse(&mut module)?;
+            ensure!(
+                !ge_task::has_tasks(&module) && stages::is_fixed(module.main()?),
+                "tuning needs a model with fixed shapes that is not yet planned\n  \
+                 help: give one shape with --input-shape. For gears, tune each in turn, with --tuning"
+            );
+            let (script, last_trial) = (stages::whole(&module)?, Duration::ZERO);
+            Tuner { compilation, script, model, inputs, budget, started, last_trial, trials: 0 }.search()
+        };
+        search().with_context(|| path.display().to_string())
+    }
+}
+
+impl Tuner<'_> {
+    fn search(mut self) -> Result<Tuned> {
+        let start = self.compilation.bank.take().unwrap_or_else(|| Bank::new(&self.compilation.target));
+        let mut best = self.try_bank(Bank::new(&self.compilation.target), false)?;
+        let before_us = best.run.time_us;
+        if start.kernel_count() > 0 {
+            // What the bank says about other models stays in any case.
+            best.bank = start.clone();
+            best.bank.kernels.retain(|key, _| !best.kernels.contains_key(key));
+            self.adopt_if_better(start, &mut best);
+        }
+        self.search_tilings(&mut best);
+        self.search_fusions(&mut best);
+        Ok(Tuned { bank: best.bank, before_us, after_us: best.run.time_us, trials: self.trials })
+    }
+
+    /// Whether two more trials fit: one to explore and one to confirm.
+    fn has_time(&self, share: f64) -> bool {
+        let needed = self.started.elapsed() + 2 * self.last_trial;
+        !self.budget.stop.load(Ordering::SeqCst) && needed <= self.budget.time.mul_f64(share)
+    }
+
+    fn search_tilings(&mut self, best: &mut Trial) {
+        let (target, kernels) = (&self.compilation.target, best.kernels.iter().collect_vec());
+        let search = |&(key, kernel): &(&String, &Kernel)| {
+            let plans = if self.has_time(SHARE_FOR_TILINGS) {
+                ge_schedule::candidates(&kernel.region, target, target.cores, CANDIDATES).unwrap_or_default()
+            } else {
+                Vec::new()
+            };
+            let entries =
+                plans.into_iter().map(|plan| Entry { example: kernel.name.clone(), choice: plan.into() });
+            (key.clone(), entries.collect_vec())
+        };
+        let candidates: Vec<_> = kernels.iter().map(search).collect();
+        let rounds = candidates.iter().map(|(_, entries)| entries.len()).max().unwrap_or(0);
+
+        let mut fastest: HashMap<_, _> =
+            best.kernels.iter().map(|(key, kernel)| (key.clone(), kernel.us)).collect();
+        let (mut merged, mut is_news) = (best.bank.clone(), false);
+        for round in 1..rounds {
+            let mut bank = merged.clone();
+            bank.kernels.extend(
+                candidates.iter().filter_map(|(key, all)| Some((key.clone(), all.get(round)?.clone()))),
+            );
+            for (key, kernel) in self.explore(bank.clone(), false).into_iter().flat_map(|trial| trial.kernels)
+            {
+                if let (Some(entry), Some(us)) = (bank.kernels.get(&key), fastest.get_mut(&key))
+                    && kernel.us < *us
+                {
+                    (*us, is_news) = (kernel.us, true);
+                    merged.kernels.insert(key, entry.clone());
+                }
+            }
+            let is_last = round + 1 == rounds || !self.has_time(SHARE_FOR_TILINGS);
+            if (is_last || round % ROUNDS_BETWEEN_MERGES == 0) && std::mem::take(&mut is_news) {
+                self.adopt_if_better(merged.clone(), best);
+            }
+            if is_last {
+                break;
+            }
+        }
+    }
+
+    /// Takes each fused kernel apart in turn, the costliest first.
+    fn search_fusions(&mut self, best: &mut Trial) {
+        let fused = best.kernels.iter().filter(|(_, kernel)| kernel.is_fused);
+        let fused = fused.sorted_by(|(_, a), (_, b)| b.us.total_cmp(&a.us));
+        for (key, example) in fused.map(|(key, kernel)| (key.clone(), kernel.name.clone())).collect_vec() {
+            if !self.has_time(1.0) {
+                break;
+            }
+            let mut bank = best.bank.clone();
+            bank.kernels.insert(key, Entry { example, choice: Choice::Unfuse });
+            if self.explore(bank.clone(), false).is_some_and(|trial| trial.run.time_us < best.run.time_us) {
+                self.adopt_if_better(bank, best);
+            }
+        }
+    }
+
+    fn adopt_if_better(&mut self, bank: Bank, best: &mut Trial) {
+        let Some(trial) = self.explore(bank, true) else { return };
+        let tolerance = default_tolerance(&self.model, self.compilation.options.precision);
+        let mut pairs = trial.run.outputs.values().zip(best.run.outputs.values());
+        let agrees = pairs.all(|(new, old)| is_within(Difference::between(new, old).max_error, tolerance));
+        if agrees && trial.run.time_us < best.run.time_us {
+            tracing::info!(target: "tune", "{:.1} µs after {} trials", trial.run.time_us, self.trials);
+            *best = trial;
+        }
+    }
+
+    /// A choice that cannot be compiled or run is simply not taken.
+    fn explore(&mut self, bank: Bank, check: bool) -> Option<Trial> {
+        self.try_bank(bank, check)
+            .inspect_err(|error| tracing::info!(target: "tune", "a trial failed: {error:#}"))
+            .ok()
+    }
+
+    fn try_bank(&mut self, bank: Bank, check: bool) -> Result<Trial> {
+        let (started, compilation) = (Instant::now(), &mut self.compilation);
+        self.trials += 1;
+        let left = self.budget.time.saturating_sub(self.started.elapsed()).as_secs();
+        compilation.activity = format!("trial {}, at most {left} s left: ", self.trials);
+
+        let module = compilation.instantiate(&self.script, &self.script.segments[0], &Bindings::new())?;
+        bank.apply_fusions(&module, &compilation.pass_options)?;
+        let (mut kernels, mut key_by_name) = (IndexMap::new(), HashMap::new());
+        for (kernel, region) in open_kernels(&module) {
+            let (key, name) = (key_of(&region), kernel.kernel_name().to_owned());
+            key_by_name.insert(name.clone(), key.clone());
+            kernels.entry(key).or_insert(Kernel { name, region, is_fused: kernel.rule().is_some(), us: 0.0 });
+        }
+        bank.apply_tilings(&module, &compilation.target);
+
+        let model = Arc::new(Model { body: Body::Fixed(compilation.finish(module)?), ..self.model.clone() });
+        let inputs = match &self.inputs {
+            Some(inputs) => inputs,
+            None => self.inputs.insert(ge_runtime::random_inputs(&model)?),
+        };
+        let options = RunOptions { check, ..RunOptions::default() };
+        let run = compilation.compiler.session(model, options, None)?.run(inputs)?;
+        for ran in &run.tasks {
+            if let Some(key) = key_by_name.get(&ran.task.name) {
+                kernels[key].us += ran.duration_us();
+            }
+        }
+        self.last_trial = started.elapsed();
+        Ok(Trial { bank, run, kernels })
+    }
+}
