@@ -7,7 +7,6 @@ mod builder;
 mod computation;
 mod interpret;
 mod model;
-mod op_names;
 mod passes;
 mod primitive;
 mod verify;
@@ -16,7 +15,6 @@ pub use builder::{FOLD_GROWTH_LIMIT, GraphBuilder};
 pub use computation::{Extracted, block_computation, extract};
 pub use interpret::{Interpreter, evaluate};
 pub use model::model_of;
-pub use op_names::{names_op_type, op_type_synonyms};
 pub use passes::{PASSES, SIMPLIFY, aipp_role, host_reason, set_host_reason, specialize};
 pub use primitive::{GraphValue, Primitive};
 

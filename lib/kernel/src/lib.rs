@@ -15,7 +15,7 @@ pub use target::{set_target, target_of};
 
 /// From a simplified graph to kernels. It accepts symbolic shapes, and leaves fused IR as it is.
 pub const FUSE: Pass = Pass::pipeline(
-    "fuse",
+    "convert-graph-to-kernels",
     "Chooses layouts, and groups graph ops into kernels",
     &[
         // Weights are joined while they are still row-major.
@@ -27,5 +27,9 @@ pub const FUSE: Pass = Pass::pipeline(
     ],
 );
 
+/// What `ge-opt --fuse` runs, so that it can take a graph straight from an importer.
+const NORMALISE_AND_FUSE: Pass =
+    Pass::pipeline("fuse", "Simplifies a graph, and fuses it into kernels", &[fuse::NORMALISE, FUSE]);
+
 /// The passes of this crate.
-pub const PASSES: &[Pass] = &[FUSE, SCHEDULE_KERNELS, target::SET_TARGET];
+pub const PASSES: &[Pass] = &[NORMALISE_AND_FUSE, SCHEDULE_KERNELS, target::SET_TARGET];

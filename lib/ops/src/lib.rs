@@ -3,6 +3,7 @@
 mod aipp;
 mod computation;
 mod decompose;
+mod names;
 mod op;
 mod shape;
 mod window;
@@ -10,6 +11,7 @@ mod window;
 pub use computation::{Computation, ComputationBuilder, Node, ValueId};
 pub use decompose::Emit;
 pub use ge_tensor::Scalar;
+pub use names::{names_op_type, op_type_synonyms};
 pub use op::{BinaryOp, Op, Predicate, ReduceOp, UnaryOp};
 pub use shape::{ShapeError, broadcast_shapes};
 pub use window::Window;

@@ -1,13 +1,13 @@
 //! What the `op_type` of a rule may name.
 
-use ge_ops::{BinaryOp, Op, Predicate, ReduceOp, UnaryOp};
+use ge_ops::{BinaryOp, Op, Predicate, ReduceOp, UnaryOp, names_op_type, op_type_synonyms};
 
 type Primitive = fn(&Op) -> bool;
 
 /// A set of our ops, or a type of source node that is decomposed into several, or both.
 #[derive(Clone, Copy, Debug)]
 pub struct OpType {
-    /// Its spellings, separated by spaces: ONNX's first, then Ascend's and TensorFlow's.
+    /// What it covers, separated by spaces. `names_op_type` knows each one's other spellings.
     names: &'static str,
     primitive: Option<Primitive>,
     /// Whether it stands for ops with different operands, so that their order means nothing.
@@ -26,7 +26,7 @@ const fn class(names: &'static str, primitive: Primitive) -> OpType {
 
 const CLASSES: &[OpType] = &[
     class("Any", |_| true),
-    class("Elementwise Eltwise ElemWise", Op::is_elementwise),
+    class("Elementwise", Op::is_elementwise),
     class("Activation", |op| {
         matches!(op, Op::Unary(UnaryOp::Relu | UnaryOp::Sigmoid | UnaryOp::Tanh) | Op::Gelu { .. })
     }),
@@ -41,49 +41,49 @@ const CLASSES: &[OpType] = &[
 ];
 
 const PRIMITIVES: &[OpType] = ops! {
-    "MatMul Gemm MatMulV2 BatchMatMul BatchMatMulV2 FullyConnection" => Op::MatMul { .. },
-    "Conv Conv2D Conv3D DepthwiseConv2D DepthwiseConv2dNative Convolution" => Op::Conv { .. },
-    "MaxPool MaxPoolV3" => Op::Pool { op: ReduceOp::Max, .. },
-    "AveragePool AvgPool AvgPoolV2" => Op::Pool { op: ReduceOp::Sum, .. },
-    "Softmax SoftmaxV2" => Op::Softmax { .. },
-    "LayerNormalization LayerNorm" => Op::LayerNorm { .. },
-    "RMSNormalization RMSNorm SimplifiedLayerNormalization" => Op::RmsNorm { .. },
+    "MatMul Gemm" => Op::MatMul { .. },
+    "Conv" => Op::Conv { .. },
+    "MaxPool" => Op::Pool { op: ReduceOp::Max, .. },
+    "AveragePool" => Op::Pool { op: ReduceOp::Sum, .. },
+    "Softmax" => Op::Softmax { .. },
+    "LayerNormalization" => Op::LayerNorm { .. },
+    "RMSNormalization" => Op::RmsNorm { .. },
     "Gelu FastGelu" => Op::Gelu { .. },
-    "QuantizeLinear Quantize AscendQuant" => Op::Quantize,
-    "DequantizeLinear Dequantize AscendDequant" => Op::Dequantize,
-    "Gather GatherV2" => Op::Gather { .. },
-    "ReduceSum ReduceSumD" => Op::Reduce { op: ReduceOp::Sum, .. },
-    "ReduceMean ReduceMeanD" => Op::Reduce { op: ReduceOp::Mean, .. },
-    "ReduceMax ReduceMaxD" => Op::Reduce { op: ReduceOp::Max, .. },
-    "ReduceMin ReduceMinD" => Op::Reduce { op: ReduceOp::Min, .. },
-    "ReduceProd ReduceProdD" => Op::Reduce { op: ReduceOp::Product, .. },
+    "QuantizeLinear" => Op::Quantize,
+    "DequantizeLinear" => Op::Dequantize,
+    "Gather" => Op::Gather { .. },
+    "ReduceSum" => Op::Reduce { op: ReduceOp::Sum, .. },
+    "ReduceMean" => Op::Reduce { op: ReduceOp::Mean, .. },
+    "ReduceMax" => Op::Reduce { op: ReduceOp::Max, .. },
+    "ReduceMin" => Op::Reduce { op: ReduceOp::Min, .. },
+    "ReduceProd" => Op::Reduce { op: ReduceOp::Product, .. },
     "CumSum" => Op::Cumulative { op: ReduceOp::Sum, .. },
     "Reshape" => Op::Reshape { .. },
-    "Expand BroadcastTo" => Op::Broadcast { .. },
-    "Transpose TransposeD Permute" => Op::Transpose { .. },
-    "TransData Relayout" => Op::Relayout { .. },
-    "Slice SliceD StridedSlice StridedSliceD" => Op::Slice { .. },
-    "Concat ConcatD ConcatV2" => Op::Concat { .. },
-    "Pad PadD PadV2 PadV3" => Op::Pad { .. },
+    "Expand" => Op::Broadcast { .. },
+    "Transpose" => Op::Transpose { .. },
+    "TransData" => Op::Relayout { .. },
+    "Slice" => Op::Slice { .. },
+    "Concat" => Op::Concat { .. },
+    "Pad" => Op::Pad { .. },
     "Cast" => Op::Cast(_),
-    "Where Select SelectV2" => Op::Select,
+    "Where" => Op::Select,
     "Equal" => Op::Compare(Predicate::Eq),
     "NotEqual" => Op::Compare(Predicate::Ne),
     "Less" => Op::Compare(Predicate::Lt),
-    "LessOrEqual LessEqual" => Op::Compare(Predicate::Le),
+    "LessOrEqual" => Op::Compare(Predicate::Le),
     "Greater" => Op::Compare(Predicate::Gt),
-    "GreaterOrEqual GreaterEqual" => Op::Compare(Predicate::Ge),
-    "Add AddV2 BiasAdd" => Op::Binary(BinaryOp::Add),
+    "GreaterOrEqual" => Op::Compare(Predicate::Ge),
+    "Add" => Op::Binary(BinaryOp::Add),
     "Sub" => Op::Binary(BinaryOp::Sub),
-    "Mul Muls" => Op::Binary(BinaryOp::Mul),
-    "Div RealDiv" => Op::Binary(BinaryOp::Div),
-    "Pow Power" => Op::Binary(BinaryOp::Pow),
-    "Min Minimum" => Op::Binary(BinaryOp::Min),
-    "Max Maximum" => Op::Binary(BinaryOp::Max),
-    "And LogicalAnd BitwiseAnd" => Op::Binary(BinaryOp::And),
-    "Or LogicalOr BitwiseOr" => Op::Binary(BinaryOp::Or),
+    "Mul" => Op::Binary(BinaryOp::Mul),
+    "Div" => Op::Binary(BinaryOp::Div),
+    "Pow" => Op::Binary(BinaryOp::Pow),
+    "Min" => Op::Binary(BinaryOp::Min),
+    "Max" => Op::Binary(BinaryOp::Max),
+    "And BitwiseAnd" => Op::Binary(BinaryOp::And),
+    "Or BitwiseOr" => Op::Binary(BinaryOp::Or),
     "Xor BitwiseXor" => Op::Binary(BinaryOp::Xor),
-    "Not LogicalNot BitwiseNot" => Op::Unary(UnaryOp::Not),
+    "Not BitwiseNot" => Op::Unary(UnaryOp::Not),
     "Neg" => Op::Unary(UnaryOp::Neg),
     "Abs" => Op::Unary(UnaryOp::Abs),
     "Relu" => Op::Unary(UnaryOp::Relu),
@@ -103,28 +103,26 @@ const PRIMITIVES: &[OpType] = ops! {
     "Round" => Op::Unary(UnaryOp::Round),
 };
 
-/// Types that are known only by the source nodes in the ops' locations. Commas separate them.
-const DECOMPOSED: &str = "Acos,Acosh,ArgMax ArgMaxV2,ArgMin,Asin,Asinh,Atanh,Attention FlashAttentionScore,\
-    BatchNormalization BatchNorm BNInference FusedBatchNorm FusedBatchNormV3,BitShift,CastLike,Celu,\
-    Clip ClipByValue Relu6,ConvInteger,ConvTranspose Conv2DTranspose Deconvolution,Cosh,DepthToSpace,\
-    Dropout DropOutDoMask,DynamicQuantizeLinear,Einsum,Elu,Flatten,GatherElements,GatherND,\
-    GlobalAveragePool,GlobalLpPool,GlobalMaxPool,GridSample,GroupNormalization GroupNorm,GRU,Hardmax,\
-    HardSigmoid,HardSwish,Identity,InstanceNormalization InstanceNorm,IsInf,IsNaN,LeakyRelu,\
-    LogSoftmax LogSoftmaxV2,LpNormalization,LpPool,LRN,LSTM,MatMulInteger,Mean,MeanVarianceNormalization,\
-    Mish,Mod FloorMod,OneHot,PRelu,QLinearConv,QLinearMatMul,ReduceL1,ReduceL2,ReduceLogSum,\
-    ReduceLogSumExp,ReduceSumSquare,Resize Upsample ResizeBilinear ResizeNearestNeighbor,RNN,\
-    RotaryEmbedding,ScatterElements,ScatterND,Selu,Shrink,Sign,Sinh,Softplus,Softsign,SpaceToDepth,\
-    Split SplitV SplitD,Square,SquaredDifference,Squeeze,Sum AddN,Swish SiLU,Tan,ThresholdedRelu,Tile,TopK,\
-    Trilu,Unsqueeze ExpandDims";
+/// Types that are known only by the source nodes in the ops' locations.
+const DECOMPOSED: &str = "Acos Acosh ArgMax ArgMin Asin Asinh Atanh Attention BatchNormalization BitShift CastLike \
+    Celu Clip ConvInteger ConvTranspose Cosh DepthToSpace Dropout DynamicQuantizeLinear \
+    Einsum Elu Flatten GatherElements GatherND GlobalAveragePool GlobalLpPool GlobalMaxPool \
+    GridSample GroupNormalization GRU Hardmax HardSigmoid HardSwish Identity \
+    InstanceNormalization IsInf IsNaN LeakyRelu LogSoftmax LpNormalization LpPool LRN LSTM \
+    MatMulInteger Mean MeanVarianceNormalization Mish Mod OneHot PRelu QLinearConv \
+    QLinearMatMul ReduceL1 ReduceL2 ReduceLogSum ReduceLogSumExp ReduceSumSquare Resize Relu6 RNN \
+    RotaryEmbedding ScatterElements ScatterND Selu Shrink Sign Sinh Softplus Softsign \
+    SpaceToDepth Split Square SquaredDifference Squeeze Sum Swish Tan ThresholdedRelu Tile \
+    TopK Trilu Unsqueeze";
 
 impl OpType {
     fn all() -> impl Iterator<Item = Self> {
-        let decomposed = DECOMPOSED.split(',').map(|names| Self { names, primitive: None, is_class: false });
+        let decomposed = DECOMPOSED.split(' ').map(|names| Self { names, primitive: None, is_class: false });
         CLASSES.iter().chain(PRIMITIVES).copied().chain(decomposed)
     }
 
     pub fn all_names() -> impl Iterator<Item = &'static str> {
-        Self::all().flat_map(|op_type| op_type.names.split(' '))
+        Self::all().flat_map(|op_type| op_type.names.split(' ')).chain(op_type_synonyms())
     }
 
     pub fn named(name: &str) -> Option<Self> {
@@ -132,7 +130,7 @@ impl OpType {
     }
 
     pub fn is_called(&self, name: &str) -> bool {
-        self.names.split(' ').any(|known| known.eq_ignore_ascii_case(name))
+        self.names.split(' ').any(|known| names_op_type(name, known))
     }
 
     pub fn has_primitive(&self, op: &Op) -> bool {

@@ -192,8 +192,10 @@ fn check_read(steps: &[Step]) -> Result<(), (usize, String)> {
         for input in
             step.inputs.iter().filter(|name| is_loose(steps, name) && name.len() >= SHORTEST_TELLING_NAME)
         {
-            let others = steps.iter().enumerate().filter(|(other, _)| *other != index);
-            let unread = others.flat_map(|(_, other)| &other.outputs).filter(|name| is_loose(steps, name));
+            let unread = steps[..index]
+                .iter()
+                .flat_map(|earlier| &earlier.outputs)
+                .filter(|name| is_loose(steps, name));
             if let Some(meant) = ge_files::closest(input, unread) {
                 return Err((
                     index,

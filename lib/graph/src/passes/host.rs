@@ -5,10 +5,10 @@ use std::collections::{BTreeMap, HashSet};
 use anyhow::{Result, bail};
 use ge_ir::func::Func;
 use ge_ir::{Module, Operation, Options, Pass, PassOption, Value};
-use ge_ops::Op;
+use ge_ops::{Op, names_op_type};
 
 use super::rules::graph_functions;
-use crate::{Custom, GraphValue, Primitive, names_op_type};
+use crate::{Custom, GraphValue, Primitive};
 
 /// On an op that runs on the host: why it does.
 const HOST: &str = "ge.host";

@@ -9,7 +9,8 @@ use std::path::Path;
 
 use anyhow::Result;
 use ge_fusion::{Fusion, RuleSet, Step, Switches};
-use ge_graph::{Custom, Primitive};
+use ge_graph::{Custom, Primitive, SIMPLIFY};
+use ge_ir::func::Func;
 use ge_ir::{Block, Builder, Location, Mapping, Module, Operation, Options, Pass, PassOption};
 use itertools::Itertools;
 pub use record::{not_fused, rule_counts};
@@ -30,6 +31,18 @@ pub const FORM_KERNELS: Pass =
         form_kernels(module, &Settings::from_options(options)?)
     })
     .with_options(OPTIONS);
+
+pub const NORMALISE: Pass =
+    Pass::new("normalise", "Runs simplify-graph, unless the graph is already fused", normalise)
+        .with_steps(&[SIMPLIFY]);
+
+fn normalise(module: &mut Module, options: &Options) -> Result<()> {
+    let is_loose = |function: &Func| open_blocks(**function).into_iter().any(has_loose_ops);
+    if module.operation().descendants::<Fused>().is_empty() && module.functions().iter().any(is_loose) {
+        module.run(&SIMPLIFY, options)?;
+    }
+    Ok(())
+}
 
 /// How the user steers fusion.
 pub struct Settings {

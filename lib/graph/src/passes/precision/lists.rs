@@ -7,7 +7,8 @@ use anyhow::{Context, Result, bail};
 use ge_ir::Options;
 use serde_json::Value as Json;
 
-use crate::{Primitive, names_op_type};
+use crate::Primitive;
+use ge_ops::names_op_type;
 
 /// Where the user has put an op.
 #[derive(Clone, Copy, PartialEq)]
