@@ -334,7 +334,7 @@ impl Regions {
         let x = self.input(dtype, &shape, Layout::Nc1hwc0);
         let weights = self.input(dtype, &[outputs, inputs, window.size[0], window.size[1]], Layout::FractalZ);
         let depth = inputs * window.size[0] * window.size[1];
-        let (pad_value, result) = if dtype == I8 { (Scalar::Int(-3), I32) } else { (Scalar::ZERO, dtype) };
+        let (pad_value, result) = if dtype == I8 { (Scalar::Int(if group_width.is_some() { 0 } else { -3 }), I32) } else { (Scalar::ZERO, dtype) };
         let sums = self.push(Op::Conv { window, group_width, pad_value, result }, &[x, weights]);
         let mut x = self.normalised(sums, depth);
         if self.one_in(2) {
@@ -344,6 +344,9 @@ impl Regions {
         x = self.epilogue(x);
         if self.one_in(6) {
             x = self.reduction(x, vec![2, 3]);
+        } else if self.one_in(4) && self.shape(x)[2..].iter().all(|&size| size > 1) {
+            let window = Window { strides: vec![2, 2], ..Window::new(&[2, 2]) };
+            x = self.push(Op::Pool { op: ReduceOp::Max, window }, &[x]);
         }
         self.stored_as_either(x)
     }

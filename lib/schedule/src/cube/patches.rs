@@ -2,17 +2,18 @@
 
 use ge_isa::{BLOCK_BYTES, FRACTAL_BYTES, FRACTAL_ROWS, Instr, Space};
 use ge_tensor::DType;
+use itertools::Itertools;
 
 use super::operand::{InL1, Operand};
 use crate::Unsupported;
-use crate::nest::{Axis, Patches};
+use crate::nest::{Axis, Index, Patches};
 use crate::program::{Address, Base, Builder, Expr};
 use crate::vector::ops::bits;
 
 /// The largest window size, stride, dilation or padding that `img2col` is given.
 const MOST_STEP: usize = 1023;
 
-/// The row axes of a tile: an axis of images, and the pixel's two.
+/// The row axes of a tile: an axis of images, and those of the pixels.
 pub fn rows(patches: &Patches) -> Result<Vec<Axis>, Unsupported> {
     let window = &patches.window;
     if [&window.size, &window.strides, &window.dilations, &window.before]
@@ -23,7 +24,8 @@ pub fn rows(patches: &Patches) -> Result<Vec<Axis>, Unsupported> {
         return Err(Unsupported::new("the convolution's window is too large for img2col"));
     }
     let image = patches.image.terms().filter(|term| term.1 > 0).min_by_key(|term| term.1).map(|term| term.0);
-    Ok(image.into_iter().chain(patches.pixel).filter(|&axis| axis != Axis::UNIT).collect())
+    let outermost_first = |index: &Index| index.terms().sorted_by_key(|term| -term.1).map(|term| term.0).collect_vec();
+    Ok(image.into_iter().chain(patches.pixel.iter().flat_map(outermost_first)).collect())
 }
 
 /// What a tile of outputs reads along the rows or the columns of the input.
@@ -87,18 +89,10 @@ pub fn group_planes(b: &Builder, operand: &Operand, patches: &Patches, column: A
 }
 
 pub fn load(b: &mut Builder, operand: &Operand, patches: &Patches, column: Axis, slots: usize) -> InL1 {
-    let spans = patches.pixel.map(|axis| b.span(axis).clone());
-    let reach = [0, 1].map(|side| {
-        Reach::new(
-            patches,
-            side,
-            &spans[side].origin,
-            spans[side].extent,
-            spans[side].extent == b.size(patches.pixel[side]),
-        )
-    });
+    let (pixels, all) = (patches.pixels(|axis| b.span(axis).extent), patches.pixels(|axis| b.size(axis)));
+    let reach = [0, 1].map(|side| Reach::new(patches, side, &b.origin(&patches.pixel[side]), pixels[side], pixels[side] == all[side]));
     let [height, width] = &reach;
-    let image = operand.rows.first().copied().filter(|axis| !patches.pixel.contains(axis));
+    let image = operand.rows.first().copied().filter(|axis| !patches.pixel_axes().contains(*axis));
     let images = image.map_or(1, |axis| b.span(axis).extent);
     let image_stride = image.map_or(0, |axis| patches.image.coefficient(axis)) * operand.dtype.bytes() as i64;
 
@@ -159,7 +153,6 @@ pub fn load(b: &mut Builder, operand: &Operand, patches: &Patches, column: Axis,
             }
         });
     });
-    let pixels = spans.map(|span| span.extent);
     let unfolding = Unfolding {
         dtype: operand.dtype,
         patches: patches.clone(),

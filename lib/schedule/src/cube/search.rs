@@ -188,9 +188,9 @@ impl<'a> Search<'a> {
         } * size;
         let (l1_bytes, load_cycles) = match &operand.source {
             Source::Patches(patches) => {
-                let pixels = patches.pixel.map(extent);
+                let pixels = patches.pixels(extent);
                 let [height, width] =
-                    patches::footprint(patches, pixels, patches.pixel.map(|axis| nest.size(axis)));
+                    patches::footprint(patches, pixels, patches.pixels(|axis| nest.size(axis)));
                 let lines = rows / (pixels[0] * pixels[1]) * depth / operand.depth_granule() * height;
                 (lines * width * BLOCK_BYTES, lines as f64 * burst(width * BLOCK_BYTES))
             }

@@ -6,7 +6,7 @@ use itertools::Itertools;
 use super::accumulator::DRAIN_ROWS;
 use super::operand::Source;
 use super::{Chain, CubeStage};
-use crate::nest::Axis;
+use crate::nest::{Axis, Index};
 use crate::stage::checked_extents;
 use crate::vector::view::block_lanes;
 
@@ -120,7 +120,15 @@ impl CubeStage {
 
     fn allows_tile(&self, extents: &[usize]) -> bool {
         self.rows.iter().chain([&self.column]).all(|&axis| self.allows_extent(axis, extents[axis.0]))
+            && self.chains.iter().all(|chain| self.covers_a_rectangle(chain, extents))
             && self.batch.iter().all(|axis| extents[axis.0] == 1)
+    }
+
+    /// Whether the tile's pixels have no gaps between them.
+    fn covers_a_rectangle(&self, chain: &Chain, extents: &[usize]) -> bool {
+        let Source::Patches(patches) = &chain.lhs.source else { return true };
+        let reach = |index: &Index| index.range(|axis| extents[axis.0]).1 as usize + 1;
+        patches.pixel.each_ref().map(reach) == patches.pixels(|axis| extents[axis.0])
     }
 
     /// A slice is a run of the tile's rows that a drain can start at, and stays inside its fractals.

@@ -61,14 +61,25 @@ pub struct Patches {
     pub argument: usize,
     /// The offset of the image, in elements.
     pub image: Index,
-    /// The output's row and column. [`Axis::UNIT`] where there is only one.
-    pub pixel: [Axis; 2],
+    /// The output's row and column. Each counts from 0 through its axes, without gaps.
+    pub pixel: [Index; 2],
     pub input_size: [usize; 2],
     pub planes: usize,
     pub window: Window,
     pub pad_value: Scalar,
     /// The output channels of each group, if there are several groups.
     pub group_width: Option<usize>,
+}
+
+impl Patches {
+    pub fn pixel_axes(&self) -> AxisSet {
+        self.pixel[0].axes() | self.pixel[1].axes()
+    }
+
+    /// The rows and columns of pixels in a box with such extents.
+    pub fn pixels(&self, extent: impl Fn(Axis) -> usize) -> [usize; 2] {
+        self.pixel.each_ref().map(|index| index.axes().iter().map(&extent).product())
+    }
 }
 
 /// An operand of the kernel.

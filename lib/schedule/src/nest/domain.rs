@@ -114,13 +114,13 @@ impl Domain {
         index.range(|axis| self.sizes[axis.0])
     }
 
-    /// Whether `index` takes each value of `0..size` once.
-    pub fn spans(&self, index: &Index, size: usize) -> bool {
+    /// The `count`, if `index` takes each value of `0..count` once.
+    pub fn count(&self, index: &Index) -> Option<usize> {
         let reached =
             index.terms().sorted_by_key(|term| term.1).try_fold(1, |reached, (axis, coefficient)| {
                 (coefficient == reached).then(|| reached * self.sizes[axis.0] as i64)
             });
-        index.constant == 0 && reached == Some(size as i64)
+        reached.filter(|_| index.constant == 0).map(|reached| reached as usize)
     }
 
     /// Whether `index >= threshold`, which must hold everywhere or nowhere.

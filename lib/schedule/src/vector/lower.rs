@@ -243,7 +243,13 @@ impl<'a> Lowering<'a> {
             let zero = self.steps.constant(0.0, self.steps[x].dtype);
             self.steps.compare(Comparison::Ne, x, zero)
         } else if from.is_float() && to != Bool {
-            self.steps.convert_rounding(x, to, Rounding::Truncate)
+            // A rounding just before it is part of the same instruction.
+            match (&self.steps[x].action, self.steps[x].inputs.as_slice()) {
+                (&Action::Convert(rounding), &[input]) if self.steps[input].dtype == held && is_convertible(to) => {
+                    self.steps.convert_rounding(input, to, rounding)
+                }
+                _ => self.steps.convert_rounding(x, to, Rounding::Truncate),
+            }
         } else {
             self.steps.element(&Op::Cast(to), &[(x, from)], to, holder(to))
         }

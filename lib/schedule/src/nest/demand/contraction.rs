@@ -77,14 +77,14 @@ impl Walk<'_> {
             let patches = Patches {
                 argument: input.number,
                 image: self.domain.coordinate(position, shape, 0..1)? * input.strides()[0],
-                pixel: [self.whole_axis(position, shape, 2)?, self.whole_axis(position, shape, 3)?],
+                pixel: [self.pixel(position, shape, 2)?, self.pixel(position, shape, 3)?],
                 input_size: [height, width],
                 planes: channels.div_ceil(c0),
                 window: window.clone(),
                 pad_value,
                 group_width,
             };
-            let axes = (patches.image.axes() | patches.pixel[0] | patches.pixel[1] | depth) - Axis::UNIT;
+            let axes = patches.image.axes() | patches.pixel_axes() | depth;
             (
                 depth,
                 Source::Leaf(Node {
@@ -121,11 +121,19 @@ impl Walk<'_> {
             .map_err(|_| Unsupported::new("a product's inner axis is not evenly strided"))
     }
 
+    fn pixel(&self, position: &Index, shape: &[usize], dim: usize) -> Result<Index, Stop> {
+        let coordinate = self.domain.coordinate(position, shape, dim..dim + 1)?;
+        match self.domain.count(&coordinate) {
+            Some(_) => Ok(coordinate),
+            None => Err(Unsupported::new("it skips or repeats pixels of a convolution").into()),
+        }
+    }
+
     /// The one axis that runs over all of `dim`.
     pub(super) fn whole_axis(&self, position: &Index, shape: &[usize], dim: usize) -> Result<Axis, Stop> {
         let coordinate = self.domain.coordinate(position, shape, dim..dim + 1)?;
         match coordinate.axes().iter().at_most_one() {
-            Ok(axis) if self.domain.spans(&coordinate, shape[dim]) => Ok(axis.unwrap_or(Axis::UNIT)),
+            Ok(axis) if self.domain.count(&coordinate) == Some(shape[dim]) => Ok(axis.unwrap_or(Axis::UNIT)),
             _ => Err(Unsupported::new("it splits an axis that its schedule needs whole").into()),
         }
     }

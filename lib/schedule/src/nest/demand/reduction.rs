@@ -49,7 +49,7 @@ impl Walk<'_> {
         let runs_over = |candidate: &Index, run: &Range<usize>| {
             let coordinate = self.domain.coordinate(candidate, shape, run.clone());
             coordinate
-                .is_ok_and(|coordinate| self.domain.spans(&coordinate, shape[run.clone()].iter().product()))
+                .is_ok_and(|coordinate| self.domain.count(&coordinate) == Some(shape[run.clone()].iter().product()))
         };
         let fits = |candidate: &&Index| {
             self.domain.restride(candidate, shape, &projection).is_ok_and(|projected| projected == *position)
@@ -90,23 +90,29 @@ impl Walk<'_> {
         window: &Window,
         position: &Index,
     ) -> Result<Recipe, Stop> {
-        let input = self.stored(self.inputs(value)[0], Layout::Nc1hwc0, "a pooling's input")?;
-        let shape = self.shape(value);
-        let plane = input.shape[2..].iter().product::<usize>() as i64;
-        let mut access = input.at(self.domain, &(self.domain.coordinate(position, shape, 0..2)? * plane))?;
-        let mut taps = AxisSet::EMPTY;
+        let (source, shape) = (self.inputs(value)[0], self.shape(value));
+        let plane = self.shape(source)[2..].iter().product::<usize>() as i64;
+        let start = self.domain.coordinate(position, shape, 0..2)? * plane;
+        let (mut taps, mut indices) = (AxisSet::EMPTY, Vec::new());
         for (spatial, dim) in (2..shape.len()).enumerate() {
             let tap = self.inner_root(Root::Reduced(value, dim), window.size[spatial], position)?;
             taps = taps | tap.axes();
             let output = self.domain.coordinate(position, shape, dim..dim + 1)?;
-            let index = output * window.strides[spatial] as i64
-                + tap * window.dilations[spatial] as i64
-                + -(window.before[spatial] as i64);
-            let (size, stride, fill) = (input.shape[dim], input.strides()[dim], op.identity(input.dtype));
-            access.halos.push(Halo { index, size, stride, fill });
+            let index = output * window.strides[spatial] as i64 + tap * window.dilations[spatial] as i64;
+            indices.push((dim, index + -(window.before[spatial] as i64)));
         }
-        let load =
-            Node { axes: access.axes(), kind: Kind::Load(access), inputs: Vec::new(), dtype: input.dtype };
+
+        // An input that is computed is asked for at each tap, so no tap may lie in the padding.
+        if self.region.node(source).is_some() && !window.is_padded() {
+            let strides = row_major(self.shape(source));
+            let tapped = indices.into_iter().fold(start, |sum, (dim, index)| sum + index * strides[dim]);
+            return Ok(Recipe::Node(Kind::Reduce(op, taps), vec![Source::Value(source, tapped)]));
+        }
+        let input = self.stored(source, Layout::Nc1hwc0, "a padded pooling's input")?;
+        let (mut access, strides, fill) = (input.at(self.domain, &start)?, input.strides(), op.identity(input.dtype));
+        let halo = |(dim, index): (usize, Index)| Halo { index, size: input.shape[dim], stride: strides[dim], fill };
+        access.halos = indices.into_iter().map(halo).collect();
+        let load = Node { axes: access.axes(), kind: Kind::Load(access), inputs: Vec::new(), dtype: input.dtype };
         Ok(Recipe::Node(Kind::Reduce(op, taps), vec![Source::Leaf(load)]))
     }
 }
