@@ -334,7 +334,11 @@ impl Regions {
         let x = self.input(dtype, &shape, Layout::Nc1hwc0);
         let weights = self.input(dtype, &[outputs, inputs, window.size[0], window.size[1]], Layout::FractalZ);
         let depth = inputs * window.size[0] * window.size[1];
-        let (pad_value, result) = if dtype == I8 { (Scalar::Int(if group_width.is_some() { 0 } else { -3 }), I32) } else { (Scalar::ZERO, dtype) };
+        let (pad_value, result) = if dtype == I8 {
+            (Scalar::Int(if group_width.is_some() { 0 } else { -3 }), I32)
+        } else {
+            (Scalar::ZERO, dtype)
+        };
         let sums = self.push(Op::Conv { window, group_width, pad_value, result }, &[x, weights]);
         let mut x = self.normalised(sums, depth);
         if self.one_in(2) {

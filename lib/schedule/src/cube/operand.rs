@@ -80,7 +80,9 @@ impl Operand {
         let widest = loads.max_by_key(|access| nest.points(access.axes()));
         let contiguous = widest.and_then(Access::contiguous_axis);
         // A transposed prologue is computed in slices of the depth, which a norm cannot be.
-        let is_norm = cone.iter().any(|&id| matches!(nest.node(id).kind, Kind::Reduce(_, axes) if axes.contains(depth)));
+        let is_norm = cone
+            .iter()
+            .any(|&id| matches!(nest.node(id).kind, Kind::Reduce(_, axes) if axes.contains(depth)));
         let across = contiguous.filter(|&axis| candidates.contains(axis) && !is_norm);
         let by_reach = candidates.iter().sorted_by_key(|&axis| widest.map(|access| access.reach(axis)));
         let rows = across.map_or_else(|| by_reach.take(most).rev().collect_vec(), |axis| vec![axis]);
@@ -157,7 +159,8 @@ impl Operand {
     pub fn row_strides(&self, extent: impl Fn(Axis) -> usize) -> (Vec<usize>, usize) {
         let (mut strides, mut rows) = (Vec::new(), 1_usize);
         for &axis in self.rows.iter().rev() {
-            let is_image = matches!(&self.source, Source::Patches(patches) if !patches.pixel_axes().contains(axis));
+            let is_image =
+                matches!(&self.source, Source::Patches(patches) if !patches.pixel_axes().contains(axis));
             let stride =
                 if is_image && extent(axis) > 1 { rows.next_multiple_of(FRACTAL_ROWS) } else { rows };
             rows += stride * (extent(axis) - 1);

@@ -24,7 +24,8 @@ pub fn rows(patches: &Patches) -> Result<Vec<Axis>, Unsupported> {
         return Err(Unsupported::new("the convolution's window is too large for img2col"));
     }
     let image = patches.image.terms().filter(|term| term.1 > 0).min_by_key(|term| term.1).map(|term| term.0);
-    let outermost_first = |index: &Index| index.terms().sorted_by_key(|term| -term.1).map(|term| term.0).collect_vec();
+    let outermost_first =
+        |index: &Index| index.terms().sorted_by_key(|term| -term.1).map(|term| term.0).collect_vec();
     Ok(image.into_iter().chain(patches.pixel.iter().flat_map(outermost_first)).collect())
 }
 
@@ -90,7 +91,9 @@ pub fn group_planes(b: &Builder, operand: &Operand, patches: &Patches, column: A
 
 pub fn load(b: &mut Builder, operand: &Operand, patches: &Patches, column: Axis, slots: usize) -> InL1 {
     let (pixels, all) = (patches.pixels(|axis| b.span(axis).extent), patches.pixels(|axis| b.size(axis)));
-    let reach = [0, 1].map(|side| Reach::new(patches, side, &b.origin(&patches.pixel[side]), pixels[side], pixels[side] == all[side]));
+    let reach = [0, 1].map(|side| {
+        Reach::new(patches, side, &b.origin(&patches.pixel[side]), pixels[side], pixels[side] == all[side])
+    });
     let [height, width] = &reach;
     let image = operand.rows.first().copied().filter(|axis| !patches.pixel_axes().contains(*axis));
     let images = image.map_or(1, |axis| b.span(axis).extent);

@@ -245,7 +245,9 @@ impl<'a> Lowering<'a> {
         } else if from.is_float() && to != Bool {
             // A rounding just before it is part of the same instruction.
             match (&self.steps[x].action, self.steps[x].inputs.as_slice()) {
-                (&Action::Convert(rounding), &[input]) if self.steps[input].dtype == held && is_convertible(to) => {
+                (&Action::Convert(rounding), &[input])
+                    if self.steps[input].dtype == held && is_convertible(to) =>
+                {
                     self.steps.convert_rounding(input, to, rounding)
                 }
                 _ => self.steps.convert_rounding(x, to, Rounding::Truncate),

@@ -34,8 +34,11 @@ impl Staging {
     pub fn new(b: &mut Builder, frame: &Frame, access: &Access, direction: Direction) -> Self {
         let size = access.dtype.bytes() as i64;
         let mut gm = Address::from(Base::Argument(access.argument)).plus(b.origin(&access.offset) * size);
-        let spread = |&(axis, _): &(Axis, i64)| b.span(axis).extent > 1 || axis == frame.lane;
-        let mut terms = access.offset.terms().filter(spread).sorted_by_key(|term| term.1.abs()).collect_vec();
+        let matters = |&(axis, _): &(Axis, i64)| {
+            b.span(axis).extent > 1 || !b.span(axis).is_full() || axis == frame.lane
+        };
+        let mut terms =
+            access.offset.terms().filter(matters).sorted_by_key(|term| term.1.abs()).collect_vec();
         let mut parts: Vec<(Part, Leg)> = Vec::new();
         let mut strides = Vec::new();
         let mut skew = 0;

@@ -48,8 +48,9 @@ impl Walk<'_> {
         let projection = broadcasting(self.shape(value));
         let runs_over = |candidate: &Index, run: &Range<usize>| {
             let coordinate = self.domain.coordinate(candidate, shape, run.clone());
-            coordinate
-                .is_ok_and(|coordinate| self.domain.count(&coordinate) == Some(shape[run.clone()].iter().product()))
+            coordinate.is_ok_and(|coordinate| {
+                self.domain.count(&coordinate) == Some(shape[run.clone()].iter().product())
+            })
         };
         let fits = |candidate: &&Index| {
             self.domain.restride(candidate, shape, &projection).is_ok_and(|projected| projected == *position)
@@ -109,10 +110,13 @@ impl Walk<'_> {
             return Ok(Recipe::Node(Kind::Reduce(op, taps), vec![Source::Value(source, tapped)]));
         }
         let input = self.stored(source, Layout::Nc1hwc0, "a padded pooling's input")?;
-        let (mut access, strides, fill) = (input.at(self.domain, &start)?, input.strides(), op.identity(input.dtype));
-        let halo = |(dim, index): (usize, Index)| Halo { index, size: input.shape[dim], stride: strides[dim], fill };
+        let (mut access, strides, fill) =
+            (input.at(self.domain, &start)?, input.strides(), op.identity(input.dtype));
+        let halo =
+            |(dim, index): (usize, Index)| Halo { index, size: input.shape[dim], stride: strides[dim], fill };
         access.halos = indices.into_iter().map(halo).collect();
-        let load = Node { axes: access.axes(), kind: Kind::Load(access), inputs: Vec::new(), dtype: input.dtype };
+        let load =
+            Node { axes: access.axes(), kind: Kind::Load(access), inputs: Vec::new(), dtype: input.dtype };
         Ok(Recipe::Node(Kind::Reduce(op, taps), vec![Source::Leaf(load)]))
     }
 }
