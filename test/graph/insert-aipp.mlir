@@ -5,7 +5,7 @@
 // RUN:   | FileCheck %s --check-prefix=REFUSED
 
 // 40 rows of Y and 20 of U, V pairs make 60. The model takes NHWC in f16, and AIPP gives NCHW in f32.
-// CHECK:      @main(%[[FRAME:[^:]+]]: tensor<2x60x48x1xui8> {ge.aipp = "YUV420SP_U8", ge.name = "image"}
+// CHECK:      @main(%[[FRAME:[^:]+]]: tensor<2x60x48x1xui8> {ge.aipp = "nv12_narrow", ge.name = "image"}
 // CHECK-SAME:   tensor<2x32x32x3xf16> {ge.name = "other"}
 // CHECK:      %[[SETTINGS:.+]] = graph.constant {{.*}} : tensor<1x32xi32>
 // CHECK-NEXT: %[[X:.+]] = graph.aipp %[[FRAME]], %[[SETTINGS]] : {{.*}} -> tensor<2x3x32x32xf32>

@@ -4,14 +4,13 @@ use std::collections::HashMap;
 use std::path::Path;
 
 use anyhow::{Context, Error, Result, anyhow, bail, ensure};
-use serde::{Deserialize, Serialize};
 use strum::VariantNames;
 
 use crate::syntax::{self, Entry};
 
 /// How an image's bytes are laid out.
 #[derive(
-    Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::EnumString, VariantNames,
+    Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumString, VariantNames,
 )]
 #[strum(ascii_case_insensitive)]
 pub enum Format {

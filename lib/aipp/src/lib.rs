@@ -14,5 +14,5 @@ mod tests;
 
 pub use block::{Block, Format, Related, parse, read};
 pub use resolve::{Picture, Resolved, per_image_settings};
-pub use role::{Role, settings_input_name};
+pub use role::{Encoding, Role, settings_input_name};
 pub use settings::Settings;

@@ -5,7 +5,7 @@ use std::array::from_fn;
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 
-use crate::{Block, Format, Settings};
+use crate::{Block, Encoding, Format, Settings};
 
 const MOST_PADDING: usize = 32;
 
@@ -27,6 +27,7 @@ pub struct Picture {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Resolved {
     pub format: Format,
+    pub encoding: Encoding,
     /// The height and width of the images that arrive, unless they follow the model's open ones.
     pub source: Option<[usize; 2]>,
     pub settings: Settings,
@@ -105,7 +106,7 @@ impl Block {
             scale: by_channel("var_reci_chn", 1.0).map(|scale| scale as f32),
             pad_value: self.number("padding_value").unwrap_or(0.0) as f32,
         };
-        Ok(Resolved { format, source: picture.size.map(|_| axes.map(|axis| axis.source)), settings })
+        Ok(Resolved { format, encoding: self.encoding(format), source: picture.size.map(|_| axes.map(|axis| axis.source)), settings })
     }
 
     fn axis(&self, keys: &AxisKeys, wanted: usize, format: Format) -> Result<Axis> {
@@ -154,6 +155,17 @@ impl Block {
                 "is set, and the model's image size varies\n  help: remove it, or fix that size",
             )),
             None => Ok(Axis::default()),
+        }
+    }
+
+    fn encoding(&self, format: Format) -> Encoding {
+        match format {
+            Format::Rgb => Encoding::Rgb,
+            Format::Xrgb if self.is_on("ax_swap_switch") => Encoding::Xrgb,
+            Format::Xrgb => Encoding::Rgbx,
+            Format::Grey => Encoding::Grey,
+            Format::Nv12 if self.number("input_bias_0") == Some(0.0) => Encoding::Nv12Full,
+            Format::Nv12 => Encoding::Nv12Narrow,
         }
     }
 

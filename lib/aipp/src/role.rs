@@ -6,13 +6,29 @@ use std::str::FromStr;
 use anyhow::{Context, Error, Result};
 use serde::{Deserialize, Serialize};
 
-use crate::{Format, Picture};
+use crate::Picture;
+
+/// What a block expects its bytes to mean. A decoded picture is converted to this.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::EnumString)]
+#[strum(serialize_all = "snake_case")]
+pub enum Encoding {
+    Rgb,
+    /// Four bytes a pixel, of which the first is unused.
+    Xrgb,
+    /// The same with the last unused.
+    Rgbx,
+    Grey,
+    /// BT.601 with Y from 16 to 235, as in video.
+    Nv12Narrow,
+    /// BT.601 with Y from 0 to 255, as in JPEG.
+    Nv12Full,
+}
 
 /// What an input is to AIPP.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Role {
     /// Images for static AIPP.
-    Image(Format),
+    Image(Encoding),
     /// Room for the images of dynamic AIPP, one after another.
     DynamicImage,
     /// The settings for those, which must give this picture.
@@ -27,7 +43,7 @@ pub fn settings_input_name(image: &str) -> String {
 impl fmt::Display for Role {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Image(format) => write!(formatter, "{format}"),
+            Self::Image(encoding) => write!(formatter, "{encoding}"),
             Self::DynamicImage => write!(formatter, "dynamic"),
             Self::Settings(Picture { channels, size }) => {
                 let [height, width] = size.unwrap_or_default();

@@ -9,7 +9,7 @@ fn resolve(text: &str) -> anyhow::Result<Resolved> {
 
 #[test]
 fn the_stored_sample_resolves() {
-    let Resolved { format, source, settings } = resolve(SAMPLE).unwrap();
+    let Resolved { format, source, settings, .. } = resolve(SAMPLE).unwrap();
     assert_eq!((format, source, settings.crop), (Format::Nv12, Some([40, 48]), [4, 8]));
     assert_eq!(settings.bias[0], 128 - 298 * 16 - 409 * 128);
     assert_eq!(Settings::from_words(settings.to_words().try_into().unwrap()), settings);
@@ -55,7 +55,7 @@ fn a_mistake_is_named_with_its_line() {
 
 #[test]
 fn roles_print_and_parse() {
-    for role in [Role::Image(Format::Nv12), Role::DynamicImage, Role::Settings(PICTURE)] {
+    for role in [Role::Image(Encoding::Nv12Full), Role::DynamicImage, Role::Settings(PICTURE)] {
         assert_eq!(role.to_string().parse::<Role>().unwrap(), role);
     }
 }

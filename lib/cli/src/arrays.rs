@@ -25,7 +25,9 @@ pub fn read(path: &Path, ports: impl FnOnce() -> Result<Vec<Port>>) -> Result<Ar
         return Ok(arrays);
     }
     let array = npy::read_npy(file).with_context(named)?;
-    match &ports()?[..] {
+    let mut ports = ports()?;
+    ports.retain(|port| !matches!(port.aipp, Some(ge_aipp::Role::Settings(_))));
+    match &ports[..] {
         [only] => Ok(Arrays::from([(only.name.clone(), array)])),
         ports => bail!(
             "{}: this holds one array, and the model has {}\n  help: use numpy.savez, with the names {}",

@@ -8,6 +8,7 @@ mod arrays;
 mod commands;
 mod console;
 mod logging;
+mod picture;
 mod process;
 mod summary;
 

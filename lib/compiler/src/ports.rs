@@ -30,7 +30,10 @@ const TYPE_NAMES: &[(&str, DType)] = &[
 ];
 
 pub fn inputs(main: Func) -> Result<Vec<Port>> {
-    let ports = named("input", &main.entry().arguments(), |index| main.argument_name(index))?;
+    let mut ports = named("input", &main.entry().arguments(), |index| main.argument_name(index))?;
+    for (index, port) in ports.iter_mut().enumerate() {
+        port.aipp = ge_graph::aipp_role(main, index)?;
+    }
     if let Some(port) = ports.iter().find(|port| port.ty.layout != Layout::RowMajor) {
         bail!("input \"{}\" is {}, and a model's inputs must be row-major", port.name, port.ty);
     }
@@ -47,7 +50,7 @@ pub fn outputs(main: Func) -> Result<Vec<Port>> {
 fn named<'a>(side: &str, values: &[Value], name: impl Fn(usize) -> Option<&'a str>) -> Result<Vec<Port>> {
     let port = |(index, value): (usize, &Value)| {
         let name = name(index).map_or_else(|| format!("{side}{index}"), String::from);
-        Ok(Port { ty: value.tensor_type().with_context(|| format!("{side} \"{name}\""))?, name })
+        Ok(Port::new(&name, value.tensor_type().with_context(|| format!("{side} \"{name}\""))?))
     };
     values.iter().enumerate().map(port).collect()
 }

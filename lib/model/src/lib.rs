@@ -34,6 +34,15 @@ pub struct Model {
 pub struct Port {
     pub name: String,
     pub ty: TensorType,
+    #[serde(default)]
+    pub aipp: Option<ge_aipp::Role>,
+}
+
+impl Port {
+    /// A port that has nothing to do with AIPP.
+    pub fn new(name: impl Into<String>, ty: TensorType) -> Self {
+        Self { name: name.into(), ty, aipp: None }
+    }
 }
 
 /// Why two neighbouring source nodes are in different kernels.

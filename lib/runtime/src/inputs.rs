@@ -1,6 +1,7 @@
 //! Holds a user's arrays against the model's inputs.
 
 use anyhow::{Context, Result, anyhow, bail};
+use ge_aipp::Role;
 use ge_model::{Body, Executable, Model, Port};
 use ge_tensor::{Bindings, DType, Layout, Tensor, TensorType, format_shape};
 use indexmap::IndexMap;
@@ -58,7 +59,7 @@ fn convert(port: &Port, array: &Tensor) -> Result<Tensor> {
             port.ty
         );
     }
-    Ok(array.cast(wanted))
+    crate::aipp::reshape_images(port, array.cast(wanted))
 }
 
 /// Checks each shape, and learns the symbols' values.
@@ -116,7 +117,11 @@ pub fn random_inputs(model: &Model) -> Result<Arrays> {
             ty.fixed_shape().filter(|_| ty.bytes() <= Some(MOST_RANDOM_BYTES)).with_context(|| {
                 format!("cannot make random data for input \"{}\", {ty}\n  help: give --inputs", port.name)
             })?;
-        Ok((port.name.clone(), Tensor::random(ty.dtype, &shape, index as u64)))
+        let array = match (port.aipp, &shape[..]) {
+            (Some(Role::Settings(picture)), &[images, _]) => crate::aipp::plain_settings(picture, images)?,
+            _ => Tensor::random(ty.dtype, &shape, index as u64),
+        };
+        Ok((port.name.clone(), array))
     };
     model.inputs.iter().zip(types).enumerate().map(random).collect()
 }

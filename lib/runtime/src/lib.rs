@@ -3,6 +3,7 @@
 //! Values are computed task by task, in issue order. Each task leaves its costs in a log, and the
 //! timeline is worked out from those.
 
+mod aipp;
 mod device;
 mod engine;
 mod inputs;
@@ -16,6 +17,7 @@ mod session;
 mod timeline;
 
 pub use ge_collective::Mpi;
+pub use aipp::AippSettings;
 pub use inputs::{Arrays, conform_inputs, random_inputs};
 pub use parallel::{Communication, RankSpan, Ranks};
 pub use report::{LayerError, MemoryReport, Report, RunReport, TaskReport};

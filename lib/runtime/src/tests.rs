@@ -58,8 +58,8 @@ fn run(steps: Vec<Step>, x: Tensor) -> Result<Run> {
         TaskList { inputs: vec![pair()], outputs: vec![at(Region::Output)], steps, memory, parallel: None };
     let model = Model {
         target: Target::default(),
-        inputs: vec![Port { name: "x".into(), ty: pair() }],
-        outputs: vec![Port { name: "y".into(), ty: pair() }],
+        inputs: vec![Port::new("x", pair())],
+        outputs: vec![Port::new("y", pair())],
         source_nodes: 1,
         not_fused: Vec::new(),
         rule_counts: Vec::new(),

@@ -6,14 +6,14 @@ use clap::value_parser;
 use ge_compiler::{CompileOptions, Compiler};
 use ge_files::Outputs;
 use ge_model::{Action, Model, Task};
-use ge_runtime::{Arrays, Report, Run, RunOptions, Session};
+use ge_runtime::{AippSettings, Arrays, Report, Run, RunOptions, Session};
 use ge_tensor::{Layout, npy};
 use itertools::Itertools;
 
 use super::{ensure_distinct, inspect};
 use crate::process::Usage;
 use crate::summary::{summary, task_table};
-use crate::{arrays, console};
+use crate::{arrays, console, picture};
 
 /// Run a model on the emulator, compiling it first unless it is a .gom
 #[derive(clap::Args)]
@@ -23,9 +23,12 @@ use crate::{arrays, console};
 pub struct Arguments {
     /// A .gom, .onnx, .pb, .mlir or .mlirbc file
     model: PathBuf,
-    /// An .npz keyed by the inputs' names, or an .npy for one input. The default is random data
+    /// An .npz keyed by the inputs' names, an .npy for one input, or a PNG or JPEG for AIPP. The default is random data
     #[arg(long, value_name = "FILE")]
     inputs: Option<PathBuf>,
+    /// For dynamic AIPP, what this run is to do, written as a static config
+    #[arg(long, value_name = "FILE", requires = "inputs")]
+    aipp_settings: Option<PathBuf>,
     /// Write the outputs as an .npz
     #[arg(long, value_name = "FILE")]
     outputs: Option<PathBuf>,
@@ -97,8 +100,23 @@ impl Arguments {
         console::print(&self.describe(&model, &run, &report))
     }
 
+    /// The model and its inputs. Only the compiled model knows what to make of a picture or of settings.
     fn prepare(&self, compiler: &Compiler) -> Result<(Model, Option<Arrays>)> {
-        let inputs = self.inputs.as_deref();
+        let settings = self.aipp_settings.as_deref().map(AippSettings::read).transpose()?;
+        let Some(path) = self.inputs.as_deref() else { return self.load(compiler, None) };
+        let picture = picture::read(path)?;
+        let (model, mut given) = self.load(compiler, picture.is_none().then_some(path))?;
+        if let Some(picture) = picture {
+            let arrays = picture::as_input(&picture, &model.inputs, settings.as_ref());
+            given = Some(arrays.with_context(|| path.display().to_string())?);
+        }
+        if let (Some(settings), Some(arrays)) = (settings, &mut given) {
+            settings.add_to(arrays, &model.inputs)?;
+        }
+        Ok((model, given))
+    }
+
+    fn load(&self, compiler: &Compiler, inputs: Option<&Path>) -> Result<(Model, Option<Arrays>)> {
         if ge_files::extension(&self.model) != "gom" {
             let given = arrays::read_for_source(inputs, compiler, &self.model, &self.options)?;
             return Ok((compiler.compile_for(&self.model, &self.options, given.as_ref())?, given));

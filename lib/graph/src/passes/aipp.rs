@@ -68,7 +68,7 @@ fn apply(main: Func, block: &Block, input_format: Option<&str>) -> Result<()> {
             DType::U8,
             [shape[0].clone(), rows, width, resolved.format.pixel_bytes().into()],
         ));
-        main.set_argument_attribute(index, ROLE, Role::Image(resolved.format).to_string().as_str());
+        main.set_argument_attribute(index, ROLE, Role::Image(resolved.encoding).to_string().as_str());
         b.dense(&Tensor::from_vec(&[1, Settings::WORDS], resolved.settings.to_words()))
     };
 
