@@ -9,9 +9,7 @@ use strum::VariantNames;
 use crate::syntax::{self, Entry};
 
 /// How an image's bytes are laid out.
-#[derive(
-    Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumString, VariantNames,
-)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::EnumString, VariantNames)]
 #[strum(ascii_case_insensitive)]
 pub enum Format {
     #[strum(serialize = "RGB888_U8")]

@@ -106,7 +106,12 @@ impl Block {
             scale: by_channel("var_reci_chn", 1.0).map(|scale| scale as f32),
             pad_value: self.number("padding_value").unwrap_or(0.0) as f32,
         };
-        Ok(Resolved { format, encoding: self.encoding(format), source: picture.size.map(|_| axes.map(|axis| axis.source)), settings })
+        Ok(Resolved {
+            format,
+            encoding: self.encoding(format),
+            source: picture.size.map(|_| axes.map(|axis| axis.source)),
+            settings,
+        })
     }
 
     fn axis(&self, keys: &AxisKeys, wanted: usize, format: Format) -> Result<Axis> {

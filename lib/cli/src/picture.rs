@@ -17,7 +17,9 @@ const FULL_RANGE: Conversion = [([77, 150, 29], 0), ([-43, -85, 128], 128), ([12
 /// Decodes the file if it is a picture, upright as a viewer shows it.
 pub fn read(path: &Path) -> Result<Option<RgbImage>> {
     let file = ge_files::map(path)?;
-    let Ok(format @ (ImageFormat::Png | ImageFormat::Jpeg)) = image::guess_format(&file) else { return Ok(None) };
+    let Ok(format @ (ImageFormat::Png | ImageFormat::Jpeg)) = image::guess_format(&file) else {
+        return Ok(None);
+    };
     let decode = || {
         let mut decoder = ImageReader::with_format(std::io::Cursor::new(&file), format).into_decoder()?;
         image::Limits::default().reserve(decoder.total_bytes())?;
@@ -31,7 +33,8 @@ pub fn read(path: &Path) -> Result<Option<RgbImage>> {
 
 /// The picture as a batch of one, in the bytes that the model's one image input expects.
 pub fn as_input(picture: &RgbImage, ports: &[Port], settings: Option<&AippSettings>) -> Result<Arrays> {
-    let images: Vec<_> = ports.iter().enumerate().filter(|(_, port)| !matches!(port.aipp, Some(Role::Settings(_)))).collect();
+    let images: Vec<_> =
+        ports.iter().enumerate().filter(|(_, port)| !matches!(port.aipp, Some(Role::Settings(_)))).collect();
     let &[(index, port)] = &images[..] else {
         bail!("a picture is one input, and the model has {}\n  help: give an .npz", images.len());
     };
@@ -44,8 +47,12 @@ pub fn as_input(picture: &RgbImage, ports: &[Port], settings: Option<&AippSettin
             let resolved = settings.first_for(ports, index)?;
             (resolved.encoding, resolved.source)
         }
-        (Some(Role::DynamicImage), None, _) => bail!("the model has dynamic AIPP\n  help: give --aipp-settings"),
-        _ => bail!("input \"{}\" is {}, and takes no picture\n  help: compile with --aipp", port.name, port.ty),
+        (Some(Role::DynamicImage), None, _) => {
+            bail!("the model has dynamic AIPP\n  help: give --aipp-settings")
+        }
+        _ => {
+            bail!("input \"{}\" is {}, and takes no picture\n  help: compile with --aipp", port.name, port.ty)
+        }
     };
     let (width, height) = (picture.width() as usize, picture.height() as usize);
     let even = |size: usize| if is_nv12(encoding) { size.next_multiple_of(2) } else { size };
@@ -91,7 +98,9 @@ fn nv12(picture: &RgbImage, [luma, u, v]: Conversion) -> Vec<u8> {
 
 /// One of Y, U and V, for the mean of some pixels.
 fn convert(pixels: &[[u8; 3]], (weights, bias): ([i32; 3], i32)) -> u8 {
-    let products = pixels.iter().flat_map(|pixel| pixel.iter().zip(weights).map(|(&byte, weight)| i32::from(byte) * weight));
+    let products = pixels
+        .iter()
+        .flat_map(|pixel| pixel.iter().zip(weights).map(|(&byte, weight)| i32::from(byte) * weight));
     let mean = products.sum::<i32>() / pixels.len() as i32;
     (((mean + 128) >> 8) + bias).clamp(0, 255) as u8
 }
@@ -103,7 +112,8 @@ mod tests {
     use super::*;
 
     fn red_as(encoding: Encoding, shape: [usize; 4]) -> Result<Vec<u8>> {
-        let port = Port { aipp: Some(Role::Image(encoding)), ..Port::new("x", TensorType::new(DType::U8, shape)) };
+        let port =
+            Port { aipp: Some(Role::Image(encoding)), ..Port::new("x", TensorType::new(DType::U8, shape)) };
         let arrays = as_input(&RgbImage::from_pixel(2, 2, [255, 0, 0].into()), &[port], None)?;
         assert_eq!(arrays["x"].shape(), shape);
         Ok(arrays["x"].bytes().to_vec())
@@ -114,6 +124,9 @@ mod tests {
         assert_eq!(red_as(Encoding::Xrgb, [1, 2, 2, 4]).unwrap()[..4], [0, 255, 0, 0]);
         assert_eq!(red_as(Encoding::Nv12Narrow, [1, 3, 2, 1]).unwrap(), [82, 82, 82, 82, 90, 240]);
         let message = red_as(Encoding::Rgb, [1, 4, 6, 3]).unwrap_err().to_string();
-        assert!(message.starts_with("the picture is 2 by 2 pixels, and input \"x\" takes 6 by 4"), "{message}");
+        assert!(
+            message.starts_with("the picture is 2 by 2 pixels, and input \"x\" takes 6 by 4"),
+            "{message}"
+        );
     }
 }

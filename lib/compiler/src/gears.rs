@@ -144,7 +144,9 @@ mod tests {
 
     fn outcome(shapes: [&[&str]; 2], entries: serde_json::Value) -> String {
         let dim = |text: &&str| text.parse::<usize>().map_or_else(|_| Dim::symbol(text), Dim::from);
-        let port = |(name, shape): (&str, &[&str])| Port::new(name, TensorType::new(DType::F32, shape.iter().map(dim)));
+        let port = |(name, shape): (&str, &[&str])| {
+            Port::new(name, TensorType::new(DType::F32, shape.iter().map(dim)))
+        };
         let inputs: Vec<_> = ["a", "b"].into_iter().zip(shapes).map(port).collect();
         let options = CompileOptions::from_entries(entries.as_object().unwrap()).unwrap();
         let describe = |gear: &Bindings| gear.iter().map(|(name, size)| format!("{name}={size}")).join(" ");

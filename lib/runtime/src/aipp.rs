@@ -66,9 +66,13 @@ impl AippSettings {
 
     /// Adds an array of settings for each input with dynamic AIPP.
     pub fn add_to(&self, arrays: &mut Arrays, ports: &[Port]) -> Result<()> {
-        let dynamic: Vec<_> = (0..ports.len()).filter(|&index| ports[index].aipp == Some(Role::DynamicImage)).collect();
+        let dynamic: Vec<_> =
+            (0..ports.len()).filter(|&index| ports[index].aipp == Some(Role::DynamicImage)).collect();
         let path = self.path.display();
-        ensure!(!dynamic.is_empty(), "{path}: the model has no dynamic AIPP\n  help: compile it with `aipp_mode: dynamic`");
+        ensure!(
+            !dynamic.is_empty(),
+            "{path}: the model has no dynamic AIPP\n  help: compile it with `aipp_mode: dynamic`"
+        );
         for index in dynamic {
             // A missing array is reported with the other inputs.
             let Some(given) = arrays.get(&ports[index].name).map(Tensor::len) else { continue };
@@ -92,9 +96,13 @@ impl AippSettings {
 
     fn blocks_for(&self, ports: &[Port], index: usize) -> Result<Vec<&Block>> {
         let name = &ports[index].name;
-        let is_its = |block: &&Block| [Related::Name(name), Related::Position(index)].contains(&block.related());
+        let is_its =
+            |block: &&Block| [Related::Name(name), Related::Position(index)].contains(&block.related());
         let blocks: Vec<_> = self.blocks.iter().filter(is_its).collect();
-        ensure!(!blocks.is_empty(), "no block is for input \"{name}\"\n  help: add `related_input_name: \"{name}\"`");
+        ensure!(
+            !blocks.is_empty(),
+            "no block is for input \"{name}\"\n  help: add `related_input_name: \"{name}\"`"
+        );
         Ok(blocks)
     }
 }
@@ -102,7 +110,9 @@ impl AippSettings {
 fn settings_port(ports: &[Port], image: usize) -> Result<(&Port, Picture)> {
     let name = ge_aipp::settings_input_name(&ports[image].name);
     match ports.iter().find(|port| port.name == name) {
-        Some(port @ Port { aipp: Some(Role::Settings(picture)), .. }) if port.ty.rank() == 2 => Ok((port, *picture)),
+        Some(port @ Port { aipp: Some(Role::Settings(picture)), .. }) if port.ty.rank() == 2 => {
+            Ok((port, *picture))
+        }
         _ => bail!("input \"{}\" has no dynamic AIPP", ports[image].name),
     }
 }

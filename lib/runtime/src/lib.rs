@@ -16,8 +16,8 @@ mod script;
 mod session;
 mod timeline;
 
-pub use ge_collective::Mpi;
 pub use aipp::AippSettings;
+pub use ge_collective::Mpi;
 pub use inputs::{Arrays, conform_inputs, random_inputs};
 pub use parallel::{Communication, RankSpan, Ranks};
 pub use report::{LayerError, MemoryReport, Report, RunReport, TaskReport};
