@@ -18,6 +18,8 @@ mod registry;
 mod source;
 mod specialise;
 mod stages;
+#[cfg(test)]
+mod tests;
 mod tune;
 
 use std::path::Path;

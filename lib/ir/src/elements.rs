@@ -37,7 +37,9 @@ impl ToAttribute for Tensor {
     fn to_attribute<'ir>(&self, context: Context<'ir>) -> Attribute<'ir> {
         let ty = Type::tensor(context, &self.ty());
         let is_small = self.len() <= INLINE_ELEMENTS && self.layout() == Layout::RowMajor;
-        if is_small || self.is_empty() || self.as_splat().is_some() {
+        // One element in a packed layout comes with padding, so it is not stored as a splat.
+        let is_splat = self.stored_bytes().len() == self.dtype().bytes();
+        if is_small || self.is_empty() || is_splat {
             return inline(self, ty);
         }
         let name = format!("weights{}", mlir!(bridge::geBlobCount(context.raw)));

@@ -14,7 +14,7 @@ const DEPRECATED_OPS: &[(&str, &str)] = &[("Upsample", "Resize"), ("Scatter", "S
 
 /// Files that only a compilation reads are tried on this.
 const SMALLEST_MODEL: &str = "func.func @main(%x: tensor<1xf32>) -> tensor<1xf32> {
-  %y = graph.relu %x : tensor<1xf32>
+  %y = graph.relu %x : tensor<1xf32> -> tensor<1xf32>
   return %y : tensor<1xf32>
 }";
 

@@ -1,0 +1,50 @@
+//! Whole compilations, run on the emulator with the checker on, against the reference evaluator.
+
+mod cache;
+mod random;
+mod shapes;
+
+use anyhow::{Result, ensure};
+use ge_ir::Module;
+use ge_model::Model;
+use ge_reference::Difference;
+use ge_runtime::{Arrays, Run, RunOptions, Session};
+use ge_tensor::Tensor;
+
+use crate::{CompileOptions, Compiler};
+
+fn parse(text: &str) -> Module {
+    Module::parse(Compiler::new().registry(), text, "the test's model").unwrap()
+}
+
+/// Goes through the `.gom` format, as a deployed model does.
+fn compile(module: Module, options: &CompileOptions) -> Result<Model> {
+    let mut file = Vec::new();
+    Compiler::new().compile_module(module, options)?.write_to(&mut file)?;
+    Model::from_bytes(&file.into())
+}
+
+fn start(model: Model) -> Result<Session> {
+    Compiler::new().session(model.into(), RunOptions { check: true, ..RunOptions::default() }, None)
+}
+
+fn run(session: &mut Session, inputs: &[Tensor]) -> Result<Run> {
+    let names = session.model().inputs.iter().map(|port| port.name.clone());
+    session.run(&names.zip(inputs.iter().cloned()).collect::<Arrays>())
+}
+
+fn ensure_close(run: &Run, expected: &[Tensor], tolerance: f64) -> Result<()> {
+    for ((name, actual), expected) in run.outputs.iter().zip(expected) {
+        let error = Difference::between(actual, expected).max_error;
+        ensure!(error <= tolerance, "output {name} is off by {error}: {actual:?}, and not {expected:?}");
+    }
+    Ok(())
+}
+
+/// Runs `inputs`, and requires what the reference gives for the model in `text`.
+#[track_caller]
+fn agrees(session: &mut Session, text: &str, inputs: &[Tensor]) -> Run {
+    let run = run(session, inputs).unwrap();
+    ensure_close(&run, &ge_graph::evaluate(parse(text).main().unwrap(), inputs).unwrap(), 1e-4).unwrap();
+    run
+}

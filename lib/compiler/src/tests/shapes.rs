@@ -1,0 +1,83 @@
+//! Gears, open dimensions, and sizes that depend on data.
+
+use ge_model::Body;
+use ge_tensor::{DType, Tensor};
+
+use super::{agrees, compile, parse, run, start};
+use crate::CompileOptions;
+
+/// Appends a projected row to a cache, as a decode step does.
+const STEP: &str = r#"
+!past = tensor<?x16xf32, {symbols = ["n{0~40}"]}>
+!next = tensor<?x16xf32, {symbols = ["n{0~40} + 1"]}>
+func.func @main(%past: !past {ge.name = "past"}, %x: tensor<1x16xf32>) -> (!next, tensor<1x16xf32>) {
+  %steps = graph.iota axis 1 : tensor<16x16xf32>
+  %w = graph.sin %steps : tensor<16x16xf32> -> tensor<16x16xf32>
+  %row = graph.matmul %x, %w : tensor<1x16xf32>, tensor<16x16xf32> -> tensor<1x16xf32>
+  %next = graph.concat %past, %row axis 0 : !past, tensor<1x16xf32> -> !next
+  %mixed = graph.matmul %next, %w : !next, tensor<16x16xf32> -> !next
+  %mean = graph.reduce mean %mixed [0] : !next -> tensor<1x16xf32>
+  return %next, %mean : !next, tensor<1x16xf32>
+}"#;
+
+/// Each round lowers all values by the least that is not zero, until little is left.
+const PEELING: &str = r#"
+!at = tensor<1x?xi64, {symbols = ["found"]}>
+!picked = tensor<1x?xf32, {symbols = ["found"]}>
+func.func @main(%x: tensor<8xf32>, %go: tensor<1xi1>) -> tensor<8xf32> {
+  %done:2 = graph.while %go, %x : (tensor<1xi1>, tensor<8xf32>) -> (tensor<1xi1>, tensor<8xf32>) {
+  ^round(%going: tensor<1xi1>, %left: tensor<8xf32>):
+    %at = graph.non_zero %left : tensor<8xf32> -> !at
+    %picked = graph.gather %left, %at axis 0 : tensor<8xf32>, !at -> !picked
+    %least = graph.reduce min %picked [1] : !picked -> tensor<1x1xf32>
+    %step = graph.reshape %least : tensor<1x1xf32> -> tensor<1xf32>
+    %lower = graph.sub %left, %step : tensor<8xf32>, tensor<1xf32> -> tensor<8xf32>
+    %next = graph.relu %lower : tensor<8xf32> -> tensor<8xf32>
+    %total = graph.reduce sum %next [0] : tensor<8xf32> -> tensor<1xf32>
+    %few = graph.constant dense<[4.0]> : tensor<1xf32>
+    %again = graph.compare gt %total, %few : tensor<1xf32>, tensor<1xf32> -> tensor<1xi1>
+    graph.yield %again, %next : tensor<1xi1>, tensor<8xf32>
+  }
+  return %done#1 : tensor<8xf32>
+}"#;
+
+fn step_inputs(length: usize) -> [Tensor; 2] {
+    [Tensor::random(DType::F32, &[length, 16], 1), Tensor::random(DType::F32, &[1, 16], 2)]
+}
+
+#[test]
+fn each_new_length_is_compiled_once_from_zero_on() {
+    let mut session = start(compile(parse(STEP), &CompileOptions::default()).unwrap()).unwrap();
+    let compiled =
+        [0, 1, 33, 1, 0].map(|length| agrees(&mut session, STEP, &step_inputs(length)).specialised);
+    assert_eq!(compiled, [1, 1, 1, 0, 0]);
+    let error = run(&mut session, &step_inputs(41)).err().unwrap().to_string();
+    assert!(error.contains("\"past\"") && error.contains("0~40"), "{error}");
+}
+
+#[test]
+fn a_run_must_match_a_gear() {
+    let options = CompileOptions { dynamic_batch_size: Some("2,20".into()), ..Default::default() };
+    let model = compile(parse(STEP), &options).unwrap();
+    assert!(matches!(&model.body, Body::Gears(gears) if gears.len() == 2));
+    assert_eq!(model.weights_bytes(), 16 * 16 * 4, "the gears share their one weight");
+
+    let mut session = start(model).unwrap();
+    for length in [20, 2] {
+        assert_eq!(agrees(&mut session, STEP, &step_inputs(length)).specialised, 0);
+    }
+    insta::assert_snapshot!(run(&mut session, &step_inputs(3)).err().unwrap());
+}
+
+#[test]
+fn a_loop_may_find_a_new_size_in_each_round() {
+    let mut session = start(compile(parse(PEELING), &CompileOptions::default()).unwrap()).unwrap();
+    let x = Tensor::from_vec(&[8], vec![0.0f32, 1.0, 5.0, 2.0, 0.0, 3.0, 4.0, 2.0]);
+    let run = agrees(&mut session, PEELING, &[x.clone(), Tensor::from_bools(&[1], [true])]);
+    assert_eq!(run.outputs[0].to_f32(), [0.0, 0.0, 2.0, 0.0, 0.0, 0.0, 1.0, 0.0]);
+    assert_eq!(run.tasks.iter().filter(|ran| ran.task.engine() == "host").count(), 3);
+    assert!(run.tasks.last().unwrap().task.launch().is_some(), "what follows a size runs on the NPU");
+
+    let skipped = agrees(&mut session, PEELING, &[x, Tensor::from_bools(&[1], [false])]);
+    assert!(skipped.tasks.is_empty());
+}
