@@ -279,7 +279,7 @@ def Graph_ConvOp : Graph_Primitive<"conv", !strconcat("$input `,` $weights ", Gr
   let description = [{
     The padding holds the value after `with`, or zero. With a `group_width`,
     output channel `o` reads the input channels `o / group_width * I + i`, and
-    those past `C` read as zero. The result's type is chosen as for `matmul`.
+    the weights of any past `C` must be zero. The result's type is as for `matmul`.
 
         %y = graph.conv %x, %w strides [2, 2] dilations [1, 1] before [1, 1] after [1, 1]
             : tensor<1x3x8x8xf32>, tensor<16x3x3x3xf32> -> tensor<1x16x4x4xf32>

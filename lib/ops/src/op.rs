@@ -203,7 +203,7 @@ pub enum Op {
         result: DType,
     },
     /// `(x [N, C, ...], weights [O, I, ...])`. Output channel `o` reads the input channels
-    /// `o / group_width * I + i`, and those past `C` read as zero.
+    /// `o / group_width * I + i`, and the weights of any past `C` must be zero.
     Conv {
         window: Window,
         group_width: Option<usize>,

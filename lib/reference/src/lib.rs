@@ -16,7 +16,7 @@ mod window;
 
 pub use difference::Difference;
 pub use evaluate::{evaluate, evaluate_op, evaluate_with};
-pub use random::{Operand, RandomGraph};
+pub use random::{Operand, RandomGraph, Sketch};
 
 #[cfg(test)]
 mod tests;

@@ -8,6 +8,7 @@ mod fold;
 mod fold_scales;
 mod host;
 mod int8;
+mod linalg;
 mod precision;
 mod raise;
 mod rules;
@@ -52,4 +53,4 @@ pub const SIMPLIFY: Pass = Pass::pipeline(
     ],
 );
 
-pub const PASSES: &[Pass] = &[SIMPLIFY, specialize::PASS];
+pub const PASSES: &[Pass] = &[SIMPLIFY, specialize::PASS, linalg::PASS];

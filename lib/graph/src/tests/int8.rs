@@ -1,17 +1,11 @@
 //! Every mix of signedness, zero points and padding must reach the Cube, and keep its numbers.
 
 use crate::{GraphValue, Primitive, evaluate};
-use ge_ops::{BinaryOp, ComputationBuilder, Op, UnaryOp, ValueId, Window};
-use ge_reference::{Difference, Operand, RandomGraph};
+use ge_ops::{BinaryOp, Op, UnaryOp, ValueId, Window};
+use ge_reference::{Difference, RandomGraph, Sketch};
 use ge_tensor::{DType, Scalar, Tensor};
 
 use super::simplified;
-
-#[derive(Default)]
-struct Net {
-    builder: ComputationBuilder,
-    operands: Vec<Operand>,
-}
 
 #[derive(Clone, Copy, Debug)]
 struct Form {
@@ -21,33 +15,14 @@ struct Form {
     is_float: bool,
 }
 
-impl Net {
-    fn operand(&mut self, tensor: Tensor, is_constant: bool) -> ValueId {
-        self.operands.push(Operand { tensor: tensor.clone(), is_constant });
-        self.builder.input(tensor.ty())
+fn centred(net: &mut Sketch, levels: ValueId, parameters: &[usize], form: Form) -> ValueId {
+    let zero = net.random(form.levels, parameters, form.is_constant);
+    if form.is_float {
+        let scale = net.random(DType::F32, parameters, form.is_constant);
+        return net.push(Op::Dequantize, &[levels, scale, zero]);
     }
-
-    fn random(&mut self, dtype: DType, shape: &[usize], is_constant: bool) -> ValueId {
-        self.operand(Tensor::random(dtype, shape, self.operands.len() as u64), is_constant)
-    }
-
-    fn push(&mut self, op: Op, inputs: &[ValueId]) -> ValueId {
-        self.builder.push(op, inputs).unwrap()
-    }
-
-    fn centred(&mut self, levels: ValueId, parameters: &[usize], form: Form) -> ValueId {
-        let zero = self.random(form.levels, parameters, form.is_constant);
-        if form.is_float {
-            let scale = self.random(DType::F32, parameters, form.is_constant);
-            return self.push(Op::Dequantize, &[levels, scale, zero]);
-        }
-        let operands = [levels, zero].map(|value| self.push(Op::Cast(DType::I32), &[value]));
-        self.push(Op::Binary(BinaryOp::Sub), &operands)
-    }
-
-    fn finish(self, output: ValueId) -> RandomGraph {
-        RandomGraph { computation: self.builder.finish(&[output]), operands: self.operands }
-    }
+    let operands = [levels, zero].map(|value| net.push(Op::Cast(DType::I32), &[value]));
+    net.push(Op::Binary(BinaryOp::Sub), &operands)
 }
 
 fn conv(group_width: Option<usize>, result: DType) -> Op {
@@ -91,11 +66,12 @@ fn products_take_out_their_zero_points() {
             (Op::MatMul { transpose_b: true, result }, [&[3, 40], &[1, 1], &[5, 40], &[5, 1]]),
         ];
         for (op, [x_shape, x_parameters, w_shape, w_parameters]) in cases {
-            let mut net = Net::default();
+            let mut net = Sketch::default();
             let (x, w) = (net.random(form.levels, x_shape, false), net.random(form.levels, w_shape, true));
-            let operands = [net.centred(x, x_parameters, form), net.centred(w, w_parameters, form)];
+            let operands =
+                [centred(&mut net, x, x_parameters, form), centred(&mut net, w, w_parameters, form)];
             let product = net.push(op, &operands);
-            check(&net.finish(product), if form.is_float { 1e-5 } else { 0.0 });
+            check(&net.finish(&[product]), if form.is_float { 1e-5 } else { 0.0 });
         }
     }
 }
@@ -103,7 +79,7 @@ fn products_take_out_their_zero_points() {
 #[test]
 fn a_requantised_residual_block_is_off_by_at_most_one_level() {
     for (levels, zero) in [(DType::I8, -128), (DType::I8, -7), (DType::U8, 0), (DType::U8, 100)] {
-        let mut net = Net::default();
+        let mut net = Sketch::default();
         let mut number = |dtype, value: f64| net.operand(Tensor::splat(dtype, &[1; 4], value), true);
         let (scale, zero, step, origin) = (
             number(DType::F32, 0.02),
@@ -122,7 +98,7 @@ fn a_requantised_residual_block_is_off_by_at_most_one_level() {
         }
         y = net.push(Op::Unary(UnaryOp::Relu), &[y]);
         y = net.push(Op::Quantize, &[y, scale, zero]);
-        let graph = net.finish(y);
+        let graph = net.finish(&[y]);
         check(&graph, 1.0 / graph.expected().unwrap()[0].magnitude());
     }
 }

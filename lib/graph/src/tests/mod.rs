@@ -1,6 +1,7 @@
 //! The graph passes must keep a model's numbers.
 
 mod int8;
+mod linalg;
 
 use std::collections::HashSet;
 
@@ -9,12 +10,8 @@ use ge_ir::{Module, Operation, Options, Registry, Weights};
 use ge_reference::{Difference, RandomGraph};
 
 fn module_of(graph: &RandomGraph) -> Module {
-    let constant = |index: usize| {
-        Some(&graph.operands[index])
-            .filter(|operand| operand.is_constant)
-            .map(|operand| operand.tensor.clone())
-    };
-    model_of(&Registry::new().with(DIALECT, PASSES), &graph.computation, constant).unwrap()
+    model_of(&Registry::new().with(DIALECT, PASSES), &graph.computation, |index| graph.constant(index))
+        .unwrap()
 }
 
 fn simplified(graph: &RandomGraph, precision: &str) -> anyhow::Result<Module> {
@@ -34,8 +31,7 @@ fn largest_error(graph: &RandomGraph, precision: &str) -> anyhow::Result<f64> {
 
 #[test]
 fn simplifying_keeps_the_results_of_random_graphs() {
-    let seeds = std::env::var("GE_RANDOM_GRAPHS").map_or(150, |count| count.parse().unwrap());
-    for seed in 0..seeds {
+    for seed in 0..150 {
         let (precision, tolerance) =
             [("origin", 1e-4), ("origin", 1e-4), ("fp16", 2e-2), ("bf16", 0.12)][seed as usize % 4];
         let fails =

@@ -1,10 +1,12 @@
 //! Seeded random graphs with their inputs, for testing the compiler against this evaluator.
 
 mod generate;
+mod sketch;
 
 use anyhow::Result;
 use ge_ops::{Computation, ComputationBuilder, Node, ValueId};
 use ge_tensor::Tensor;
+pub use sketch::Sketch;
 
 use crate::evaluate;
 
@@ -30,6 +32,11 @@ impl RandomGraph {
             .filter(|operand| !operand.is_constant)
             .map(|operand| operand.tensor.clone())
             .collect()
+    }
+
+    /// The value of the computation's input with this index, if it is a constant.
+    pub fn constant(&self, index: usize) -> Option<Tensor> {
+        self.operands[index].is_constant.then(|| self.operands[index].tensor.clone())
     }
 
     pub fn expected(&self) -> Result<Vec<Tensor>> {
