@@ -7,7 +7,7 @@ PYTHON := .venv/bin/python
 # PyTorch, TensorFlow and the peers take gigabytes, so they stay out of the small environment.
 FRAMEWORKS := .venv-frameworks
 
-.PHONY: demo test lint unit-test lit build install bench packages test-packages frameworks
+.PHONY: demo test lint unit-test lit build install wheel test-wheel bench packages test-packages frameworks
 
 demo: build $(PYTHON)
 	mkdir -p target/demo
@@ -38,6 +38,17 @@ build: packages
 
 install: build
 	install -D -t "$(DESTDIR)$(PREFIX)/bin" $(addprefix target/release/,$(TOOLS))
+
+# Repairing copies libLLVM, libMLIR and what they need into the wheel.
+wheel: packages $(PYTHON)
+	rm -f dist/*.whl
+	PATH="$(CURDIR)/.venv/bin:$$PATH" maturin build --release --auditwheel repair --out dist
+
+# Tests the installed wheel: first on its own, and then with PyTorch and TensorFlow.
+test-wheel: wheel frameworks
+	scripts/check-wheel.sh dist/*.whl
+	$(FRAMEWORKS)/bin/pip install -q --disable-pip-version-check --no-deps --force-reinstall dist/*.whl
+	$(FRAMEWORKS)/bin/python -m pytest -q python/tests
 
 # `make bench SECTIONS="host fusion"` runs only those.
 bench: build frameworks

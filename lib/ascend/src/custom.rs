@@ -1,7 +1,7 @@
 //! Hand-written kernels, which implement a `graph.custom`.
 
 use anyhow::{Context, Result, ensure};
-use ge_graph::{Custom, GraphValue};
+use ge_graph::GraphValue;
 use ge_ir::{Builder, Mapping, Operation, Value, arith, func};
 use ge_kernel::Fused;
 
@@ -28,7 +28,7 @@ pub fn check_custom_kernel(function: func::Func, tensors: usize) -> Result<()> {
 /// that function.
 pub fn instantiate<'ir>(fused: Fused<'ir>, kernel: func::Func<'ir>) -> Result<func::Func<'ir>> {
     let body = fused.body().block();
-    let node: Custom = body.first_op().and_then(Operation::view).context("it holds no custom op")?;
+    let node = fused.custom_op().context("it holds no custom op")?;
     let mut functions = kernel.block().ops_of::<func::Func>().into_iter();
     let written =
         functions.find(|function| function.sym_name() == node.op_type() && kernel::is_kernel(*function));

@@ -11,6 +11,7 @@ mod logging;
 mod picture;
 mod process;
 mod summary;
+mod translate;
 
 use std::ffi::OsString;
 
@@ -19,6 +20,9 @@ use clap::{CommandFactory, Parser};
 use ge_compiler::Compiler;
 
 use crate::commands::{atc, check, compare, compile, inspect, pack, run, tune};
+pub use crate::logging::start as start_logging;
+pub use crate::process::STACK_BYTES;
+pub use crate::translate::translate_main;
 
 /// GE compiles neural networks for an Ascend-style NPU, and runs them on its emulator.
 #[derive(Parser)]
@@ -50,8 +54,17 @@ Environment:
 
 /// Runs a command line, whose first word is the program's name, and returns the exit code.
 pub fn main(compiler: Compiler, arguments: impl IntoIterator<Item = OsString>) -> u8 {
-    match Command::try_parse_from(arguments) {
-        Ok(command) => process::supervise(move || command.execute(compiler.with_progress(console::progress))),
+    parse_and_run(arguments, move |command: Command| {
+        command.execute(compiler.with_progress(console::progress))
+    })
+}
+
+fn parse_and_run<C: Parser + Send + 'static>(
+    arguments: impl IntoIterator<Item = OsString>,
+    run: impl FnOnce(C) -> Result<()> + Send + 'static,
+) -> u8 {
+    match C::try_parse_from(arguments) {
+        Ok(command) => process::supervise(move || run(command)),
         Err(usage) => {
             usage.print().ok();
             usage.exit_code() as u8

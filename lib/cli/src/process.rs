@@ -10,7 +10,7 @@ use signal_hook::iterator::Signals;
 use crate::console;
 
 /// MLIR's parser and verifier recurse. Only the pages in use take memory.
-const STACK_BYTES: usize = 64 << 20;
+pub const STACK_BYTES: usize = 64 << 20;
 
 /// While this is set, the first interrupt only sets [`STOP_REQUESTED`].
 static STOPS_BY_ITSELF: AtomicBool = AtomicBool::new(false);

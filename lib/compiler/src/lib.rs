@@ -26,6 +26,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
+use ge_import::CustomOps;
 use ge_ir::{Dialect, Module, Pass, Registry};
 use ge_model::{Model, Port};
 use ge_runtime::{Arrays, RunOptions, Session};
@@ -40,6 +41,7 @@ pub use crate::tune::{Bank, Budget, Tuned};
 pub struct Compiler {
     registry: Registry,
     lowerings: Vec<Pass>,
+    host_ops: Option<Arc<dyn CustomOps + Send + Sync>>,
     progress: fn(&str),
 }
 
@@ -51,7 +53,7 @@ impl Default for Compiler {
 
 impl Compiler {
     pub fn new() -> Self {
-        Self { registry: registry(), lowerings: vec![ge_custom::LINK], progress: |_| {} }
+        Self { registry: registry(), lowerings: vec![ge_custom::LINK], host_ops: None, progress: |_| {} }
     }
 
     /// Adds a dialect. `lowerings` turn its ops into `graph` ops, and run before all other passes.
@@ -59,6 +61,12 @@ impl Compiler {
     pub fn with_dialect(mut self, dialect: Dialect, lowerings: &[Pass]) -> Self {
         self.lowerings.extend(lowerings);
         Self { registry: self.registry.with(dialect, lowerings), ..self }
+    }
+
+    /// Adds ops that the caller implements. A session needs them again, as `RunOptions::host_ops`.
+    #[must_use]
+    pub fn with_host_ops(self, host_ops: Arc<dyn CustomOps + Send + Sync>) -> Self {
+        Self { host_ops: Some(host_ops), ..self }
     }
 
     /// `progress` is told of each step as it starts.

@@ -10,16 +10,23 @@ use ge_tensor::TensorType;
 
 use crate::{CompileOptions, Compiler};
 
-/// The functions of `--custom-ops`, as the importers ask for them.
-struct Library(ge_custom::Library);
+/// The functions of `--custom-ops`, and after them the caller's host ops.
+struct UsersOps<'a> {
+    library: Option<ge_custom::Library>,
+    host: Option<&'a (dyn CustomOps + Send + Sync)>,
+}
 
-impl CustomOps for Library {
-    fn provides(&self, _domain: &str, op_type: &str) -> bool {
-        self.0.provides(op_type)
+impl CustomOps for UsersOps<'_> {
+    fn provides(&self, domain: &str, op_type: &str) -> bool {
+        self.library.as_ref().is_some_and(|library| library.provides(op_type))
+            || self.host.is_some_and(|host| host.provides(domain, op_type))
     }
 
     fn result_types(&self, op: &CustomOp, inputs: &[TensorType]) -> Result<Vec<TensorType>> {
-        self.0.result_types(&op.op_type, inputs)
+        match self.library.as_ref().filter(|library| library.provides(&op.op_type)) {
+            Some(library) => library.result_types(&op.op_type, inputs),
+            None => self.host.context("nothing implements it")?.result_types(op, inputs),
+        }
     }
 }
 
@@ -44,8 +51,9 @@ pub fn read(
             )
         }
     };
-    let library = options.custom_ops.as_deref().map(ge_custom::Library::load).transpose()?.map(Library);
-    let custom_ops = library.as_ref().map(|library| library as &dyn CustomOps);
+    let library = options.custom_ops.as_deref().map(ge_custom::Library::load).transpose()?;
+    let users_ops = UsersOps { library, host: compiler.host_ops.as_deref() };
+    let custom_ops = Some(&users_ops as &dyn CustomOps);
     Ok(import(&compiler.registry, path, &ImportOptions { custom_ops, ..import_options(options, inputs)? })?
         .module)
 }

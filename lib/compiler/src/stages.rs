@@ -9,7 +9,7 @@ use ge_ir::func::Func;
 use ge_ir::{Block, Builder, Mapping, Module, Operation, Value};
 use ge_kernel::{Engine, Fused};
 use ge_model::{
-    Action, Address, Definition, Kernel, Operand, Region, Script, Segment, Slot, Source, Stage, Task, Work,
+    Address, Definition, Kernel, Operand, Region, Script, Segment, Slot, Source, Stage, Task, Work,
 };
 use itertools::Itertools;
 
@@ -181,7 +181,7 @@ impl<'ir> Cutter<'ir> {
                 .collect()
         };
         let Kernel { name, nodes, rule, reason, .. } = describe(kernel);
-        let action = Action::Host(ge_graph::block_computation(kernel.body().block())?);
+        let action = ge_task::host_action(kernel)?;
         let (inputs, outputs) = (operands(kernel.inputs()), operands(kernel.outputs()));
         Ok(Task { name, stream: 0, nodes, rule, reason, inputs, outputs, action })
     }

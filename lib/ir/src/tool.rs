@@ -2,10 +2,9 @@
 
 use std::collections::BTreeMap;
 use std::ffi::{CString, OsString, c_char, c_int, c_void};
+use std::fmt;
 use std::os::unix::ffi::OsStringExt;
-use std::process::ExitCode;
 use std::sync::{Mutex, PoisonError};
-use std::{env, fmt};
 
 use anyhow::{Result, ensure};
 use mlir_sys::{MlirOperation, MlirStringRef};
@@ -18,13 +17,13 @@ use crate::{Module, Options, Pass, Registry, diagnostic};
 /// Where we differ from `mlir-opt`. Node names live in locations, so they are printed.
 const DEFAULT_FLAGS: &[&str] = &["mlir-print-debuginfo", "mlir-disable-threading"];
 
-/// The whole `main` of an `mlir-opt` that knows `registry`.
-pub fn opt_main(registry: &Registry) -> ExitCode {
+/// The whole `main` of an `mlir-opt` that knows `registry`. Returns the exit code.
+pub fn opt_main(registry: &Registry, arguments: impl IntoIterator<Item = OsString>) -> u8 {
     register_upstream_passes();
     for pass in registry.passes() {
         mlir!(bridge::geRegisterPass(spec_of(pass)));
     }
-    let mut arguments: Vec<OsString> = env::args_os().collect();
+    let mut arguments: Vec<OsString> = arguments.into_iter().collect();
     for flag in DEFAULT_FLAGS {
         let names_flag =
             |argument: &OsString| argument.to_string_lossy().trim_start_matches('-').starts_with(flag);
@@ -38,19 +37,19 @@ pub fn opt_main(registry: &Registry) -> ExitCode {
 }
 
 /// The whole `main` of a language server that knows `registry`.
-pub fn lsp_server_main(registry: &Registry) -> ExitCode {
+pub fn lsp_server_main(registry: &Registry, arguments: impl IntoIterator<Item = OsString>) -> u8 {
     let dialects = registry.to_mlir();
-    call_main(env::args_os().collect(), |argc, argv| {
+    call_main(arguments.into_iter().collect(), |argc, argv| {
         mlir!(bridge::geLspServerMain(argc, argv, dialects.to_raw()))
     })
 }
 
-fn call_main(arguments: Vec<OsString>, main: impl FnOnce(c_int, *const *const c_char) -> c_int) -> ExitCode {
+fn call_main(arguments: Vec<OsString>, main: impl FnOnce(c_int, *const *const c_char) -> c_int) -> u8 {
     let to_c = |argument: OsString| CString::new(argument.into_vec()).expect("arguments hold no null");
     let arguments: Vec<_> = arguments.into_iter().map(to_c).collect();
     let mut pointers: Vec<_> = arguments.iter().map(|argument| argument.as_ptr()).collect();
     pointers.push(std::ptr::null());
-    if main(arguments.len() as c_int, pointers.as_ptr()) == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+    u8::from(main(arguments.len() as c_int, pointers.as_ptr()) != 0)
 }
 
 /// MLIR keeps a pass's description until the process ends, and knows the pass by its address.

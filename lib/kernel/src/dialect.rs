@@ -26,7 +26,12 @@ pub enum ScheduleKind {
     Custom,
 }
 
-impl Fused<'_> {
+impl<'ir> Fused<'ir> {
+    /// A custom op is alone in its kernel.
+    pub fn custom_op(self) -> Option<ge_graph::Custom<'ir>> {
+        self.body().block().first_op()?.view()
+    }
+
     /// The region as plain data. It fails for a region that holds a custom op.
     pub fn computation(self) -> Result<Computation> {
         ge_graph::block_computation(self.body().block())

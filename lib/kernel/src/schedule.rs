@@ -46,7 +46,7 @@ fn schedule_all<'ir>(module: &'ir Module, target: &Target, spare_misfits: bool) 
         if kernel.engine() == Engine::Host || kernel.schedule().is_some() {
             continue;
         }
-        if let Some(custom) = custom_op(kernel) {
+        if let Some(custom) = kernel.custom_op() {
             schedule_custom(kernel, custom, target.cores)?;
             continue;
         }
@@ -75,7 +75,7 @@ fn schedule_all<'ir>(module: &'ir Module, target: &Target, spare_misfits: bool) 
 
 /// Schedules one kernel of fixed shapes on at most `max_cores`, replacing what it had.
 pub fn schedule_kernel(kernel: Fused, target: &Target, max_cores: usize) -> Result<()> {
-    if let Some(custom) = custom_op(kernel) {
+    if let Some(custom) = kernel.custom_op() {
         return schedule_custom(kernel, custom, max_cores);
     }
     let decision = kernel.computation().and_then(|region| decide(&region, target, max_cores));
@@ -122,10 +122,6 @@ fn record(kernel: Fused, decision: &Decision) {
             kernel.set_cycles(plan.cycles).set_gm_bytes(bytes as u64);
         }
     }
-}
-
-fn custom_op(kernel: Fused<'_>) -> Option<Custom<'_>> {
-    kernel.body().block().first_op()?.view()
 }
 
 fn schedule_custom(kernel: Fused, custom: Custom, max_cores: usize) -> Result<()> {

@@ -11,7 +11,8 @@ use serde::{Deserialize, Serialize};
 
 pub use script::{Block, Definition, Kernel, Script, Segment, Slot, Source, Stage, Work};
 pub use tasks::{
-    Action, Address, Buffer, Launch, MemoryPlan, Operand, Parallel, Region, SourceNode, Step, Task, TaskList,
+    Action, Address, Buffer, CustomOp, Launch, MemoryPlan, Operand, Parallel, Region, SourceNode, Step, Task,
+    TaskList,
 };
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -87,6 +87,17 @@ pub enum Action {
     AllReduce {
         algorithm: Algorithm,
     },
+    /// Calls the user's own function on the host. Its operands lie as for `Host`.
+    Custom(CustomOp),
+}
+
+/// An op that the program which runs the model must implement.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct CustomOp {
+    pub op_type: String,
+    pub domain: String,
+    /// The node's attributes, as a JSON object.
+    pub settings: String,
 }
 
 /// Calls `symbol(core, inputs..., outputs..., workspace)` on each of `cores` cores.
@@ -181,7 +192,7 @@ impl Task {
     pub fn engine(&self) -> &'static str {
         match self.action {
             Action::Launch(_) => "npu",
-            Action::Host(_) => "host",
+            Action::Host(_) | Action::Custom(_) => "host",
             Action::Copy => "copy",
             Action::AllReduce { .. } => "collective",
         }

@@ -62,6 +62,7 @@ fn operands_agree(task: &Task) -> Result<()> {
             let counts = (computation.inputs.len(), computation.outputs.len());
             ensure!(counts == (task.inputs.len(), task.outputs.len()), "operands are missing");
         }
+        Action::Custom(_) => {}
         Action::Copy => {
             let [read, written] = [&task.inputs, &task.outputs].map(|side| side.iter().map(Operand::bytes));
             ensure!(read.eq(written), "a copy changes the size");

@@ -98,7 +98,7 @@ pub fn op_statistic(run: &Run) -> String {
 fn task_type(task: &Task) -> &'static str {
     match task.action {
         Action::Launch(_) => "AI_CORE",
-        Action::Host(_) => "AI_CPU",
+        Action::Host(_) | Action::Custom(_) => "AI_CPU",
         Action::Copy => "MEMCPY",
         Action::AllReduce { .. } => "HCCL",
     }

@@ -15,7 +15,7 @@ pub fn op_type(task: &Task) -> &str {
     let types = || task.nodes.iter().map(|node| node.op_type.as_str());
     let leading = types().find(|name| LEADING_TYPES.iter().any(|leading| name.contains(leading)));
     leading.or(types().next()).unwrap_or(match task.action {
-        Action::Launch(_) | Action::Host(_) => "TransData",
+        Action::Launch(_) | Action::Host(_) | Action::Custom(_) => "TransData",
         Action::Copy => "MemCopy",
         Action::AllReduce { .. } => "AllReduce",
     })

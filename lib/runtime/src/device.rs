@@ -108,7 +108,7 @@ impl<'a> Device<'a> {
                 engine::launch(task, launch, code, chip, regions, target)
             }
             (Action::Launch(_), None) => anyhow::bail!("internal error: task \"{}\" has no code", task.name),
-            (Action::Host(computation), _) => engine::on_host(task, computation, regions),
+            (Action::Host(_) | Action::Custom(_), _) => engine::on_host(task, self.options, regions),
             (Action::Copy, _) => engine::copy(task, regions, target),
             (Action::AllReduce { .. }, _) => {
                 anyhow::bail!("internal error: not all ranks take part in the collective \"{}\"", task.name)

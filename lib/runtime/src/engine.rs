@@ -2,16 +2,16 @@
 
 use std::ops::Range;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use ge_emulator::{Chip, Code, Fault, Intervals, KernelRun};
 use ge_isa::FailCode;
-use ge_model::{Launch, Operand, Region, Task};
-use ge_ops::Computation;
+use ge_model::{Action, CustomOp, Launch, Operand, Region, Task};
 use ge_target::system::{HOST_COPY, HOST_OPERATOR};
 use ge_target::{GM_LATENCY, Target};
 use ge_tensor::{Bindings, Tensor};
 use itertools::Itertools;
 
+use crate::RunOptions;
 use crate::memory::Regions;
 
 /// A copy within GM takes one more core for each piece of this size.
@@ -110,19 +110,48 @@ fn culprits(task: &Task) -> String {
 /// Evaluates a host task on values. Returns its results and its modelled time.
 pub fn evaluate(
     task: &Task,
-    computation: &Computation,
+    options: &RunOptions,
     inputs: &[Tensor],
     bindings: &mut Bindings,
 ) -> Result<(Vec<Tensor>, f64)> {
-    let results =
-        ge_reference::evaluate_with(computation, inputs, bindings).with_context(|| culprits(task))?;
+    let results = match &task.action {
+        Action::Host(computation) => ge_reference::evaluate_with(computation, inputs, bindings),
+        Action::Custom(op) => call_custom(op, options, inputs, &task.outputs, bindings),
+        _ => bail!("internal error: task \"{}\" is not for the host", task.name),
+    };
+    let results = results.with_context(|| culprits(task))?;
     let bytes: usize = inputs.iter().chain(&results).map(Tensor::byte_len).sum();
     Ok((results, HOST_OPERATOR.microseconds(bytes as u64)))
 }
 
-pub fn on_host(task: &Task, computation: &Computation, regions: &mut Regions) -> Result<Effort> {
+fn call_custom(
+    op: &CustomOp,
+    options: &RunOptions,
+    inputs: &[Tensor],
+    outputs: &[Operand],
+    bindings: &Bindings,
+) -> Result<Vec<Tensor>> {
+    let host_ops = options.host_ops.as_ref().with_context(|| {
+        format!(
+            "{} is implemented in Python\n  help: run the model there, after ge_npu.register_op",
+            op.op_type
+        )
+    })?;
+    let results = host_ops.call(op, inputs)?;
+    let given = results.iter().map(Tensor::ty).collect_vec();
+    let expected = outputs.iter().map(|output| output.ty.substitute(bindings)).collect_vec();
+    ensure!(
+        given == expected,
+        "its function returned ({}), but the model was compiled for ({})",
+        given.iter().join(", "),
+        expected.iter().join(", ")
+    );
+    Ok(results)
+}
+
+pub fn on_host(task: &Task, options: &RunOptions, regions: &mut Regions) -> Result<Effort> {
     let inputs: Vec<_> = task.inputs.iter().map(|operand| regions.tensor(operand)).try_collect()?;
-    let (results, busy_us) = evaluate(task, computation, &inputs, &mut Bindings::new())?;
+    let (results, busy_us) = evaluate(task, options, &inputs, &mut Bindings::new())?;
     for (result, operand) in results.iter().zip(&task.outputs) {
         let result = result.to_layout(operand.ty.layout);
         ensure!(result.ty() == operand.ty, "internal error: task \"{}\" gave {}", task.name, result.ty());

@@ -22,7 +22,7 @@ pub use inputs::{Arrays, conform_inputs, random_inputs};
 pub use parallel::{Communication, RankSpan, Ranks};
 pub use report::{LayerError, MemoryReport, Report, RunReport, TaskReport};
 pub use run::{Run, TaskRun};
-pub use session::{RunOptions, Session, Specialiser};
+pub use session::{HostOps, RunOptions, Session, Specialiser};
 
 #[cfg(test)]
 mod tests;

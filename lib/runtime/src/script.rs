@@ -150,12 +150,12 @@ impl<'a> Interpreter<'a> {
 
     /// Nothing can be issued until this task has found its size, so it runs alone, between two copies.
     fn host(&mut self, task: &Task, stage: &Stage, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
-        let Action::Host(computation) = &task.action else { bail!(BROKEN) };
+        let nodes = if let Action::Host(computation) = &task.action { &computation.nodes[..] } else { &[] };
         // A size found in an earlier round of a loop no longer holds.
-        let found = computation.nodes.iter().filter_map(|node| node.op.defined_symbol());
+        let found = nodes.iter().filter_map(|node| node.op.defined_symbol());
         let found: Vec<_> = found.map(|symbol| &*symbol.name).collect();
         let mut known = self.sizes.iter().filter(|(name, _)| !found.contains(name)).collect();
-        let (results, busy_us) = engine::evaluate(task, computation, inputs, &mut known)?;
+        let (results, busy_us) = engine::evaluate(task, &self.engines.options, inputs, &mut known)?;
         self.sizes = known;
 
         let retyped = |operands: &[Operand], values: &[Tensor]| {

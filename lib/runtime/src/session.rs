@@ -5,7 +5,7 @@ use std::time::Instant;
 
 use anyhow::Result;
 use ge_emulator::Chip;
-use ge_model::{Body, Executable, Model, Script, Segment, Task};
+use ge_model::{Body, CustomOp, Executable, Model, Script, Segment, Task};
 use ge_tensor::{Bindings, Tensor};
 use itertools::Itertools;
 
@@ -29,6 +29,12 @@ pub struct RunOptions {
     pub keep_results: bool,
     /// Called after each task.
     pub on_task: Option<Arc<OnTask>>,
+    pub host_ops: Option<Arc<dyn HostOps>>,
+}
+
+/// The caller's implementations of custom ops, on row-major tensors.
+pub trait HostOps: Send + Sync {
+    fn call(&self, op: &CustomOp, inputs: &[Tensor]) -> Result<Vec<Tensor>>;
 }
 
 type OnTask = dyn Fn(&Task) + Send + Sync;

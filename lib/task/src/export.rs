@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use ge_ir::Module;
-use ge_model::{Action, Address, Operand, Region, Step, TaskList};
+use ge_kernel::Fused;
+use ge_model::{Action, Address, CustomOp, Operand, Region, Step, TaskList};
 use ge_tensor::Tensor;
 
 use crate::dialect;
@@ -86,10 +87,10 @@ impl Exporter<'_, '_> {
                     self.step(task, action, Some(&launch.call))
                 }
                 Work::Host(call) => {
-                    let computation = self.kernels.computation(&call.kernel).cloned();
-                    let computation = computation
-                        .with_context(|| format!("@{} has no graph ops for the host", call.kernel))?;
-                    self.step(task, Action::Host(computation), Some(call))
+                    let kernel = self.kernels.kernel(&call.kernel);
+                    let kernel =
+                        kernel.with_context(|| format!("@{} has no graph ops for the host", call.kernel))?;
+                    self.step(task, host_action(kernel)?, Some(call))
                 }
                 Work::Copy => self.step(task, Action::Copy, None),
                 &Work::AllReduce(algorithm) => self.step(task, Action::AllReduce { algorithm }, None),
@@ -134,4 +135,14 @@ impl Exporter<'_, '_> {
         };
         Address { region, offset: buffer.offset + view.offset }
     }
+}
+
+/// What the host does to run a kernel.
+pub fn host_action(kernel: Fused) -> Result<Action> {
+    let Some(custom) = kernel.custom_op() else { return Ok(Action::Host(kernel.computation()?)) };
+    Ok(Action::Custom(CustomOp {
+        op_type: custom.op_type().into(),
+        domain: custom.domain().unwrap_or_default().into(),
+        settings: custom.settings().unwrap_or("{}").into(),
+    }))
 }

@@ -76,7 +76,7 @@ impl<'ir> Kernels<'ir> {
         &self.target
     }
 
-    fn kernel(&self, symbol: &str) -> Option<Fused<'ir>> {
+    pub fn kernel(&self, symbol: &str) -> Option<Fused<'ir>> {
         *self.symbols.get(symbol)?
     }
 

@@ -15,7 +15,7 @@ use anyhow::{Context, Result};
 use ge_ir::Module;
 
 pub use dialect::DIALECT;
-pub use export::task_list;
+pub use export::{host_action, task_list};
 pub use kernels::source_nodes;
 pub use passes::{PLAN_MEMORY, PLAN_TASKS};
 

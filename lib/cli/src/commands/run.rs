@@ -141,6 +141,7 @@ impl Arguments {
             on_task: Some(Arc::new(|task: &Task| console::progress(&format!("running {}", task.name)))),
             pipe_spans: self.profile.is_some(),
             trace: self.trace.clone(),
+            host_ops: None,
         }
     }
 

@@ -1,0 +1,147 @@
+//! Compiled models, and their runs.
+
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex};
+
+use anyhow::{Context, Result};
+use ge_compiler::{CompileOptions, Compiler};
+use ge_model::Port;
+use ge_runtime::{Arrays, Report, Run, RunOptions, Session};
+use pyo3::prelude::*;
+
+use crate::arrays::{self, Incoming, Outgoing};
+use crate::guard::guarded;
+use crate::host::{Host, Spec, to_spec};
+
+/// `options` is a JSON object, keyed as a config file is.
+pub fn parse_options(options: &str) -> Result<CompileOptions> {
+    CompileOptions::from_entries(&serde_json::from_str(options)?)
+}
+
+#[pyfunction]
+pub fn compile(py: Python, path: PathBuf, options: &str, host: Py<PyAny>) -> PyResult<Model> {
+    let host = Arc::new(Host(host));
+    guarded(py, || {
+        let options = parse_options(options)?;
+        let model = Compiler::new().with_host_ops(host.clone()).compile(&path, &options)?;
+        Ok(Model::new(model, host, options.cache_dir))
+    })
+}
+
+#[pyfunction]
+pub fn load(py: Python, path: PathBuf, cache_dir: Option<PathBuf>, host: Py<PyAny>) -> PyResult<Model> {
+    guarded(py, || Ok(Model::new(ge_model::Model::load(&path)?, Arc::new(Host(host)), cache_dir)))
+}
+
+/// The run options that a session is made with.
+#[derive(Clone, Copy, PartialEq)]
+struct Mode {
+    check: bool,
+    threads: Option<usize>,
+    profiles: bool,
+}
+
+#[pyclass(frozen, module = "ge_npu._native")]
+pub struct Model {
+    model: Arc<ge_model::Model>,
+    host: Arc<Host>,
+    cache_dir: Option<PathBuf>,
+    /// Sessions that no thread is using. Each keeps what it compiled for open shapes.
+    idle: Mutex<Vec<(Mode, Session)>>,
+}
+
+impl Model {
+    pub fn new(model: ge_model::Model, host: Arc<Host>, cache_dir: Option<PathBuf>) -> Self {
+        Self { model: Arc::new(model), host, cache_dir, idle: Mutex::default() }
+    }
+
+    /// No lock is held during a run, so threads can share a model and a host op can call it.
+    fn run_in(&self, mode: Mode, inputs: &Arrays) -> Result<Run> {
+        let idle = || self.idle.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
+        let reused = idle().extract_if(.., |(other, _)| *other == mode).next();
+        let mut session = match reused {
+            Some((_, session)) => session,
+            None => {
+                let options = RunOptions {
+                    check: mode.check,
+                    threads: mode.threads,
+                    pipe_spans: mode.profiles,
+                    host_ops: Some(self.host.clone()),
+                    ..RunOptions::default()
+                };
+                Compiler::new().session(self.model.clone(), options, self.cache_dir.as_deref())?
+            }
+        };
+        let run = session.run(inputs);
+        idle().push((mode, session));
+        run
+    }
+}
+
+fn described(ports: &[Port]) -> Vec<(String, Spec)> {
+    ports.iter().map(|port| (port.name.clone(), to_spec(&port.ty))).collect()
+}
+
+#[pymethods]
+impl Model {
+    fn inputs(&self) -> Vec<(String, Spec)> {
+        described(&self.model.inputs)
+    }
+
+    fn outputs(&self) -> Vec<(String, Spec)> {
+        described(&self.model.outputs)
+    }
+
+    fn report(&self, py: Python) -> PyResult<String> {
+        guarded(py, || Ok(Report::of_model(&self.model).to_json()))
+    }
+
+    fn save(&self, py: Python, path: PathBuf) -> PyResult<()> {
+        guarded(py, || self.model.save(&path))
+    }
+
+    fn run<'py>(
+        &self,
+        py: Python<'py>,
+        inputs: Vec<(String, Incoming)>,
+        check: bool,
+        threads: Option<usize>,
+        profile: Option<PathBuf>,
+    ) -> PyResult<(Vec<(String, Outgoing<'py>)>, Record)> {
+        let mut run = guarded(py, || {
+            let convert = |(name, array): (String, Incoming)| {
+                arrays::to_tensor(array)
+                    .with_context(|| format!("input \"{name}\""))
+                    .map(|tensor| (name, tensor))
+            };
+            let inputs = inputs.into_iter().map(convert).collect::<Result<_>>()?;
+            let run = self.run_in(Mode { check, threads, profiles: profile.is_some() }, &inputs)?;
+            if let Some(folder) = &profile {
+                let mut files = ge_files::Outputs::new();
+                files.folder(folder)?;
+                for (name, contents) in ge_profile::files(&self.model, &run) {
+                    files.write(&folder.join(name), contents)?;
+                }
+                files.commit()?;
+            }
+            Ok(run)
+        })?;
+        let outputs = std::mem::take(&mut run.outputs).into_iter();
+        let outputs = outputs.map(|(name, tensor)| (name, arrays::from_tensor(py, &tensor))).collect();
+        Ok((outputs, Record { model: self.model.clone(), run }))
+    }
+}
+
+/// A finished run. Its report is written only if someone asks.
+#[pyclass(frozen, module = "ge_npu._native")]
+pub struct Record {
+    model: Arc<ge_model::Model>,
+    run: Run,
+}
+
+#[pymethods]
+impl Record {
+    fn report(&self, py: Python) -> PyResult<String> {
+        guarded(py, || Ok(Report::of_run(&self.model, &self.run).to_json()))
+    }
+}

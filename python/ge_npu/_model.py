@@ -1,0 +1,142 @@
+"""Compiling, loading and running models."""
+
+import json
+import os
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ge_npu import _arrays, _native
+from ge_npu._arrays import Array, Spec
+from ge_npu._native import Error
+from ge_npu._ops import Host
+
+StrPath: TypeAlias = str | os.PathLike[str]
+Report: TypeAlias = dict[str, Any]
+
+_MOST_THREADS = 1024
+_latest_run: _native.Record | None = None
+
+
+class Model:
+    """A compiled model, from `compile` or `load`. Several threads may run it at once."""
+
+    def __init__(self, native: _native.Model) -> None:
+        self._native = native
+        self._latest_run: _native.Record | None = None
+
+    @property
+    def inputs(self) -> dict[str, Spec]:
+        """The shape and type of each input, by name."""
+        return {name: _arrays.unpack_spec(spec) for name, spec in self._native.inputs()}
+
+    @property
+    def outputs(self) -> dict[str, Spec]:
+        """The shape and type of each output, by name."""
+        return {name: _arrays.unpack_spec(spec) for name, spec in self._native.outputs()}
+
+    @property
+    def report(self) -> Report:
+        """The tasks and the memory plan, as `--report` writes them. After a run, also its times."""
+        report: Report = json.loads((self._latest_run or self._native).report())
+        return report
+
+    def run(
+        self,
+        inputs: Mapping[str, ArrayLike],
+        *,
+        check: bool = False,
+        threads: int | None = None,
+        profile: StrPath | None = None,
+    ) -> dict[str, Array]:
+        """Runs one inference on the emulator, without the GIL, and returns the outputs by name.
+
+        `check` looks for hazards. `threads` is the number of host threads, by default all.
+        `profile` is a folder for a trace and an HTML report, by default $GE_PROFILING_OUTPUT.
+        """
+        global _latest_run
+        if not isinstance(inputs, Mapping) or not all(isinstance(name, str) for name in inputs):
+            raise Error(f"inputs must be a dict of arrays\n  help: its keys are {list(self.inputs)}")
+        if threads is not None and not (isinstance(threads, int) and 1 <= threads <= _MOST_THREADS):
+            raise Error(f"threads is {threads!r}\n  help: give a number from 1 to {_MOST_THREADS}")
+        folder = profile or os.environ.get("GE_PROFILING_OUTPUT")
+        arrays = [(name, _arrays.pack(value, f'input "{name}"')) for name, value in inputs.items()]
+        outputs, record = self._native.run(arrays, bool(check), threads, _path(folder, "profile") if folder else None)
+        _latest_run = self._latest_run = record
+        return {name: _arrays.unpack(array) for name, array in outputs}
+
+    def save(self, path: StrPath) -> None:
+        """Writes a .gom file, which `load` and `ge run` read."""
+        self._native.save(_path(path, "path"))
+
+    def __repr__(self) -> str:
+        return f"<ge_npu.Model from {list(self.inputs)} to {list(self.outputs)}>"
+
+
+def compile(model: Any, **options: Any) -> Model:
+    """Compiles an .onnx, .pb, .pt2, .mlir or .mlirbc file, or a `torch.export.ExportedProgram`.
+
+    The options are those of `ge compile --help`, with `_` for `-`: `precision="fp16"`,
+    `no_fuse=True`, `host_ops=["Erf"]`. `input_shape` may also be a dict: `{"x": [1, -1]}`.
+    """
+    torch = sys.modules.get("torch")
+    is_program = torch is not None and isinstance(model, torch.export.ExportedProgram)
+    if is_program or _path(model, "model").suffix.lower() == ".pt2":
+        return _compile_with_torch(model, options)
+    return Model(_native.compile(Path(model), encode_options(options), Host()))
+
+
+def load(path: StrPath, *, cache_dir: StrPath | None = None) -> Model:
+    """Reads a .gom file. `cache_dir` keeps the kernels that it compiles for open shapes."""
+    folder = _path(cache_dir, "cache_dir") if cache_dir else None
+    return Model(_native.load(_path(path, "path"), folder, Host()))
+
+
+def last_report() -> Report:
+    """The report of the latest run in this process, such as one that `torch.compile` made."""
+    if _latest_run is None:
+        raise Error("no model has run yet")
+    report: Report = json.loads(_latest_run.report())
+    return report
+
+
+def _compile_with_torch(model: Any, options: dict[str, Any]) -> Model:
+    try:
+        from ge_npu._torch import compile_exported
+    except ModuleNotFoundError as error:
+        raise Error(f"{model}: reading it needs {error.name}\n  help: pip install 'ge-npu[torch]'") from error
+    compiled: Model = compile_exported(model, **options)
+    return compiled
+
+
+def _path(value: object, what: str) -> Path:
+    if not isinstance(value, str | os.PathLike):
+        raise Error(f"{what} must be the path of a file or folder, not {type(value).__name__}")
+    return Path(value)
+
+
+def encode_options(options: Mapping[str, Any]) -> str:
+    """The options as JSON. The extension checks them as the command line does."""
+    return json.dumps({name: _plain(name, value) for name, value in options.items()})
+
+
+def _plain(name: str, value: Any) -> Any:
+    if name == "input_shape" and isinstance(value, Mapping):
+        return ";".join(f"{key}:{','.join(map(str, np.ravel(shape)))}" for key, shape in value.items())
+    if isinstance(value, list | tuple):
+        items = [_plain(name, item) for item in value]
+        # These flags separate their items with semicolons.
+        if name in ("dynamic_dims", "dynamic_image_size", "input_fp16_nodes", "out_nodes"):
+            return ";".join(",".join(map(str, np.ravel(item))) for item in items)
+        return items
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
+    if isinstance(value, np.integer | np.bool_):
+        return value.item()
+    if value is None or isinstance(value, str | int):
+        return value
+    raise Error(f'option "{name}" takes text, a whole number or a bool, not {value!r}')

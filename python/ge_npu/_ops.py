@@ -1,0 +1,104 @@
+"""Ops that the user implements in Python, and that run on the host."""
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from ge_npu import _arrays
+from ge_npu._arrays import NativeSpec, Spec
+from ge_npu._native import Error
+
+_Function = TypeVar("_Function", bound=Callable[..., Any])
+
+
+class Op(NamedTuple):
+    function: Callable[..., Any]
+    infer: Callable[..., Any] | None = None
+
+
+_REGISTERED: dict[tuple[str, str], Op] = {}
+
+
+def register_op(
+    op_type: str, *, domain: str = "", infer: Callable[..., Any] | None = None
+) -> Callable[[_Function], _Function]:
+    """Makes the decorated function implement `op_type` of `domain`, on the host.
+
+    The function takes a node's inputs as arrays and its attributes as keywords. It returns an
+    array, or a tuple of them. It replaces any built-in op of that name.
+
+    `infer` takes a `Spec` for each input and the same keywords, and returns a `(shape, dtype)`, or
+    a list of them. Without it, the function is called on zeros when a model is compiled.
+    """
+    if not isinstance(op_type, str):
+        raise Error('register_op needs the op\'s type\n  help: write @register_op("Name")')
+
+    def register(function: _Function) -> _Function:
+        _REGISTERED["" if domain == "ai.onnx" else domain, op_type] = Op(function, infer)
+        return function
+
+    return register
+
+
+class Host:
+    """Answers the extension's questions about ops, keyed by domain and type."""
+
+    def __init__(self, ops: Mapping[tuple[str, str], Op] = _REGISTERED) -> None:
+        self._ops = ops
+
+    def provides(self, domain: str, op_type: str) -> bool:
+        return (domain, op_type) in self._ops
+
+    def infer(self, domain: str, op_type: str, settings: str, inputs: list[NativeSpec]) -> list[NativeSpec]:
+        op, attributes = self._ops[domain, op_type], json.loads(settings)
+        specs = [_arrays.unpack_spec(spec) for spec in inputs]
+        results = _declared(op.infer(*specs, **attributes)) if op.infer else _probed(op, specs, attributes)
+        return [_arrays.pack_spec(spec, f"result {index}") for index, spec in enumerate(results)]
+
+    def call(
+        self, domain: str, op_type: str, settings: str, inputs: list[tuple[str, list[int], bytearray]]
+    ) -> list[tuple[str, list[int], bytes]]:
+        op = self._ops.get((domain, op_type))
+        if op is None:
+            raise Error(f"nothing implements it\n  help: use @ge_npu.register_op({op_type!r}, domain={domain!r})")
+        results = _several(op.function(*map(_arrays.unpack, inputs), **json.loads(settings)))
+        return [_arrays.pack(result, f"result {index}") for index, result in enumerate(results)]
+
+
+def _several(results: Any) -> Sequence[Any]:
+    return results if isinstance(results, tuple | list) else [results]
+
+
+def _declared(results: Any) -> list[Spec]:
+    try:
+        is_one = len(results) == 2 and all(isinstance(size, int | str | np.integer) for size in results[0])
+        return [Spec(tuple(shape), np.dtype(dtype)) for shape, dtype in ([results] if is_one else results)]
+    except (TypeError, ValueError) as error:
+        raise Error(f"infer returned {results!r}\n  help: return (shape, dtype), or a list of those") from error
+
+
+def _probed(op: Op, inputs: list[Spec], attributes: dict[str, Any]) -> list[Spec]:
+    """Calls the function on zeros. With open sizes it takes two calls to see what follows what."""
+    names = sorted({size for spec in inputs for size in spec.shape if isinstance(size, str)})
+
+    def call(first_size: int) -> tuple[list[_arrays.Array], dict[str, int]]:
+        sizes = {name: first_size + index for index, name in enumerate(names)}
+        shapes = ([sizes[size] if isinstance(size, str) else size for size in spec.shape] for spec in inputs)
+        zeros = [np.zeros(shape, spec.dtype) for shape, spec in zip(shapes, inputs, strict=True)]
+        with np.errstate(all="ignore"):
+            return [np.asarray(result) for result in _several(op.function(*zeros, **attributes))], sizes
+
+    small, small_sizes = call(3)
+    large, large_sizes = call(4 + len(names)) if names else (small, small_sizes)
+    followed = {(small_sizes[name], large_sizes[name]): name for name in names}
+
+    def size(pair: tuple[int, int]) -> int | str:
+        if pair[0] != pair[1] and pair not in followed:
+            raise Error("a result's size is neither fixed nor an input's\n  help: give register_op an infer=")
+        return followed.get(pair, pair[0])
+
+    return [
+        Spec(tuple(map(size, zip(a.shape, b.shape, strict=True))), a.dtype) for a, b in zip(small, large, strict=True)
+    ]
