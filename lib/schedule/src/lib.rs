@@ -6,15 +6,19 @@
 
 mod attention;
 mod cube;
+mod in_place;
 mod nest;
 mod plan;
 pub mod program;
 pub mod scalar;
 mod stage;
+#[cfg(test)]
+mod tests;
 mod transfer;
 mod vector;
 
-pub use plan::{Plan, Schedule, candidates, generate, may_overwrite, plan};
+pub use in_place::may_overwrite;
+pub use plan::{Plan, Schedule, candidates, generate, plan};
 pub use program::Program;
 
 /// Why no tiled schedule can run a region.

@@ -6,9 +6,9 @@ use ge_tensor::Layout;
 use itertools::Itertools;
 
 use crate::Unsupported;
-use crate::attention::AttentionStage;
+use crate::attention::{AttentionStage, is_attention};
 use crate::cube::CubeStage;
-use crate::nest::{Kind, normalise};
+use crate::nest::normalise;
 use crate::program::{Builder, Program, estimate};
 use crate::stage::{Choice, Stage};
 use crate::vector::schedule::VectorStage;
@@ -87,36 +87,10 @@ pub fn generate(
     Ok(b.finish())
 }
 
-/// Whether `output` may lie exactly on `input`, under any plan for `region`.
-pub fn may_overwrite(region: &Computation, input: usize, output: usize) -> bool {
-    let Ok((_, stages)) = stages(region) else { return false };
-    let [stage] = stages.as_slice() else { return false };
-    let nest = stage.nest();
-    let Some(store) = nest.stores.iter().find(|store| store.access.argument == region.inputs.len() + output)
-    else {
-        return false;
-    };
-    // Each element must be read only by the tile that then writes it.
-    let is_input = |kind: &Kind| match kind {
-        Kind::Load(access) => access.argument == input && access.image.is_none(),
-        Kind::Patches(patches) => patches.argument == input,
-        _ => false,
-    };
-    let operands = nest.cone(nest.contractions().map(|(product, _)| product), |_| false);
-    let same_place = |access: &crate::nest::Access| {
-        access.dtype.bytes() == store.access.dtype.bytes()
-            && *access == crate::nest::Access { argument: input, dtype: access.dtype, ..store.access.clone() }
-    };
-    let feeds_store = nest.cone([store.value], |_| false).iter().any(|&node| is_input(&nest.node(node).kind));
-    feeds_store
-        && !operands.iter().any(|&node| is_input(&nest.node(node).kind))
-        && nest.loads().filter(|access| access.argument == input).all(same_place)
-}
-
-fn stages(region: &Computation) -> Result<(Schedule, Vec<Box<dyn Stage>>), Unsupported> {
+pub(crate) fn stages(region: &Computation) -> Result<(Schedule, Vec<Box<dyn Stage>>), Unsupported> {
     let schedule = if !region.nodes.iter().any(|node| node.op.is_contraction()) {
         Schedule::Vector
-    } else if feeds_softmax_to_product(region) {
+    } else if is_attention(region) {
         Schedule::Attention
     } else {
         Schedule::Cube
@@ -138,18 +112,6 @@ fn stages(region: &Computation) -> Result<(Schedule, Vec<Box<dyn Stage>>), Unsup
         })
     };
     Ok((schedule, nests.into_iter().map(stage).try_collect()?))
-}
-
-/// Whether a product's result goes through a softmax into another product.
-fn feeds_softmax_to_product(region: &Computation) -> bool {
-    let mut progress = vec![0; region.value_count()];
-    for (id, node) in region.iter() {
-        let so_far = node.inputs.iter().map(|input| progress[input.0]).max().unwrap_or(0);
-        let advances =
-            if so_far == 1 { matches!(node.op, Op::Softmax { .. }) } else { node.op.is_contraction() };
-        progress[id.0] = so_far + u8::from(advances && so_far < 3);
-    }
-    progress.contains(&3)
 }
 
 /// Plans that differ in the tiling of the slowest stage, the best first. There is at least one.

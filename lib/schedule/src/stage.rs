@@ -15,19 +15,22 @@ pub struct Choice {
     pub refetched_bytes: u64,
 }
 
+/// Estimates a choice, and says whether it fits on chip.
+pub type TryOut<'a> = &'a mut dyn FnMut(Choice) -> bool;
+
 pub trait Stage {
     fn nest(&self) -> &Nest;
 
     /// How many numbers make up a tiling.
     fn tiling_len(&self) -> usize;
 
-    /// Offers about `breadth` tilings for up to `cores`. `try_out` says whether one fits on chip.
+    /// Offers about `breadth` tilings for up to `cores`.
     fn search(
         &self,
         target: &Target,
         cores: usize,
         breadth: usize,
-        try_out: &mut dyn FnMut(Choice) -> bool,
+        try_out: TryOut,
     ) -> Result<(), Unsupported>;
 
     /// Adds the stage to a kernel that runs on `cores`. A tiling may come from a user's file.

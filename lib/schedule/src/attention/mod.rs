@@ -7,65 +7,35 @@
 //! A tiling is the queries in a tile, the keys in a block, and the most elements that a prologue
 //! computes at a time.
 
+mod pattern;
 mod running;
 
 use ge_isa::{FRACTAL_ROWS, Space};
-use ge_ops::{Op, Predicate};
 use ge_target::Target;
 use itertools::{Itertools, iproduct};
 
+use self::pattern::Pattern;
+pub use self::pattern::is_attention;
 use self::running::{Running, Update};
 use crate::Unsupported;
-use crate::cube::accumulator::{Accumulator, longest_step, multiply};
-use crate::cube::operand::{Fetcher, InL1, Operand};
-use crate::nest::{Axis, AxisSet, Kind, Nest, NodeId};
-use crate::program::{Builder, Span, Var};
-use crate::stage::{Choice, Stage};
-use crate::vector::view::block_lanes;
+use crate::cube::accumulator::{Accumulator, SUM_BYTES, longest_step, multiply};
+use crate::cube::fetch::{Fetcher, InL1};
+use crate::cube::operand::Operand;
+use crate::nest::{Axis, AxisSet, Kind, Nest};
+use crate::program::{Builder, Var};
+use crate::stage::{Choice, Stage, TryOut};
 
-/// The nodes of the pattern.
-struct Pattern {
-    scores: NodeId,
-    /// The softmax's input.
-    logits: NodeId,
-    result: NodeId,
-    /// Whether a row that is masked throughout gives zeros, and not NaN.
-    zeroes_empty_rows: bool,
-    key: Axis,
-}
-
-impl Pattern {
-    fn find(nest: &Nest) -> Option<Self> {
-        let ((scores, _), (result, key)) = nest.contractions().collect_tuple()?;
-        let (mut weights, mut zeroes_empty_rows) = (nest.node(result).inputs[0], false);
-        loop {
-            let node = nest.node(weights);
-            match &node.kind {
-                Kind::Softmax(axis) if *axis == key => {
-                    return Some(Self { scores, logits: node.inputs[0], result, zeroes_empty_rows, key });
-                }
-                Kind::Map(Op::Cast(to)) if to.is_float() => weights = node.inputs[0],
-                Kind::Map(Op::Select) => {
-                    let [test, zero] = [0, 1].map(|input| nest.node(node.inputs[input]));
-                    weights = node.inputs[2];
-                    let uncast = |id: NodeId| {
-                        if matches!(nest.node(id).kind, Kind::Map(Op::Cast(to)) if to.is_float()) {
-                            nest.node(id).inputs[0]
-                        } else {
-                            id
-                        }
-                    };
-                    let is_nan = test.kind == Kind::Map(Op::Compare(Predicate::Ne))
-                        && test.inputs.iter().all(|&input| uncast(input) == uncast(weights));
-                    zeroes_empty_rows =
-                        is_nan && matches!(zero.kind, Kind::Const(value) if value.as_f64() == 0.0);
-                    zeroes_empty_rows.then_some(())?;
-                }
-                _ => return None,
-            }
-        }
-    }
-}
+/// The tiles that are tried: queries in fractals, and keys as a share of all of them or as a number.
+const QUERY_FRACTALS: [usize; 12] = [1, 2, 3, 4, 5, 6, 7, 8, 12, 16, 24, 32];
+const KEY_PARTS: [usize; 6] = [1, 2, 3, 4, 6, 8];
+const KEY_BLOCKS: [usize; 6] = [512, 384, 256, 128, 64, 16];
+/// A score takes at least this much of UB: where it is drained to, and two slots to leave from.
+const LEAST_BYTES_PER_SCORE: usize = 6;
+/// A prologue's slice, as a share of the most scores that UB holds.
+const PROLOGUE_SHARE: usize = 16;
+/// For ranking tilings: the scores that the Vector unit handles in a cycle, and a block's latencies.
+const SCORES_PER_CYCLE: usize = 6;
+const BLOCK_LATENCY: usize = 1200;
 
 pub struct AttentionStage {
     nest: Nest,
@@ -132,6 +102,10 @@ impl AttentionStage {
     }
 }
 
+fn rows(tile: &[(Axis, usize)]) -> usize {
+    tile.iter().map(|dim| dim.1).product()
+}
+
 /// The state of generating one program.
 struct Generation<'a> {
     stage: &'a AttentionStage,
@@ -175,30 +149,31 @@ impl Stage for AttentionStage {
         target: &Target,
         cores: usize,
         breadth: usize,
-        try_out: &mut dyn FnMut(Choice) -> bool,
+        try_out: TryOut,
     ) -> Result<(), Unsupported> {
-        let (size, room) = (self.nest.size(self.key), target.capacity(Space::Ub) / 6);
-        let lengths = [1, 2, 3, 4, 5, 6, 7, 8, 12, 16, 24, 32].map(|fractals| fractals * FRACTAL_ROWS);
-        let lengths = lengths.into_iter().unique_by(|&length| self.query_tile(length)).collect_vec();
-        let blocks = [1, 2, 3, 4, 6, 8]
-            .into_iter()
-            .map(|parts| size.div_ceil(parts))
-            .chain([512, 384, 256, 128, 64, 16]);
+        let (size, most_scores) =
+            (self.nest.size(self.key), target.capacity(Space::Ub) / LEAST_BYTES_PER_SCORE);
+        let lengths = QUERY_FRACTALS.into_iter().map(|fractals| fractals * FRACTAL_ROWS);
+        let tiles =
+            lengths.map(|length| (length, self.query_tile(length))).unique_by(|(_, tile)| tile.clone());
+        let blocks = KEY_PARTS.into_iter().map(|parts| size.div_ceil(parts)).chain(KEY_BLOCKS);
         let blocks =
             blocks.map(|block| block.next_multiple_of(self.key_granule()).min(size)).unique().collect_vec();
-        // The Vector unit bounds attention: its work on the scores and the sums, and its latencies.
-        let rough = |&(length, block): &(usize, usize)| {
-            let tile = self.query_tile(length);
-            let rows = tile.iter().map(|dim| dim.1).product::<usize>();
-            let work = rows.max(FRACTAL_ROWS * 2) * (block + self.nest.size(self.feature)) / 6 + 1200;
-            (rows * block <= room).then(|| self.tiles(&tile).div_ceil(cores) * size.div_ceil(block) * work)
+        let rough = |tile: &[(Axis, usize)], block: usize| {
+            let elements = rows(tile).max(2 * FRACTAL_ROWS) * (block + self.nest.size(self.feature));
+            self.tiles(tile).div_ceil(cores)
+                * size.div_ceil(block)
+                * (elements / SCORES_PER_CYCLE + BLOCK_LATENCY)
         };
-        let ranked = iproduct!(lengths, blocks).filter(|choice| rough(choice).is_some()).sorted_by_key(rough);
-        let mut offer = |&(length, block): &(usize, usize)| {
-            let cores = self.tiles(&self.query_tile(length)).min(cores);
-            try_out(Choice { tiling: vec![length, block, room / 16], cores, refetched_bytes: 0 })
-        };
-        ranked.filter(|choice| offer(choice)).take(breadth).count();
+        let fitting = iproduct!(tiles, blocks).filter(|((_, tile), block)| rows(tile) * block <= most_scores);
+        let choices = fitting.sorted_by_cached_key(|((_, tile), block)| rough(tile, *block)).map(
+            |((length, tile), block)| Choice {
+                tiling: vec![length, block, most_scores / PROLOGUE_SHARE],
+                cores: self.tiles(&tile).min(cores),
+                refetched_bytes: 0,
+            },
+        );
+        choices.map(try_out).filter(|&fits| fits).take(breadth).for_each(drop);
         Ok(())
     }
 
@@ -218,19 +193,18 @@ impl Stage for AttentionStage {
             return Err(Unsupported::bad_tiling());
         }
         let tile = self.query_tile(length);
-        let rows = tile.iter().map(|dim| dim.1).product::<usize>();
+        let (rows, features) = (rows(&tile), self.nest.size(self.feature));
         // A shorter last block has code and buffers of its own.
         let copies = if size.is_multiple_of(block) { 1 } else { 2 };
         let room = [Space::L0a, Space::L0b].map(|space| target.capacity(space) / (2 * copies));
-        let step = |columns: usize, dtype| longest_step(room, [rows, columns], dtype, block_lanes(dtype));
-        let steps = [step(block, self.keys.dtype), step(self.nest.size(self.feature), self.values.dtype)];
-        if steps.contains(&0) {
-            return Err(Unsupported::new("its heads are too wide for L0"));
-        }
-        let sum_bytes = rows.next_multiple_of(FRACTAL_ROWS)
-            * (2 * block + self.nest.size(self.feature) + 3 * FRACTAL_ROWS)
-            * 4;
-        let sum_slots = if copies * sum_bytes <= target.capacity(Space::L0c) { 2 } else { 1 };
+        let step = |columns: usize, dtype| {
+            longest_step(room, [rows, columns], dtype)
+                .ok_or_else(|| Unsupported::new("its heads are too wide for L0"))
+        };
+        let steps = [step(block, self.keys.dtype)?, step(features, self.values.dtype)?];
+        let padded = |length: usize| length.next_multiple_of(FRACTAL_ROWS);
+        let doubled_sums = copies * padded(rows) * (2 * padded(block) + padded(features));
+        let sum_slots = if doubled_sums * SUM_BYTES <= target.capacity(Space::L0c) { 2 } else { 1 };
         let fetchers = [&self.keys, &self.values].map(|operand| Fetcher::new(operand, slice));
         let mut generation = Generation { stage: self, fetchers, steps, sum_slots };
         let used = self.tiles(&tile).min(cores);
@@ -238,16 +212,7 @@ impl Stage for AttentionStage {
             b.share_tiles(&tile, &Var::CORE.into(), used, |b| {
                 let queries = Fetcher::new(&self.queries, slice).fetch(b, self.key, 2);
                 let update = self.running.start(b, block == size);
-                for (start, count, extent) in
-                    [(0, size / block, block), (size / block * block, copies - 1, size % block)]
-                {
-                    b.repeat(count, |b, index| {
-                        if block < size {
-                            b.bind(self.key, Span { origin: index * extent + start, ..Span::whole(extent) });
-                        }
-                        generation.block(b, &queries, &update);
-                    });
-                }
+                b.for_each_chunk(&[(self.key, block)], &mut |b| generation.block(b, &queries, &update));
                 update.finish(b);
             });
         })

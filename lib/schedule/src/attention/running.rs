@@ -5,7 +5,7 @@ use ge_ops::{BinaryOp, Op, Scalar};
 use ge_tensor::DType;
 use itertools::Itertools;
 
-use super::Pattern;
+use super::pattern::Pattern;
 use crate::Unsupported;
 use crate::cube::accumulator::Accumulator;
 use crate::cube::drained_as;

@@ -4,14 +4,19 @@ use ge_isa::{FRACTAL_ROWS, Instr, Space};
 use ge_ops::Scalar;
 use ge_tensor::DType;
 
-use super::operand::{InL1, Operand};
+use super::fetch::InL1;
+use super::operand::Operand;
 use crate::nest::{Axis, AxisSet};
 use crate::program::{Address, Builder, Expr};
 use crate::vector::ops::bits;
 use crate::vector::view::{Frame, View, block_lanes};
 
+/// A sum is an f32 or an i32.
+pub const SUM_BYTES: usize = 4;
 /// The bytes of one row of a fractal of sums.
-pub const ROW_BYTES: usize = FRACTAL_ROWS * 4;
+const ROW_BYTES: usize = FRACTAL_ROWS * SUM_BYTES;
+/// The depth of an instruction has 16 bits.
+const LONGEST_STEP: usize = 1 << 15;
 /// A drain starts at a multiple of so many rows.
 pub const DRAIN_ROWS: usize = ge_isa::FRACTAL_BYTES / ROW_BYTES;
 
@@ -121,8 +126,9 @@ pub fn multiply(
     });
 }
 
-/// The longest step of the depth for which L0A and L0B hold two of these tiles, in whole `granule`s.
-pub fn longest_step(room: [usize; 2], rows: [usize; 2], dtype: DType, granule: usize) -> usize {
+/// The longest step of the depth for which `room` in L0A and L0B holds two tiles of so many rows.
+pub fn longest_step(room: [usize; 2], rows: [usize; 2], dtype: DType) -> Option<usize> {
     let fits = |side: usize| room[side] / 2 / (rows[side].next_multiple_of(FRACTAL_ROWS) * dtype.bytes());
-    fits(0).min(fits(1)) / granule * granule
+    let blocks = fits(0).min(fits(1)).min(LONGEST_STEP) / block_lanes(dtype);
+    (blocks > 0).then(|| blocks * block_lanes(dtype))
 }

@@ -5,6 +5,7 @@
 //! that it does not depend on runs.
 
 pub mod accumulator;
+pub mod fetch;
 pub mod operand;
 mod patches;
 mod search;
@@ -15,12 +16,13 @@ use ge_tensor::DType;
 use itertools::Itertools;
 
 use self::accumulator::{Accumulator, multiply};
-use self::operand::{Fetcher, InL1, Operand, Source};
+use self::fetch::{Fetcher, InL1};
+use self::operand::{Operand, Source};
 use self::tiling::{ChainTiling, Residence, Tiling};
 use crate::Unsupported;
 use crate::nest::{Axis, AxisSet, Nest, gcd};
 use crate::program::{Builder, Expr, Span, Var};
-use crate::stage::{Choice, Stage};
+use crate::stage::{Stage, TryOut};
 use crate::vector::emitter::Emitter;
 use crate::vector::lower::Lowering;
 use crate::vector::steps::{StepId, Steps};
@@ -206,7 +208,7 @@ impl Stage for CubeStage {
         target: &Target,
         cores: usize,
         breadth: usize,
-        try_out: &mut dyn FnMut(Choice) -> bool,
+        try_out: TryOut,
     ) -> Result<(), Unsupported> {
         search::search(self, target, cores, breadth, try_out);
         Ok(())

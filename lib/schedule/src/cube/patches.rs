@@ -4,7 +4,8 @@ use ge_isa::{BLOCK_BYTES, FRACTAL_BYTES, FRACTAL_ROWS, Instr, Space};
 use ge_tensor::DType;
 use itertools::Itertools;
 
-use super::operand::{InL1, Operand};
+use super::fetch::InL1;
+use super::operand::Operand;
 use crate::Unsupported;
 use crate::nest::{Axis, Index, Patches};
 use crate::program::{Address, Base, Builder, Expr};

@@ -268,6 +268,22 @@ impl Builder {
         });
     }
 
+    /// Runs `body` on each chunk of the whole axes. A shorter last chunk gets code of its own, so
+    /// that no padding enters a reduction.
+    pub fn for_each_chunk(&mut self, chunks: &[(Axis, usize)], body: &mut dyn FnMut(&mut Self)) {
+        let Some((&(axis, extent), inner)) = chunks.split_first() else { return body(self) };
+        let size = self.size(axis);
+        let (whole, rest) = (size / extent, size % extent);
+        for (start, count, extent) in [(0, whole, extent), (size - rest, rest.min(1), rest)] {
+            self.repeat(count, |b, chunk| {
+                if extent < size {
+                    b.bind(axis, Span { origin: chunk * extent + start, ..Span::whole(extent) });
+                }
+                b.for_each_chunk(inner, body);
+            });
+        }
+    }
+
     pub fn size(&self, axis: Axis) -> usize {
         self.sizes[axis.0]
     }

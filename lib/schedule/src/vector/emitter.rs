@@ -18,7 +18,7 @@ use super::staging::Staging;
 use super::steps::{Action, Step, StepId, Steps};
 use super::view::{Dim, Frame, Shape, View, dims, packed};
 use crate::nest::{Axis, AxisSet, Index};
-use crate::program::{Builder, Scope, Span};
+use crate::program::{Builder, Scope};
 
 /// A step's value, while it is in UB.
 struct Held {
@@ -27,18 +27,11 @@ struct Held {
     readers: Vec<StepId>,
 }
 
-/// An axis that is too long for one tile, and that reductions loop over.
-#[derive(Clone, Copy)]
-pub struct Chunked {
-    pub axis: Axis,
-    pub size: usize,
-    pub extent: usize,
-}
-
 pub struct Emitter<'a> {
     steps: &'a Steps,
     pub frame: &'a Frame,
-    chunked: &'a [Chunked],
+    /// The axes that are too long for one tile, each with the extent that reductions take at a time.
+    chunked: &'a [(Axis, usize)],
     readers: Vec<Vec<StepId>>,
     held: HashMap<(Scope, StepId), Held>,
     /// The buffers of loads that have been started, and of stores whose value is being computed.
@@ -47,7 +40,7 @@ pub struct Emitter<'a> {
 
 impl<'a> Emitter<'a> {
     /// `goals` are all the steps that will be asked for.
-    pub fn new(steps: &'a Steps, frame: &'a Frame, chunked: &'a [Chunked], goals: &[StepId]) -> Self {
+    pub fn new(steps: &'a Steps, frame: &'a Frame, chunked: &'a [(Axis, usize)], goals: &[StepId]) -> Self {
         let mut readers = vec![Vec::new(); steps.count()];
         for (id, step) in steps.iter().rev() {
             if goals.contains(&id) || !readers[id.0].is_empty() {
@@ -134,9 +127,9 @@ impl<'a> Emitter<'a> {
         step.inputs.iter().filter_map(|&input| self.scope_of(b, input)).fold(b.home(step.axes), Scope::max)
     }
 
-    fn loops_of(&self, id: StepId) -> Vec<Chunked> {
+    fn loops_of(&self, id: StepId) -> Vec<(Axis, usize)> {
         let Action::Reduce(_, axes) = self.steps[id].action else { return Vec::new() };
-        self.chunked.iter().copied().filter(|chunked| axes.contains(chunked.axis)).collect()
+        self.chunked.iter().copied().filter(|chunk| axes.contains(chunk.0)).collect()
     }
 
     /// Whether `reader` is the last to need `input`, and may overwrite it.
@@ -283,7 +276,7 @@ impl<'a> Emitter<'a> {
         let shape = self.frame.shape(b, step.axes);
         let total = self.frame.temporary(b, &shape, step.dtype);
         self.frame.over(&shape).fill(b, &total, identity(op, step.dtype));
-        for_each_chunk(b, &self.loops_of(id), &mut |b| self.accumulate(b, (id, op, axes), &shape, &total));
+        b.for_each_chunk(&self.loops_of(id), &mut |b| self.accumulate(b, (id, op, axes), &shape, &total));
         self.give(b, id, total);
     }
 
@@ -300,16 +293,5 @@ impl<'a> Emitter<'a> {
         let part = Partial { frame, op, shape: frame.shape(b, self.steps[input].axes), view, is_ours }
             .reduce(b, axes);
         frame.over(shape).binary(b, combiner(op), total, total, &part);
-    }
-}
-
-/// A shorter last chunk gets code of its own, so that no padding enters a reduction.
-fn for_each_chunk(b: &mut Builder, loops: &[Chunked], body: &mut dyn FnMut(&mut Builder)) {
-    let Some((&Chunked { axis, size, extent }, inner)) = loops.split_first() else { return body(b) };
-    for (start, count, extent) in [(0, size / extent, extent), (size / extent * extent, 1, size % extent)] {
-        b.repeat(count * usize::from(extent > 0), |b, chunk| {
-            b.bind(axis, Span { origin: chunk * extent + start, ..Span::whole(extent) });
-            for_each_chunk(b, inner, body);
-        });
     }
 }

@@ -5,7 +5,7 @@ use ge_ops::Scalar;
 use ge_tensor::DType;
 
 use super::sweep::Sweep;
-use super::view::{Frame, Shape, View, block_lanes};
+use super::view::{Dim, Frame, Shape, View, block_lanes, dims};
 use crate::program::{Builder, Expr};
 
 /// The box that operations run over.
@@ -88,8 +88,8 @@ impl Tile<'_> {
         self.unary(b, VUnaryOp::Copy, dst, src);
     }
 
-    pub fn block_dims(self, views: &[&View]) -> Vec<super::view::Dim> {
-        super::view::dims(self.shape, views, Some((self.frame.lane, block_lanes(views[0].dtype))))
+    pub fn block_dims(self, views: &[&View]) -> Vec<Dim> {
+        dims(self.shape, views, Some((self.frame.lane, block_lanes(views[0].dtype))))
     }
 
     pub fn unary(self, b: &mut Builder, op: VUnaryOp, dst: &View, src: &View) {

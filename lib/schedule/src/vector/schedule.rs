@@ -5,14 +5,14 @@
 use ge_target::Target;
 use itertools::Itertools;
 
-use super::emitter::{Chunked, Emitter};
+use super::emitter::Emitter;
 use super::lower::Lowering;
 use super::steps::{StepId, Steps};
 use super::view::Frame;
 use crate::Unsupported;
 use crate::nest::{Axis, AxisSet, Nest, gcd};
 use crate::program::{Builder, Var};
-use crate::stage::{Choice, Stage, checked_extents};
+use crate::stage::{Choice, Stage, TryOut, checked_extents};
 
 /// How many tile sizes are tried, from the largest that fits down.
 const SIZES_TRIED: usize = 4;
@@ -123,13 +123,7 @@ impl Stage for VectorStage {
         1 + self.nest.sizes.len()
     }
 
-    fn search(
-        &self,
-        target: &Target,
-        cores: usize,
-        _: usize,
-        try_out: &mut dyn FnMut(Choice) -> bool,
-    ) -> Result<(), Unsupported> {
+    fn search(&self, target: &Target, cores: usize, _: usize, try_out: TryOut) -> Result<(), Unsupported> {
         for frame in self.frames()? {
             let share = self.share(&frame, cores);
             for order in self.orders(&frame) {
@@ -176,12 +170,8 @@ impl Stage for VectorStage {
             let ordered = frame.rows.iter().copied().chain([lane]).filter(|&axis| axes.contains(axis));
             ordered.map(|axis| (axis, extents[axis.0])).collect_vec()
         };
-        let chunked = |(axis, extent): (Axis, usize)| Chunked { axis, size: self.nest.size(axis), extent };
-        let chunked = tile(self.steps.reduced())
-            .into_iter()
-            .map(chunked)
-            .filter(|chunk| chunk.extent < chunk.size)
-            .collect_vec();
+        let mut chunked = tile(self.steps.reduced());
+        chunked.retain(|&(axis, extent)| extent < self.nest.size(axis));
         let (shared, own) = (tile(self.shared()), tile(self.nest.parallel - self.shared()));
         let tiles: usize =
             shared.iter().map(|&(axis, extent)| self.nest.size(axis).div_ceil(extent)).product();

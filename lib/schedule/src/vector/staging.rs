@@ -6,8 +6,9 @@ use ge_ops::Scalar;
 use ge_tensor::DType;
 use itertools::Itertools;
 
+use super::steps::stored_as;
 use super::view::{Frame, Grouping, Shape, View, block_lanes};
-use crate::nest::{Access, Axis, AxisSet, Index};
+use crate::nest::{Access, Axis, AxisSet, Halo, Index};
 use crate::program::{Address, Base, Builder, Expr, Statement};
 use crate::transfer::{Direction, Leg, Transfer};
 
@@ -56,7 +57,7 @@ impl Staging {
             terms.retain(|term| term.0 != frame.lane);
             Transfer::new(gm, lanes.valid * size, lanes.extent * size as usize, padded * size as usize)
         } else {
-            let run = Run::take(b, &mut terms, access.dtype, direction);
+            let run = Run::take(b, &mut terms, access, direction);
             (skew, strides) =
                 (run.skew * size, run.terms.iter().map(|&(axis, stride)| (axis, stride * size)).collect());
             let longest = run.longest * size as usize;
@@ -69,14 +70,7 @@ impl Staging {
         parts.extend(
             terms.iter().map(|&(axis, stride)| (Part::Axis(axis), Leg::along(b.span(axis), stride * size))),
         );
-        for halo in &access.halos {
-            let reach = Index::new(0, halo.index.terms()).range(|axis| b.span(axis).extent);
-            let first = b.origin(&halo.index) + reach.0;
-            let count = (reach.1 - reach.0 + 1) as usize;
-            transfer.gm = transfer.gm.plus(&first * (halo.stride * size));
-            let leg = Leg::clipped(&first, count, halo.size, halo.stride * size);
-            parts.push((Part::Halo(Index::new(-reach.0, halo.index.terms())), leg));
-        }
+        parts.extend(access.halos.iter().map(|halo| footprint(b, halo, size, &mut transfer.gm)));
         parts.sort_by_key(|part| part.1.gm_stride.abs());
         let lookups = frame.exact_shape(b, access.lookup.map_or(AxisSet::EMPTY, |lookup| lookup.axes));
         parts
@@ -99,7 +93,7 @@ impl Staging {
         let address = b.alloc(Space::Ub, transfer.chip_bytes(), 2).plus(skew);
         let is_direct = is_direct && strides.iter().all(|dim| dim.1 >= 0);
         Self {
-            view: View { address, dtype: super::steps::stored_as(access.dtype), strides, grouping },
+            view: View { address, dtype: stored_as(access.dtype), strides, grouping },
             is_direct,
             transfer,
             lookups,
@@ -149,6 +143,15 @@ impl Staging {
     }
 }
 
+/// The leg that holds all that a tile's windows read along `halo`. Moves `gm` to its first entry.
+fn footprint(b: &Builder, halo: &Halo, element_bytes: i64, gm: &mut Address) -> (Part, Leg) {
+    let (low, high) = Index::new(0, halo.index.terms()).range(|axis| b.span(axis).extent);
+    let (first, stride) = (b.origin(&halo.index) + low, halo.stride * element_bytes);
+    *gm = gm.plus(&first * stride);
+    let leg = Leg::clipped(&first, (high - low + 1) as usize, halo.size, stride);
+    (Part::Halo(Index::new(-low, halo.index.terms())), leg)
+}
+
 /// The axes that one burst covers, when the lanes are not the contiguous one. In elements.
 struct Run {
     terms: Vec<(Axis, i64)>,
@@ -159,17 +162,19 @@ struct Run {
 }
 
 impl Run {
-    /// Takes the innermost of `terms`. A load may read across small gaps, and backwards.
-    fn take(b: &Builder, terms: &mut Vec<(Axis, i64)>, dtype: DType, direction: Direction) -> Self {
-        let slack = if direction == Direction::Out { 0 } else { block_lanes(dtype) };
+    /// Takes the innermost of `terms`. A load may read backwards, and across small gaps.
+    fn take(b: &Builder, terms: &mut Vec<(Axis, i64)>, access: &Access, direction: Direction) -> Self {
         let mut run = Self { terms: Vec::new(), skew: 0, valid: 1.into(), longest: 1 };
         while let Some(&(axis, stride)) = terms.first() {
             let (span, step) = (b.span(axis), stride.unsigned_abs() as usize);
-            let joins = step <= run.longest + slack && (stride > 0 || span.is_full());
-            if !joins
-                || run.valid.as_const() != Some(run.longest as i64)
-                || run.longest * dtype.bytes() >= LONG_RUN_BYTES
-            {
+            // A gap that holds another tile is not read, since another core may be overwriting it.
+            let mut inner = access.offset.terms().filter(|term| term.1.abs() < stride.abs());
+            let may_skip =
+                direction != Direction::Out && inner.all(|term| b.span(term.0).extent == b.size(term.0));
+            let is_near = step <= run.longest + if may_skip { block_lanes(access.dtype) } else { 0 };
+            let can_grow = run.valid.as_const() == Some(run.longest as i64)
+                && run.longest * access.dtype.bytes() < LONG_RUN_BYTES;
+            if !(is_near && can_grow && (stride > 0 || span.is_full())) {
                 break;
             }
             run.skew -= stride.min(0) * (span.extent as i64 - 1);

@@ -6,7 +6,7 @@
 use ge_isa::{BLOCK_BYTES, FULL_MASK, Instr, MAX_REPEATS, REPEAT_BYTES, Strided, first_lanes};
 use ge_tensor::DType;
 
-use super::view::{Dim, Frame, Shape, View, block_lanes, dims, merged};
+use super::view::{Dim, Frame, Shape, View, block_lanes, dims, merged, offset_at};
 use crate::program::{Address, Builder, Expr};
 
 pub const REPEAT_BLOCKS: usize = REPEAT_BYTES / BLOCK_BYTES;
@@ -136,11 +136,8 @@ impl Sweep {
     }
 
     fn stroke(&self, pass: &Pass, indices: &[Expr], bits_start: usize) -> Stroke {
-        let loops = || pass.loops.iter().zip(indices);
-        let operand = |(operand, address): (usize, &Address)| {
-            let start = address.plus(pass.offsets[operand]);
-            let address =
-                loops().fold(start, |address, (dim, index)| address.plus(index * dim.strides[operand]));
+        let operand = |(operand, start): (usize, &Address)| {
+            let address = start.plus(offset_at(&pass.loops, indices, operand) + pass.offsets[operand]);
             let repeat_stride = pass.repeats.strides[operand] / BLOCK_BYTES as i64;
             Strided {
                 address,
@@ -149,7 +146,11 @@ impl Sweep {
             }
         };
         let mask = (0..pass.units).fold(0, |mask, unit| mask | self.unit_mask << (unit * self.unit));
-        let serial = loops().fold(Expr::from(0), |serial, (dim, index)| serial * dim.count + index);
+        let serial = pass
+            .loops
+            .iter()
+            .zip(indices)
+            .fold(Expr::from(0), |serial, (dim, index)| serial * dim.count + index);
         Stroke {
             operands: self.addresses.iter().enumerate().map(operand).collect(),
             repeats: pass.repeats.count.into(),

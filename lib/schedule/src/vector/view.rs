@@ -94,6 +94,14 @@ pub struct Dim {
     pub strides: Vec<i64>,
 }
 
+/// How far `operand` has moved when `loops` are at `indices`.
+pub fn offset_at(loops: &[Dim], indices: &[Expr], operand: usize) -> Expr {
+    loops
+        .iter()
+        .zip(indices)
+        .fold(0.into(), |offset: Expr, (dim, index)| offset + index * dim.strides[operand])
+}
+
 /// Loops over `shape` that are linear for each of `views`. With a `unit`, that axis goes in such steps.
 pub fn dims(shape: &Shape, views: &[&View], unit: Option<(Axis, usize)>) -> Vec<Dim> {
     let mut dims = Vec::new();

@@ -1,0 +1,239 @@
+//! A closed formula for a tiling's time. It only has to put the best tilings near the top.
+
+use ge_isa::{FRACTAL_ROWS, Instr, REPEAT_BYTES, Space};
+use ge_target::{GM_LATENCY, Target};
+
+use super::sides::{COLUMNS, Panel, ROWS, Side};
+use crate::cube::accumulator::{SUM_BYTES, longest_step};
+use crate::cube::operand::Operand;
+use crate::cube::tiling::{ChainTiling, Residence};
+use crate::cube::{Chain, CubeStage};
+use crate::nest::Axis;
+use crate::vector::steps::{Action, Step, Steps};
+use crate::vector::view::block_lanes;
+
+const LATENCY: f64 = GM_LATENCY as f64;
+/// What a step of the depth costs its pipes in flags and latencies.
+const STEP_OVERHEAD: f64 = 16.0;
+/// A typical vector instruction's cycles for each repeat, and its latency with the barrier after it.
+const REPEAT_CYCLES: f64 = 1.6;
+const VECTOR_LATENCY: f64 = 26.0;
+/// The share of L2 that a loop can count on.
+const USABLE_L2: f64 = 0.9;
+
+pub struct VectorWork {
+    /// The cycles for each element of the largest tile.
+    pub per_element: f64,
+    latency: f64,
+}
+
+impl VectorWork {
+    pub fn of(steps: &Steps) -> Self {
+        let rank = |step: &Step| step.axes.iter().count();
+        let widest = steps.iter().map(|(_, step)| rank(step)).max();
+        let mut work = Self { per_element: 0.0, latency: 0.0 };
+        for (_, step) in
+            steps.iter().filter(|(_, step)| !matches!(step.action, Action::Load(_) | Action::Store(_)))
+        {
+            work.latency += VECTOR_LATENCY;
+            if Some(rank(step)) == widest {
+                work.per_element += REPEAT_CYCLES * step.dtype.bytes() as f64 / REPEAT_BYTES as f64;
+            }
+        }
+        work
+    }
+}
+
+/// A shape of tile, with a loop order and a grid.
+pub struct Candidate<'a> {
+    pub sides: [&'a Side; 2],
+    /// The side whose tiles the outer loop goes through.
+    pub outer: usize,
+    /// For the outer and the inner loop: the cores that share it, and the iterations of each.
+    pub grid: [usize; 2],
+    pub rounds: [usize; 2],
+    /// For each side, whether its operands stay in L1 from one tile to the next.
+    pub kept: [bool; 2],
+}
+
+impl Candidate<'_> {
+    fn tiles_per_core(&self) -> f64 {
+        self.rounds[0] as f64 * self.rounds[1] as f64
+    }
+
+    fn sums(&self) -> f64 {
+        (self.sides[ROWS].length * self.sides[COLUMNS].length) as f64
+    }
+}
+
+/// How long each resource is busy.
+#[derive(Default)]
+struct Busy {
+    /// The Cube, and the loads into L0, for one tile.
+    cube: f64,
+    feed: f64,
+    /// The loads from GM for all of a core's tiles, and those of them that nothing overlaps.
+    loads: f64,
+    exposed: f64,
+}
+
+pub struct Rough<'a> {
+    pub stage: &'a CubeStage,
+    pub target: &'a Target,
+    pub batch: usize,
+    products: usize,
+    chunk_granules: Vec<usize>,
+    epilogue: VectorWork,
+    /// The bytes of GM that the epilogue reads and writes for each sum.
+    read_bytes: f64,
+    written_bytes: f64,
+}
+
+impl<'a> Rough<'a> {
+    pub fn new(stage: &'a CubeStage, target: &'a Target) -> Self {
+        let sums = stage.epilogue[stage.chains[0].products[0].1].axes - Axis::UNIT;
+        let (mut read_bytes, mut written_bytes) = (0.0, 0.0);
+        for (_, step) in stage.epilogue.iter().filter(|(_, step)| step.axes.covers(sums)) {
+            match &step.action {
+                Action::Load(access) => read_bytes += access.dtype.bytes() as f64,
+                Action::Store(access) => written_bytes += access.dtype.bytes() as f64,
+                _ => {}
+            }
+        }
+        Self {
+            stage,
+            target,
+            batch: stage.nest.points(stage.batch),
+            products: stage.chains.iter().map(|chain| chain.products.len()).sum(),
+            chunk_granules: stage.chains.iter().map(Chain::chunk_granule).collect(),
+            epilogue: VectorWork::of(&stage.epilogue),
+            read_bytes,
+            written_bytes,
+        }
+    }
+
+    /// How many such tiles L0C holds, up to 2.
+    pub fn sum_slots(&self, [rows, columns]: [&Side; 2]) -> usize {
+        (self.target.capacity(Space::L0c) / (rows.length * columns.length * SUM_BYTES * self.products)).min(2)
+    }
+
+    /// How chain number `index` walks its depth, if its operands fit.
+    pub fn chain_tiling(&self, candidate: &Candidate, index: usize) -> Option<ChainTiling> {
+        let (chain, chains) = (&self.stage.chains[index], self.stage.chains.len());
+        let is_whole = [ROWS, COLUMNS]
+            .map(|side| candidate.kept[side] || chain.side(side).any(Operand::needs_whole_depth));
+        let [whole, streamed]: [Panel; 2] = [true, false].map(|wanted| {
+            let sides = [ROWS, COLUMNS].into_iter().filter(|&side| is_whole[side] == wanted);
+            sides.map(|side| candidate.sides[side].panels[index]).sum()
+        });
+        let room = (self.target.capacity(Space::L1) / chains) as f64;
+        let slots = if 2.0 * whole.l1_bytes + streamed.l1_bytes.min(room / 4.0) <= room { 2 } else { 1 };
+        let spare = room - slots as f64 * whole.l1_bytes;
+
+        let (depth, granule) = (self.stage.nest.size(chain.lhs.depth), self.chunk_granules[index]);
+        let granules = depth.div_ceil(granule);
+        let most_granules =
+            (spare / (2.0 * streamed.l1_bytes).max(1.0) * (depth as f64 / granule as f64)) as usize;
+        if most_granules == 0 {
+            return None;
+        }
+        // More chunks start the Cube sooner, but each costs a latency.
+        let ideal = (streamed.load_cycles / (LATENCY * candidate.tiles_per_core())).sqrt().round() as usize;
+        let chunks = ideal.max(granules.div_ceil(most_granules));
+        let chunk = (granules.div_ceil(chunks) * granule).min(depth);
+
+        let l0 =
+            [self.target.capacity(Space::L0a) / chains, self.target.capacity(Space::L0b) / self.products];
+        let longest = longest_step(l0, candidate.sides.map(|side| side.length), chain.lhs.dtype)?;
+        let step = chunk.div_ceil(chunk.div_ceil(longest)).next_multiple_of(block_lanes(chain.lhs.dtype));
+        let residence =
+            is_whole.map(|whole| if whole { Residence::Whole { slots } } else { Residence::Streamed });
+        Some(ChainTiling { chunk, step, residence })
+    }
+
+    /// How many times a core loads the whole of one side's operands.
+    fn load_count(&self, candidate: &Candidate, chain: &Chain, side: usize) -> f64 {
+        let follows_inner_loop =
+            candidate.outer == ROWS && side == ROWS && self.stage.group_width().is_some();
+        if !candidate.kept[side] || follows_inner_loop {
+            candidate.tiles_per_core()
+        } else if side == candidate.outer
+            || chain.side(side).any(|operand| operand.axes.meets(self.stage.batch))
+        {
+            candidate.rounds[0] as f64
+        } else {
+            1.0
+        }
+    }
+
+    fn add_chain(&self, busy: &mut Busy, candidate: &Candidate, index: usize) -> Option<()> {
+        let (chain, tiling) = (&self.stage.chains[index], self.chain_tiling(candidate, index)?);
+        let (depth, dtype) = (self.stage.nest.size(chain.lhs.depth), chain.lhs.dtype);
+        let ([m, n], k) = (candidate.sides.map(|side| side.length as u64), depth as u64);
+        let (dst, src, src_stride, transposed) = ((), (), 0, false);
+        let cycles = |instr: Instr<(), u64>| self.target.cost(&instr).busy as f64;
+        let (products, chunks) = (chain.products.len() as f64, depth.div_ceil(tiling.chunk) as f64);
+        let overhead = chunks * tiling.chunk.div_ceil(tiling.step) as f64 * STEP_OVERHEAD;
+        busy.cube +=
+            overhead + products * cycles(Instr::Mmad { dtype, dst, a: (), b: (), m, k, n, accumulate: 0 });
+        busy.feed +=
+            overhead + cycles(Instr::LoadA { dtype, transposed, dst, src, rows: m, depth: k, src_stride });
+        busy.feed +=
+            products * cycles(Instr::LoadB { dtype, transposed, dst, src, rows: n, depth: k, src_stride });
+
+        if candidate.kept != [true; 2] {
+            busy.loads += candidate.tiles_per_core() * chunks * LATENCY;
+        }
+        for side in [ROWS, COLUMNS] {
+            let (count, each) =
+                (self.load_count(candidate, chain, side), candidate.sides[side].panels[index].load_cycles);
+            busy.loads += count * each;
+            busy.exposed += match tiling.residence[side] {
+                Residence::Streamed => each / chunks,
+                Residence::Whole { slots: 1 } => each * count,
+                Residence::Whole { .. } => each,
+            };
+        }
+        Some(())
+    }
+
+    pub fn cycles(&self, candidate: &Candidate) -> Option<f64> {
+        let mut busy = Busy { exposed: LATENCY, ..Busy::default() };
+        for index in 0..self.stage.chains.len() {
+            self.add_chain(&mut busy, candidate, index)?;
+        }
+        let (target, tiles, sums) = (self.target, candidate.tiles_per_core(), candidate.sums());
+        let vector = sums * self.epilogue.per_element + self.epilogue.latency;
+        let store = sums * self.written_bytes / target.gm_write_rate as f64 + LATENCY;
+        let loads = busy.loads + tiles * (sums * self.read_bytes / target.gm_read_rate as f64 + LATENCY);
+        let (product, epilogue) = (busy.cube.max(busy.feed), vector.max(store));
+        let period =
+            if self.sum_slots(candidate.sides) == 2 { product.max(epilogue) } else { product + epilogue };
+        let core = (busy.exposed + (tiles - 1.0) * period + product).max(loads) + vector + store;
+        // Refetching hurts before it fills DRAM's time, since every operand is also read once.
+        Some(core.max(self.refetched_bytes(candidate) / target.dram_rate as f64 + core / 4.0))
+    }
+
+    /// What the loops read again after L2 has lost it.
+    pub fn refetched_bytes(&self, candidate: &Candidate) -> f64 {
+        let order = [candidate.outer, 1 - candidate.outer];
+        let ([outer, inner], [keeps_outer, keeps_inner]) =
+            (order.map(|side| candidate.sides[side]), order.map(|side| candidate.kept[side]));
+        let [outer_cores, inner_cores] = candidate.grid.map(|cores| cores as f64);
+        let per_inner_tile =
+            inner.l1_bytes() + outer_cores * candidate.sums() * (self.read_bytes + self.written_bytes);
+        let overflows = |inner_tiles: f64| {
+            outer_cores * outer.l1_bytes() + inner_tiles * per_inner_tile
+                > USABLE_L2 * self.target.l2_bytes() as f64
+        };
+        let mut bytes = 0.0;
+        if !keeps_inner && overflows(inner.tiles as f64) {
+            let passes = outer.tiles.div_ceil(candidate.grid[0]);
+            bytes += (passes - 1) as f64 * inner.tiles as f64 * inner.l1_bytes();
+        }
+        if !keeps_outer && overflows(inner_cores) {
+            bytes += (candidate.rounds[1] - 1) as f64 * outer.tiles as f64 * outer.l1_bytes();
+        }
+        bytes * self.batch as f64
+    }
+}

@@ -1,0 +1,149 @@
+//! The rows and the columns that a tile can have, and what loading their operands costs.
+
+use ge_isa::{BLOCK_BYTES, FRACTAL_ROWS, Instr, Space};
+use ge_target::Target;
+use itertools::Itertools;
+
+use super::rough::VectorWork;
+use crate::cube::operand::{Operand, Source};
+use crate::cube::{Chain, CubeStage, patches};
+use crate::nest::{Axis, Nest};
+use crate::vector::view::block_lanes;
+
+pub const ROWS: usize = 0;
+pub const COLUMNS: usize = 1;
+
+/// The most rows or columns in a tile.
+const LONGEST: usize = 1024;
+
+/// Some operands' tiles, for all of the depth.
+#[derive(Clone, Copy, Default)]
+pub struct Panel {
+    pub l1_bytes: f64,
+    pub load_cycles: f64,
+}
+
+impl std::iter::Sum for Panel {
+    fn sum<I: Iterator<Item = Self>>(panels: I) -> Self {
+        panels.fold(Self::default(), |sum, panel| Self {
+            l1_bytes: sum.l1_bytes + panel.l1_bytes,
+            load_cycles: sum.load_cycles + panel.load_cycles,
+        })
+    }
+}
+
+/// The rows or the columns of a tile.
+pub struct Side {
+    pub extents: Vec<(Axis, usize)>,
+    pub tiles: usize,
+    /// In L0, so a multiple of 16.
+    pub length: usize,
+    /// For each chain, its operands on this side.
+    pub panels: Vec<Panel>,
+}
+
+impl Chain {
+    pub(super) fn side(&self, which: usize) -> impl Iterator<Item = &Operand> {
+        self.operands()
+            .enumerate()
+            .filter(move |(index, _)| (*index).min(COLUMNS) == which)
+            .map(|(_, operand)| operand)
+    }
+}
+
+/// The ways to take a run of the side's axes: one axis is divided, and those inside it are whole.
+pub fn all(stage: &CubeStage, target: &Target, which: usize) -> Vec<Side> {
+    let axes = if which == ROWS { stage.rows.clone() } else { vec![stage.column] };
+    let whole = axes.iter().map(|&axis| stage.nest.size(axis)).collect_vec();
+    let mut boxes = vec![whole.clone()];
+    for (index, &axis) in axes.iter().enumerate() {
+        let inner = &whole[index + 1..];
+        for extent in extents_along(stage, axis, inner.iter().product()) {
+            boxes.push([&vec![1; index], &[extent][..], inner].concat());
+        }
+    }
+    let side =
+        |extents: Vec<usize>| Side::new(stage, target, which, axes.iter().copied().zip(extents).collect());
+    boxes.into_iter().unique().filter_map(side).collect()
+}
+
+/// Extents that divide `axis` about evenly, where each entry of it stands for `inner` rows.
+fn extents_along(stage: &CubeStage, axis: Axis, inner: usize) -> impl Iterator<Item = usize> {
+    let (size, least) = (stage.nest.size(axis), stage.granule(axis));
+    let granule = if inner == 1 { least.max(FRACTAL_ROWS) } else { least };
+    // Lengths get sparser as they grow.
+    let fractals = std::iter::successors(Some(1), |&fractals| Some(fractals + 1 + fractals / 8));
+    let lengths = fractals.map(|fractals| fractals * FRACTAL_ROWS).take_while(|&length| length < LONGEST);
+    let even = move |length: usize| size.div_ceil(size.div_ceil(length / inner)).next_multiple_of(granule);
+    let evenly = lengths.chain([LONGEST / 2, LONGEST]).filter(move |&length| length >= inner).map(even);
+    let group = stage.group_width().filter(|_| axis == stage.column);
+    evenly.chain([granule]).chain(group).map(move |extent| extent.min(size))
+}
+
+impl Side {
+    fn new(stage: &CubeStage, target: &Target, which: usize, extents: Vec<(Axis, usize)>) -> Option<Self> {
+        let extent = |axis: Axis| extents.iter().find(|dim| dim.0 == axis).map_or(1, |dim| dim.1);
+        let operands = stage.chains.iter().flat_map(|chain| chain.side(which));
+        let length = operands.map(|operand| operand.row_strides(extent).1).max()?;
+        if length > LONGEST || !extents.iter().all(|&(axis, extent)| stage.allows_extent(axis, extent)) {
+            return None;
+        }
+        let of_chain = |chain: &Chain| {
+            chain.side(which).map(|operand| panel(&stage.nest, target, operand, &extent)).sum()
+        };
+        Some(Self {
+            tiles: extents.iter().map(|&(axis, extent)| stage.nest.size(axis).div_ceil(extent)).product(),
+            length: length.next_multiple_of(FRACTAL_ROWS),
+            panels: stage.chains.iter().map(of_chain).collect(),
+            extents,
+        })
+    }
+
+    pub fn l1_bytes(&self) -> f64 {
+        self.panels.iter().map(|panel| panel.l1_bytes).sum()
+    }
+}
+
+fn panel(nest: &Nest, target: &Target, operand: &Operand, extent: &impl Fn(Axis) -> usize) -> Panel {
+    let (dst, src, dst_stride, src_stride) = ((), (), 0, 0);
+    let copy = |bursts: usize, bytes: usize| Instr::CopyIn {
+        to: Space::L1,
+        dst,
+        src,
+        bursts: bursts as u64,
+        bytes: bytes as u64,
+        dst_stride,
+        src_stride,
+    };
+    let as_fractals = |rows: usize, bytes: usize| Instr::LoadNz {
+        dst,
+        src,
+        rows: rows as u64,
+        bytes: bytes as u64,
+        dst_stride,
+        src_stride,
+    };
+
+    let (depth, size, c0) = (nest.size(operand.depth), operand.dtype.bytes(), block_lanes(operand.dtype));
+    let rows: usize = operand.rows.iter().map(|&axis| extent(axis)).product();
+    let (across, along) = if operand.transposed { (depth, rows) } else { (rows, depth) };
+    let mut bytes = across * along.next_multiple_of(c0) * size;
+    let mut prologue_cycles = 0.0;
+    let load = match &operand.source {
+        Source::Patches(patches) => {
+            let pixels = patches.pixels(extent);
+            let [height, width] = patches::footprint(patches, pixels, patches.pixels(|axis| nest.size(axis)));
+            let (images, planes) = (rows / (pixels[0] * pixels[1]), depth / operand.depth_granule());
+            bytes = images * planes * height * width * BLOCK_BYTES;
+            copy(images * planes * height, width * BLOCK_BYTES)
+        }
+        Source::Stored(access) if access.blocked.is_some() => copy(along.div_ceil(c0), across * BLOCK_BYTES),
+        Source::Stored(_) => as_fractals(across, along * size),
+        Source::Computed { steps, .. } => {
+            prologue_cycles = VectorWork::of(steps).per_element * (rows * depth) as f64;
+            copy(1, bytes)
+        }
+        Source::Supplied => copy(0, 0),
+    };
+    Panel { l1_bytes: bytes as f64, load_cycles: target.cost(&load).busy as f64 + prologue_cycles }
+}

@@ -1,0 +1,121 @@
+//! What needs no emulator. Generated programs are run in `ge-codegen`'s tests.
+
+use ge_ops::{BinaryOp, Computation, ComputationBuilder, Op, ReduceOp, UnaryOp, ValueId};
+use ge_target::Target;
+use ge_tensor::{DType, Dim, Layout, TensorType};
+
+use crate::nest::normalise;
+use crate::{Schedule, candidates, generate, may_overwrite, plan};
+
+const MATMUL: Op = Op::MatMul { transpose_b: false, result: DType::F16 };
+
+fn region(
+    inputs: &[&[usize]],
+    body: impl FnOnce(&mut ComputationBuilder, &[ValueId]) -> ValueId,
+) -> Computation {
+    let mut builder = ComputationBuilder::new();
+    let input = |shape: &&[usize]| builder.input(TensorType::new(DType::F16, shape.iter().copied()));
+    let values: Vec<_> = inputs.iter().map(input).collect();
+    let result = body(&mut builder, &values);
+    builder.finish(&[result])
+}
+
+/// Applies `ops` one after another to the first input. An op with two operands takes the next input too.
+fn chain(inputs: &[&[usize]], ops: &[Op]) -> Computation {
+    region(inputs, |builder, values| {
+        let mut others = values[1..].iter();
+        ops.iter().fold(values[0], |x, op| {
+            let is_binary = matches!(op, Op::Binary(_) | Op::MatMul { .. } | Op::Concat { .. });
+            let operands = if is_binary { vec![x, *others.next().unwrap()] } else { vec![x] };
+            builder.push(op.clone(), &operands).unwrap()
+        })
+    })
+}
+
+fn reshape(shape: &[usize]) -> Op {
+    Op::Reshape { shape: shape.iter().map(|&size| Dim::from(size)).collect() }
+}
+
+#[test]
+fn elementwise_ops_and_reshapes_need_one_axis() {
+    let nests = normalise(&chain(&[&[3, 5, 7]], &[Op::Unary(UnaryOp::Exp), reshape(&[7, 15])])).unwrap();
+    assert_eq!(nests[0].sizes[1..], [105]);
+}
+
+#[test]
+fn a_transpose_becomes_the_strides_of_its_load() {
+    let nests = normalise(&chain(&[&[2, 3, 4, 5]], &[Op::Transpose { perm: vec![2, 3, 0, 1] }])).unwrap();
+    let (nest, load) = (&nests[0], nests[0].loads().next().unwrap());
+    let mut walks: Vec<_> = load.offset.terms().map(|(axis, stride)| (nest.size(axis), stride)).collect();
+    walks.sort_unstable();
+    assert_eq!(walks, [(6, 20), (20, 1)]);
+}
+
+#[test]
+fn a_concat_is_a_nest_for_each_input() {
+    let nests = normalise(&chain(&[&[4, 3], &[4, 5]], &[Op::Concat { axis: 1 }])).unwrap();
+    let pieces: Vec<_> = nests
+        .iter()
+        .map(|nest| (nest.points(nest.parallel), nest.stores[0].access.offset.constant))
+        .collect();
+    assert_eq!(pieces, [(12, 0), (20, 3)]);
+}
+
+#[test]
+fn a_softmax_loads_its_row_once() {
+    let softmax = chain(&[&[8, 100]], &[Op::Softmax { axes: vec![1] }]).decompose(|_| false);
+    assert_eq!(normalise(&softmax).unwrap()[0].loads().count(), 1);
+}
+
+#[test]
+fn regions_get_the_schedule_that_their_ops_ask_for() {
+    let schedule =
+        |ops: &[Op]| plan(&chain(&[&[64, 64][..]; 3], ops), &Target::default(), 8).map(|plan| plan.schedule);
+    assert_eq!(schedule(&[Op::Softmax { axes: vec![1] }]), Ok(Schedule::Vector));
+    assert_eq!(schedule(&[MATMUL, Op::Softmax { axes: vec![1] }]), Ok(Schedule::Cube));
+    assert_eq!(schedule(&[MATMUL, Op::Softmax { axes: vec![1] }, MATMUL]), Ok(Schedule::Attention));
+    let refused = schedule(&[Op::Cumulative { op: ReduceOp::Sum, axis: 0 }]);
+    assert_eq!(refused.unwrap_err().reason, "cumulative has no tiled form");
+}
+
+#[test]
+fn a_large_product_keeps_the_cubes_busy_and_its_operands_in_l2() {
+    let mut product = chain(&[&[4096, 4096][..]; 2], &[MATMUL]);
+    product.inputs[1].layout = Layout::FractalZn;
+    let target = Target::default();
+    let ideal = (4096_u64 / 16).pow(3) / target.cores as u64;
+    let cycles = plan(&product, &target, target.cores).unwrap().total_cycles(&target);
+    assert!((ideal..ideal * 11 / 10).contains(&cycles), "{cycles} cycles for an ideal of {ideal}");
+}
+
+#[test]
+fn the_first_candidate_is_the_plan() {
+    let (product, target) = (chain(&[&[333, 1500], &[1500, 777]], &[MATMUL]), Target::default());
+    let found = candidates(&product, &target, 8, 20).unwrap();
+    assert_eq!((found.len(), &found[0]), (20, &plan(&product, &target, 8).unwrap()));
+}
+
+#[test]
+fn no_tiling_from_a_file_can_make_generation_panic() {
+    let softmax = Op::Softmax { axes: vec![1] };
+    let (inputs, target) = ([&[100, 40][..], &[40, 70], &[70, 24]], Target::default());
+    for ops in [vec![softmax.clone()], vec![MATMUL], vec![MATMUL, softmax, MATMUL]] {
+        let region = chain(&inputs, &ops);
+        let plan = plan(&region, &target, 8).unwrap();
+        let accepts = |tiling: &[u32]| generate(&region, &target, plan.schedule, plan.cores, tiling).is_ok();
+        assert!(accepts(&plan.tiling) && !accepts(&plan.tiling[1..]));
+        let edits = itertools::iproduct!(0..plan.tiling.len(), [0, 1, 3, 17, 64, u32::MAX]);
+        let edited = edits
+            .map(|(index, number)| [&plan.tiling[..index], &[number], &plan.tiling[index + 1..]].concat());
+        assert!(edited.filter(|tiling| !accepts(tiling)).count() >= plan.tiling.len());
+    }
+}
+
+#[test]
+fn only_an_input_that_is_read_in_place_may_be_overwritten() {
+    let (square, add) = (&[32, 32][..], Op::Binary(BinaryOp::Add));
+    let residual = chain(&[square; 3], &[MATMUL, add.clone()]);
+    assert_eq!([0, 1, 2].map(|input| may_overwrite(&residual, input, 0)), [false, false, true]);
+    let transposed = chain(&[square; 2], &[Op::Transpose { perm: vec![1, 0] }, add]);
+    assert_eq!([0, 1].map(|input| may_overwrite(&transposed, input, 0)), [false, true]);
+}
