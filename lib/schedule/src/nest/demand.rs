@@ -73,6 +73,7 @@ fn cover(region: &Computation, shapes: &[Vec<usize>], outputs: &[usize]) -> Resu
 
 /// How a value is made at one position.
 #[derive(Clone)]
+#[expect(clippy::large_enum_variant, reason = "most recipes are nodes")]
 enum Recipe {
     /// It is another value's element.
     Same(ValueId, Index),
@@ -83,7 +84,7 @@ enum Recipe {
 enum Source {
     Value(ValueId, Index),
     /// A node that reads an argument in a way of its own.
-    Leaf(Node),
+    Leaf(Box<Node>),
 }
 
 struct Walk<'a> {
@@ -209,7 +210,7 @@ impl<'a> Walk<'a> {
                 Recipe::Node(mut kind, sources) => {
                     let input = |source| match source {
                         Source::Value(value, position) => self.made_at(&made, value, &position),
-                        Source::Leaf(node) => NodeId(nodes.insert_full(node).0),
+                        Source::Leaf(node) => NodeId(nodes.insert_full(*node).0),
                     };
                     let inputs = sources.into_iter().map(input).collect_vec();
                     let inherited: AxisSet = inputs.iter().map(|input| nodes[input.0].axes).collect();

@@ -64,6 +64,7 @@ impl From<Base> for Address {
 }
 
 #[derive(Clone, Debug)]
+#[expect(clippy::large_enum_variant, reason = "most statements are instructions")]
 pub enum Statement {
     /// Starts a buffer's life. It has no contents, and lasts to the end of the enclosing body.
     Alloc(BufferId),

@@ -86,7 +86,7 @@ pub fn ramp(b: &mut Builder, table: &Address, entries: usize, loops: Vec<Dim>, f
             b.push(Statement::StoreWord { address: table.plus(entry * WORD_BYTES), value });
         });
     });
-    for dim in seeded..loops.len() {
+    for (dim, Dim { strides, .. }) in loops.iter().enumerate().skip(seeded) {
         while done < place(dim + 1) {
             let more = done.min(place(dim + 1) - done);
             let sweep = Sweep::flat(
@@ -94,7 +94,7 @@ pub fn ramp(b: &mut Builder, table: &Address, entries: usize, loops: Vec<Dim>, f
                 vec![table.plus(done * WORD_BYTES), table.clone()],
                 DType::I32,
             );
-            let step = (done / place(dim)) as i64 * loops[dim].strides[1];
+            let step = (done / place(dim)) as i64 * strides[1];
             with_scalar(b, &sweep, VScalarOp::Add, DType::I32, &(step as u32).into());
             done += more;
         }

@@ -3,7 +3,6 @@
 
 use ge_isa::{BLOCK_BYTES, Space};
 use ge_ops::Scalar;
-use ge_tensor::DType;
 use itertools::Itertools;
 
 use super::steps::stored_as;

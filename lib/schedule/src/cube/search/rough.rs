@@ -1,6 +1,6 @@
 //! A closed formula for a tiling's time. It only has to put the best tilings near the top.
 
-use ge_isa::{FRACTAL_ROWS, Instr, REPEAT_BYTES, Space};
+use ge_isa::{Instr, REPEAT_BYTES, Space};
 use ge_target::{GM_LATENCY, Target};
 
 use super::sides::{COLUMNS, Panel, ROWS, Side};

@@ -85,15 +85,8 @@ impl Walk<'_> {
                 group_width,
             };
             let axes = patches.image.axes() | patches.pixel_axes() | depth;
-            (
-                depth,
-                Source::Leaf(Node {
-                    kind: Kind::Patches(patches),
-                    inputs: Vec::new(),
-                    dtype: input.dtype,
-                    axes,
-                }),
-            )
+            let node = Node { kind: Kind::Patches(patches), inputs: Vec::new(), dtype: input.dtype, axes };
+            (depth, Source::Leaf(node.into()))
         };
 
         let plane = (shape[1].next_multiple_of(FRACTAL_ROWS) * c0) as i64;
@@ -108,7 +101,7 @@ impl Walk<'_> {
         };
         let rhs =
             Node { axes: access.axes(), kind: Kind::Load(access), inputs: Vec::new(), dtype: weights.dtype };
-        Ok(Recipe::Node(Kind::Contract(depth), vec![lhs, Source::Leaf(rhs)]))
+        Ok(Recipe::Node(Kind::Contract(depth), vec![lhs, Source::Leaf(rhs.into())]))
     }
 
     fn depth_axis(&mut self, root: Root, size: usize, position: &Index) -> Result<Axis, Unsupported> {

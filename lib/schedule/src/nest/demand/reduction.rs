@@ -117,7 +117,7 @@ impl Walk<'_> {
         access.halos = indices.into_iter().map(halo).collect();
         let load =
             Node { axes: access.axes(), kind: Kind::Load(access), inputs: Vec::new(), dtype: input.dtype };
-        Ok(Recipe::Node(Kind::Reduce(op, taps), vec![Source::Leaf(load)]))
+        Ok(Recipe::Node(Kind::Reduce(op, taps), vec![Source::Leaf(load.into())]))
     }
 }
 
