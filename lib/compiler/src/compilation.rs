@@ -105,8 +105,9 @@ impl<'a> Compilation<'a> {
     }
 
     fn compile(&mut self, mut module: Module) -> Result<Model> {
+        // Gears speak of the model's own inputs, which AIPP replaces.
+        let gears = gears::gears(&self.options, &ports::inputs(module.main()?)?)?;
         let model = self.fuse(&mut module)?;
-        let gears = gears::gears(&self.options, &model.inputs)?;
         let body = if !gears.is_empty() {
             self.compile_gears(&module, &gears)?
         } else if ge_task::has_tasks(&module) || stages::is_fixed(module.main()?) {
@@ -145,7 +146,11 @@ impl<'a> Compilation<'a> {
     pub fn complete_meaning(&self, module: &mut Module) -> Result<()> {
         ensure!(!ge_task::has_tasks(module), "planned IR cannot be evaluated\n  help: give the source model");
         ports::retype(module.main()?, &self.options)?;
-        self.compiler.lowerings.iter().try_for_each(|pass| module.run(pass, &self.pass_options))
+        self.compiler
+            .lowerings
+            .iter()
+            .chain([&ge_graph::INSERT_AIPP])
+            .try_for_each(|pass| module.run(pass, &self.pass_options))
     }
 
     fn compile_gears(&mut self, module: &Module, gears: &[Bindings]) -> Result<Body> {

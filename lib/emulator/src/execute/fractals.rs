@@ -1,4 +1,4 @@
-//! Loads from L1 into L0A and L0B. They widen their elements, so that the Cube need not.
+//! Loads matrices from L1 into L0A and L0B. Elements widen on the way, so that the Cube need not.
 
 use std::array::from_fn;
 
@@ -40,7 +40,7 @@ impl<'a> Matrix<'a> {
     }
 
     /// Sixteen lines of one column. They are put together in `spare` if they cross the matrix's edge.
-    #[inline]
+    #[inline(always)]
     fn tile(&self, first_line: usize, column: usize, spare: &'a mut Tile) -> &'a Tile {
         if first_line + ROWS <= self.lines && (column + 1) * BLOCK_BYTES <= self.bytes {
             return self.blocks[column * self.stride + first_line..]
@@ -57,7 +57,7 @@ impl<'a> Matrix<'a> {
 /// What `load_a` and `load_b` share.
 #[derive(Clone, Copy)]
 struct Load<'a> {
-    dtype: DType,
+    element_bytes: usize,
     matrix: Matrix<'a>,
     transposed: bool,
     is_b: bool,
@@ -65,127 +65,71 @@ struct Load<'a> {
     depth_tiles: usize,
 }
 
-/// The operands of `img2col` along one axis.
-#[derive(Clone, Copy)]
-struct Axis {
-    size: usize,
-    pad: usize,
-    kernel: usize,
-    stride: usize,
-    dilation: usize,
-}
-
-#[derive(Clone, Copy)]
-struct Patch<'a> {
-    dtype: DType,
-    blocks: &'a [Block],
-    plane_stride: usize,
-    y: Axis,
-    x: Axis,
-    out_width: usize,
-    rows: usize,
-    k_start: usize,
-    k_blocks: usize,
-    padding: Block,
-}
-
 impl Units<'_> {
     pub(super) fn load_fractals(&mut self, instr: &Instr) {
+        let (Instr::LoadA { dtype, transposed, dst, src, rows, depth, src_stride }
+        | Instr::LoadB { dtype, transposed, dst, src, rows, depth, src_stride }) = *instr
+        else {
+            unreachable!("{} loads no matrix", instr.mnemonic())
+        };
         let Buffers { l1, l0a, l0b, .. } = self.buffers;
-        let blocks_at = |address: u64| l1.get(address as usize..).unwrap_or_default().as_chunks().0;
-        match *instr {
-            Instr::LoadA { dtype, transposed, dst, src, rows, depth, src_stride }
-            | Instr::LoadB { dtype, transposed, dst, src, rows, depth, src_stride } => {
-                let (rows, depth, is_b) =
-                    (rows as usize, depth as usize, matches!(instr, Instr::LoadB { .. }));
-                let (lines, across) = if transposed { (depth, rows) } else { (rows, depth) };
-                let stride = src_stride as usize / BLOCK_BYTES;
-                let matrix = Matrix { blocks: blocks_at(src), stride, lines, bytes: across * dtype.bytes() };
-                let (row_tiles, depth_tiles) =
-                    (rows.div_ceil(ROWS), (depth * dtype.bytes()).div_ceil(BLOCK_BYTES));
-                let load = Load { dtype, matrix, transposed, is_b, row_tiles, depth_tiles };
-                load_matrix(self.host, fractals_at(if is_b { l0b } else { l0a }, dst), load);
-            }
-            Instr::Img2Col {
-                dtype,
-                dst,
-                src,
-                height,
-                width,
-                plane_stride,
-                pad_top,
-                pad_left,
-                out_width,
-                kernel_h,
-                kernel_w,
-                stride_h,
-                stride_w,
-                dilation_h,
-                dilation_w,
-                rows,
-                k_start,
-                k_blocks,
-                pad_value,
-            } => {
-                let axis = |operands: [u64; 5]| {
-                    let [size, pad, kernel, stride, dilation] = operands.map(|operand| operand as usize);
-                    Axis { size, pad, kernel, stride, dilation }
-                };
-                let patch = Patch {
-                    dtype,
-                    blocks: blocks_at(src),
-                    plane_stride: plane_stride as usize / BLOCK_BYTES,
-                    y: axis([height, pad_top, kernel_h, stride_h, dilation_h]),
-                    x: axis([width, pad_left, kernel_w, stride_w, dilation_w]),
-                    out_width: out_width as usize,
-                    rows: rows as usize,
-                    k_start: k_start as usize,
-                    k_blocks: k_blocks as usize,
-                    padding: super::shuffle::filled_block(pad_value as u32, dtype),
-                };
-                unfold(self.host, fractals_at(l0a, dst), &patch);
-            }
-            _ => unreachable!("{} loads no fractals", instr.mnemonic()),
-        }
+        let (rows, depth, is_b) = (rows as usize, depth as usize, matches!(instr, Instr::LoadB { .. }));
+        let (lines, across) = if transposed { (depth, rows) } else { (rows, depth) };
+        let (blocks, stride) = (l1[src as usize..].as_chunks().0, src_stride as usize / BLOCK_BYTES);
+        let matrix = Matrix { blocks, stride, lines, bytes: across * dtype.bytes() };
+        let (row_tiles, depth_tiles) = (rows.div_ceil(ROWS), (depth * dtype.bytes()).div_ceil(BLOCK_BYTES));
+        let load = Load { element_bytes: dtype.bytes(), matrix, transposed, is_b, row_tiles, depth_tiles };
+        load_matrix(self.host, fractals_at(if is_b { l0b } else { l0a }, dst), dtype, &load);
     }
 }
 
 #[inline(always)]
-fn widen_bf16(block: &Block) -> [Lanes; 2] {
+pub(super) fn widen_bf16(block: &Block) -> [Lanes; 2] {
     let halves: [u16; 16] = cast(*block);
     cast(from_fn::<u32, 16, _>(|lane| u32::from(halves[lane]) << 16))
 }
 
 #[inline(always)]
-fn widen_i8(block: &Block) -> [Lanes; 2] {
+pub(super) fn widen_i8(block: &Block) -> [Lanes; 2] {
     cast(from_fn::<i16, 32, _>(|lane| i16::from(block[lane] as i8)))
 }
 
-/// Widens 16 blocks of `$dtype` into a fractal. It is a macro so as to use its caller's `simd`.
-macro_rules! widen {
-    ($fractal:expr, $dtype:expr, $block:expr) => {{
-        let fractal: &mut Fractal = $fractal;
-        let pairs = &mut fractal.as_chunks_mut::<2>().0[..ROWS];
+/// Evaluates `$body` with `$widen` as the function that widens a block of `$dtype` into one or two
+/// vectors. It is a macro so as to use its caller's `simd`.
+macro_rules! with_widening {
+    ($dtype:expr, |$widen:ident| $body:expr) => {
         match $dtype {
             DType::F16 => {
-                for (row, pair) in pairs.iter_mut().enumerate() {
-                    let [low, high]: [[u16; 8]; 2] = cast::<Block, _>(*$block(row));
-                    *pair = [simd::widen_f16(low), simd::widen_f16(high)];
-                }
+                let $widen = |block: &Block| {
+                    let [low, high] = bytemuck::cast(*block);
+                    [simd::widen_f16(low), simd::widen_f16(high)]
+                };
+                $body
             }
-            DType::Bf16 => (0..ROWS).for_each(|row| pairs[row] = widen_bf16($block(row))),
-            DType::I8 => (0..ROWS).for_each(|row| pairs[row] = widen_i8($block(row))),
-            _ => (0..ROWS).for_each(|row| fractal[row] = cast::<Block, _>(*$block(row))),
+            DType::Bf16 => {
+                let $widen = super::fractals::widen_bf16;
+                $body
+            }
+            DType::I8 => {
+                let $widen = super::fractals::widen_i8;
+                $body
+            }
+            _ => {
+                let $widen = |block: &Block| [bytemuck::cast::<Block, Lanes>(*block)];
+                $body
+            }
         }
-    }};
+    };
 }
+
+pub(super) use with_widening;
 
 impl Load<'_> {
     /// One fractal's elements, and whether their lines run along the rows rather than the depth.
-    #[inline]
+    #[inline(always)]
     fn tile<'a>(&'a self, row_tile: usize, depth_tile: usize, spare: &'a mut Tile) -> (&'a Tile, bool) {
         let matrix = &self.matrix;
-        match (self.transposed, self.dtype.bytes()) {
+        match (self.transposed, self.element_bytes) {
             (false, _) => (matrix.tile(row_tile * ROWS, depth_tile, spare), false),
             (true, 2) => (matrix.tile(depth_tile * ROWS, row_tile, spare), true),
             (true, 4) => {
@@ -204,76 +148,66 @@ impl Load<'_> {
             }
         }
     }
-}
 
-simd_fn!(
-    fn load_matrix(dst: &mut [Fractal], load: Load) {
-        let (mut spare, mut widened) = ([ZEROS; ROWS], [[0; 8]; 34]);
-        let depth_vectors = if load.dtype == DType::F32 { 1 } else { 2 };
-        for depth_tile in 0..load.depth_tiles {
-            for row_tile in 0..load.row_tiles {
-                let fractal = match load.is_b {
-                    true => &mut dst[depth_tile * load.row_tiles + row_tile],
-                    false => &mut dst[row_tile * load.depth_tiles + depth_tile],
+    #[inline(always)]
+    fn fill<const WIDTH: usize>(
+        &self,
+        dst: &mut [Fractal],
+        widen: impl Fn(&Block) -> [Lanes; WIDTH],
+        transpose: impl Fn([Lanes; 8]) -> [Lanes; 8],
+    ) {
+        let mut spare = [ZEROS; ROWS];
+        for depth_tile in 0..self.depth_tiles {
+            for row_tile in 0..self.row_tiles {
+                let fractal = match self.is_b {
+                    true => &mut dst[depth_tile * self.row_tiles + row_tile],
+                    false => &mut dst[row_tile * self.depth_tiles + depth_tile],
                 };
-                let (tile, along_rows) = load.tile(row_tile, depth_tile, &mut spare);
-                let must_turn = along_rows != load.is_b;
-                widen!(if must_turn { &mut widened } else { &mut *fractal }, load.dtype, |row: usize| &tile
-                    [row]);
-                if !must_turn {
-                    continue;
-                }
-                // In squares of 8 by 8 words.
-                let (down, across) = if along_rows { (depth_vectors, 2) } else { (2, depth_vectors) };
-                for y in 0..down {
-                    for x in 0..across {
-                        let square = simd::transpose(from_fn(|line| widened[(y * 8 + line) * across + x]));
-                        (0..8).for_each(|line| fractal[(x * 8 + line) * down + y] = square[line]);
-                    }
+                let (tile, along_rows) = self.tile(row_tile, depth_tile, &mut spare);
+                let vector = |index: usize| widen(&tile[index / WIDTH])[index % WIDTH];
+                match (along_rows, self.is_b) {
+                    (false, true) => turn(fractal, [2, WIDTH], vector, &transpose),
+                    (true, false) => turn(fractal, [WIDTH, 2], vector, &transpose),
+                    _ => fractal
+                        .as_chunks_mut()
+                        .0
+                        .iter_mut()
+                        .zip(tile)
+                        .for_each(|(line, block)| *line = widen(block)),
                 }
             }
         }
     }
-);
+}
 
-impl Patch<'_> {
-    /// For each row of a fractal, the pixel that one tap of the kernel reads, if it is in the patch.
-    fn pixels(&self, first_row: usize, tap: usize) -> [Option<u32>; ROWS] {
-        let position = |axis: &Axis, output: usize, tap: usize| {
-            (output * axis.stride + tap * axis.dilation).checked_sub(axis.pad).filter(|&at| at < axis.size)
-        };
-        let (ky, kx) = (tap / self.x.kernel, tap % self.x.kernel);
-        let (mut oy, mut ox) = (first_row / self.out_width, first_row % self.out_width);
-        from_fn(|row| {
-            let pixel = position(&self.y, oy, ky).zip(position(&self.x, ox, kx));
-            ox += 1;
-            if ox == self.out_width {
-                (oy, ox) = (oy + 1, 0);
+/// Transposes a matrix of `down` by `across` squares of 8 by 8 words, whose vectors are numbered by rows.
+#[inline(always)]
+fn turn(
+    fractal: &mut Fractal,
+    [down, across]: [usize; 2],
+    vector: impl Fn(usize) -> Lanes,
+    transpose: impl Fn([Lanes; 8]) -> [Lanes; 8],
+) {
+    for y in 0..down {
+        for x in 0..across {
+            let mut square = [[0; 8]; 8];
+            for (line, lanes) in square.iter_mut().enumerate() {
+                *lanes = vector((y * 8 + line) * across + x);
             }
-            pixel.filter(|_| first_row + row < self.rows).map(|(y, x)| (y * self.x.size + x) as u32)
-        })
+            for (line, &lanes) in transpose(square).iter().enumerate() {
+                fractal[(x * 8 + line) * down + y] = lanes;
+            }
+        }
     }
 }
 
 simd_fn!(
-    fn unfold(dst: &mut [Fractal], patch: &Patch) {
-        let taps = patch.y.kernel * patch.x.kernel;
-        let vectors_a_row = if patch.dtype == DType::F32 { 1 } else { 2 };
-        for (first_row, fractals) in (0..patch.rows).step_by(ROWS).zip(dst.chunks_exact_mut(patch.k_blocks)) {
-            // A tap reads the same pixels of every plane.
-            for first in 0..taps.min(patch.k_blocks) {
-                let pixels = patch.pixels(first_row, (patch.k_start + first) % taps);
-                let planes = (patch.k_start + first) / taps..;
-                for (plane, fractal) in planes.zip(fractals[first..].iter_mut().step_by(taps)) {
-                    let plane = patch.blocks.get(plane * patch.plane_stride..).unwrap_or_default();
-                    let block =
-                        |row: usize| pixels[row].map_or(&patch.padding, |pixel| &plane[pixel as usize]);
-                    widen!(&mut *fractal, patch.dtype, block);
-                    if patch.rows - first_row < ROWS {
-                        fractal[(patch.rows - first_row) * vectors_a_row..ROWS * vectors_a_row].fill([0; 8]);
-                    }
-                }
-            }
-        }
+    fn load_matrix(dst: &mut [Fractal], dtype: DType, load: &Load) {
+        with_widening!(dtype, |widen| load.fill(
+            dst,
+            widen,
+            #[inline(always)]
+            |square| simd::transpose(square)
+        ));
     }
 );

@@ -5,6 +5,7 @@ mod convert;
 mod cube;
 mod fractals;
 mod image;
+mod img2col;
 mod math;
 mod moves;
 mod shuffle;
@@ -99,7 +100,8 @@ impl Units<'_> {
             | Instr::CopyOut { .. }
             | Instr::CopyToL1 { .. }
             | Instr::CopyToUb { .. } => self.move_bytes(instr, sums)?,
-            Instr::LoadA { .. } | Instr::LoadB { .. } | Instr::Img2Col { .. } => self.load_fractals(instr),
+            Instr::LoadA { .. } | Instr::LoadB { .. } => self.load_fractals(instr),
+            Instr::Img2Col { .. } => self.img2col(instr),
             Instr::LoadImage { .. } => self.load_image(instr)?,
             Instr::Mmad { .. } | Instr::Drain { .. } => self.cube(instr),
             Instr::VGather { .. } | Instr::VBroadcast { .. } | Instr::VTranspose { .. } => {

@@ -64,10 +64,13 @@ impl Walk {
     #[inline]
     pub fn new(operand: Strided, dtype: DType, groups: &Groups) -> Self {
         let (size, block) = (8 * dtype.bytes() as u32, BLOCK_BYTES as u32);
-        let starts = groups.indices.map(|index| {
+        let mut starts = [0; MOST_GROUPS];
+        for (start, &index) in starts.iter_mut().zip(&groups.indices) {
             let offset = u32::from(index) * size;
-            operand.address as u32 + offset / block * u32::from(operand.block_stride) * block + offset % block
-        });
+            *start = operand.address as u32
+                + offset / block * u32::from(operand.block_stride) * block
+                + offset % block;
+        }
         let step = usize::from(operand.repeat_stride) * BLOCK_BYTES;
         let packed =
             operand.block_stride == 1 && usize::from(groups.indices[groups.count - 1]) == groups.count - 1;

@@ -74,6 +74,11 @@
     - {op_type: Reduction}
   absorb: [Elementwise, Movement, Reduction]
 
+- fusion_pattern: AippLoad
+  match_rules:
+    - {op_type: Aipp}
+  absorb: [Elementwise, Movement]
+
 - fusion_pattern: ElementwiseWeb
   match_rules:
     - {op_type: Elementwise}

@@ -30,7 +30,8 @@ const CLASSES: &[OpType] = &[
     class("Activation", |op| {
         matches!(op, Op::Unary(UnaryOp::Relu | UnaryOp::Sigmoid | UnaryOp::Tanh) | Op::Gelu { .. })
     }),
-    class("Movement", Op::is_movement),
+    // AIPP is a load, and joins a kernel as movement does.
+    class("Movement", |op| op.is_movement() || matches!(op, Op::Aipp { .. })),
     class("Reduction", |op| {
         matches!(op, Op::Reduce { .. } | Op::Softmax { .. } | Op::LayerNorm { .. } | Op::RmsNorm { .. })
     }),
@@ -51,6 +52,7 @@ const PRIMITIVES: &[OpType] = ops! {
     "Gelu FastGelu" => Op::Gelu { .. },
     "QuantizeLinear" => Op::Quantize,
     "DequantizeLinear" => Op::Dequantize,
+    "Aipp" => Op::Aipp { .. },
     "Gather" => Op::Gather { .. },
     "ReduceSum" => Op::Reduce { op: ReduceOp::Sum, .. },
     "ReduceMean" => Op::Reduce { op: ReduceOp::Mean, .. },

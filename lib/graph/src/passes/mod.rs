@@ -16,7 +16,7 @@ mod simplify;
 mod specialize;
 mod transposes;
 
-pub use aipp::aipp_role;
+pub use aipp::{INSERT_AIPP, aipp_role};
 use ge_ir::Pass;
 pub use host::{host_reason, set_host_reason};
 pub use specialize::specialize;
@@ -26,7 +26,7 @@ pub const SIMPLIFY: Pass = Pass::pipeline(
     "Prepares an imported graph for fusion",
     &[
         // First, so that its transpose and cast can cancel with the model's own.
-        aipp::PASS,
+        INSERT_AIPP,
         // Later passes look for one spelling of each pattern, and compare values by identity.
         simplify::PASS,
         dead_code::PASS,

@@ -33,6 +33,8 @@ pub enum Kind {
     #[strum(serialize = "keep-dtype list")]
     KeepDtype,
     Mixlist,
+    #[strum(serialize = "AIPP config")]
+    Aipp,
     #[strum(serialize = "rank table")]
     RankTable,
     #[strum(serialize = "tuning bank")]
@@ -53,6 +55,8 @@ const TELLTALES: &[(&str, Kind)] = &[
     ("\"gray-list\"", Kind::Mixlist),
     ("target_key", Kind::Bank),
     ("clock_mhz", Kind::Target),
+    ("aipp_op", Kind::Aipp),
+    ("aipp_mode", Kind::Aipp),
 ];
 
 impl Kind {
@@ -75,6 +79,9 @@ impl Kind {
             ("csv", _) => Self::Buffers,
             (_, Some(&(_, kind))) => kind,
             ("yaml" | "yml", _) => Self::Rules,
+            ("toml", _) if text.lines().any(|line| line.split('=').next().map(str::trim) == Some("base")) => {
+                Self::Target
+            }
             ("toml" | "json", _) => Self::Config,
             _ if text.lines().any(is_switch) => Self::Switches,
             ("cfg" | "txt" | "conf" | "config", _) => Self::KeepDtype,
@@ -93,6 +100,7 @@ impl Kind {
             Self::RankTable => return ge_collective::Topology::from_rank_table(path).map(drop),
             Self::Buffers => return ge_plan::CsvProblem::parse(&ge_files::read_text(path)?).map(drop),
             Self::Target => return ge_target::Target::from_toml(&ge_files::read_text(path)?).map(drop),
+            Self::Aipp => return ge_aipp::parse(&ge_files::read_text(path)?).map(drop),
             Self::Config => return check_config(path, compiler),
             Self::CustomOps => CompileOptions { custom_ops: file, ..plain },
             Self::Rules => CompileOptions { fusion_rules: file, ..plain },
