@@ -1,13 +1,14 @@
 //! Whole compilations, run on the emulator with the checker on, against the reference evaluator.
 
 mod cache;
+mod pitfalls;
 mod random;
 mod shapes;
 
 use anyhow::{Result, ensure};
 use ge_ir::Module;
 use ge_model::Model;
-use ge_reference::Difference;
+use ge_reference::{Difference, RandomGraph};
 use ge_runtime::{Arrays, Run, RunOptions, Session};
 use ge_tensor::Tensor;
 
@@ -15,6 +16,10 @@ use crate::{CompileOptions, Compiler};
 
 fn parse(text: &str) -> Module {
     Module::parse(Compiler::new().registry(), text, "the test's model").unwrap()
+}
+
+fn module_of(graph: &RandomGraph) -> Result<Module> {
+    ge_graph::model_of(Compiler::new().registry(), &graph.computation, |index| graph.constant(index))
 }
 
 /// Goes through the `.gom` format, as a deployed model does.

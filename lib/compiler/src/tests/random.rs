@@ -3,23 +3,17 @@
 use std::ops::Range;
 
 use anyhow::Result;
-use ge_ir::{Module, Weights};
+use ge_ir::Weights;
 use ge_reference::RandomGraph;
 use ge_target::Target;
 use itertools::Itertools;
 
-use super::{compile, ensure_close, run, start};
-use crate::{CompileOptions, Compiler, Precision};
+use super::{compile, ensure_close, module_of, run, start};
+use crate::{CompileOptions, Precision};
 
 const USUAL_SEEDS: Range<u64> = 0..60;
 const PRECISIONS: [(Precision, f64); 4] =
     [(Precision::Origin, 1e-3), (Precision::Fp16, 2e-2), (Precision::Origin, 1e-3), (Precision::Bf16, 0.12)];
-
-fn module_of(graph: &RandomGraph) -> Result<Module> {
-    let constant =
-        |index: usize| graph.operands[index].is_constant.then(|| graph.operands[index].tensor.clone());
-    ge_graph::model_of(Compiler::new().registry(), &graph.computation, constant)
-}
 
 /// The counts of targets, precisions and fusion settings share no factor, so every mix occurs.
 fn settings(seed: u64) -> (CompileOptions, f64) {

@@ -31,6 +31,10 @@ pub fn run(module: &mut Module, _: &Options) -> Result<()> {
         {
             let layout = wanted.as_ref().map_or(Some(Layout::RowMajor), |wanted| wanted[index]);
             needs.entry(operand).or_default().extend(layout.map(|layout| (op, index, layout)));
+            // Its producer can write it in blocks, so its later users should read it so.
+            if layout == Some(Layout::Nc1hwc0) && flexible.contains(&operand) {
+                feature_maps.insert(operand);
+            }
         }
         if wanted.is_some_and(|wanted| wanted.contains(&Some(Layout::Nc1hwc0))) {
             feature_maps.insert(op.result(0));

@@ -26,6 +26,14 @@ impl<'ir> Affine<'ir> {
         Ok(Self { terms: terms.collect::<Result<_>>()?, offset: b.binary(op, self.offset, scale)? })
     }
 
+    /// Whether it often lands exactly between two levels, as it does with a factor such as 0.75.
+    fn has_ties(&self) -> bool {
+        const FINEST_STEP: f64 = 1.0 / 4096.0;
+        let mut factors =
+            self.terms.iter().filter_map(|(_, factor)| factor.constant()).flat_map(|factor| factor.to_f64());
+        factors.any(|factor| factor != 0.0 && factor % FINEST_STEP == 0.0)
+    }
+
     fn build(self, b: &Builder<'ir>) -> Result<Option<Value<'ir>>> {
         let mut sum = None;
         for (levels, factor) in self.terms {
@@ -46,8 +54,8 @@ fn requantize<'ir>(node: &Primitive<'ir>, b: &Builder<'ir>) -> Replacement<'ir> 
     let Some(affine) = read(b, rectified.unwrap_or(x), DEPTH)? else { return Ok(None) };
     let mut steps = affine.scaled(b, BinaryOp::Div, scale)?;
 
-    // Ties round to even, so only an even zero point may be added before rounding.
-    let early = if zero.as_i64() % 2 == 0 { zero.as_i64() } else { 0 };
+    // Ties round to even, so adding an odd zero point before rounding would move them.
+    let early = if zero.as_i64() % 2 == 0 || !steps.has_ties() { zero.as_i64() } else { 0 };
     steps.offset = b.add(steps.offset, b.number(early, steps.offset))?;
     let Some(mut level) = steps.build(b)? else { return Ok(None) };
     if rectified.is_some() && zero != Scalar::lowest(node.ty.dtype) {
