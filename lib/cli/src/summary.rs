@@ -4,7 +4,7 @@ use std::path::Path;
 
 use ge_files::format_bytes;
 use ge_model::{Body, Model};
-use ge_runtime::{Report, TaskReport};
+use ge_runtime::{Communication, Report, TaskReport};
 use itertools::Itertools;
 
 use crate::console::{counted, table};
@@ -32,7 +32,7 @@ pub fn summary(source: &Path, model: &Model, report: &Report) -> String {
     if streams > 1 {
         text += &format!(", in {streams} streams");
     }
-    text + "\n" + &memory(model, report) + &time(model, report)
+    text + "\n" + &memory(model, report) + &time(model, report) + &communication(report)
 }
 
 fn memory(model: &Model, report: &Report) -> String {
@@ -68,6 +68,14 @@ fn time(model: &Model, report: &Report) -> String {
         text += &format!(", after {:.0} ms to compile for these shapes", run.specialise_ms);
     }
     text + "\n"
+}
+
+fn communication(report: &Report) -> String {
+    let Some(Communication { ranks, timing_only, total_us, hidden_us }) = report.communication else {
+        return String::new();
+    };
+    let mode = if timing_only { " (timing only: one was emulated)" } else { "" };
+    format!("  ranks   {ranks}{mode}; {total_us:.1} µs in collectives, {hidden_us:.1} µs of it hidden\n")
 }
 
 /// A row for each task, with its index in the report.

@@ -15,6 +15,7 @@ mod options;
 mod pipeline;
 mod ports;
 mod registry;
+mod shards;
 mod source;
 mod specialise;
 mod stages;
@@ -93,6 +94,9 @@ impl Compiler {
     ) -> Result<Model> {
         let compilation = Compilation::new(self, options.resolved()?)?;
         let module = source::read(self, path, &compilation.options, inputs)?;
+        if let Some(inputs) = inputs {
+            shards::fix_open_sizes(&module, &compilation.options, inputs)?;
+        }
         compilation.run(module).with_context(|| path.display().to_string())
     }
 

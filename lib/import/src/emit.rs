@@ -89,10 +89,13 @@ impl<'ir> Emitter<'_, 'ir> {
     fn fill(&mut self, builder: &Builder<'ir>, block: BlockId) -> Result<()> {
         let context = builder.context();
         for id in self.blocks.remove(&block).unwrap_or_default() {
-            let Value { ty, definition, source, .. } = &self.values[id.0];
-            let builder = builder.located(match source {
-                Some(source) => Location::source(context, &source.name, &source.op_type),
-                None => Location::unknown(context),
+            let Value { ty, definition, source, tensor, .. } = &self.values[id.0];
+            let builder = builder.located(match (source, tensor) {
+                (Some(source), Some(tensor)) => {
+                    Location::source_of_tensor(context, &source.name, &source.op_type, tensor)
+                }
+                (Some(source), None) => Location::source(context, &source.name, &source.op_type),
+                (None, _) => Location::unknown(context),
             });
             let value = match definition {
                 Definition::Constant(tensor) => builder.constant(tensor),

@@ -45,8 +45,16 @@ impl<'ir> Location<'ir> {
     }
 
     pub fn source(context: Context<'ir>, name: &str, op_type: &str) -> Self {
-        let named = |name, child: Self| Self::wrap(mlir!(mlirLocationNameGet(context.raw, name, child.raw)));
-        named(string_ref(name), named(string_ref(op_type), Self::unknown(context)))
+        Self::unknown(context).within(op_type).within(name)
+    }
+
+    /// For the op that gives one of a node's outputs, which the user's model calls `tensor`.
+    pub fn source_of_tensor(context: Context<'ir>, name: &str, op_type: &str, tensor: &str) -> Self {
+        Self::unknown(context).within(tensor).within(op_type).within(name)
+    }
+
+    fn within(self, name: &str) -> Self {
+        Self::wrap(mlir!(mlirLocationNameGet(self.context().raw, string_ref(name), self.raw)))
     }
 
     pub fn context(self) -> Context<'ir> {
@@ -87,7 +95,15 @@ impl<'ir> Location<'ir> {
 
     /// Each node once, in the order of merging.
     pub fn sources(self) -> Vec<Source<'ir>> {
-        self.leaves().filter_map(Self::as_source).collect()
+        let mut seen = HashSet::new();
+        self.leaves().filter_map(Self::as_source).filter(|&source| seen.insert(source)).collect()
+    }
+
+    /// What the user's model calls the op's result: the last tensor that was merged in, or else the
+    /// last node.
+    pub fn tensor_name(self) -> Option<&'ir str> {
+        let tensors = self.leaves().filter_map(|leaf| leaf.inner()?.inner()?.name());
+        tensors.last().or_else(|| self.leaves().filter_map(Self::name).last())
     }
 
     /// The node that the op is named after.
@@ -129,8 +145,12 @@ impl<'ir> Location<'ir> {
 
     fn as_source(self) -> Option<Source<'ir>> {
         let name = self.name()?;
-        let op_type = Self::wrap(mlir!(mlirLocationNameGetChildLoc(self.raw))).name().unwrap_or_default();
+        let op_type = self.inner()?.name().unwrap_or_default();
         Some(Source { name, op_type })
+    }
+
+    fn inner(self) -> Option<Self> {
+        self.name().map(|_| Self::wrap(mlir!(mlirLocationNameGetChildLoc(self.raw))))
     }
 
     fn name(self) -> Option<&'ir str> {

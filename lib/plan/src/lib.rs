@@ -16,4 +16,6 @@ pub use dependence::{Access, dependences};
 pub use minimalloc::CsvProblem;
 pub use order::{Usage, order_for_low_peak};
 pub use pack::{Buffer, Packing, Peak, pack, pack_across_streams, pack_within, peak};
-pub use streams::{Cost, Engine, HappensBefore, Machine, Slot, StreamPlan, Workload, assign_streams};
+pub use streams::{
+    Cost, Engine, HappensBefore, Job, Machine, Slot, StreamPlan, Workload, assign_streams, end_times,
+};

@@ -1,10 +1,23 @@
 //! What a task will cost, in microseconds, before anything has run.
 
-use ge_plan::{Cost, Engine};
+use ge_plan::{Cost, Engine, Job, Machine};
 use ge_target::Target;
-use ge_target::system::{HOST_COPY, HOST_OPERATOR};
+use ge_target::system::{HOST_COPY, HOST_OPERATOR, LAUNCH_US};
 
 use crate::program::{Area, Launch, Program, Task, View, Work};
+
+pub fn machine(target: &Target) -> Machine {
+    Machine { cores: target.cores, launch: LAUNCH_US }
+}
+
+/// When each task will end, on the streams that it has. For a collective, when it can start.
+pub fn end_times(program: &Program, target: &Target) -> Vec<f64> {
+    let dependences = program.dependences();
+    let jobs = program.tasks.iter().zip(&dependences);
+    let jobs =
+        jobs.map(|(each, after)| Job { cost: task(program, each, target), stream: each.stream, after });
+    ge_plan::end_times(&jobs.collect::<Vec<_>>(), machine(target))
+}
 
 /// The cost of a task as it stands. Markers and collectives take no time on a compute stream.
 pub fn task(program: &Program, task: &Task, target: &Target) -> Cost {

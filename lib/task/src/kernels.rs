@@ -25,6 +25,8 @@ pub struct Kernels<'ir> {
     defined: usize,
     computations: HashMap<String, Option<Computation>>,
     by_contents: HashMap<Contents, String>,
+    /// By symbol, operand and result.
+    overwrites: HashMap<(String, usize, usize), bool>,
     /// By symbol and most cores. `None` if the kernel cannot do with so few.
     narrower: HashMap<(String, usize), Option<(String, Fused<'ir>)>>,
 }
@@ -68,6 +70,7 @@ impl<'ir> Kernels<'ir> {
             symbols,
             computations: HashMap::new(),
             by_contents: HashMap::new(),
+            overwrites: HashMap::new(),
             narrower: HashMap::new(),
         })
     }
@@ -88,14 +91,18 @@ impl<'ir> Kernels<'ir> {
 
     /// Whether a kernel still works if one of its results lies exactly on one of its operands.
     pub fn may_overwrite(&mut self, launch: &Launch, operand: usize, result: usize) -> bool {
-        // Plain loops may read an element again after its result has been stored.
         let symbol = &launch.call.kernel;
+        let key = (symbol.clone(), operand, result);
+        if let Some(&known) = self.overwrites.get(&key) {
+            return known;
+        }
+        // Plain loops may read an element again after its result has been stored.
         let is_tiled =
             self.kernel(symbol).is_some_and(|kernel| kernel.schedule() != Some(ScheduleKind::Scalar));
-        is_tiled
-            && self
-                .computation(symbol)
-                .is_some_and(|region| ge_schedule::may_overwrite(region, operand, result))
+        let region = self.computation(symbol).filter(|_| is_tiled);
+        let allowed = region.is_some_and(|region| ge_schedule::may_overwrite(region, operand, result));
+        self.overwrites.insert(key, allowed);
+        allowed
     }
 
     /// The symbol of a definition that equals `kernel`, which is added if there is none yet.

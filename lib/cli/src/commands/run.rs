@@ -6,7 +6,7 @@ use clap::value_parser;
 use ge_compiler::{CompileOptions, Compiler};
 use ge_files::Outputs;
 use ge_model::{Action, Model, Task};
-use ge_runtime::{AippSettings, Arrays, Report, Run, RunOptions, Session};
+use ge_runtime::{AippSettings, Arrays, Mpi, Ranks, Report, Run, RunOptions, Session};
 use ge_tensor::{Layout, npy};
 use itertools::Itertools;
 
@@ -56,17 +56,41 @@ pub struct Arguments {
     /// Print the instructions that this node's kernel executes
     #[arg(long, value_name = "NODE")]
     trace: Option<String>,
+    /// Be one rank of a data-parallel job under mpirun. Rank 0 writes the results
+    #[arg(long)]
+    mpi: bool,
+    /// Emulate only rank 0 of a data-parallel model, for its modelled time alone
+    #[arg(long, conflicts_with_all = ["mpi", "outputs", "dump"])]
+    timing_only: bool,
     #[command(flatten)]
     options: CompileOptions,
 }
 
 impl Arguments {
-    pub fn execute(mut self, compiler: &Compiler) -> Result<()> {
+    pub fn execute(self, compiler: &Compiler) -> Result<()> {
+        if !self.mpi {
+            let ranks = if self.timing_only { Ranks::TimingOnly } else { Ranks::All };
+            return self.execute_ranks(compiler, ranks);
+        }
+        // A rank that fails does not finish, which makes mpirun stop the others.
+        let mpi = Mpi::start()?;
+        self.execute_ranks(compiler, Ranks::Own(&mpi))?;
+        mpi.finish()
+    }
+
+    fn execute_ranks(mut self, compiler: &Compiler, ranks: Ranks) -> Result<()> {
         let from_environment = std::env::var_os("GE_PROFILING_OUTPUT").filter(|folder| !folder.is_empty());
         self.profile = self.profile.or(from_environment.map(PathBuf::from));
         let read = self.inputs.as_deref().into_iter().chain([self.model.as_path()]).collect_vec();
         ensure_distinct(&read, self.outputs.as_deref().into_iter().chain(self.report.as_deref()))?;
         let (model, given) = self.prepare(compiler)?;
+        ensure!(
+            model.parallel().is_some() || !self.timing_only,
+            Usage(
+                "--timing-only needs several devices\n  help: add --data-parallel N or --rank-table FILE"
+                    .into()
+            )
+        );
         if let Some(node) = &self.trace {
             inspect::ensure_known(&Report::of_model(&model), node).context("--trace")?;
         }
@@ -74,7 +98,10 @@ impl Arguments {
         let mut session =
             compiler.session(model.clone(), self.run_options(), self.options.cache_dir.as_deref())?;
         let culprit = self.inputs.as_ref().unwrap_or(&self.model).display().to_string();
-        let run = self.repeat(&mut session, &inputs).context(culprit)?;
+        let run = self.repeat(&mut session, &inputs, ranks).context(culprit)?;
+        if matches!(ranks, Ranks::Own(mpi) if mpi.rank() != 0) {
+            return Ok(());
+        }
         let report = Report::of_run(&model, &run);
 
         let mut outputs = Outputs::new();
@@ -146,11 +173,11 @@ impl Arguments {
     }
 
     /// The last run, with the median host time and all the time spent on new shapes.
-    fn repeat(&self, session: &mut Session, inputs: &Arrays) -> Result<Run> {
-        let mut run = session.run(inputs)?;
+    fn repeat(&self, session: &mut Session, inputs: &Arrays, ranks: Ranks) -> Result<Run> {
+        let mut run = session.run_ranks(inputs, ranks)?;
         let (specialised, specialise_ms, mut times) = (run.specialised, run.specialise_ms, vec![run.wall_ms]);
         for _ in 1..self.repeat {
-            run = session.run(inputs)?;
+            run = session.run_ranks(inputs, ranks)?;
             times.push(run.wall_ms);
         }
         times.sort_by(f64::total_cmp);

@@ -1,7 +1,12 @@
 //! Whole compilations, run on the emulator with the checker on, against the reference evaluator.
 
 mod cache;
+<<<<<<< Updated upstream
 mod pitfalls;
+=======
+mod parallel;
+mod plans;
+>>>>>>> Stashed changes
 mod random;
 mod shapes;
 

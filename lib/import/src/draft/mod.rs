@@ -71,6 +71,8 @@ pub struct Value {
     pub definition: Definition,
     pub block: BlockId,
     pub source: Option<Rc<Source>>,
+    /// Its name in the user's model, if it is the output of a node.
+    pub tensor: Option<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -156,6 +158,11 @@ impl Draft {
         self.check().and(result)
     }
 
+    /// A node may hand on its input, which then keeps the name that it had.
+    pub fn name_tensor(&self, id: ValueId, name: &str) {
+        self.values.borrow_mut()[id.0].tensor.get_or_insert_with(|| name.to_owned());
+    }
+
     /// Reports the failure that an element-wise op has put off, if there is one.
     fn check(&self) -> Result<()> {
         self.failure.take().map_or(Ok(()), Err)
@@ -169,7 +176,13 @@ impl Draft {
 
     fn insert(&self, ty: TensorType, definition: Definition) -> Expr<'_> {
         let mut values = self.values.borrow_mut();
-        values.push(Value { ty, definition, block: self.block.get(), source: self.source.borrow().clone() });
+        values.push(Value {
+            ty,
+            definition,
+            block: self.block.get(),
+            source: self.source.borrow().clone(),
+            tensor: None,
+        });
         Expr::new(self, ValueId(values.len() - 1))
     }
 

@@ -155,6 +155,9 @@ impl<'d> Scope<'d> {
             if let Some(missing) = node.outputs.iter().skip(results.len()).find(|name| !name.is_empty()) {
                 bail!("the output {missing:?} is not supported");
             }
+            for (&result, tensor) in results.iter().zip(&node.outputs).filter(|(_, name)| !name.is_empty()) {
+                self.draft().name_tensor(result, &format!("{}{tensor}", self.frame.prefix));
+            }
             Ok(results)
         });
         results.map_err(|error| {

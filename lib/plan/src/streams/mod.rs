@@ -9,7 +9,7 @@ mod simulate;
 use std::ops::Range;
 
 pub use happens_before::{HappensBefore, Slot};
-use simulate::{Job, makespan};
+pub use simulate::{Job, end_times};
 
 /// Streams cost memory and estimates err, so a plan must take at most this share of the time of
 /// a simpler one to replace it.
@@ -157,7 +157,9 @@ impl<W: Workload> Stretch<'_, W> {
             stream: plan.streams[task],
             after: &self.dependences[task],
         };
-        makespan(&(0..costs.len()).map(job).collect::<Vec<_>>(), self.machine)
+        end_times(&(0..costs.len()).map(job).collect::<Vec<_>>(), self.machine)
+            .into_iter()
+            .fold(0.0, f64::max)
     }
 
     /// Gives each task the stream where it would start first if cores were plentiful. Returns the

@@ -6,14 +6,15 @@ use std::collections::BinaryHeap;
 use super::{Cost, Engine, Machine};
 use crate::dependence::successors;
 
+/// A task to simulate. `after` lists the earlier jobs that it depends on.
 pub struct Job<'a> {
     pub cost: Cost,
     pub stream: usize,
     pub after: &'a [usize],
 }
 
-/// The time at which the last job ends. Jobs get their engines in the order that they are ready.
-pub fn makespan(jobs: &[Job], machine: Machine) -> f64 {
+/// The time at which each job ends. Jobs get their engines in the order that they are ready.
+pub fn end_times(jobs: &[Job], machine: Machine) -> Vec<f64> {
     let mut last_on_stream = vec![None; jobs.iter().map(|job| job.stream + 1).max().unwrap_or(0)];
     let dependences: Vec<Vec<usize>> = (jobs.iter().enumerate())
         .map(|(index, job)| {
@@ -31,10 +32,10 @@ pub fn makespan(jobs: &[Job], machine: Machine) -> f64 {
 
     let mut chip =
         Chip { launch: machine.launch, cores: vec![0.0; machine.cores], host: 0.0, link: 0.0, memory: 0.0 };
-    let mut makespan = 0.0f64;
+    let mut ends = vec![0.0; jobs.len()];
     while let Some(Reverse((_, index))) = ready.pop() {
         let end = chip.run(jobs[index].cost, ready_at[index]);
-        makespan = makespan.max(end);
+        ends[index] = end;
         for &next in &successors[index] {
             ready_at[next] = ready_at[next].max(end);
             waiting_for[next] -= 1;
@@ -43,7 +44,7 @@ pub fn makespan(jobs: &[Job], machine: Machine) -> f64 {
             }
         }
     }
-    makespan
+    ends
 }
 
 /// When each resource is next free.

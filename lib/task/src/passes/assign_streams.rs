@@ -1,7 +1,6 @@
 //! Puts independent tasks on different streams, and shares the cores among them.
 
-use ge_plan::{Cost, Machine, Workload};
-use ge_target::system::LAUNCH_US;
+use ge_plan::{Cost, Workload};
 
 use crate::estimate;
 use crate::kernels::Kernels;
@@ -12,7 +11,7 @@ pub fn run(program: &mut Program, kernels: &mut Kernels, max_streams: usize) {
     if is_settled {
         return;
     }
-    let machine = Machine { cores: kernels.target().cores, launch: LAUNCH_US };
+    let machine = estimate::machine(kernels.target());
     let mut workload = Tasks { program, kernels, dependences: program.dependences() };
     let plan = ge_plan::assign_streams(&mut workload, machine, max_streams);
     for index in 0..program.tasks.len() {

@@ -22,7 +22,7 @@ const MOST_PIECES: u64 = 100_000;
 struct Gradient {
     task: usize,
     view: View,
-    /// When the tasks before it are expected to have ended.
+    /// When it and the gradients before it are expected to be complete.
     ready_us: f64,
 }
 
@@ -67,15 +67,13 @@ pub fn run(program: &mut Program, target: &Target, bucket_bytes: Option<u64>) ->
 }
 
 fn gradients(program: &Program, target: &Target) -> Vec<Gradient> {
-    let (mut gradients, mut now) = (Vec::new(), 0.0);
-    for (index, task) in program.tasks.iter().enumerate() {
-        if !matches!(task.work, Work::AllReduce(_)) {
-            now += LAUNCH_US + estimate::task(program, task, target).time;
-        } else if program.is_whole(&task.outputs[0]) {
-            gradients.push(Gradient { task: index, view: task.outputs[0].clone(), ready_us: now });
-        }
-    }
-    gradients
+    let timed = program.tasks.iter().zip(estimate::end_times(program, target)).enumerate();
+    timed
+        .filter(|(_, (task, _))| {
+            matches!(task.work, Work::AllReduce(_)) && program.is_whole(&task.outputs[0])
+        })
+        .map(|(index, (task, ready_us))| Gradient { task: index, view: task.outputs[0].clone(), ready_us })
+        .collect()
 }
 
 /// Starts a new bucket whenever the next gradient would take it past `limit`.

@@ -212,14 +212,19 @@ impl<'ir> Former<'ir> {
     }
 }
 
-/// What the user knows a value as. A kernel's result is named by the op inside that computes it.
+/// What the user knows a value as. A kernel's result is named by the op inside that computes it,
+/// or if that is a conversion of our own, by the op before.
 fn name_of(value: Value) -> String {
     let op = value.defining_op().expect("only results need names");
     let kernel = op.view::<Fused>();
-    let inner =
-        kernel.and_then(|kernel| kernel.body().block().last_op()).map(|end| end.operand(value.index()));
-    if let Some(source) = inner.and_then(|inner| inner.defining_op()?.location().sources().pop()) {
-        return source.name.to_owned();
+    let last = match kernel.and_then(|kernel| kernel.body().block().last_op()) {
+        Some(end) => end.operand(value.index()).defining_op(),
+        None => Some(op).filter(|op| op.result_count() == 1),
+    };
+    let mut chain =
+        std::iter::successors(last, |op| op.operands().first()?.defining_op().filter(|_| kernel.is_some()));
+    if let Some(name) = chain.find_map(|op| op.location().tensor_name()) {
+        return name.to_owned();
     }
     let owner = kernel.map(Fused::kernel_name).or(op.location().first_source().map(|source| source.name));
     let owner = owner.unwrap_or_else(|| op.name().trim_start_matches("graph."));

@@ -5,11 +5,13 @@ use std::collections::{HashMap, HashSet};
 use anyhow::{Result, ensure};
 use ge_collective::{Schedule, Topology};
 use ge_model::Parallel;
+use ge_target::Target;
 
+use crate::estimate;
 use crate::program::{Area, Home, Marker, Program, Task, View, Work};
 
 /// With `overlap` the collectives get a stream of their own. Without it they follow all else.
-pub fn run(program: &mut Program, parallel: Parallel, overlap: bool) -> Result<()> {
+pub fn run(program: &mut Program, target: &Target, parallel: Parallel, overlap: bool) -> Result<()> {
     for &output in &parallel.averaged {
         let View { name, ty, .. } = &program.outputs[output];
         ensure!(
@@ -18,7 +20,8 @@ pub fn run(program: &mut Program, parallel: Parallel, overlap: bool) -> Result<(
         );
     }
     if parallel.topology.ranks() > 1 {
-        let gradients = isolate(program, &parallel.averaged);
+        let mut gradients = isolate(program, &parallel.averaged);
+        sort_by_readiness(program, target, &mut gradients);
         insert(program, gradients, &parallel.topology, overlap);
     }
     program.parallel = Some(parallel);
@@ -57,16 +60,23 @@ fn isolate(program: &mut Program, averaged: &[usize]) -> Vec<View> {
     gradients
 }
 
-fn insert(program: &mut Program, mut gradients: Vec<View>, topology: &Topology, overlap: bool) {
+/// With several streams, that need not be the order of the list.
+fn sort_by_readiness(program: &Program, target: &Target, gradients: &mut [View]) {
+    let (users, ends) = (program.users(), estimate::end_times(program, target));
+    let ready = |view: &View| users[view.buffer].iter().map(|&task| ends[task]).fold(0.0, f64::max);
+    gradients.sort_by(|a, b| ready(a).total_cmp(&ready(b)));
+}
+
+fn insert(program: &mut Program, gradients: Vec<View>, topology: &Topology, overlap: bool) {
     let users = program.users();
     let last_user = |view: &View| users[view.buffer].last().copied().unwrap_or(0);
-    gradients.sort_by_key(last_user);
     let stream =
         if overlap { program.tasks.iter().map(|task| task.stream + 1).max().unwrap_or(0) } else { 0 };
     let end = program.tasks.len().saturating_sub(1);
     let mut after: HashMap<usize, Vec<Task>> = HashMap::new();
+    let mut position = if overlap { 0 } else { end };
     for gradient in gradients {
-        let position = if overlap { last_user(&gradient) } else { end };
+        position = position.max(last_user(&gradient));
         after.entry(position).or_default().push(all_reduce(gradient, topology, stream));
     }
 

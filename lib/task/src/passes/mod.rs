@@ -137,7 +137,9 @@ fn insert_all_reduce(module: &mut Module, options: &Options) -> Result<()> {
         !current.placed && current.parallel.is_none(),
         "the model is already planned for other devices\n  help: start from IR that has not been through --plan-memory"
     );
-    change(module, |program, _| insert_all_reduce::run(program, parallel, !options.flag("no-overlap")))
+    change(module, |program, kernels| {
+        insert_all_reduce::run(program, kernels.target(), parallel, !options.flag("no-overlap"))
+    })
 }
 
 /// Applies `work` to the module's program, and gives the result the events that it needs.
