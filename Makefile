@@ -7,7 +7,7 @@ PYTHON := .venv/bin/python
 # PyTorch, TensorFlow and the peers take gigabytes, so they stay out of the small environment.
 FRAMEWORKS := .venv-frameworks
 
-.PHONY: demo test lint unit-test lit build install wheel test-wheel bench packages test-packages frameworks
+.PHONY: demo test lint unit-test lit references build install wheel test-wheel bench packages test-packages frameworks
 
 demo: build $(PYTHON)
 	mkdir -p target/demo
@@ -31,7 +31,13 @@ unit-test: test-packages
 # The same selection as `cargo test`, so that nothing is compiled twice.
 lit: test-packages
 	cargo build --workspace --all-targets --locked
-	$(LLVM_PREFIX)/bin/lit -sv test
+	$(LLVM_PREFIX)/bin/lit -sv test examples/out-of-tree/test
+
+references: packages
+	cargo build --locked --bin ge-translate
+	for dialect in graph kernel task ascend; do \
+	    target/debug/ge-translate --dialect-reference $$dialect -o docs/dialects/$$dialect.md; \
+	done
 
 build: packages
 	cargo build --release --locked $(addprefix --bin ,$(TOOLS))

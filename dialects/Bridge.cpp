@@ -82,6 +82,11 @@ public:
     }
   }
 
+  // --mlir-timing tells passes apart by address, so inner ones are kept.
+  OpPassManager &addNested() {
+    return nested.emplace_back(ModuleOp::getOperationName());
+  }
+
   bool runNested(OpPassManager &steps) {
     return succeeded(runPipeline(steps, getOperation()));
   }
@@ -94,6 +99,7 @@ private:
   const PassSpec *spec;
   std::deque<Option<bool>> flags;
   std::deque<Option<std::string>> texts;
+  std::deque<OpPassManager> nested;
 };
 
 DialectResourceBlobManager &blobManager(MLIRContext *context) {
@@ -112,13 +118,13 @@ bool geRunNestedPass(RustPass *parent, const PassSpec *spec,
                      const MlirStringRef *values) {
   auto pass = std::make_unique<RustPass>(spec);
   pass->setOptions(values);
-  OpPassManager steps(ModuleOp::getOperationName());
+  OpPassManager &steps = parent->addNested();
   steps.addPass(std::move(pass));
   return parent->runNested(steps);
 }
 
 bool geRunNestedPipeline(RustPass *parent, MlirStringRef pipeline) {
-  OpPassManager steps(ModuleOp::getOperationName());
+  OpPassManager &steps = parent->addNested();
   return succeeded(parsePassPipeline(unwrap(pipeline), steps)) &&
          parent->runNested(steps);
 }

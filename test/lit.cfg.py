@@ -4,6 +4,7 @@ The tools come from target/debug, or from the folder that GE_BIN names.
 """
 
 import os
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -24,3 +25,4 @@ config.test_exec_root = str(target / "lit")
 config.environment["PATH"] = os.pathsep.join([str(tools), str(llvm / "bin"), os.environ["PATH"]])
 config.substitutions.append(("%llvm", str(llvm)))
 config.substitutions.append(("%root", str(tests.parent)))
+config.substitutions.append(("%python", sys.executable))

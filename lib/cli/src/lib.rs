@@ -52,6 +52,15 @@ Environment:
   GE_DISABLE_FUSION    1 acts as --no-fuse
   GE_PROFILING_OUTPUT  A folder acts as --profile";
 
+/// The whole `main` of a `ge-opt` that knows `registry`. It shows the passes' warnings as `ge` does.
+pub fn opt_main(registry: &ge_ir::Registry, arguments: impl IntoIterator<Item = OsString>) -> u8 {
+    if let Err(error) = logging::start(None) {
+        console::complain(&format!("error: {error:#}"));
+        return 1;
+    }
+    ge_ir::tool::opt_main(registry, arguments)
+}
+
 /// Runs a command line, whose first word is the program's name, and returns the exit code.
 pub fn main(compiler: Compiler, arguments: impl IntoIterator<Item = OsString>) -> u8 {
     parse_and_run(arguments, move |command: Command| {

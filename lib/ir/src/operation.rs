@@ -261,12 +261,6 @@ impl<'ir> Operation<'ir> {
         Self::nullable(mlir!(bridge::gePreviousOp(self.raw)))
     }
 
-    /// Both must be in one block.
-    pub fn is_before(self, other: Self) -> bool {
-        assert!(self.block() == other.block(), "the ops are in different blocks");
-        mlir!(mlirOperationIsBeforeInBlock(self.raw, other.raw))
-    }
-
     fn is_linked(self) -> bool {
         !mlir!(mlirOperationGetBlock(self.raw)).ptr.is_null()
     }

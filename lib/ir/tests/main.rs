@@ -2,7 +2,9 @@
 
 use anyhow::Result;
 use ge_ir::ge_tensor::{DType, Dim, Layout, Tensor, TensorType};
-use ge_ir::{Builder, Location, Module, Options, Pass, Registry, Rewrite, ToAttribute, Type, Weights};
+use ge_ir::{
+    Builder, Effects, Location, Module, Options, Pass, Registry, Rewrite, ToAttribute, Type, Weights,
+};
 use ge_ir::{arith, func, llvm, scf};
 
 fn empty() -> Module {
@@ -129,6 +131,21 @@ fn built_loops_lower_to_bitcode() -> Result<()> {
 
     module.run_upstream("convert-scf-to-cf,convert-to-llvm")?;
     assert!(llvm::to_bitcode(&module.body().ops())?.starts_with(b"BC"));
+    Ok(())
+}
+
+#[test]
+fn effects_follow_the_traits_of_an_op() -> Result<()> {
+    let module = parse(
+        "func.func @main(%from: memref<4xf32>, %to: memref<4xf32>) {
+           memref.copy %from, %to : memref<4xf32> to memref<4xf32>
+           return
+         }",
+    )?;
+    let copy = module.main()?.entry().ops()[0];
+    assert!(!copy.is_pure());
+    assert_eq!(copy.operand_effects(0), Effects { reads: true, writes: false });
+    assert_eq!(copy.operand_effects(1), Effects { reads: false, writes: true });
     Ok(())
 }
 

@@ -91,16 +91,19 @@ impl<'a> Groups<'a> {
         groups.filter(|&other| other != id).sorted().dedup().collect()
     }
 
-    /// The groups whose results it reads.
-    pub fn producers(&self, id: GroupId) -> Vec<GroupId> {
-        self.others(id, self.members(id).iter().flat_map(|&node| self.graph.producers(node)))
+    /// The groups that read its results, the earliest first.
+    pub fn consumers(&self, id: GroupId) -> Vec<GroupId> {
+        let results = self.members(id).iter().flat_map(|&node| self.graph.outputs(node));
+        let mut consumers = self.others(id, results.flat_map(|&value| self.graph.readers(value)).copied());
+        consumers.sort_by_key(|&consumer| self.position(consumer));
+        consumers
     }
 
     fn predecessors(&self, id: GroupId) -> Vec<GroupId> {
         self.others(id, self.members(id).iter().flat_map(|&node| self.graph.predecessors(node)))
     }
 
-    pub fn successors(&self, id: GroupId) -> Vec<GroupId> {
+    fn successors(&self, id: GroupId) -> Vec<GroupId> {
         self.others(id, self.members(id).iter().flat_map(|&node| self.graph.successors(node)).copied())
     }
 

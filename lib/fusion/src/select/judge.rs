@@ -31,6 +31,7 @@ pub enum Refusal {
     Placed(String),
     Cycle,
     TooFar,
+    WidelyRead,
     TooLarge,
     NoRule,
     Unsupported(String),
@@ -45,6 +46,7 @@ impl fmt::Display for Refusal {
                 f.write_str("another task lies on a path between them, so fusing would make a cycle")
             }
             Self::TooFar => f.write_str("too many tasks lie between them"),
+            Self::WidelyRead => f.write_str("many earlier tasks read the same result"),
             Self::TooLarge => {
                 write!(f, "a kernel holds at most {MOST_NODES} ops and {MOST_OPERANDS} operands")
             }

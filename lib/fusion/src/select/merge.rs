@@ -16,6 +16,8 @@ const NEARLY_BEST: f64 = 0.9;
 pub const LEAST_GAIN: f64 = 0.01;
 /// How many groups that lie between a match's ops may be taken along.
 const MOST_IN_BETWEEN: usize = 16;
+/// A value that many read, such as a mask, is tried only with the first of them.
+const MOST_CONSUMERS: usize = 8;
 /// Each reader of a value is tried with this many of the readers after it.
 const SIBLING_WINDOW: usize = 2;
 
@@ -39,13 +41,16 @@ impl Selection<'_> {
     pub(super) fn neighbours(&self) -> Proposals {
         let mut proposals: Proposals =
             self.judge.matches.iter().map(|found| self.groups_of(&found.nodes)).collect();
-        for consumer in self.groups.ids() {
-            let producers = self.groups.producers(consumer);
-            proposals.extend(producers.iter().map(|&producer| sorted([producer, consumer])));
-            let private =
-                producers.into_iter().filter(|&producer| self.groups.successors(producer) == [consumer]);
-            proposals.insert(sorted(private.chain([consumer])));
+        let mut with_private_producers: IndexMap<GroupId, Vec<GroupId>> = IndexMap::new();
+        for producer in self.groups.ids() {
+            let consumers = self.groups.consumers(producer);
+            proposals
+                .extend(consumers.iter().take(MOST_CONSUMERS).map(|&consumer| sorted([producer, consumer])));
+            if let [only] = consumers[..] {
+                with_private_producers.entry(only).or_insert(vec![only]).push(producer);
+            }
         }
+        proposals.extend(with_private_producers.into_values().map(sorted));
         proposals.retain(|groups| groups.len() > 1);
         proposals
     }

@@ -79,10 +79,15 @@ impl Selection<'_> {
                 }
             }
         }
+        let proposals = self.neighbours();
         let explain = |(mut groups, (producer, consumer)): ([GroupId; 2], (&str, &str))| {
             groups.sort();
-            let verdict = self.verdicts.get(&groups[..]).cloned().unwrap_or_else(|| self.price(&groups));
-            let reason = verdict.err().unwrap_or(Refusal::Cycle).to_string();
+            let refusal = match self.verdicts.get(&groups[..]) {
+                Some(verdict) => verdict.clone().err(),
+                None if proposals.contains(&groups[..]) => self.price(&groups).err(),
+                None => self.judge.check_placement(&self.groups.union(&groups)).err(),
+            };
+            let reason = refusal.unwrap_or(Refusal::WidelyRead).to_string();
             NotFused { producer: producer.to_owned(), consumer: consumer.to_owned(), reason }
         };
         pairs.into_iter().collect_vec().into_par_iter().map(explain).collect()

@@ -1,0 +1,3 @@
+irdl.dialect @notes {
+  irdl.operation @mark {}
+}
