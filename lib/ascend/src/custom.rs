@@ -7,12 +7,19 @@ use ge_kernel::Fused;
 
 use crate::{Cores, Size, kernel};
 
+/// The tensors that a hand-written kernel takes and gives, as a function type.
+pub const SIGNATURE: &str = "ascend.signature";
 const WORKSPACE_BYTES: &str = "ascend.workspace_bytes";
 const MAX_CORES: &str = "ascend.max_cores";
 
 /// Checks the form of a kernel that takes and gives `tensors` tensors in all.
 pub fn check_custom_kernel(function: func::Func, tensors: usize) -> Result<()> {
     kernel::check(function)?;
+    let known = [kernel::KERNEL, kernel::SYNCHRONIZED, SIGNATURE, WORKSPACE_BYTES, MAX_CORES];
+    for (name, _) in function.attributes() {
+        let is_unknown = name.starts_with("ascend.") && !known.contains(&name);
+        ensure!(!is_unknown, "it has the unknown attribute `{name}`\n  help: use {}", known.join(", "));
+    }
     let has_workspace = function.attribute::<usize>(WORKSPACE_BYTES)?.is_some_and(|bytes| bytes > 0);
     ensure!(function.attribute::<usize>(MAX_CORES)? != Some(0), "`{MAX_CORES}` must be 1 or more");
     let (needed, found) = (tensors + usize::from(has_workspace), function.entry().argument_count() - 1);
@@ -24,9 +31,8 @@ pub fn check_custom_kernel(function: func::Func, tensors: usize) -> Result<()> {
     Ok(())
 }
 
-/// Fills `kernel` with the body of the function that implements the one op in `fused`. Returns
-/// that function.
-pub fn instantiate<'ir>(fused: Fused<'ir>, kernel: func::Func<'ir>) -> Result<func::Func<'ir>> {
+/// Fills `kernel` with the body of the function that implements the one op in `fused`.
+pub fn instantiate<'ir>(fused: Fused<'ir>, kernel: func::Func<'ir>) -> Result<()> {
     let body = fused.body().block();
     let node = fused.custom_op().context("it holds no custom op")?;
     let mut functions = kernel.block().ops_of::<func::Func>().into_iter();
@@ -61,8 +67,7 @@ pub fn instantiate<'ir>(fused: Fused<'ir>, kernel: func::Func<'ir>) -> Result<fu
         replace_with_constant(cores.count(), fused.cores().unwrap_or(1));
     }
     // Constants may show a mistake that the verifier could not see before.
-    kernel.verify()?;
-    Ok(written)
+    kernel.verify()
 }
 
 fn replace_with_constant(value: Value, constant: usize) {

@@ -6,7 +6,7 @@ use ge_ir::{Builder, Context, Module, Type, func};
 use crate::buffer_type;
 
 /// Marks a function as a kernel.
-const KERNEL: &str = "ascend.kernel";
+pub const KERNEL: &str = "ascend.kernel";
 /// Marks a kernel whose flags and barriers are all there.
 pub const SYNCHRONIZED: &str = "ascend.synchronized";
 

@@ -18,7 +18,7 @@ mod tablegen;
 mod tile;
 mod verify;
 
-pub use custom::check_custom_kernel;
+pub use custom::{SIGNATURE, check_custom_kernel};
 use ge_ir::Pass;
 pub use kernel::is_kernel;
 pub use lower::PASS as CONVERT_TO_LLVM;

@@ -7,6 +7,7 @@ use ge_schedule::Schedule;
 use ge_target::Target;
 use itertools::Itertools;
 
+use crate::custom::SIGNATURE;
 use crate::emit::Emitter;
 use crate::{custom, kernel, program, scalar};
 
@@ -14,21 +15,23 @@ pub const PASS: Pass = Pass::new("tile-kernels", "Generates each NPU kernel's lo
 
 fn run(module: &mut Module, _: &Options) -> Result<()> {
     let target = ge_kernel::target_of(module)?;
-    let mut copied = Vec::new();
     for function in module.functions() {
         let fused = function.descendants::<Fused>();
         let on_npu = fused.into_iter().filter(|fused| fused.engine() == Engine::Npu).collect_vec();
         match on_npu[..] {
             [] => {}
             [fused] if is_definition(function, fused) => {
-                copied.extend(tile(function, fused, &target).with_context(|| fused.describe())?);
+                tile(function, fused, &target).with_context(|| fused.describe())?;
             }
             [fused, ..] => {
                 return Err(fused.error("its memory is not planned\n  help: run --plan-memory first"));
             }
         }
     }
-    copied.into_iter().unique().for_each(|written| written.erase());
+    // Each use of a hand-written kernel now has a copy of its own.
+    for written in module.functions().into_iter().filter(|function| function.has_attribute(SIGNATURE)) {
+        written.erase();
+    }
     Ok(())
 }
 
@@ -38,23 +41,18 @@ fn is_definition(function: func::Func, fused: Fused) -> bool {
     is_alone && fused.inputs() == function.entry().arguments() && fused.outputs() == function.returned()
 }
 
-/// Returns the hand-written function that the kernel is a copy of, if any.
-fn tile<'ir>(
-    definition: func::Func<'ir>,
-    fused: Fused<'ir>,
-    target: &Target,
-) -> Result<Option<func::Func<'ir>>> {
+fn tile<'ir>(definition: func::Func<'ir>, fused: Fused<'ir>, target: &Target) -> Result<()> {
     let tensors = fused.inputs().len() + fused.outputs().len();
     let has_workspace = fused.workspace_bytes().is_some_and(|bytes| bytes > 0);
     let builder = Builder::before(definition).located(fused.location());
     let kernel = kernel::create(&builder, definition.sym_name(), tensors + usize::from(has_workspace));
     kernel.set_private();
-    let written = match fused.schedule() {
-        Some(ScheduleKind::Custom) => Some(custom::instantiate(fused, kernel)?),
-        _ => generate(fused, kernel, target).map(|()| None)?,
-    };
+    match fused.schedule() {
+        Some(ScheduleKind::Custom) => custom::instantiate(fused, kernel)?,
+        _ => generate(fused, kernel, target)?,
+    }
     definition.erase();
-    Ok(written)
+    Ok(())
 }
 
 fn generate(fused: Fused, kernel: func::Func, target: &Target) -> Result<()> {

@@ -3,11 +3,10 @@
 use std::collections::HashMap;
 
 use anyhow::{Context, Result, bail, ensure};
+use ge_ascend::SIGNATURE;
 use ge_ir::{Block, Type, func};
 use ge_tensor::{DType, Dim, Layout, TensorType};
 use itertools::Itertools;
-
-const SIGNATURE: &str = "ascend.signature";
 
 /// The function for an op type. Letter case matters only if two names differ in nothing else.
 pub fn find<'ir>(library: Block<'ir>, op_type: &str) -> Option<func::Func<'ir>> {

@@ -133,7 +133,7 @@ fn call_custom(
 ) -> Result<Vec<Tensor>> {
     let host_ops = options.host_ops.as_ref().with_context(|| {
         format!(
-            "{} is implemented in Python\n  help: run the model there, after ge_npu.register_op",
+            "nothing implements {}\n  help: compile with --custom-ops, or run the model from Python, after register_op",
             op.op_type
         )
     })?;
