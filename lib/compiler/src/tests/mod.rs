@@ -1,12 +1,9 @@
 //! Whole compilations, run on the emulator with the checker on, against the reference evaluator.
 
 mod cache;
-<<<<<<< Updated upstream
-mod pitfalls;
-=======
 mod parallel;
+mod pitfalls;
 mod plans;
->>>>>>> Stashed changes
 mod random;
 mod shapes;
 
