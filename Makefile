@@ -56,7 +56,7 @@ test-wheel: wheel frameworks
 	$(FRAMEWORKS)/bin/pip install -q --disable-pip-version-check --no-deps --force-reinstall dist/*.whl
 	$(FRAMEWORKS)/bin/python -m pytest -q python/tests
 
-# `make bench SECTIONS="host fusion"` runs only those.
+# `make bench SECTIONS="emulator fusion"` runs only those.
 bench: build frameworks
 	$(FRAMEWORKS)/bin/python -m bench $(SECTIONS)
 

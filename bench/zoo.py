@@ -28,7 +28,8 @@ from PIL import Image, ImageOps
 from sklearn.datasets import load_sample_image
 from torch import Tensor
 
-SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
+from bench.tools import SMOLLM
+
 SHORT_TEXT = (
     "It was the best of times, it was the worst of times, it was the age of wisdom, it was the age of "
     "foolishness, it was the epoch of belief, it was the epoch of incredulity, it was the season of"

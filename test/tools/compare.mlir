@@ -4,11 +4,11 @@
 // RUN: grep -q '"first_mismatch": "grow"' %t.json
 // RUN: ge compare %s --precision fp16 --keep-dtype %t.keep
 
-// The products of "grow" reach millions, and f16 ends at 65504.
+// The products of "grow" reach 200,000, and f16 ends at 65504.
 // CHECK:      other {{.*}} 0{{$}}
 // CHECK:      error: output "wide" is not within 2e-2, from node "grow" on
 // CHECK-NEXT: precision is the cause
-// KEEP: grow
+// KEEP: {{grow|last}}
 func.func @main(%x: tensor<16x16xf32>, %y: tensor<16x16xf32>)
     -> (tensor<16x16xf32>, tensor<16x16xf32> {ge.name = "wide"}) {
   %other = graph.matmul %y, %y : tensor<16x16xf32>, tensor<16x16xf32> -> tensor<16x16xf32> loc("other"("MatMul"))
@@ -16,5 +16,6 @@ func.func @main(%x: tensor<16x16xf32>, %y: tensor<16x16xf32>)
   %scale = graph.splat(4000.0 : f64) : tensor<1x1xf32>
   %large = graph.mul %steps, %scale : tensor<16x16xf32>, tensor<1x1xf32> -> tensor<16x16xf32>
   %grow = graph.matmul %x, %large : tensor<16x16xf32>, tensor<16x16xf32> -> tensor<16x16xf32> loc("grow"("MatMul"))
-  return %other, %grow : tensor<16x16xf32>, tensor<16x16xf32>
+  %last = graph.matmul %grow, %y : tensor<16x16xf32>, tensor<16x16xf32> -> tensor<16x16xf32> loc("last"("MatMul"))
+  return %other, %last : tensor<16x16xf32>, tensor<16x16xf32>
 }

@@ -223,13 +223,13 @@ impl<'a> Compilation<'a> {
         let common = Key::new().with((
             &self.target,
             steps,
-            hand_written.map(Operation::to_string).sorted().collect_vec(),
+            hand_written.map(|op| op.to_text()).sorted().collect_vec(),
         ));
         let mut kernels = Vec::new();
         for &symbol in symbols {
             let definition =
                 definitions.get(symbol).with_context(|| format!("there is no kernel @{symbol}"))?;
-            let key = common.clone().with(definition.to_string());
+            let key = common.clone().with(definition.to_text());
             let object = if is_dumping { None } else { self.kernels.load(folder.as_deref(), &key) };
             kernels.push((symbol, key, object));
         }

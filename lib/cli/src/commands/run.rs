@@ -97,7 +97,8 @@ impl Arguments {
         let (inputs, model) = (arrays::or_random(given, &model)?, Arc::new(model));
         let mut session =
             compiler.session(model.clone(), self.run_options(), self.options.cache_dir.as_deref())?;
-        let culprit = self.inputs.as_ref().unwrap_or(&self.model).display().to_string();
+        let files = [Some(&self.model), self.inputs.as_ref()].into_iter().flatten();
+        let culprit = files.map(|path| path.display()).join(" on ");
         let run = self.repeat(&mut session, &inputs, ranks).context(culprit)?;
         if matches!(ranks, Ranks::Own(mpi) if mpi.rank() != 0) {
             return Ok(());
