@@ -18,6 +18,8 @@ class Op(NamedTuple):
     infer: Callable[..., Any] | None = None
 
 
+# The ATen importer leaves the ops that it lacks in this domain.
+_TORCH_DOMAIN = "torch"
 _REGISTERED: dict[tuple[str, str], Op] = {}
 
 
@@ -60,11 +62,17 @@ class Host:
     def call(
         self, domain: str, op_type: str, settings: str, inputs: list[tuple[str, list[int], bytearray]]
     ) -> list[tuple[str, list[int], bytes]]:
-        op = self._ops.get((domain, op_type))
+        op = Op(_run_in_pytorch) if domain == _TORCH_DOMAIN else self._ops.get((domain, op_type))
         if op is None:
             raise Error(f"nothing implements it\n  help: use @ge_npu.register_op({op_type!r}, domain={domain!r})")
         results = _several(op.function(*map(_arrays.unpack, inputs), **json.loads(settings)))
         return [_arrays.pack(result, f"result {index}") for index, result in enumerate(results)]
+
+
+def _run_in_pytorch(*operands: _arrays.Array, **settings: Any) -> list[_arrays.Array]:
+    from ge_npu._torch import run_on_host
+
+    return run_on_host(settings, operands)
 
 
 def _several(results: Any) -> Sequence[Any]:

@@ -23,6 +23,7 @@ mod stages;
 mod tests;
 mod tune;
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
@@ -31,6 +32,7 @@ use ge_import::CustomOps;
 use ge_ir::{Dialect, Module, Pass, Registry};
 use ge_model::{Model, Port};
 use ge_runtime::{Arrays, RunOptions, Session};
+use ge_tensor::Tensor;
 
 pub use crate::compare::{Cause, Comparison, is_within};
 use crate::compilation::Compilation;
@@ -98,6 +100,18 @@ impl Compiler {
             shards::fix_open_sizes(&module, &compilation.options, inputs)?;
         }
         compilation.run(module).with_context(|| path.display().to_string())
+    }
+
+    /// Compiles an ATen graph from the Python package, with the weights that it names.
+    pub fn compile_aten(
+        &self,
+        graph: &str,
+        constants: &BTreeMap<String, Tensor>,
+        options: &CompileOptions,
+    ) -> Result<Model> {
+        let compilation = Compilation::new(self, options.resolved()?)?;
+        let import_options = source::import_options(&compilation.options, None)?;
+        compilation.run(ge_import::import_aten(&self.registry, graph, constants, &import_options)?.module)
     }
 
     /// Compiles IR of any level, made with [`Self::registry`].

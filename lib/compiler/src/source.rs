@@ -58,7 +58,7 @@ pub fn read(
         .module)
 }
 
-fn import_options<'a>(options: &CompileOptions, inputs: Option<&Arrays>) -> Result<ImportOptions<'a>> {
+pub fn import_options<'a>(options: &CompileOptions, inputs: Option<&Arrays>) -> Result<ImportOptions<'a>> {
     // In these cases the arrays are not what the model's own inputs look like.
     let is_reshaped = options.has_gears()
         || options.aipp.is_some()

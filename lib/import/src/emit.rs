@@ -2,13 +2,13 @@
 
 use std::collections::HashMap;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use ge_graph::{Custom, GraphBuilder, If, While, Yield};
 use ge_ir::func::Func;
 use ge_ir::{Builder, Location, Module, Operation, Region, Registry, Type};
 
 use crate::Imported;
-use crate::draft::{BlockId, Body, Call, CallKind, Definition, Draft, Value, ValueId};
+use crate::draft::{BlockId, Body, Call, CallKind, Definition, Draft, Value, ValueId, refuse_lists};
 
 /// The module attribute that counts the nodes of the source model's top-level graph.
 pub const SOURCE_NODES: &str = "ge.source_nodes";
@@ -19,6 +19,9 @@ pub fn emit(
     outputs: &[(String, ValueId)],
     source_nodes: usize,
 ) -> Result<Imported> {
+    for (name, id) in outputs {
+        refuse_lists(&[draft.expr(*id)]).with_context(|| format!("output {name:?}"))?;
+    }
     let module = Module::new(registry);
     module.operation().set_attribute(SOURCE_NODES, source_nodes as i64);
     let values = draft.values();
@@ -109,7 +112,10 @@ impl<'ir> Emitter<'_, 'ir> {
                     self.emitted.extend(ids.into_iter().zip(op.results()));
                     continue;
                 }
-                Definition::Input { .. } | Definition::Argument | Definition::Result { .. } => continue,
+                Definition::Input { .. }
+                | Definition::Argument
+                | Definition::List(_)
+                | Definition::Result { .. } => continue,
             };
             self.emitted.insert(id, value);
         }

@@ -16,7 +16,7 @@ mod signature;
 mod table;
 mod tensorflow;
 
-pub use aten::{TORCH_DOMAIN, import_aten};
+pub use aten::import_aten;
 pub use emit::SOURCE_NODES;
 pub use input_shapes::{Extent, InputShapes};
 pub use onnx::{import_onnx, import_onnx_bytes};

@@ -29,6 +29,22 @@ pub fn compile(py: Python, path: PathBuf, options: &str, host: Py<PyAny>) -> PyR
 }
 
 #[pyfunction]
+pub fn compile_aten(
+    py: Python,
+    graph: &str,
+    constants: Vec<(String, Incoming)>,
+    options: &str,
+    host: Py<PyAny>,
+) -> PyResult<Model> {
+    guarded(py, || {
+        let options = parse_options(options)?;
+        let constants = constants.into_iter().map(|(name, array)| Ok((name, arrays::to_tensor(array)?)));
+        let model = Compiler::new().compile_aten(graph, &constants.collect::<Result<_>>()?, &options)?;
+        Ok(Model::new(model, Arc::new(Host(host)), options.cache_dir))
+    })
+}
+
+#[pyfunction]
 pub fn load(py: Python, path: PathBuf, cache_dir: Option<PathBuf>, host: Py<PyAny>) -> PyResult<Model> {
     guarded(py, || Ok(Model::new(ge_model::Model::load(&path)?, Arc::new(Host(host)), cache_dir)))
 }

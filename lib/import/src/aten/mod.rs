@@ -23,7 +23,7 @@ use crate::signature::{DeclaredInput, DeclaredSize, declare_inputs};
 use crate::{CustomOp, ImportOptions, Imported, emit};
 
 /// The domain of the custom ops that stand for PyTorch's own. Their settings hold `target` and `arguments`.
-pub const TORCH_DOMAIN: &str = "torch";
+const TORCH_DOMAIN: &str = "torch";
 
 /// `graph` is JSON from the Python package, and `constants` holds the weights that it names.
 pub fn import_aten(

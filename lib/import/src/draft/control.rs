@@ -1,7 +1,9 @@
 //! Branches and loops. Those that are decided when compiling are inlined or unrolled.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Context, Result, bail, ensure};
-use ge_tensor::{DType, Dim, TensorType};
+use ge_tensor::{DType, Dim, Symbol, TensorType};
 use itertools::{Itertools, izip};
 
 use super::known::Basis;
@@ -42,6 +44,24 @@ struct Loop<'a, 'd> {
     condition: Expr<'d>,
     initial: &'a [Expr<'d>],
     trip: Trip<'a, 'd>,
+    /// Whether the body may read sizes on the host, which unrolling might spare it.
+    may_bind_sizes: bool,
+}
+
+/// A branch whose results can still be changed.
+struct Side<'d> {
+    block: BlockId,
+    results: Vec<Expr<'d>>,
+}
+
+impl<'d> Side<'d> {
+    fn body(&self) -> Body {
+        Body { block: self.block, arguments: Vec::new(), results: ids(&self.results) }
+    }
+
+    fn ending_in(self, draft: &Draft, change: impl Fn(&[Expr<'d>]) -> Result<Vec<Expr<'d>>>) -> Result<Body> {
+        Ok(Self { results: draft.nested(self.block, || change(&self.results))?, ..self }.body())
+    }
 }
 
 fn ids(values: &[Expr]) -> Vec<ValueId> {
@@ -85,8 +105,8 @@ impl Draft {
         })
     }
 
-    /// The names of the symbols that ops define, from the value with this number on.
-    fn symbols_defined_since(&self, first: usize) -> Vec<ge_tensor::Symbol> {
+    /// The symbols that ops define, from the value with this number on.
+    fn symbols_since(&self, first: usize) -> BTreeSet<Symbol> {
         let defined = |value: &super::Value| match &value.definition {
             Definition::Op(op, _) => op.defined_symbol().cloned(),
             _ => None,
@@ -108,51 +128,57 @@ impl Draft {
             .or_else(|error| inline(truth(condition, Basis::Run)?.ok_or(error)?))
     }
 
+    /// Where the branches differ in size, a first `if` finds the size, and both branches of a second
+    /// are padded or cut to it. That leaves the taken one as it is, and keeps the other one valid.
     fn branch_at_run_time<'d>(
         &'d self,
         condition: Expr<'d>,
         side: &dyn Fn(bool) -> Result<Vec<Expr<'d>>>,
     ) -> Result<Vec<Expr<'d>>> {
         let first = self.values().len();
-        let blocks = [self.new_block(), self.new_block()];
-        let sides = [self.nested(blocks[0], || side(true))?, self.nested(blocks[1], || side(false))?];
-        ensure!(sides[0].len() == sides[1].len(), "the branches give different numbers of results");
-        let local = self.symbols_defined_since(first);
-        for (yes, no) in izip!(types(&sides[0]), types(&sides[1])) {
+        let [yes, no] = self.import_sides(side)?;
+        ensure!(yes.results.len() == no.results.len(), "the branches give different numbers of results");
+        let mut result_types = types(&yes.results);
+        let mut open_axes = Vec::new();
+        let local = self.symbols_since(first);
+        for (which, a, b) in izip!(0.., types(&yes.results), types(&no.results)) {
             ensure!(
-                yes.dtype == no.dtype && yes.rank() == no.rank(),
-                "one branch gives {yes} and the other {no}\n  \
+                a.dtype == b.dtype && a.rank() == b.rank(),
+                "one branch gives {a} and the other {b}\n  \
                  help: if the condition comes from open sizes, fix them with --input-shape"
             );
-            let escapes =
-                local.iter().any(|symbol| yes.symbols().contains(symbol) || no.symbols().contains(symbol));
-            ensure!(!escapes, "a branch gives a result whose shape depends on data that it computes");
+            let differing =
+                izip!(&a.shape, &b.shape).positions(|(a, b)| a != b || !a.symbols().is_disjoint(&local));
+            open_axes.extend(differing.map(|axis| (which, axis)));
+        }
+        if open_axes.is_empty() {
+            return self.call(CallKind::If([yes.body(), no.body()]), &[condition], result_types);
         }
 
-        // Both branches pad a result to the larger of their sizes, and the padding is cut off afterwards.
-        let larger =
-            |(yes, no): (&Expr, &Expr)| izip!(yes.shape(), no.shape()).map(|(a, b)| a.max(b)).collect_vec();
-        let shapes = izip!(&sides[0], &sides[1]).map(larger).collect_vec();
-        let body = |which: usize| {
-            let padded = |(value, shape): (&Expr<'d>, &Vec<Dim>)| {
-                let widths = izip!(shape, value.shape()).map(|(size, own)| (Dim::ZERO, size - own));
-                value.pad(&widths.collect_vec(), 0)
-            };
-            let results: Vec<_> =
-                self.nested(blocks[which], || izip!(&sides[which], &shapes).map(padded).collect())?;
-            anyhow::Ok(Body { block: blocks[which], arguments: Vec::new(), results: ids(&results) })
+        let sizes_of = |results: &[Expr]| {
+            Ok(open_axes.iter().map(|&(which, axis)| self.dim(results[which].dim(axis))).collect())
         };
-        let result_types =
-            izip!(&sides[0], &shapes).map(|(value, shape)| TensorType::new(value.dtype(), shape));
-        let mut results =
-            self.call(CallKind::If([body(0)?, body(1)?]), &[condition], result_types.collect())?;
-        for (result, yes, no) in izip!(&mut results, &sides[0], &sides[1]) {
-            for (axis, a, b) in izip!(0.., yes.shape(), no.shape()).filter(|(_, a, b)| a != b) {
-                *result =
-                    result.narrow(axis, 0, condition.select(self.dim(a), b).to_size("a result's size")?)?;
-            }
+        let bodies = [yes.ending_in(self, sizes_of)?, no.ending_in(self, sizes_of)?];
+        let scalars = vec![TensorType::scalar(DType::I64); open_axes.len()];
+        for (&(which, axis), size) in
+            izip!(&open_axes, self.call(CallKind::If(bodies), &[condition], scalars)?)
+        {
+            result_types[which].shape[axis] = size.bind(i64::MAX)?;
         }
-        Ok(results)
+        let fitted = |results: &[Expr<'d>]| {
+            izip!(results, &result_types).map(|(value, ty)| value.fit_to(&ty.shape)).collect()
+        };
+        let [yes, no] = self.import_sides(side)?;
+        let bodies = [yes.ending_in(self, fitted)?, no.ending_in(self, fitted)?];
+        self.call(CallKind::If(bodies), &[condition], result_types)
+    }
+
+    fn import_sides<'d>(&'d self, side: &dyn Fn(bool) -> Result<Vec<Expr<'d>>>) -> Result<[Side<'d>; 2]> {
+        let import = |taken| {
+            let block = self.new_block();
+            anyhow::Ok(Side { block, results: self.nested(block, || side(taken))? })
+        };
+        Ok([import(true)?, import(false)?])
     }
 
     /// Runs `trip` this many times.
@@ -170,7 +196,7 @@ impl Draft {
     ) -> Result<Step<'d>> {
         let limit = limit.map_or_else(|| self.scalar(DType::I64, i64::MAX), |limit| limit.cast(DType::I64));
         let condition = condition.unwrap_or_else(|| self.scalar(DType::Bool, true));
-        let repetition = Loop { draft: self, limit, condition, initial, trip };
+        let repetition = Loop { draft: self, limit, condition, initial, trip, may_bind_sizes: false };
         let is_short = limit.constant_value()?.is_some_and(|limit| limit.as_i64() <= ALWAYS_UNROLLED);
         if is_short
             && self.depth.get() == 0
@@ -179,7 +205,8 @@ impl Draft {
             return Ok(results);
         }
         self.attempt(|| repetition.roll())
-            .or_else(|error| self.attempt(|| repetition.unroll(Basis::Run)).map_err(|_| error))
+            .or_else(|_| self.attempt(|| repetition.unroll(Basis::Run)))
+            .or_else(|_| Loop { may_bind_sizes: true, ..repetition }.roll())
     }
 }
 
@@ -248,9 +275,11 @@ impl<'d> Loop<'_, 'd> {
         draft.nested(block, || {
             let arguments: Vec<_> = operands.iter().map(|value| draft.add(value.ty(), Definition::Argument)).try_collect()?;
             let step = (self.trip)(arguments[1], &arguments[2..])?;
+            let local = draft.symbols_since(first);
+            let escapes = step.collected.iter().any(|value| !value.ty().symbols().is_disjoint(&local));
             ensure!(
-                draft.symbols_defined_since(first).is_empty(),
-                "a shape in the body depends on data, and the trip count is not a constant up to {MOST_UNROLLED}"
+                local.is_empty() || (self.may_bind_sizes && !escapes),
+                "the shape of a scan output depends on data, and the trip count is not a constant up to {MOST_UNROLLED}"
             );
             if let Some((before, after)) = izip!(types(self.initial), types(&step.carried)).find(|(a, b)| a != b) {
                 bail!(

@@ -12,6 +12,7 @@ mod elementwise;
 mod expr;
 mod indexing;
 mod known;
+mod lists;
 mod math;
 mod matmul;
 mod movement;
@@ -34,6 +35,7 @@ pub use control::Step;
 pub use expr::{Expr, Operand};
 use ge_ops::Op;
 use ge_tensor::{DType, Dim, MAX_RANK, Scalar, Tensor, TensorType};
+pub use lists::refuse_lists;
 pub use movement::{BlockOrder, Border};
 pub use normalization::LossReduction;
 pub use quantization::Quantization;
@@ -43,7 +45,7 @@ pub use sampling::{Outside, Tap};
 pub use sliding::{Padding, Sliding};
 
 /// Inlining and unrolling can multiply a small file into any number of ops.
-const MOST_VALUES: usize = 4_000_000;
+const MOST_VALUES: usize = 2_000_000;
 /// Beyond every chip's memory, and small enough that sizes in bytes cannot overflow.
 const MOST_ELEMENTS: i64 = 1 << 48;
 
@@ -86,6 +88,7 @@ pub enum Definition {
     Argument,
     Constant(Tensor),
     Op(Op, Vec<ValueId>),
+    List(Vec<ValueId>),
     /// One result of an op that may have several. They have consecutive ids.
     Result {
         call: Rc<Call>,
@@ -201,6 +204,7 @@ impl Draft {
     }
 
     pub fn op<'d>(&'d self, op: Op, operands: &[Expr<'d>]) -> Result<Expr<'d>> {
+        refuse_lists(operands)?;
         let ty = {
             let values = self.values();
             op.infer(&operands.iter().map(|operand| &values[operand.id().0].ty).collect::<Vec<_>>())?
@@ -215,6 +219,9 @@ impl Draft {
         operands: &[Expr<'d>],
         results: Vec<TensorType>,
     ) -> Result<Vec<Expr<'d>>> {
+        refuse_lists(operands)?;
+        let bodies = kind.bodies().iter().flat_map(|body| &body.results);
+        refuse_lists(&bodies.map(|&id| self.expr(id)).collect::<Vec<_>>())?;
         let operands = operands.iter().map(|operand| operand.id()).collect();
         let call = Rc::new(Call { kind, operands, result_count: results.len() });
         let result = |(index, ty)| self.add(ty, Definition::Result { call: call.clone(), index });

@@ -34,8 +34,9 @@ pub fn evaluate(op: &Op, operands: &[(&Known, &TensorType)], ty: &TensorType) ->
         return Ok(Known::Tensor(evaluate_op(op, &tensors, ty)?));
     }
 
+    let Some(shape) = short_shape(ty) else { return Ok(Known::Nothing) };
     let lists: Option<Vec<_>> = operands.iter().map(|(known, ty)| elements(known, ty)).collect();
-    let (Some(lists), Some(shape)) = (lists, short_shape(ty)) else { return Ok(Known::Nothing) };
+    let Some(lists) = lists else { return Ok(Known::Nothing) };
     let results = match op {
         _ if lists.iter().flatten().all(Option::is_none) => return Ok(Known::Nothing),
         Op::Pad { .. } => return Ok(Known::Nothing),

@@ -10,7 +10,7 @@ use super::proto::{AttributeKind, FunctionProto, GraphProto, NodeProto, OpsetPro
 use super::tensors::TensorReader;
 use super::{table, wiring};
 use crate::diagnostics::{Unsupported, node_error};
-use crate::draft::{Draft, Expr, ValueId};
+use crate::draft::{Draft, Expr, ValueId, refuse_lists};
 use crate::{CustomOp, ImportOptions};
 
 /// Functions may not recurse, so a deeper chain of calls is almost surely one that does.
@@ -182,6 +182,9 @@ impl<'d> Scope<'d> {
             return self.call(function, name, inputs, attributes);
         }
         let importer = table::find(domain, &node.op_type).context("the op is not supported")?;
+        if !super::ops::takes_sequences(&node.op_type) {
+            refuse_lists(&inputs.iter().flatten().copied().collect::<Vec<_>>())?;
+        }
         let opset = self.opset(domain)?;
         ensure!(
             opset >= importer.since,

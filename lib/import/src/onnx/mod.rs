@@ -6,6 +6,8 @@ mod ops;
 mod proto;
 mod table;
 mod tensors;
+#[cfg(test)]
+mod tests;
 mod wiring;
 
 use std::collections::HashSet;

@@ -14,9 +14,12 @@ mod normalization;
 mod quantized;
 mod recurrent;
 mod reductions;
+mod sequences;
 mod shapes;
 mod signal;
 mod windows;
+
+pub use sequences::takes_sequences;
 
 use super::table::Importer;
 
@@ -35,6 +38,7 @@ pub const FAMILIES: &[(&str, &[Importer])] = &[
     ("", quantized::IMPORTERS),
     ("", recurrent::IMPORTERS),
     ("", reductions::IMPORTERS),
+    ("", sequences::IMPORTERS),
     ("", shapes::IMPORTERS),
     ("", signal::IMPORTERS),
     ("", windows::IMPORTERS),

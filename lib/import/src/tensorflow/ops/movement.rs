@@ -9,6 +9,8 @@ use crate::tensorflow::node::Node;
 use crate::tensorflow::table::Importer;
 use crate::tensorflow::tensors;
 
+const MOST_OUTPUTS: usize = 1 << 16;
+
 pub const IMPORTERS: &[Importer] = &[
     Importer::new("BatchToSpaceND", batch_to_space),
     Importer::new("BroadcastTo", |n| n.input(0)?.broadcast_to(&n.input(1)?.to_sizes("the shape")?)),
@@ -69,9 +71,15 @@ fn pack(node: Node) -> Result<Expr> {
     Expr::stack(node.inputs(), axis)
 }
 
+fn output_count(node: Node, name: &'static str) -> Result<usize> {
+    let count = node.required(name)?;
+    ensure!(count <= MOST_OUTPUTS, "{name} is {count}, and the limit is {MOST_OUTPUTS}");
+    Ok(count)
+}
+
 fn unpack(node: Node) -> Result<Vec<Expr>> {
     let x = node.input(0)?;
-    let (axis, count): (_, usize) = (x.axis(node.attribute_or("axis", 0)?)?, node.required("num")?);
+    let (axis, count): (_, usize) = (x.axis(node.attribute_or("axis", 0)?)?, output_count(node, "num")?);
     ensure!(x.dim(axis).may_equal(count), "axis {axis} does not have size {count}");
     (0..count).map(|index| x.at(axis, index)).collect()
 }
@@ -115,7 +123,7 @@ fn slice(node: Node) -> Result<Expr> {
 
 fn split(node: Node) -> Result<Vec<Expr>> {
     let x = node.input(1)?;
-    let (axis, count) = (node.axis_input(0, x)?, node.required("num_split")?);
+    let (axis, count) = (node.axis_input(0, x)?, output_count(node, "num_split")?);
     let parts = x.split_axis(axis, count)?;
     (0..count).map(|index| x.narrow(axis, parts.dim(axis + 1) * index, parts.dim(axis + 1))).collect()
 }

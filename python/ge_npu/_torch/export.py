@@ -1,0 +1,75 @@
+"""Compiles ATen graphs and `torch.export` programs."""
+
+from __future__ import annotations
+
+import operator
+import os
+from collections.abc import Mapping
+from typing import Any
+
+import torch
+from torch import fx
+from torch.export.graph_signature import InputKind, OutputKind
+
+from ge_npu import _arrays, _native
+from ge_npu._model import Model, encode_options
+from ge_npu._native import Error
+from ge_npu._ops import Host
+from ge_npu._torch.arrays import to_array
+from ge_npu._torch.operators import decompositions
+from ge_npu._torch.serialize import needed, serialize
+from ge_npu._torch.sizes import Sizes
+
+
+def compile_graph(
+    module: fx.GraphModule,
+    inputs: Mapping[str, fx.Node],
+    outputs: Mapping[str, fx.Node],
+    options: Mapping[str, Any],
+    *,
+    constants: Mapping[fx.Node, torch.Tensor] | None = None,
+    sizes: Sizes | None = None,
+) -> Model:
+    """Compiles a graph of ATen ops whose nodes carry their `val`.
+
+    `inputs` and `outputs` name its nodes. `constants` gives the placeholders that are not inputs.
+    """
+    tensors = dict(constants or {})
+    used = needed(module.graph, outputs.values())
+    description = serialize(inputs, outputs, module.graph, sizes or Sizes())
+    tensors.update((node, operator.attrgetter(str(node.target))(module)) for node in used if node.op == "get_attr")
+    weights = [(node.name, _arrays.pack(to_array(tensors[node]), node.name)) for node in used if node in tensors]
+    return Model(_native.compile_aten(description, weights, encode_options(options), Host()))
+
+
+def compile_exported(source: torch.export.ExportedProgram | str | os.PathLike[str], **options: Any) -> Model:
+    """Compiles a program or a `.pt2` file. Its parameters and buffers become weights."""
+    program = source if isinstance(source, torch.export.ExportedProgram) else _load(source)
+    program = program.run_decompositions(decompositions())
+    signature, graph = program.graph_signature, program.graph
+    if changed := [spec.target for spec in signature.output_specs if spec.kind != OutputKind.USER_OUTPUT]:
+        raise Error(
+            f'the program changes "{changed[0]}" in place, but a compiled model keeps no state\n'
+            "  help: call .eval() before exporting, or return the new value; torch.compile can train"
+        )
+
+    state = program.state_dict | program.constants
+    inputs, constants = {}, {}
+    for spec, node in zip(signature.input_specs, graph.find_nodes(op="placeholder"), strict=True):
+        if not isinstance(node.meta.get("val"), torch.Tensor):
+            continue
+        if spec.kind == InputKind.USER_INPUT:
+            inputs[node.name] = node
+        else:
+            constants[node] = state[spec.target]
+    results = [node for node in graph.output_node().all_input_nodes if isinstance(node.meta["val"], torch.Tensor)]
+    sizes = Sizes(ranges=program.range_constraints)
+    outputs = {node.name: node for node in results}
+    return compile_graph(program.graph_module, inputs, outputs, options, constants=constants, sizes=sizes)
+
+
+def _load(path: str | os.PathLike[str]) -> torch.export.ExportedProgram:
+    try:
+        return torch.export.load(os.fspath(path))
+    except Exception as error:  # PyTorch's loaders share no narrower base class.
+        raise Error(f"{path}: cannot load it: {error}\n  help: write it with torch.export.save") from error

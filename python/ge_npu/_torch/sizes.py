@@ -1,0 +1,60 @@
+"""PyTorch's symbolic sizes, in the compiler's syntax."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import sympy
+import torch
+
+from ge_npu._native import Error
+
+SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
+
+
+@dataclass
+class Sizes:
+    """What is known about the symbols of one graph."""
+
+    values: Mapping[sympy.Expr, Any] = field(default_factory=dict)
+    ranges: Mapping[sympy.Expr, Any] = field(default_factory=dict)
+
+    def resolve(self, value: Any) -> Any:
+        """A symbolic value as a Python number if it is known, and otherwise as a formula."""
+        if not isinstance(value, SYMBOLIC):
+            return value
+        formula = sympy.sympify(value.node.expr.xreplace(self.values))
+        if formula.free_symbols:
+            return formula
+        return {torch.SymInt: int, torch.SymFloat: float, torch.SymBool: bool}[type(value)](formula)
+
+    def text(self, size: Any) -> str:
+        formula = sympy.sympify(self.resolve(size))
+        if formula.is_Integer:
+            return str(formula)
+        if formula.is_Symbol and formula.is_integer:
+            return f"{formula}{self._range(formula)}"
+        parts = [f"({self.text(part)})" for part in formula.args]
+        match type(formula).__name__:
+            case "Add":
+                return " + ".join(parts)
+            case "Mul":
+                return "*".join(parts)
+            case "Pow" | "PowByNatural" if formula.args[1].is_Integer and formula.args[1] > 0:
+                return "*".join(parts[:1] * int(formula.args[1]))
+            case "FloorDiv" | "CleanDiv":
+                return f"floordiv({', '.join(parts)})"
+            case "Mod" | "PythonMod":
+                return f"{parts[0]} - {parts[1]}*floordiv({', '.join(parts)})"
+            case "Max" | "Min" as name:
+                return f"{name.lower()}({', '.join(parts)})"
+        raise Error(f"the size {formula} is not supported\n  help: export the model with fixed sizes")
+
+    def _range(self, symbol: sympy.Symbol) -> str:
+        bounds = self.ranges.get(symbol)
+        if bounds is None or not isinstance(bounds.upper, sympy.Integer):
+            return ""
+        # PyTorch traces as if no size were 0 or 1, but lets a program run with them.
+        return f"{{{bounds.lower if bounds.lower > 2 else 0}~{bounds.upper}}}"

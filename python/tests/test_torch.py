@@ -1,0 +1,155 @@
+"""PyTorch programs give PyTorch's own results and gradients."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import ge_npu
+import pytest
+
+torch = pytest.importorskip("torch")
+nn, F = torch.nn, torch.nn.functional
+
+
+@pytest.fixture(autouse=True)
+def fresh() -> None:
+    torch.manual_seed(0)
+    torch.compiler.reset()
+
+
+class Formula(nn.Module):  # type: ignore[name-defined,misc]
+    def __init__(self, formula: Callable[..., Any]) -> None:
+        super().__init__()
+        self.formula = formula
+
+    def forward(self, x: Any) -> Any:
+        return self.formula(x)
+
+
+def run(model: ge_npu.Model, x: Any) -> list[Any]:
+    return [torch.tensor(array) for array in model.run({"x": x.numpy()}).values()]
+
+
+def close(got: Any, want: Any) -> None:
+    torch.testing.assert_close(got, want, rtol=1e-4, atol=1e-4)
+
+
+def engines(report: dict[str, Any]) -> set[str]:
+    return {task["engine"] for task in report["tasks"]}
+
+
+def overwritten(x: Any) -> Any:
+    y = x.clone()
+    y[:, 1::2] = 7 * x[:, :2]
+    y[-1] += 1
+    y[x > 1] = 0.5
+    y[:, :, torch.tensor([3, 0])] = x[:, :, :2]
+    return y
+
+
+ROWS, COLUMNS = torch.tensor([[0], [-1]]), torch.tensor([1, 3, 0])
+FORMULAS: dict[str, Callable[[Any], list[Any]]] = {
+    "promotion": lambda x: [x.int() / 2, x.int() > 0.5, torch.div(x.int(), -2, rounding_mode="floor"), x % 0.7, 2**x],
+    "activations": lambda x: [F.gelu(x), F.silu(x), F.hardswish(x), F.elu(x, 2), F.softplus(x), F.relu6(4 * x)],
+    "reductions": lambda x: [x.sum(), x.mean((1, 3)), *x.max(2), x.var(1), x.argmin(), (x > 1).any(0), x.cumsum(1)],
+    "sorting": lambda x: [*x.topk(2, 1), *x.sort(3, True)],
+    "movement": lambda x: [x[1, :, -4::2].mT, x.flip(1, 3), x.repeat(2, 1, 2, 1, 1), x.roll(2, 2), x.diagonal(1, 2, 3)],
+    "padding": lambda x: [F.pad(x, (1, -2, 0, 3), value=2), F.pad(x, (2, 1, 1, 0), "reflect"), x.unfold(2, 3, 2)],
+    "indexing": lambda x: [
+        x[ROWS, COLUMNS],
+        x[:, COLUMNS, COLUMNS],
+        x[:, COLUMNS, :, ROWS],
+        x.tril(-1),
+        overwritten(x),
+    ],
+    "pooling": lambda x: [
+        F.avg_pool2d(x, 3, 2, 1, True),
+        *F.max_pool2d(x, 3, 2, 1, 1, True, True),
+        F.adaptive_avg_pool2d(x, 4),
+    ],
+    "resizing": lambda x: [F.interpolate(x, scale_factor=1.5), F.interpolate(x, (4, 9), mode="bilinear")],
+    "norms": lambda x: [F.layer_norm(x, (6, 7)), F.group_norm(x, 2), F.rms_norm(x, (7,)), F.log_softmax(x, 1)],
+    "attention": lambda x: [F.scaled_dot_product_attention(x, x[:, :2], x[:, 2:], is_causal=True, enable_gqa=True)],
+}
+
+
+@pytest.mark.parametrize("name", FORMULAS)
+def test_exported_formula(name: str) -> None:
+    x = torch.randn(2, 4, 6, 7)
+    model = ge_npu.compile(torch.export.export(Formula(FORMULAS[name]), (x,)), no_host_fallback=name != "sorting")
+    close(run(model, x), FORMULAS[name](x))
+
+
+def test_a_saved_program_keeps_its_open_sizes(tmp_path: Path) -> None:
+    module = Formula(nn.Sequential(nn.Conv1d(3, 8, 3, 2), nn.BatchNorm1d(8), nn.Flatten())).eval()
+    shapes = [{0: torch.export.Dim("batch", max=8), 2: torch.export.Dim.AUTO}]
+    torch.export.save(torch.export.export(module, (torch.randn(2, 3, 9),), dynamic_shapes=shapes), tmp_path / "net.pt2")
+    model = ge_npu.compile(tmp_path / "net.pt2")
+    for x in torch.randn(1, 3, 12), torch.randn(5, 3, 7):
+        close(run(model, x), [module(x)])
+    with pytest.raises(ge_npu.Error, match="8"):
+        run(model, torch.randn(9, 3, 7))
+
+
+def test_an_op_that_we_lack_runs_in_pytorch() -> None:
+    module, x = Formula(lambda x: torch.lgamma(x.exp()).relu()), torch.randn(4, 8)
+    program = torch.export.export(module, (x,))
+    model = ge_npu.compile(program)
+    close(run(model, x), [module(x)])
+    assert [task["nodes"] for task in model.report["tasks"] if task["engine"] == "host"] == [["lgamma"]]
+    with pytest.raises(ge_npu.Error, match=r"aten\.lgamma"):
+        ge_npu.compile(program, no_host_fallback=True)
+
+
+def test_a_program_with_state_is_refused() -> None:
+    with pytest.raises(ge_npu.Error, match="eval"):
+        ge_npu.compile(torch.export.export(nn.BatchNorm1d(3), (torch.randn(4, 3),)))
+
+
+def test_torch_compile_follows_changing_shapes() -> None:
+    module = nn.TransformerEncoderLayer(16, 2, 32, 0.0, batch_first=True)
+    compiled = torch.compile(module, backend="ge")
+    with torch.no_grad():
+        for length in 5, 9, 3, 9:
+            x = torch.randn(2, length, 16)
+            close(compiled(x), module(x))
+
+
+def test_each_dropout_draws_its_own_numbers() -> None:
+    first, second = torch.compile(lambda x: (F.dropout(x), F.dropout(x)), backend="ge")(torch.ones(256))
+    assert set(first.tolist()) == {0, 2} and not torch.equal(first, second)
+
+
+NETWORKS: dict[str, Callable[[], list[Any]]] = {
+    "cnn": lambda: [nn.Conv2d(4, 6, 3, 2, 1, groups=2), nn.BatchNorm2d(6), nn.ReLU(), nn.MaxPool2d(2, 1)],
+    "decoder": lambda: [
+        nn.ConvTranspose2d(4, 4, 3, 2, 1, 1),
+        nn.GroupNorm(2, 4),
+        nn.AvgPool2d(3, 2, 1),
+        nn.AdaptiveAvgPool2d(3),
+    ],
+    "transformer": lambda: [nn.Flatten(1, 2), nn.TransformerEncoderLayer(8, 2, 16, 0.0, "gelu", batch_first=True)],
+}
+
+
+@pytest.mark.parametrize("name", NETWORKS)
+def test_training_matches_pytorch(name: str) -> None:
+    eager = nn.Sequential(*NETWORKS[name]())
+    ours = copy.deepcopy(eager)
+    batches = [torch.randn(size, 4, 7, 8) for size in (3, 3, 5)]
+
+    def losses(module: Any) -> Iterator[Any]:
+        optimiser = torch.optim.SGD(module.parameters(), 0.1)
+        for x in batches:
+            optimiser.zero_grad()
+            loss = module(x).sin().mean()
+            loss.backward()
+            optimiser.step()
+            yield loss.detach()
+
+    close(list(losses(torch.compile(ours, backend="ge"))), list(losses(eager)))
+    close(ours.state_dict(), eager.state_dict())
+    assert engines(ge_npu.last_report()) == {"npu"}
