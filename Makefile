@@ -45,15 +45,16 @@ build: packages
 install: build
 	install -D -t "$(DESTDIR)$(PREFIX)/bin" $(addprefix target/release/,$(TOOLS))
 
-# Repairing copies libLLVM, libMLIR and what they need into the wheel.
+# auditwheel copies libLLVM, libMLIR and what they need into the wheel. maturin's own repair leaves
+# libLLVM unable to find those.
 wheel: packages $(PYTHON)
-	rm -f dist/*.whl
-	PATH="$(CURDIR)/.venv/bin:$$PATH" maturin build --release --auditwheel repair --out dist
+	rm -f dist/*.whl target/wheels/*.whl
+	.venv/bin/maturin build --release --out target/wheels
+	PATH="$(CURDIR)/.venv/bin:$$PATH" auditwheel repair --wheel-dir dist target/wheels/*.whl
 
 # Tests the installed wheel: first on its own, and then with PyTorch and TensorFlow.
-test-wheel: wheel frameworks
+test-wheel: frameworks
 	scripts/check-wheel.sh dist/*.whl
-	$(FRAMEWORKS)/bin/pip install -q --disable-pip-version-check --no-deps --force-reinstall dist/*.whl
 	$(FRAMEWORKS)/bin/python -m pytest -q python/tests
 
 # `make bench SECTIONS="emulator fusion"` runs only those.
@@ -69,5 +70,6 @@ test-packages:
 $(PYTHON): packages
 	@scripts/setup.sh python .venv third_party/requirements.txt
 
-frameworks: packages
+frameworks: wheel
 	@scripts/setup.sh python $(FRAMEWORKS) third_party/requirements-frameworks.txt
+	$(FRAMEWORKS)/bin/pip install -q --disable-pip-version-check --no-deps --force-reinstall dist/*.whl
