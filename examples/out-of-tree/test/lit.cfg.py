@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-import lit.formats  # type: ignore[import-not-found]
+import lit.formats
 
 config: Any = globals()["config"]
 tools = Path(os.environ.get("GE_BIN", "target/debug")).resolve()
