@@ -7,7 +7,7 @@ use clap::ValueHint;
 use serde_json::Value;
 
 use crate::CompileOptions;
-use crate::options::{Entries, flag_name};
+use crate::options::{self, Entries, flag_name};
 
 const VERSION: u64 = 1;
 
@@ -34,7 +34,7 @@ impl CompileOptions {
     }
 
     pub(crate) fn from_config(text: &str, folder: &Path) -> Result<Self> {
-        let is_json = text.trim_start().starts_with('{');
+        let is_json = text.lines().any(|line| line.trim_start().starts_with('{'));
         let written: Entries = if is_json { serde_json::from_str(text)? } else { toml::from_str(text)? };
         let mut entries = Entries::new();
         for (name, value) in written {
@@ -44,8 +44,10 @@ impl CompileOptions {
             entries.insert(name, value);
         }
         if let Some(version) = entries.shift_remove("version") {
+            let version: u64 =
+                options::text(&version).trim().parse().ok().context("the version is not a whole number")?;
             ensure!(
-                version.as_u64().is_some_and(|version| version <= VERSION),
+                version <= VERSION,
                 "the config has version {version}, and this GE reads up to {VERSION}\n  help: use a newer GE"
             );
         }
@@ -99,6 +101,13 @@ mod tests {
             CompileOptions { config: Some(path), streams: Some(3), ..Default::default() }.resolved().unwrap();
         assert_eq!((options.precision, options.streams), (Some(Precision::Bf16), Some(3)));
         assert_eq!(options.keep_dtype, Some(folder.path().join("wide.txt")));
+    }
+
+    #[test]
+    fn numbers_may_be_text_or_have_a_point() {
+        let options =
+            CompileOptions::from_config(r#"{"version": "1", "streams": 2.0}"#, Path::new("")).unwrap();
+        assert_eq!(options.streams, Some(2));
     }
 
     #[test]

@@ -243,10 +243,12 @@ pub(crate) fn flag_name(name: &str) -> String {
     name.trim().to_lowercase().replace('_', "-")
 }
 
-fn text(value: &Value) -> String {
+pub(crate) fn text(value: &Value) -> String {
     match value {
         Value::String(text) => text.clone(),
         Value::Array(items) => items.iter().map(text).join(","),
+        // A whole float prints without its point.
+        Value::Number(number) if number.is_f64() => number.as_f64().unwrap_or_default().to_string(),
         other => other.to_string(),
     }
 }
