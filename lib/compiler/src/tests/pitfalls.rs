@@ -301,3 +301,13 @@ fn an_empty_cache_can_be_concatenated() {
         [present, parts[0]].map(|x| net.0.push(Op::Reduce { op: ReduceOp::Sum, axes: vec![1] }, &[x]));
     net.check(&[present, totals[0], totals[1]]);
 }
+
+#[test]
+fn rotary_angles_stay_exact_at_late_positions() {
+    let mut net = Net::default();
+    let positions = net.0.operand(Tensor::from_vec(&[3, 1], vec![0_i64, 2049, 4001]), false);
+    let (positions, frequencies) = (net.0.push(Op::Cast(DType::F32), &[positions]), net.weights(&[1, 32]));
+    let angles = net.matmul(positions, frequencies, false);
+    let y = net.unary(UnaryOp::Cos, angles);
+    net.check_at(&[y], Precision::Fp16, 2e-3);
+}

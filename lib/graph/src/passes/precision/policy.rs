@@ -46,15 +46,15 @@ pub fn choose<'ir>(nodes: &[Primitive<'ir>], narrow: DType, lists: &Lists) -> Ch
         policy.ranges.insert(node.result(), range);
     }
 
-    // The sums of a product are f32 anyway. They stay so on their way into a softmax, whose result is
-    // only as exact as the differences of its inputs, or out of the model.
+    // The sums of a product are f32 anyway. They stay so on their way out of the model, or into an op
+    // that needs more than their relative precision.
     let mut narrow_results = narrow_operands.clone();
     let mut widened: HashSet<Operation> = HashSet::new();
     for node in nodes.iter().rev().filter(|node| !forced.contains(&node.operation)) {
         let users = node.result().users();
         let wants_wide = |user: &Operation| user.is::<Return>() || widened.contains(user);
         let is_wanted = users.iter().all(wants_wide);
-        if matches!(node.op, Op::Softmax { .. }) || (is_wanted && is_cheap_epilogue(node)) {
+        if needs_exact_input(node) || (is_wanted && is_cheap_epilogue(node, &narrow_results)) {
             widened.insert(node.operation);
             narrow_operands.remove(&node.operation);
             narrow_results.remove(&node.operation);
@@ -74,23 +74,27 @@ fn only_selects(op: &Op) -> bool {
     op.is_movement() || matches!(op, Op::Gather { .. } | Op::Pool { op: ReduceOp::Max, .. })
 }
 
-/// A bias, a scale, a mask or a reshape.
-fn is_cheap_epilogue(node: &Primitive) -> bool {
-    use BinaryOp::{Add, Div, Mul, Sub};
-    let feeds_return = node.result().users().iter().any(|user| user.is::<Return>());
+/// Its result depends on the absolute error of its input, however large that input is.
+fn needs_exact_input(node: &Primitive) -> bool {
+    use UnaryOp::{Ceil, Cos, Floor, Round, Sin};
     match node.op {
-        Op::Binary(Add | Sub | Mul | Div) | Op::Select if !feeds_return => !is_residual(node),
-        Op::Binary(Add | Mul) => node.inputs[1].is_constant(),
-        Op::Reshape { .. } => true,
+        Op::Softmax { .. } | Op::Unary(Sin | Cos | Floor | Ceil | Round) | Op::Quantize => true,
+        Op::Cast(to) => to.is_integer(),
         _ => false,
     }
 }
 
-/// Widening a residual sum would widen the whole stream behind it.
-fn is_residual(node: &Primitive) -> bool {
-    let is_whole =
-        |input: &&Value| input.tensor() == node.ty && input.primitive().is_some() && !input.is_constant();
-    node.inputs.iter().filter(is_whole).count() > 1
+/// A bias, a scale, a mask or a reshape. Widening a residual sum would widen the whole stream behind it.
+fn is_cheap_epilogue<'ir>(node: &Primitive<'ir>, narrow: &HashSet<Operation<'ir>>) -> bool {
+    use BinaryOp::{Add, Div, Mul, Sub};
+    let is_stream = |input: &&Value<'ir>| {
+        input.tensor() == node.ty && input.defining_op().is_some_and(|op| narrow.contains(&op))
+    };
+    match node.op {
+        Op::Binary(Add | Sub | Mul | Div) | Op::Select => node.inputs.iter().filter(is_stream).count() <= 1,
+        Op::Reshape { .. } => true,
+        _ => false,
+    }
 }
 
 struct Policy<'ir> {
@@ -122,7 +126,7 @@ impl<'ir> Policy<'ir> {
             Some(Listed::Follow) => worst == Range::Narrow,
             None if node.op.is_contraction() || is_large_table => constants_fit,
             None if is_sensitive(node) => return (false, Range::Sensitive),
-            None if matches!(node.op, Op::Softmax { .. }) => false,
+            None if needs_exact_input(node) => false,
             // The vector unit computes bf16 in f32, so rounding each step would only cost time and accuracy.
             None if self.narrow == DType::Bf16 && !only_selects(&node.op) => false,
             None => worst == Range::Narrow,

@@ -8,7 +8,8 @@ use ge_tensor::Dim;
 use crate::passes::rules::{Replacement, Rule, as_node, private_producer};
 use crate::{Broadcast, GraphBuilder, GraphValue, Primitive, Reshape};
 
-pub const RULES: &[Rule] = &[absorb_pad, absorb_transpose, absorb_broadcast, shared_weights, unflatten_rows];
+pub const RULES: &[Rule] =
+    &[absorb_pad, absorb_transpose, absorb_broadcast, shared_weights, outer_product, unflatten_rows];
 
 /// Only where the window's own padding holds the same value.
 fn absorb_pad<'ir>(node: &Primitive<'ir>, b: &Builder<'ir>) -> Replacement<'ir> {
@@ -83,6 +84,23 @@ fn shared_weights<'ir>(node: &Primitive<'ir>, b: &Builder<'ir>) -> Replacement<'
     let (batch, matrix) = shape.split_at(shape.len() - 2);
     let is_shared = right.is_constant() && !batch.is_empty() && batch.iter().all(Dim::is_one);
     is_shared.then(|| b.fold(node.op.clone(), &[left, b.reshape(right, matrix)?])).transpose()
+}
+
+/// A product that sums nothing is element-wise. Rotary embeddings make their angles so, and those
+/// must not be rounded as the Cube's operands are in mixed precision.
+fn outer_product<'ir>(node: &Primitive<'ir>, b: &Builder<'ir>) -> Replacement<'ir> {
+    let (&Op::MatMul { transpose_b, result }, &[left, right]) = (&node.op, &node.inputs[..]) else {
+        return Ok(None);
+    };
+    let rank = left.rank();
+    if !left.shape()[rank - 1].is_one() || left.dtype() != result {
+        return Ok(None);
+    }
+    let mut shape = [vec![Dim::ONE; rank - right.rank()], right.shape()].concat();
+    if transpose_b {
+        shape.swap(rank - 2, rank - 1);
+    }
+    b.mul(left, b.reshape(right, &shape)?).map(Some)
 }
 
 /// Undoes an exporter's flattening of the rows around a `Gemm`.
