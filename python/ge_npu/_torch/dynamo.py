@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import fx
 from torch._dynamo.backends.common import aot_autograd
+from torch._functorch.aot_autograd import make_boxed_func
 
 from ge_npu._model import Model
 from ge_npu._native import Error
@@ -27,8 +28,8 @@ def backend(
 ) -> Callable[..., Any]:
     """Use as `torch.compile(module, backend="ge", options={"precision": "fp16"})`."""
 
-    def compiler(graph: fx.GraphModule, _: Sequence[Any]) -> _CompiledGraph:
-        return _CompiledGraph(graph, dict(options or {}))
+    def compiler(graph: fx.GraphModule, _: Sequence[Any]) -> Any:
+        return make_boxed_func(_CompiledGraph(graph, dict(options or {})))
 
     lower = aot_autograd(fw_compiler=compiler, bw_compiler=compiler, decompositions=decompositions())
     compiled: Callable[..., Any] = lower(module, example_inputs)
@@ -45,9 +46,6 @@ class _CompiledGraph:
     Parameters arrive as inputs like any other, so an optimiser's step changes nothing here.
     """
 
-    # AOTAutograd then passes the arguments as one list.
-    _boxed_call = True
-
     def __init__(self, module: fx.GraphModule, options: Mapping[str, Any]) -> None:
         self.module = module
         self.options = options
@@ -61,7 +59,7 @@ class _CompiledGraph:
     def _compile(self, values: frozenset[tuple[Any, Any]]) -> Model:
         return compile_graph(self.module, self.inputs, self.outputs, self.options, sizes=Sizes(dict(values)))
 
-    def __call__(self, arguments: list[Any]) -> list[Any]:
+    def __call__(self, *arguments: Any) -> list[Any]:
         values = dict(zip(self.placeholders, arguments, strict=True))
         sizes = _symbol_values(values)
         if self.outputs:

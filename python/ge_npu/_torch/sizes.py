@@ -8,10 +8,20 @@ from typing import Any
 
 import sympy
 import torch
+from torch.utils._sympy.functions import FloorDiv
 
 from ge_npu._native import Error
 
 SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
+
+
+def _is_remainder(formula: sympy.Expr) -> bool:
+    return type(formula).__name__ in ("Mod", "PythonMod")
+
+
+def _without_remainder(formula: sympy.Expr) -> sympy.Expr:
+    dividend, divisor = formula.args
+    return dividend - divisor * FloorDiv(dividend, divisor)
 
 
 @dataclass
@@ -31,23 +41,22 @@ class Sizes:
         return {torch.SymInt: int, torch.SymFloat: float, torch.SymBool: bool}[type(value)](formula)
 
     def text(self, size: Any) -> str:
-        formula = sympy.sympify(self.resolve(size))
+        # The syntax has no brackets but those of functions, so products are multiplied out.
+        formula = sympy.sympify(self.resolve(size)).replace(_is_remainder, _without_remainder).expand()
         if formula.is_Integer:
             return str(formula)
         if formula.is_Symbol and formula.is_integer:
             return f"{formula}{self._range(formula)}"
-        parts = [f"({self.text(part)})" for part in formula.args]
+        parts = [self.text(part) for part in formula.args]
         match type(formula).__name__:
             case "Add":
                 return " + ".join(parts)
             case "Mul":
                 return "*".join(parts)
-            case "Pow" | "PowByNatural" if formula.args[1].is_Integer and formula.args[1] > 0:
+            case "Pow" if formula.args[1].is_Integer and formula.args[1] > 0:
                 return "*".join(parts[:1] * int(formula.args[1]))
             case "FloorDiv" | "CleanDiv":
                 return f"floordiv({', '.join(parts)})"
-            case "Mod" | "PythonMod":
-                return f"{parts[0]} - {parts[1]}*floordiv({', '.join(parts)})"
             case "Max" | "Min" as name:
                 return f"{name.lower()}({', '.join(parts)})"
         raise Error(f"the size {formula} is not supported\n  help: export the model with fixed sizes")
