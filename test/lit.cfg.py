@@ -4,6 +4,7 @@ The tools come from target/debug, or from the folder that GE_BIN names.
 """
 
 import os
+import shutil
 import sys
 from pathlib import Path
 from typing import Any
@@ -26,3 +27,5 @@ config.environment["PATH"] = os.pathsep.join([str(tools), str(llvm / "bin"), os.
 config.substitutions.append(("%llvm", str(llvm)))
 config.substitutions.append(("%root", str(tests.parent)))
 config.substitutions.append(("%python", sys.executable))
+if shutil.which("chromium"):
+    config.available_features.add("chromium")

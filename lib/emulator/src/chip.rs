@@ -25,7 +25,8 @@ pub struct Options {
     /// Whether to do without the host's SIMD extensions.
     pub portable: bool,
     /// A core whose pipes have been busy for this many cycles in all, in one task, is in a runaway
-    /// loop. So is one that has spent a 32nd of them without writing to global memory.
+    /// loop. So is one that has spent a 32nd of them without writing to global memory, or whose
+    /// record of moves and atomic adds takes a 128th as many bytes.
     pub work_limit: u64,
 }
 

@@ -166,7 +166,9 @@ impl<'a> Core<'a> {
         if std::mem::take(&mut self.wrote_gm) {
             self.work_at_last_write = work;
         }
-        if work > limit || work - self.work_at_last_write > limit / 32 {
+        // Moves and atomic adds are kept until the task ends, so they must not grow without bound.
+        let kept_bytes = size_of_val(&self.finished.moves[..]) + self.finished.sums.bytes();
+        if work > limit || work - self.work_at_last_write > limit / 32 || kept_bytes as u64 > limit / 128 {
             trap!("runaway loop: the kernel is still running after {} cycles", self.timing.cycles());
         }
         Ok(())

@@ -17,6 +17,11 @@ pub(crate) struct Sums {
 }
 
 impl Sums {
+    /// The host memory that they take.
+    pub fn bytes(&self) -> usize {
+        size_of_val(&self.bursts[..]) + self.addends.len()
+    }
+
     pub fn apply(&self, memory: &Memory) -> Outcome {
         let (mut addends, mut totals) = (self.addends.as_slice(), Vec::new());
         for &(address, dtype, bytes) in &self.bursts {

@@ -106,3 +106,15 @@ fn broken_rules_trap() {
         assert_fault(program, 2, &["trap in kernel k: core 0, at 0x", expected]);
     }
 }
+
+#[test]
+fn a_loop_that_keeps_writing_is_stopped_by_its_moves() {
+    let mut program = loaded_for(Pipe::Mte3);
+    program
+        .scalar(ScalarOp::Auipc, 28, 0, 0)
+        .copy_out(OUTPUT, 0, 32)
+        .npu(Instr::Barrier { pipe: Pipe::Mte3 });
+    let message = program.scalar(ScalarOp::Jalr, 0, 28, 0).fault(1);
+    let cycles: u64 = message.rsplit(' ').nth(1).unwrap().parse().unwrap();
+    assert!(message.contains("runaway loop") && cycles < 1 << 20, "{message}");
+}
