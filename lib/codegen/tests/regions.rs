@@ -312,6 +312,12 @@ impl Regions {
             x = self.push(Op::Binary(BinaryOp::Mul), &[x, gate]);
         }
         x = self.epilogue(x);
+        if self.one_in(4) {
+            let (dtype, columns) = (self.dtype(x), self.pick(LONG_SIZES));
+            let weights = self.input(dtype, &[n, columns], Layout::FractalZn);
+            let sums = self.push(Op::MatMul { transpose_b: false, result: dtype }, &[x, weights]);
+            x = self.normalised(sums, n);
+        }
         match self.random.usize(..6) {
             0 => self.reduction(x, vec![2]),
             1 => self.reduction(x, vec![1]),

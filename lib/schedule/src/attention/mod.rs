@@ -19,7 +19,7 @@ pub use self::pattern::is_attention;
 use self::running::{Running, Update};
 use crate::Unsupported;
 use crate::cube::accumulator::{Accumulator, SUM_BYTES, longest_step, multiply};
-use crate::cube::fetch::{Fetcher, InL1};
+use crate::cube::fetch::{Fetcher, InL1, Room};
 use crate::cube::operand::Operand;
 use crate::nest::{Axis, AxisSet, Kind, Nest};
 use crate::program::{Builder, Var};
@@ -205,12 +205,13 @@ impl Stage for AttentionStage {
         let padded = |length: usize| length.next_multiple_of(FRACTAL_ROWS);
         let doubled_sums = copies * padded(rows) * (2 * padded(block) + padded(features));
         let sum_slots = if doubled_sums * SUM_BYTES <= target.capacity(Space::L0c) { 2 } else { 1 };
-        let fetchers = [&self.keys, &self.values].map(|operand| Fetcher::new(operand, slice));
+        let fetchers =
+            [&self.keys, &self.values].map(|operand| Fetcher::new(operand, Room::new(target, slice)));
         let mut generation = Generation { stage: self, fetchers, steps, sum_slots };
         let used = self.tiles(&tile).min(cores);
         b.stage(target, &self.nest.sizes, (used, cores), |b| {
             b.share_tiles(&tile, &Var::CORE.into(), used, |b| {
-                let queries = Fetcher::new(&self.queries, slice).fetch(b, self.key, 2);
+                let queries = Fetcher::new(&self.queries, Room::new(target, slice)).fetch(b, self.key, 2);
                 let update = self.running.start(b, block == size);
                 b.for_each_chunk(&[(self.key, block)], &mut |b| generation.block(b, &queries, &update));
                 update.finish(b);

@@ -8,7 +8,7 @@ use itertools::Itertools;
 use super::pattern::Pattern;
 use crate::Unsupported;
 use crate::cube::accumulator::Accumulator;
-use crate::cube::drained_as;
+use crate::cube::products::drained_as;
 use crate::nest::{Axis, AxisSet, Kind, Nest, NodeId};
 use crate::program::Builder;
 use crate::vector::emitter::Emitter;

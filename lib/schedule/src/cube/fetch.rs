@@ -1,10 +1,14 @@
 //! The way of an operand's tile: from GM, or from the Vector unit, through L1 into L0A or L0B.
 
 use ge_isa::{BLOCK_BYTES, FRACTAL_BYTES, FRACTAL_ROWS, Instr, MAX_BURSTS, Space};
+use ge_target::Target;
 use itertools::Itertools;
 
+use super::accumulator::{DRAIN_ROWS, longest_step};
 use super::operand::{Operand, Source};
 use super::patches::Unfolding;
+use super::products::{Chain, Multiplier, Products};
+use super::tiling::{ChainTiling, Residence};
 use crate::nest::{Access, Axis};
 use crate::program::{Address, Base, Builder, Expr};
 use crate::transfer::{Direction, Leg, Transfer};
@@ -64,6 +68,25 @@ impl Operand {
         tile
     }
 
+    /// A run of about `elements` that divides the tile, and whose rows are a multiple of `granule`.
+    fn slice(&self, b: &Builder, elements: usize, granule: usize) -> Vec<(Axis, usize)> {
+        let (along, across) = self.orientation();
+        let most_rows = elements / b.span(along).extent;
+        let (mut slice, mut rows, mut is_cut) = (Vec::new(), 1, false);
+        for &axis in across.iter().rev() {
+            let extent = b.span(axis).extent;
+            let is_legal =
+                |part: &usize| extent.is_multiple_of(*part) && (part * rows).is_multiple_of(granule);
+            let parts = (1..extent).filter(is_legal).chain([extent]).collect_vec();
+            let fitting = parts.iter().copied().rfind(|part| part * rows <= most_rows);
+            let taken = if is_cut { 1 } else { fitting.unwrap_or(parts[0]) };
+            is_cut |= taken < extent;
+            rows *= taken;
+            slice.insert(0, (axis, taken));
+        }
+        slice
+    }
+
     /// Copies the current tile's part of `view` from UB to its place in `tile`, whose first row is `first`.
     fn copy_to_l1(&self, b: &mut Builder, view: &View, tile: &InL1, first: &Expr) {
         let ((along, across), c0) = (self.orientation(), block_lanes(self.dtype));
@@ -119,45 +142,76 @@ impl Operand {
     }
 }
 
+/// What a prologue may take of the chip.
+#[derive(Clone, Copy)]
+pub struct Room {
+    /// The most elements that it computes at once.
+    slice: usize,
+    /// Of L0A and L0B, for its own products.
+    l0: [usize; 2],
+}
+
+impl Room {
+    /// Inner products take this part of each L0 memory.
+    pub const INNER_SHARE: usize = 2;
+
+    pub fn new(target: &Target, slice: usize) -> Self {
+        Self { slice, l0: [Space::L0a, Space::L0b].map(|space| target.capacity(space) / Self::INNER_SHARE) }
+    }
+
+    /// Inner products keep their left operands, and load the right ones for all of their depth.
+    fn tilings(self, b: &Builder, products: &Products) -> Vec<ChainTiling> {
+        let l0 = [self.l0[0] / products.chains.len(), self.l0[1] / products.count()];
+        let rows = products.rows.iter().map(|&axis| b.span(axis).extent).product();
+        let tiling = |chain: &Chain| {
+            let step = longest_step(l0, [rows, b.span(products.column).extent], chain.lhs.dtype);
+            let (chunk, residence) =
+                (b.size(chain.lhs.depth), [Residence::Whole { slots: 1 }, Residence::Streamed]);
+            ChainTiling { chunk, step: step.unwrap_or(block_lanes(chain.lhs.dtype)), residence }
+        };
+        products.chains.iter().map(tiling).collect()
+    }
+}
+
 /// Fetches one operand's tiles, for one program.
 pub struct Fetcher<'a> {
     pub operand: &'a Operand,
     emitter: Option<Emitter<'a>>,
-    /// The most elements that a prologue computes at once.
-    slice: usize,
+    multiplier: Option<Multiplier<'a>>,
+    room: Room,
 }
 
 impl<'a> Fetcher<'a> {
-    pub fn new(operand: &'a Operand, slice: usize) -> Self {
-        let emitter = match &operand.source {
-            Source::Computed { steps, export, frame } => Some(Emitter::new(steps, frame, &[], &[*export])),
-            _ => None,
-        };
-        Self { operand, emitter, slice }
+    pub fn new(operand: &'a Operand, room: Room) -> Self {
+        let emitter = operand
+            .prologue()
+            .map(|prologue| Emitter::new(&prologue.steps, &prologue.frame, &[], &[prologue.export]));
+        let multiplier = operand.inner_products().map(|products| Multiplier::new(products, room));
+        Self { operand, emitter, multiplier, room }
     }
 
     /// Brings the current tile into L1. A grouped convolution's input follows the `column` axis.
     pub fn fetch(&mut self, b: &mut Builder, column: Axis, slots: usize) -> InL1 {
-        let operand = self.operand;
+        let (operand, room) = (self.operand, self.room);
         let (export, emitter) = match (&operand.source, &mut self.emitter) {
             (Source::Stored(access), _) => return operand.load(b, access, slots),
             (Source::Patches(patches), _) => return super::patches::load(b, operand, patches, column, slots),
-            (Source::Computed { export, .. }, Some(emitter)) => (*export, emitter),
+            (Source::Computed(prologue), Some(emitter)) => (prologue.export, emitter),
             _ => unreachable!("a supplied operand is not fetched"),
         };
-        let (tile, (along, across)) = (operand.reserve(b, slots), operand.orientation());
-        // Slices are whole numbers of rows that divide the tile.
-        let mut room = (self.slice / b.span(along).extent).max(1);
-        let mut slice = Vec::new();
-        for &axis in across.iter().rev() {
-            let extent = b.span(axis).extent;
-            let taken = (1..=extent.min(room)).rfind(|&part| extent.is_multiple_of(part)).unwrap_or(1);
-            room = if taken == extent { room / taken } else { 1 };
-            slice.insert(0, (axis, taken));
-        }
+        let inner = self.multiplier.as_mut().map(|multiplier| {
+            let sums = multiplier.sums(b, &room.tilings(b, multiplier.products), 1);
+            (multiplier, sums)
+        });
+        let tile = operand.reserve(b, slots);
+        let slice = operand.slice(b, room.slice, if inner.is_some() { DRAIN_ROWS } else { 1 });
         let rows: usize = slice.iter().map(|dim| dim.1).product();
         b.repeat(b.tiles(&slice), |b, index| {
             b.narrow_each(&slice, index);
+            if let Some((multiplier, sums)) = &inner {
+                emitter.prefetch(b, &[export]);
+                multiplier.drain(b, sums, emitter);
+            }
             emitter.evaluate(b, &[export]);
             operand.copy_to_l1(b, &emitter.view(b, export), &tile, &(index * rows));
         });

@@ -4,21 +4,26 @@ use ge_isa::FRACTAL_ROWS;
 use ge_tensor::DType;
 use itertools::Itertools;
 
+use super::products::Products;
 use crate::Unsupported;
 use crate::nest::{Access, Axis, AxisSet, Kind, Nest, NodeId, Patches};
 use crate::vector::lower::Lowering;
 use crate::vector::steps::{Action, StepId, Steps};
 use crate::vector::view::{Frame, block_lanes};
 
+/// The Vector unit's steps that compute an operand.
+pub struct Prologue {
+    pub steps: Steps,
+    pub export: StepId,
+    pub frame: Frame,
+    /// The products that it starts from, as the last layer of an MLP does. Their columns are its depth.
+    pub products: Option<Products>,
+}
+
 pub enum Source {
     Stored(Access),
     Patches(Patches),
-    /// The Vector unit computes it: a prologue.
-    Computed {
-        steps: Steps,
-        export: StepId,
-        frame: Frame,
-    },
+    Computed(Box<Prologue>),
     /// The schedule makes it in UB, and hands it to [`Operand::take_from_ub`].
     Supplied,
 }
@@ -61,7 +66,7 @@ impl Operand {
         }
 
         let (mut reduced, mut loads) = (AxisSet::EMPTY, Vec::new());
-        for input in nest.cone([id], |_| false) {
+        for input in nest.cone([id], |id| matches!(nest.node(id).kind, Kind::Contract(_))) {
             match &nest.node(input).kind {
                 Kind::Reduce(_, axes) => reduced = reduced | *axes,
                 Kind::Load(access) => loads.push(access),
@@ -70,6 +75,24 @@ impl Operand {
         }
         if reduced.meets(node.axes - depth) {
             return Err(Unsupported::new("an operand is reduced across the rows of its product"));
+        }
+        let mut lowering = Lowering::new(nest);
+        if let Some(products) = Products::find(nest, [id], &mut lowering)? {
+            let is_simple =
+                |operand: &Self| operand.patches().is_none() && operand.inner_products().is_none();
+            let has_our_rows =
+                products.rows.len() <= most && products.rows.iter().all(|&axis| candidates.contains(axis));
+            if products.column != depth || !has_our_rows || !products.operands().all(is_simple) {
+                return Err(Unsupported::new(
+                    "one product's result does not line up with the next one's operand",
+                ));
+            }
+            let rows = products.rows.clone();
+            return Ok(operand(
+                prologue(lowering, (id, node.dtype), Some(products), depth, &rows)?,
+                rows,
+                false,
+            ));
         }
         let widest = loads.into_iter().max_by_key(|access| nest.points(access.axes()));
         // A transposed prologue is computed in slices of the depth, which a norm cannot be.
@@ -85,7 +108,7 @@ impl Operand {
             Kind::Load(access) if varies_in_depth && is_loadable(nest, access, along) => {
                 Source::Stored(access.clone())
             }
-            _ => prologue(nest, id, along, &across)?,
+            _ => prologue(lowering, (id, node.dtype), None, along, &across)?,
         };
         Ok(operand)
     }
@@ -101,6 +124,23 @@ impl Operand {
         }
     }
 
+    pub fn patches(&self) -> Option<&Patches> {
+        if let Source::Patches(patches) = &self.source { Some(patches) } else { None }
+    }
+
+    pub fn prologue(&self) -> Option<&Prologue> {
+        if let Source::Computed(prologue) = &self.source { Some(prologue) } else { None }
+    }
+
+    pub fn inner_products(&self) -> Option<&Products> {
+        self.prologue()?.products.as_ref()
+    }
+
+    /// The product's column axis, for a right operand.
+    pub fn column(&self) -> Axis {
+        self.rows.first().copied().unwrap_or(Axis::UNIT)
+    }
+
     /// The axis along the blocks in L1, and those across them.
     pub fn orientation(&self) -> (Axis, Vec<Axis>) {
         if self.transposed { (self.rows[0], vec![self.depth]) } else { (self.depth, self.rows.clone()) }
@@ -108,7 +148,7 @@ impl Operand {
 
     /// Whether it can only be computed for all of the depth at once, as a norm can.
     pub fn needs_whole_depth(&self) -> bool {
-        matches!(&self.source, Source::Computed { steps, .. } if steps.reduced().contains(self.depth))
+        self.prologue().is_some_and(|prologue| prologue.steps.reduced().contains(self.depth))
     }
 
     /// What a chunk of the depth in L1 must be a multiple of.
@@ -117,7 +157,7 @@ impl Operand {
             Source::Patches(patches) => {
                 patches.window.size.iter().product::<usize>() * block_lanes(self.dtype)
             }
-            Source::Computed { frame, .. } => frame.padding,
+            Source::Computed(prologue) => prologue.frame.padding,
             Source::Stored(_) | Source::Supplied => block_lanes(self.dtype),
         }
     }
@@ -125,7 +165,7 @@ impl Operand {
     /// What the extent of the innermost row axis must be a multiple of, unless it is whole.
     pub fn row_granule(&self) -> usize {
         match &self.source {
-            Source::Computed { frame, .. } if self.transposed => frame.padding,
+            Source::Computed(prologue) if self.transposed => prologue.frame.padding,
             _ if self.transposed => block_lanes(self.dtype),
             _ => 1,
         }
@@ -136,8 +176,7 @@ impl Operand {
     pub fn row_strides(&self, extent: impl Fn(Axis) -> usize) -> (Vec<usize>, usize) {
         let (mut strides, mut rows) = (Vec::new(), 1_usize);
         for &axis in self.rows.iter().rev() {
-            let is_image =
-                matches!(&self.source, Source::Patches(patches) if !patches.pixel_axes().contains(axis));
+            let is_image = self.patches().is_some_and(|patches| !patches.pixel_axes().contains(axis));
             let stride =
                 if is_image && extent(axis) > 1 { rows.next_multiple_of(FRACTAL_ROWS) } else { rows };
             rows += stride * (extent(axis) - 1);
@@ -156,12 +195,17 @@ fn is_loadable(nest: &Nest, access: &Access, axis: Axis) -> bool {
 }
 
 /// The steps that compute node `id` in UB, with the lanes `along` one axis.
-fn prologue(nest: &Nest, id: NodeId, along: Axis, across: &[Axis]) -> Result<Source, Unsupported> {
-    let (mut lowering, dtype) = (Lowering::new(nest), nest.node(id).dtype);
+fn prologue(
+    mut lowering: Lowering,
+    (id, dtype): (NodeId, DType),
+    products: Option<Products>,
+    along: Axis,
+    across: &[Axis],
+) -> Result<Source, Unsupported> {
     let value = lowering.value(id)?;
     let mut steps = lowering.steps;
     let value = steps.spread(value, across.iter().copied().collect::<AxisSet>() | along);
     let value = steps.convert(value, dtype);
     let export = steps.map(Action::Export, &[value], dtype);
-    Ok(Source::Computed { frame: steps.frame(along, across)?, steps, export })
+    Ok(Source::Computed(Box::new(Prologue { frame: steps.frame(along, across)?, steps, export, products })))
 }

@@ -3,9 +3,10 @@
 use ge_isa::{FRACTAL_ROWS, MAX_BURSTS};
 use itertools::Itertools;
 
+use super::CubeStage;
 use super::accumulator::DRAIN_ROWS;
-use super::operand::Source;
-use super::{Chain, CubeStage};
+use super::operand::Operand;
+use super::products::Chain;
 use crate::nest::{Axis, Index};
 use crate::stage::checked_extents;
 use crate::vector::view::block_lanes;
@@ -49,7 +50,7 @@ impl Tiling {
     }
 
     pub fn encoded_len(stage: &CubeStage) -> usize {
-        2 * stage.nest.sizes.len() + 5 + 4 * stage.chains.len()
+        2 * stage.nest.sizes.len() + 5 + 4 * stage.products.chains.len()
     }
 
     pub fn encode(&self) -> Vec<usize> {
@@ -93,7 +94,12 @@ impl Tiling {
             && (1..=2).contains(&sum_slots)
             && stage.allows_tile(&tiling.extents)
             && stage.allows_slice(&tiling.extents, &tiling.slice)
-            && stage.chains.iter().zip(&tiling.chains).all(|(chain, own)| stage.allows_depth(chain, own));
+            && stage
+                .products
+                .chains
+                .iter()
+                .zip(&tiling.chains)
+                .all(|(chain, own)| stage.allows_depth(chain, own));
         is_legal.then_some(tiling)
     }
 }
@@ -101,32 +107,36 @@ impl Tiling {
 impl CubeStage {
     /// What the extent of a row axis or the column must be a multiple of, unless it is whole.
     pub(super) fn granule(&self, axis: Axis) -> usize {
-        let operands =
-            self.chains.iter().flat_map(Chain::operands).filter(|operand| operand.rows.contains(&axis));
-        let own = if axis == self.column { self.frame.padding } else { 1 };
+        let operands = self.products.operands().filter(|operand| operand.rows.contains(&axis));
+        let own = if axis == self.products.column { self.frame.padding } else { 1 };
         operands.map(|operand| operand.row_granule()).fold(own, usize::max)
     }
 
     pub(super) fn allows_extent(&self, axis: Axis, extent: usize) -> bool {
         let size = self.nest.size(axis);
-        let is_image = |chain: &Chain| matches!(&chain.lhs.source, Source::Patches(patches) if patches.image.axes().contains(axis));
-        let within_group =
-            axis != self.column || self.group_width().is_none_or(|width| width.is_multiple_of(extent));
+        let is_image =
+            |chain: &Chain| chain.lhs.patches().is_some_and(|patches| patches.image.axes().contains(axis));
+        let within_group = axis != self.products.column
+            || self.products.group_width().is_none_or(|width| width.is_multiple_of(extent));
         within_group
             && (extent == size
                 || !self.epilogue.reduced().contains(axis) && extent.is_multiple_of(self.granule(axis)))
-            && (size.is_multiple_of(extent) || !self.chains.iter().any(is_image))
+            && (size.is_multiple_of(extent) || !self.products.chains.iter().any(is_image))
     }
 
     fn allows_tile(&self, extents: &[usize]) -> bool {
-        self.rows.iter().chain([&self.column]).all(|&axis| self.allows_extent(axis, extents[axis.0]))
-            && self.chains.iter().all(|chain| self.covers_a_rectangle(chain, extents))
+        self.products
+            .rows
+            .iter()
+            .chain([&self.products.column])
+            .all(|&axis| self.allows_extent(axis, extents[axis.0]))
+            && self.products.chains.iter().all(|chain| self.covers_a_rectangle(chain, extents))
             && self.batch.iter().all(|axis| extents[axis.0] == 1)
     }
 
     /// Whether the tile's pixels have no gaps between them.
     fn covers_a_rectangle(&self, chain: &Chain, extents: &[usize]) -> bool {
-        let Source::Patches(patches) = &chain.lhs.source else { return true };
+        let Some(patches) = chain.lhs.patches() else { return true };
         let reach = |index: &Index| index.range(|axis| extents[axis.0]).1 as usize + 1;
         patches.pixel.each_ref().map(reach) == patches.pixels(|axis| extents[axis.0])
     }
@@ -137,28 +147,28 @@ impl CubeStage {
         let is_cut = |axis: Axis| slice[axis.0] < extents[axis.0];
         let allows_rows = |chain: &Chain| {
             let (strides, rows) = chain.lhs.row_strides(|axis| extents[axis.0]);
-            self.rows.iter().zip(strides).enumerate().filter(|(_, (axis, _))| is_cut(**axis)).all(
+            self.products.rows.iter().zip(strides).enumerate().filter(|(_, (axis, _))| is_cut(**axis)).all(
                 |(index, (&axis, stride))| {
                     let overshoot = (covered(axis) - extents[axis.0]) * stride;
                     (slice[axis.0] * stride).is_multiple_of(DRAIN_ROWS)
                         && rows + overshoot <= rows.next_multiple_of(FRACTAL_ROWS)
-                        && self.rows[..index].iter().all(|outer| slice[outer.0] == 1)
+                        && self.products.rows[..index].iter().all(|outer| slice[outer.0] == 1)
                 },
             )
         };
-        let column = self.column;
+        let column = self.products.column;
         let allows_columns = !is_cut(column)
             || slice[column.0].is_multiple_of(self.frame.padding.max(FRACTAL_ROWS))
                 && covered(column) <= extents[column.0].next_multiple_of(FRACTAL_ROWS);
         slice.iter().zip(extents).all(|(slice, extent)| slice <= extent)
             && !self.epilogue.reduced().iter().any(is_cut)
             && allows_columns
-            && self.chains.iter().all(allows_rows)
+            && self.products.chains.iter().all(allows_rows)
     }
 
     fn allows_depth(&self, chain: &Chain, tiling: &ChainTiling) -> bool {
         let size = self.nest.size(chain.lhs.depth);
-        let may_stream = |(index, operand): (usize, &super::Operand)| {
+        let may_stream = |(index, operand): (usize, &Operand)| {
             !operand.needs_whole_depth() || tiling.residence[index.min(1)] != Residence::Streamed
         };
         let planes = if tiling.residence[0] == Residence::Streamed { tiling.chunk } else { size }
@@ -167,7 +177,7 @@ impl CubeStage {
             && (tiling.chunk == size || tiling.chunk.is_multiple_of(chain.chunk_granule()))
             && tiling.step > 0
             && tiling.step.is_multiple_of(block_lanes(chain.lhs.dtype))
-            && (planes <= MAX_BURSTS || !matches!(chain.lhs.source, Source::Patches(_)))
+            && (planes <= MAX_BURSTS || chain.lhs.patches().is_none())
             && chain.operands().enumerate().all(may_stream)
     }
 }

@@ -268,6 +268,10 @@ impl Builder {
         });
     }
 
+    pub fn for_each_tile(&mut self, tile: &[(Axis, usize)], body: impl FnOnce(&mut Self)) {
+        self.share_tiles(tile, &0.into(), 1, body);
+    }
+
     /// Runs `body` on each chunk of the whole axes. A shorter last chunk gets code of its own, so
     /// that no padding enters a reduction.
     pub fn for_each_chunk(&mut self, chunks: &[(Axis, usize)], body: &mut dyn FnMut(&mut Self)) {

@@ -28,7 +28,7 @@ struct Held {
 }
 
 pub struct Emitter<'a> {
-    steps: &'a Steps,
+    pub steps: &'a Steps,
     pub frame: &'a Frame,
     /// The axes that are too long for one tile, each with the extent that reductions take at a time.
     chunked: &'a [(Axis, usize)],

@@ -80,7 +80,7 @@ impl<'a> Lowering<'a> {
             },
             Kind::Reduce(op, axes) => self.reduce(*op, *axes, node)?,
             Kind::Contract(_) | Kind::Patches(_) | Kind::Softmax(_) => {
-                return Err(Unsupported::new("a product's operand is computed from another product"));
+                return Err(Unsupported::new("its products are nested too deeply"));
             }
         })
     }

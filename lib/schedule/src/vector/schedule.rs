@@ -180,7 +180,7 @@ impl Stage for VectorStage {
         let mut emitter = Emitter::new(&self.steps, &frame, &chunked, &self.stores);
         b.stage(target, &self.nest.sizes, (used, cores), |b| {
             b.share_tiles(&shared, &Var::CORE.into(), used, |b| {
-                b.share_tiles(&own, &0.into(), 1, |b| emitter.evaluate(b, &self.stores));
+                b.for_each_tile(&own, |b| emitter.evaluate(b, &self.stores));
             });
         })
     }

@@ -10,9 +10,8 @@ use itertools::{Itertools, iproduct};
 
 use self::rough::{Candidate, Rough};
 use self::sides::{COLUMNS, ROWS, Side};
-use super::operand::Source;
+use super::CubeStage;
 use super::tiling::Tiling;
-use super::{Chain, CubeStage};
 use crate::stage::{Choice, TryOut};
 
 /// The loop orders and grids that are kept for each shape of tile, so that many shapes get a turn.
@@ -70,7 +69,8 @@ fn grids(tiles: [usize; 2], cores: usize) -> impl Iterator<Item = [usize; 2]> {
 /// Completes a candidate with the largest slices that fit in UB, and says whether any did.
 fn offer(rough: &Rough, candidate: &Candidate, try_out: TryOut) -> bool {
     let stage = rough.stage;
-    let Some(chains) = (0..stage.chains.len()).map(|chain| rough.chain_tiling(candidate, chain)).collect()
+    let Some(chains) =
+        (0..stage.products.chains.len()).map(|chain| rough.chain_tiling(candidate, chain)).collect()
     else {
         return false;
     };
@@ -91,8 +91,7 @@ fn offer(rough: &Rough, candidate: &Candidate, try_out: TryOut) -> bool {
         chains,
     };
 
-    let mut operands = stage.chains.iter().flat_map(Chain::operands);
-    let has_prologue = operands.any(|operand| matches!(operand.source, Source::Computed { .. }));
+    let has_prologue = stage.products.operands().any(|operand| operand.prologue().is_some());
     let largest = rough.target.capacity(Space::Ub) / LEAST_BYTES_PER_SUM;
     let budgets = std::iter::successors(Some(largest), |budget| Some(budget / 2));
     let sliced = |budget: usize| {

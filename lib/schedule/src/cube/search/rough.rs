@@ -1,13 +1,15 @@
 //! A closed formula for a tiling's time. It only has to put the best tilings near the top.
 
-use ge_isa::{Instr, REPEAT_BYTES, Space};
+use ge_isa::{BLOCK_BYTES, Instr, REPEAT_BYTES, Space};
 use ge_target::{GM_LATENCY, Target};
 
 use super::sides::{COLUMNS, Panel, ROWS, Side};
+use crate::cube::CubeStage;
 use crate::cube::accumulator::{SUM_BYTES, longest_step};
+use crate::cube::fetch::Room;
 use crate::cube::operand::Operand;
+use crate::cube::products::{Chain, Products};
 use crate::cube::tiling::{ChainTiling, Residence};
-use crate::cube::{Chain, CubeStage};
 use crate::nest::Axis;
 use crate::vector::steps::{Action, Step, Steps};
 use crate::vector::view::block_lanes;
@@ -82,6 +84,8 @@ pub struct Rough<'a> {
     pub target: &'a Target,
     pub batch: usize,
     products: usize,
+    /// The products that prologues start from.
+    inner_products: usize,
     chunk_granules: Vec<usize>,
     epilogue: VectorWork,
     /// The bytes of GM that the epilogue reads and writes for each sum.
@@ -91,7 +95,7 @@ pub struct Rough<'a> {
 
 impl<'a> Rough<'a> {
     pub fn new(stage: &'a CubeStage, target: &'a Target) -> Self {
-        let sums = stage.epilogue[stage.chains[0].products[0].1].axes - Axis::UNIT;
+        let sums = stage.epilogue[stage.products.chains[0].products[0].1].axes - Axis::UNIT;
         let (mut read_bytes, mut written_bytes) = (0.0, 0.0);
         for (_, step) in stage.epilogue.iter().filter(|(_, step)| step.axes.covers(sums)) {
             match &step.action {
@@ -104,22 +108,41 @@ impl<'a> Rough<'a> {
             stage,
             target,
             batch: stage.nest.points(stage.batch),
-            products: stage.chains.iter().map(|chain| chain.products.len()).sum(),
-            chunk_granules: stage.chains.iter().map(Chain::chunk_granule).collect(),
+            products: stage.products.count(),
+            inner_products: stage
+                .products
+                .operands()
+                .filter_map(Operand::inner_products)
+                .map(Products::count)
+                .sum(),
+            chunk_granules: stage.products.chains.iter().map(Chain::chunk_granule).collect(),
             epilogue: VectorWork::of(&stage.epilogue),
             read_bytes,
             written_bytes,
         }
     }
 
+    /// What inner products leave of an L0 memory.
+    fn l0_room(&self, space: Space) -> usize {
+        self.target.capacity(space) / if self.inner_products > 0 { Room::INNER_SHARE } else { 1 }
+    }
+
+    /// The most columns that inner products can have, which is the longest chunk of the depth.
+    fn most_inner_columns(&self, candidate: &Candidate) -> usize {
+        let rows = candidate.sides[ROWS].length;
+        let each =
+            (self.l0_room(Space::L0c) / (rows * SUM_BYTES)).min(self.l0_room(Space::L0b) / (2 * BLOCK_BYTES));
+        each.checked_div(self.inner_products).unwrap_or(usize::MAX)
+    }
+
     /// How many such tiles L0C holds, up to 2.
     pub fn sum_slots(&self, [rows, columns]: [&Side; 2]) -> usize {
-        (self.target.capacity(Space::L0c) / (rows.length * columns.length * SUM_BYTES * self.products)).min(2)
+        (self.l0_room(Space::L0c) / (rows.length * columns.length * SUM_BYTES * self.products)).min(2)
     }
 
     /// How chain number `index` walks its depth, if its operands fit.
     pub fn chain_tiling(&self, candidate: &Candidate, index: usize) -> Option<ChainTiling> {
-        let (chain, chains) = (&self.stage.chains[index], self.stage.chains.len());
+        let (chain, chains) = (&self.stage.products.chains[index], self.stage.products.chains.len());
         let is_whole = [ROWS, COLUMNS]
             .map(|side| candidate.kept[side] || chain.side(side).any(Operand::needs_whole_depth));
         let [whole, streamed]: [Panel; 2] = [true, false].map(|wanted| {
@@ -134,6 +157,7 @@ impl<'a> Rough<'a> {
         let granules = depth.div_ceil(granule);
         let most_granules =
             (spare / (2.0 * streamed.l1_bytes).max(1.0) * (depth as f64 / granule as f64)) as usize;
+        let most_granules = most_granules.min(self.most_inner_columns(candidate) / granule);
         if most_granules == 0 {
             return None;
         }
@@ -142,8 +166,7 @@ impl<'a> Rough<'a> {
         let chunks = ideal.max(granules.div_ceil(most_granules));
         let chunk = (granules.div_ceil(chunks) * granule).min(depth);
 
-        let l0 =
-            [self.target.capacity(Space::L0a) / chains, self.target.capacity(Space::L0b) / self.products];
+        let l0 = [self.l0_room(Space::L0a) / chains, self.l0_room(Space::L0b) / self.products];
         let longest = longest_step(l0, candidate.sides.map(|side| side.length), chain.lhs.dtype)?;
         let step = chunk.div_ceil(chunk.div_ceil(longest)).next_multiple_of(block_lanes(chain.lhs.dtype));
         let residence =
@@ -154,7 +177,7 @@ impl<'a> Rough<'a> {
     /// How many times a core loads the whole of one side's operands.
     fn load_count(&self, candidate: &Candidate, chain: &Chain, side: usize) -> f64 {
         let follows_inner_loop =
-            candidate.outer == ROWS && side == ROWS && self.stage.group_width().is_some();
+            candidate.outer == ROWS && side == ROWS && self.stage.products.group_width().is_some();
         if !candidate.kept[side] || follows_inner_loop {
             candidate.tiles_per_core()
         } else if side == candidate.outer
@@ -167,7 +190,7 @@ impl<'a> Rough<'a> {
     }
 
     fn add_chain(&self, busy: &mut Busy, candidate: &Candidate, index: usize) -> Option<()> {
-        let (chain, tiling) = (&self.stage.chains[index], self.chain_tiling(candidate, index)?);
+        let (chain, tiling) = (&self.stage.products.chains[index], self.chain_tiling(candidate, index)?);
         let (depth, dtype) = (self.stage.nest.size(chain.lhs.depth), chain.lhs.dtype);
         let ([m, n], k) = (candidate.sides.map(|side| side.length as u64), depth as u64);
         let (dst, src, src_stride, transposed) = ((), (), 0, false);
@@ -199,7 +222,7 @@ impl<'a> Rough<'a> {
 
     pub fn cycles(&self, candidate: &Candidate) -> Option<f64> {
         let mut busy = Busy { exposed: LATENCY, ..Busy::default() };
-        for index in 0..self.stage.chains.len() {
+        for index in 0..self.stage.products.chains.len() {
             self.add_chain(&mut busy, candidate, index)?;
         }
         let (target, tiles, sums) = (self.target, candidate.tiles_per_core(), candidate.sums());

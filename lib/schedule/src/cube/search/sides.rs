@@ -6,7 +6,8 @@ use itertools::Itertools;
 
 use super::rough::VectorWork;
 use crate::cube::operand::{Operand, Source};
-use crate::cube::{Chain, CubeStage, patches};
+use crate::cube::products::{Chain, Products};
+use crate::cube::{CubeStage, patches};
 use crate::nest::{Axis, Nest};
 use crate::vector::view::block_lanes;
 
@@ -53,7 +54,7 @@ impl Chain {
 
 /// The ways to take a run of the side's axes: one axis is divided, and those inside it are whole.
 pub fn all(stage: &CubeStage, target: &Target, which: usize) -> Vec<Side> {
-    let axes = if which == ROWS { stage.rows.clone() } else { vec![stage.column] };
+    let axes = if which == ROWS { stage.products.rows.clone() } else { vec![stage.products.column] };
     let whole = axes.iter().map(|&axis| stage.nest.size(axis)).collect_vec();
     let mut boxes = vec![whole.clone()];
     for (index, &axis) in axes.iter().enumerate() {
@@ -76,14 +77,14 @@ fn extents_along(stage: &CubeStage, axis: Axis, inner: usize) -> impl Iterator<I
     let lengths = fractals.map(|fractals| fractals * FRACTAL_ROWS).take_while(|&length| length < LONGEST);
     let even = move |length: usize| size.div_ceil(size.div_ceil(length / inner)).next_multiple_of(granule);
     let evenly = lengths.chain([LONGEST / 2, LONGEST]).filter(move |&length| length >= inner).map(even);
-    let group = stage.group_width().filter(|_| axis == stage.column);
+    let group = stage.products.group_width().filter(|_| axis == stage.products.column);
     evenly.chain([granule]).chain(group).map(move |extent| extent.min(size))
 }
 
 impl Side {
     fn new(stage: &CubeStage, target: &Target, which: usize, extents: Vec<(Axis, usize)>) -> Option<Self> {
         let extent = |axis: Axis| extents.iter().find(|dim| dim.0 == axis).map_or(1, |dim| dim.1);
-        let operands = stage.chains.iter().flat_map(|chain| chain.side(which));
+        let operands = stage.products.chains.iter().flat_map(|chain| chain.side(which));
         let length = operands.map(|operand| operand.row_strides(extent).1).max()?;
         if length > LONGEST || !extents.iter().all(|&(axis, extent)| stage.allows_extent(axis, extent)) {
             return None;
@@ -94,7 +95,7 @@ impl Side {
         Some(Self {
             tiles: extents.iter().map(|&(axis, extent)| stage.nest.size(axis).div_ceil(extent)).product(),
             length: length.next_multiple_of(FRACTAL_ROWS),
-            panels: stage.chains.iter().map(of_chain).collect(),
+            panels: stage.products.chains.iter().map(of_chain).collect(),
             extents,
         })
     }
@@ -139,11 +140,28 @@ fn panel(nest: &Nest, target: &Target, operand: &Operand, extent: &impl Fn(Axis)
         }
         Source::Stored(access) if access.blocked.is_some() => copy(along.div_ceil(c0), across * BLOCK_BYTES),
         Source::Stored(_) => as_fractals(across, along * size),
-        Source::Computed { steps, .. } => {
-            prologue_cycles = VectorWork::of(steps).per_element * (rows * depth) as f64;
+        Source::Computed(prologue) => {
+            prologue_cycles = VectorWork::of(&prologue.steps).per_element * (rows * depth) as f64;
+            if let Some(products) = &prologue.products {
+                let (weight_bytes, cube_cycles) = inner_work(nest, target, products, rows);
+                (bytes, prologue_cycles) = (bytes + weight_bytes, prologue_cycles + cube_cycles);
+            }
             copy(1, bytes)
         }
         Source::Supplied => copy(0, 0),
     };
     Panel { l1_bytes: bytes as f64, load_cycles: target.cost(&load).busy as f64 + prologue_cycles }
+}
+
+/// The bytes of the right operands of a prologue's `products`, and the Cube's cycles for so many `rows`.
+fn inner_work(nest: &Nest, target: &Target, products: &Products, rows: usize) -> (usize, f64) {
+    let (mut bytes, mut cycles) = (0, 0);
+    for (rhs, _) in products.chains.iter().flat_map(|chain| &chain.products) {
+        let [m, k, n] = [rows, nest.size(rhs.depth), nest.size(products.column)].map(|size| size as u64);
+        bytes += (k * n) as usize * rhs.dtype.bytes();
+        cycles += target
+            .cost(&Instr::Mmad { dtype: rhs.dtype, dst: (), a: (), b: (), m, k, n, accumulate: 0 })
+            .busy;
+    }
+    (bytes, cycles as f64)
 }

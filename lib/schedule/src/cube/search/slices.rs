@@ -13,8 +13,8 @@ const SHORT_BURST: usize = 64;
 
 /// The largest slice of up to `budget` sums, with a preference for long bursts.
 pub fn largest(stage: &CubeStage, extents: &[usize], budget: usize) -> Option<Vec<usize>> {
-    let column = stage.column.0;
-    let rows = |slice: &[usize]| stage.rows.iter().map(|axis| slice[axis.0]).product::<usize>();
+    let column = stage.products.column.0;
+    let rows = |slice: &[usize]| stage.products.rows.iter().map(|axis| slice[axis.0]).product::<usize>();
     let row_slices = row_slices(stage, extents);
     let with_columns = |columns: usize| {
         let fitting = row_slices.iter().filter(|slice| rows(slice) * columns <= budget);
@@ -34,7 +34,7 @@ pub fn largest(stage: &CubeStage, extents: &[usize], budget: usize) -> Option<Ve
 /// The legal slices that have all of the tile's columns.
 fn row_slices(stage: &CubeStage, extents: &[usize]) -> Vec<Vec<usize>> {
     let (mut slices, mut slice) = (vec![extents.to_vec()], extents.to_vec());
-    for axis in &stage.rows {
+    for axis in &stage.products.rows {
         for extent in even_parts(extents[axis.0], 1).chain(even_parts(extents[axis.0], DRAIN_ROWS)) {
             slice[axis.0] = extent;
             if stage.allows_slice(extents, &slice) {
