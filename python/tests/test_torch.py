@@ -20,7 +20,7 @@ def fresh() -> None:
     torch.compiler.reset()
 
 
-class Formula(nn.Module):  # type: ignore[name-defined,misc]
+class Formula(nn.Module):  # type: ignore[name-defined]
     def __init__(self, formula: Callable[..., Any]) -> None:
         super().__init__()
         self.formula = formula

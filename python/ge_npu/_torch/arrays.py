@@ -39,8 +39,8 @@ def to_array(tensor: torch.Tensor) -> NDArray[Any]:
     """Shares the tensor's memory where it can."""
     plain = tensor.detach().cpu().contiguous()
     if plain.dtype == torch.bfloat16:
-        return plain.view(torch.int16).numpy().view(ml_dtypes.bfloat16)
-    return plain.numpy()
+        return np.asarray(plain.view(torch.int16)).view(ml_dtypes.bfloat16)
+    return np.asarray(plain)
 
 
 def to_tensor(array: NDArray[Any]) -> torch.Tensor:

@@ -82,7 +82,7 @@ class _CompiledGraph:
 
 def _symbol_values(arguments: Mapping[fx.Node, Any]) -> dict[Any, Any]:
     """What the symbolic sizes among the placeholders are in one call."""
-    pairs = []
+    pairs: list[tuple[Any, Any]] = []
     for node, actual in arguments.items():
         traced = node.meta.get("val")
         pairs += zip(traced.shape, actual.shape, strict=True) if _is_tensor(node) else [(traced, actual)]

@@ -81,7 +81,8 @@ class _Writer:
         return [self.input_names.get(node, node.name), 0]
 
     def node(self, node: fx.Node) -> dict[str, Any]:
-        schema = node.target._schema.arguments  # type: ignore[union-attr]
+        op: Any = node.target
+        schema = op._schema.arguments
         arguments = {argument.name: argument.default_value for argument in schema}
         arguments.update(zip(list(arguments), node.args, strict=False))
         arguments.update(node.kwargs)
