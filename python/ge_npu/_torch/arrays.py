@@ -39,7 +39,7 @@ def to_array(tensor: torch.Tensor) -> NDArray[Any]:
     """Shares the tensor's memory where it can."""
     plain = tensor.detach().cpu().contiguous()
     if plain.dtype == torch.bfloat16:
-        return np.asarray(plain.view(torch.int16)).view(ml_dtypes.bfloat16)
+        return np.asarray(plain.view(torch.int16).numpy().view(ml_dtypes.bfloat16))
     return np.asarray(plain)
 
 
