@@ -89,7 +89,7 @@ fn explain(task: &Task, fault: Fault) -> anyhow::Error {
             } else {
                 String::new()
             };
-            anyhow!("{}: index {} is outside an axis of {limit} entries{help}", culprits(task), value as i64)
+            anyhow!("{}: index {value} is outside an axis of {limit} entries{help}", culprits(task))
         }
         other => anyhow!("task \"{}\": {other}", task.name),
     }
