@@ -216,14 +216,14 @@ impl Regions {
 
     fn window(&mut self, input: &[usize]) -> Window {
         let mut window = Window::new(&[1, 1]);
-        for axis in 0..2 {
+        for (axis, size) in input.iter().enumerate() {
             (window.size[axis], window.strides[axis], window.dilations[axis]) =
                 (self.pick(&[1, 1, 2, 3, 3, 5]), self.pick(&[1, 1, 2, 3]), self.pick(&[1, 1, 2]));
             window.before[axis] = self.random.usize(..window.size[axis]);
             window.after[axis] = self
                 .random
                 .usize(..window.size[axis])
-                .max(window.extent(axis).saturating_sub(input[axis] + window.before[axis]));
+                .max(window.extent(axis).saturating_sub(size + window.before[axis]));
         }
         if self.one_in(4) { Window::new(&[1, 1]) } else { window }
     }
