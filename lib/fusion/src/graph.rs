@@ -143,7 +143,8 @@ impl Graph {
 
     /// Whether it runs by itself, unless it is fused.
     pub(crate) fn needs_task(&self, id: NodeId) -> bool {
-        !self.is_alias(id) && !(self.is_generator(id) && self.readers(self.output(id)).is_empty())
+        let is_only_copied = self.is_generator(id) && self.readers(self.output(id)).is_empty();
+        !(self.is_alias(id) || is_only_copied)
     }
 
     pub(crate) fn users(&self, value: ValueId) -> &[NodeId] {

@@ -7,6 +7,7 @@ mod unit;
 
 use std::collections::HashSet;
 
+use ge_ops::Op;
 use ge_tensor::DType;
 use itertools::Itertools;
 use unit::{Direction, Unit, Units};
@@ -67,7 +68,9 @@ impl<'a> Matcher<'a> {
         if let Some(supported) = &rule.constraints.supported_dtypes {
             let is_outside =
                 |root: &ValueId| graph.producer(*root).is_none_or(|producer| !nodes.contains(&producer));
-            let read = nodes.iter().flat_map(|&node| graph.stored_inputs(node)).filter(is_outside);
+            let narrowed = self.narrowed(nodes, supported);
+            let others = nodes.iter().filter(|node| !narrowed.contains(node));
+            let read = others.flat_map(|&node| graph.stored_inputs(node)).filter(is_outside);
             // A list of floats says nothing about indices and masks.
             let matters =
                 |dtype: &DType| dtype.is_float() || supported.iter().any(|listed| !listed.is_float());
@@ -77,6 +80,24 @@ impl<'a> Matcher<'a> {
             }
         }
         rule.check.is_none_or(|check| check(graph, nodes).is_ok())
+    }
+
+    /// The nodes that lead only to casts that mixed precision added, to one of these types.
+    ///
+    /// A model's f32 input is narrowed as late as possible, so what comes before stands for that type.
+    fn narrowed(&self, nodes: &[NodeId], supported: &[DType]) -> Vec<NodeId> {
+        let graph = self.graph;
+        let mut narrowed = Vec::new();
+        for &node in nodes.iter().rev() {
+            let narrows =
+                matches!(graph.op(node), Some(Op::Cast(to)) if to.is_half() && supported.contains(to));
+            let readers = graph.readers(graph.output(node));
+            let leads_there = !readers.is_empty() && readers.iter().all(|reader| narrowed.contains(reader));
+            if leads_there || narrows && graph.name(node).is_none() {
+                narrowed.push(node);
+            }
+        }
+        narrowed
     }
 }
 

@@ -51,7 +51,9 @@ const DTYPE_NAMES: &[(&str, DType)] = &[
 ];
 
 pub fn parse(text: &str) -> Result<Vec<Rule>> {
-    let document = parse_document(text)?;
+    // Text from a web page may have spaces that do not break, which neither format knows.
+    let document = parse_document(&text.replace('\u{a0}', " "))?;
+    ensure!(!document.is_null(), "the file holds no rule");
     let mut reader = Reader::default();
     let entries = document.as_array().map_or(std::slice::from_ref(&document), Vec::as_slice);
     let rules: Vec<_> = entries.iter().enumerate().map(|(index, entry)| reader.rule(index, entry)).collect();
@@ -142,7 +144,7 @@ impl Reader {
     }
 
     fn size(&mut self, item: &Item) -> Option<usize> {
-        let size = item.value.as_u64().and_then(|size| size.try_into().ok());
+        let size = item.value.to_string().trim_matches(['"', ' ']).parse().ok();
         size.or_else(|| self.expected(item, "a whole number"))
     }
 

@@ -108,3 +108,17 @@ fn shapes_and_types_constrain_a_match() {
         assert_eq!(matches_of_rule(&graph, keys).len(), usize::from(is_found), "{keys}");
     }
 }
+
+#[test]
+fn what_mixed_precision_narrows_counts_as_narrow() {
+    let rule = "match_rules: [{op_type: Relu, outputs: r}, {op_type: Sigmoid, inputs: r}],
+                constraints: {supported_dtypes: float16, max_hidden_dim: '8'}";
+    for (cast_name, count) in [("", 1), ("the_models_own", 0)] {
+        let mut net = Net::default();
+        let x = net.input();
+        let relu = net.op("relu", RELU, &[x]);
+        let cast = net.op(cast_name, Op::Cast(DType::F16), &[relu]);
+        let gate = net.op("gate", SIGMOID, &[cast]);
+        assert_eq!(matches_of_rule(&net.finish(&[gate]), rule).len(), count);
+    }
+}
