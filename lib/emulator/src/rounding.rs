@@ -65,7 +65,7 @@ mod tests {
             [0, 1, 2, 3].map(|mode| widen(narrow(value, DType::F16, Rounding::ALL[mode]), DType::F16))
         };
         assert_eq!(all(2049.0), [2048.0, 2048.0, 2050.0, 2048.0]);
-        assert_eq!(all(-2049.000_000_1), [-2050.0, -2050.0, -2048.0, -2048.0]);
+        assert_eq!(all(-2_049.000_000_1), [-2050.0, -2050.0, -2048.0, -2048.0]);
         assert_eq!(all(1e9), [f32::INFINITY, 65504.0, f32::INFINITY, 65504.0]);
         assert_eq!(all(1e-30), [0.0, 0.0, 2f32.powi(-24), 0.0]);
     }

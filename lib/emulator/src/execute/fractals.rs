@@ -142,7 +142,9 @@ impl Load<'_> {
             (true, _) => {
                 for k in 0..BLOCK_BYTES {
                     let line = matrix.block(depth_tile * BLOCK_BYTES + k, row_tile / 2);
-                    (0..ROWS).for_each(|row| spare[row][k] = line[row_tile % 2 * ROWS + row]);
+                    for (row, &byte) in spare.iter_mut().zip(&line[row_tile % 2 * ROWS..]) {
+                        row[k] = byte;
+                    }
                 }
                 (spare, false)
             }

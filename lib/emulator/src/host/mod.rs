@@ -55,7 +55,8 @@ impl Host {
 macro_rules! simd_fn {
     ($(#[$attribute:meta])* $visibility:vis fn $name:ident($($argument:ident: $type:ty),* $(,)?) $body:block) => {
         $(#[$attribute])*
-        #[allow(unsafe_code, unused_imports)]
+        // A function with target features can be passed on only inside a closure.
+        #[allow(unsafe_code, unused_imports, clippy::redundant_closure)]
         $visibility fn $name(host: $crate::host::Host, $($argument: $type),*) {
             #[cfg(target_arch = "x86_64")]
             #[target_feature(enable = "avx2,fma,f16c")]

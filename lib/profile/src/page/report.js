@@ -29,7 +29,8 @@ const svg = (tag, attributes = {}, ...children) =>
   fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
 const content = (section) => document.querySelector(`#${section} .content`);
 
-const microseconds = (time) => `${time.toLocaleString("en", { maximumFractionDigits: time < 100 ? 2 : 0 })} µs`;
+const NUMBERS = new Intl.NumberFormat("en", { maximumFractionDigits: 2 });
+const microseconds = (time) => `${NUMBERS.format(time < 100 ? time : Math.round(time))} µs`;
 const percent = (share) => `${Math.round(100 * (share || 0))}%`;
 
 function bytes(count) {
@@ -130,7 +131,7 @@ function drawPipes(task, width) {
   if (!task.spans) return html("p", {}, "The pipes of this short task were left out, to keep the page small.");
   const shown = pipes.map((name, pipe) => ({ name, pipe })).filter(({ name }) => name !== "S");
   const height = 20 * shown.length;
-  const [marks, x] = axis(task.cycles, width, height, (cycle) => cycle.toLocaleString("en"));
+  const [marks, x] = axis(task.cycles, width, height, NUMBERS.format);
   const rows = shown.flatMap(({ name, pipe }, row) => [
     svg("text", { x: 0, y: 20 * row + 14 }, `${name} ${percent(task.busy_shares[pipe])}`),
     ...task.spans[pipe].map(([start, end]) =>
@@ -206,7 +207,7 @@ function drawGraph() {
     return `M${x} ${y(from)}C${x - bulge / 1.5} ${y(from)} ${x - bulge / 1.5} ${y(to)} ${x} ${y(to)}`;
   };
   const edges = tasks.flatMap((task) => task.producers.map((producer) => edge(producer, task.index)));
-  const nodes = tasks.map((task) => {
+  const node = (task) => {
     const others = task.nodes.filter((node) => node !== task.name);
     const fused = others.length ? ` + ${others.slice(0, 4).join(", ")}${others.length > 4 ? ", …" : ""}` : "";
     return svg(
@@ -216,9 +217,13 @@ function drawGraph() {
       svg("text", { x: x + 14, y: y(task.index) + 4 }, task.op_type),
       svg("text", { class: "name", x: x + 140, y: y(task.index) + 4 }, task.name + fused),
     );
-  });
-  const lines = svg("path", { class: "edge", d: edges.join("") });
-  content("graph").replaceChildren(svg("svg", { width: "100%", height: y(tasks.length) }, lines, nodes));
+  };
+  const [view, lines, nodes] = [content("graph"), svg("path", { class: "edge", d: edges.join("") }), svg("g")];
+  view.replaceChildren(svg("svg", { width: "100%", height: y(tasks.length) }, lines, nodes));
+  // Laying out text is slow, so only the rows near the view exist.
+  const drawFrom = (row) => nodes.replaceChildren(...tasks.slice(Math.max(row - 20, 0), row + 50).map(node));
+  view.onscroll = () => drawFrom(Math.floor(view.scrollTop / 22));
+  drawFrom(0);
 }
 
 function drawReasons() {
