@@ -15,7 +15,6 @@ pub fn evaluate(function: Func, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
 }
 
 type Observer<'a, 'ir> = Box<dyn FnMut(Operation<'ir>, &[Tensor]) + 'a>;
-type Fallback<'a, 'ir> = Box<dyn FnMut(Operation<'ir>, &[Tensor]) -> Result<Option<Vec<Tensor>>> + 'a>;
 
 /// An op of another dialect that has one block, such as a kernel, is taken to run that block on its
 /// operands. Values are row-major, whatever their types say.
@@ -24,7 +23,6 @@ pub struct Interpreter<'a, 'ir> {
     values: HashMap<Value<'ir>, Tensor>,
     bindings: Bindings,
     observer: Option<Observer<'a, 'ir>>,
-    fallback: Option<Fallback<'a, 'ir>>,
 }
 
 impl<'a, 'ir> Interpreter<'a, 'ir> {
@@ -35,14 +33,6 @@ impl<'a, 'ir> Interpreter<'a, 'ir> {
     /// `observer` sees the results of each op, each time that it runs.
     pub fn observing(self, observer: impl FnMut(Operation<'ir>, &[Tensor]) + 'a) -> Self {
         Self { observer: Some(Box::new(observer)), ..self }
-    }
-
-    /// `fallback` is offered each custom op and each op of another dialect, with its operands.
-    pub fn with_fallback(
-        self,
-        fallback: impl FnMut(Operation<'ir>, &[Tensor]) -> Result<Option<Vec<Tensor>>> + 'a,
-    ) -> Self {
-        Self { fallback: Some(Box::new(fallback)), ..self }
     }
 
     pub fn run(mut self, function: Func<'ir>, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
@@ -102,16 +92,10 @@ impl<'a, 'ir> Interpreter<'a, 'ir> {
                 }
                 Ok(operands)
             }
-            _ => {
-                let offered = self.fallback.as_mut().map(|fallback| fallback(op, &operands)).transpose()?;
-                match (offered.flatten(), op.blocks().as_slice()) {
-                    (Some(results), _) => Ok(results),
-                    (None, &[block]) if block.argument_count() == operands.len() => {
-                        self.run_block(block, operands)
-                    }
-                    _ => bail!("the reference evaluator cannot run {}", op.name()),
-                }
-            }
+            _ => match op.blocks()[..] {
+                [block] if block.argument_count() == operands.len() => self.run_block(block, operands),
+                _ => bail!("the reference evaluator cannot run {}", op.name()),
+            },
         }
     }
 

@@ -12,7 +12,7 @@ mod primitive;
 mod verify;
 
 pub use builder::{FOLD_GROWTH_LIMIT, GraphBuilder};
-pub use computation::{Extracted, block_computation, extract};
+pub use computation::block_computation;
 pub use interpret::{Interpreter, evaluate};
 pub use model::model_of;
 pub use passes::{INSERT_AIPP, PASSES, SIMPLIFY, aipp_role, host_reason, set_host_reason, specialize};

@@ -70,13 +70,23 @@ fn npu_support(module: &Module, op: Operation) -> Support {
 }
 
 fn assign(module: &mut Module, options: &Options) -> Result<()> {
-    let forced: Vec<_> = options.text("host-ops").into_iter().flat_map(|list| list.split(',')).collect();
+    let forced: Vec<_> = options
+        .text("host-ops")
+        .into_iter()
+        .flat_map(|list| list.split(','))
+        .map(str::trim)
+        .filter(|name| !name.is_empty())
+        .collect();
     let may_fall_back = !options.flag("no-host-fallback");
     let mut refused = BTreeMap::new();
     for function in graph_functions(module) {
-        for op in function.descendants::<Operation>().into_iter().filter(|&op| computes(op)) {
+        let ops: Vec<_> = function.descendants().into_iter().filter(|&op| computes(op)).collect();
+        for written in forced.iter().filter(|written| !ops.iter().any(|&op| has_type(op, written))) {
+            tracing::warn!("--host-ops names {written:?}, which matches no op");
+        }
+        for op in ops {
             match (forced.iter().find(|written| has_type(op, written)), npu_support(module, op)) {
-                (Some(written), _) => set_host_reason(op, &format!("--host-ops names {}", written.trim())),
+                (Some(written), _) => set_host_reason(op, &format!("--host-ops names {written}")),
                 (_, Support::No(reason) | Support::Slow(reason)) if may_fall_back => {
                     set_host_reason(op, reason)
                 }

@@ -3,6 +3,7 @@
 //! Ops that work in any order of axes form connected webs. A web changes to the order that leaves
 //! the fewest elements to transpose at its edges.
 
+use std::collections::hash_map::Entry;
 use std::collections::{BTreeSet, HashMap, HashSet};
 
 use anyhow::Result;
@@ -121,10 +122,10 @@ impl<'ir> Web<'ir> {
             let b = Builder::before(node.operation);
             let unnamed = b.located(Location::unknown(b.context()));
             for &input in &node.inputs {
-                if !reordered.contains_key(&input) {
+                if let Entry::Vacant(entry) = reordered.entry(input) {
                     let (source, perm) = through_transpose(input, order);
                     let b = if source == input { unnamed } else { b.located(input.location()) };
-                    reordered.insert(input, b.transpose(source, &perm)?);
+                    entry.insert(b.transpose(source, &perm)?);
                 }
             }
             let inputs: Vec<_> = node.inputs.iter().map(|input| reordered[input]).collect();

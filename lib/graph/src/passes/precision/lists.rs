@@ -1,6 +1,6 @@
 //! The user's say in mixed precision: keep-dtype files and mixlists.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
@@ -23,7 +23,7 @@ pub enum Listed {
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Lists {
-    kept_nodes: HashSet<String>,
+    kept_nodes: BTreeSet<String>,
     kept_types: Vec<String>,
     lowered_types: Vec<String>,
     following_types: Vec<String>,
@@ -76,14 +76,10 @@ impl Lists {
         if *self == Self::default() {
             return None;
         }
-        let sources = node.operation.location().sources();
-        let own_name = Some(node.op.name()).filter(|_| node.op.is_named() || sources.is_empty());
-        let types: Vec<_> = sources.iter().map(|source| source.op_type).chain(own_name).collect();
+        let types: Vec<_> = op_types(node).collect();
         let holds =
             |list: &[String]| list.iter().any(|written| types.iter().any(|ty| names_op_type(written, ty)));
-        let is_named =
-            sources.iter().any(|source| self.kept_nodes.contains(&source.name.trim().to_lowercase()));
-        if is_named || holds(&self.kept_types) {
+        if node_names(node).any(|name| self.kept_nodes.contains(&name)) || holds(&self.kept_types) {
             Some(Listed::Keep)
         } else if holds(&self.lowered_types) {
             Some(Listed::Lower)
@@ -91,6 +87,29 @@ impl Lists {
             holds(&self.following_types).then_some(Listed::Follow)
         }
     }
+
+    /// The entries that select none of `nodes`, and so may be misspelt.
+    pub fn unmatched(&self, nodes: &[Primitive]) -> Vec<&String> {
+        if *self == Self::default() {
+            return Vec::new();
+        }
+        let names: HashSet<_> = nodes.iter().flat_map(node_names).collect();
+        let types: HashSet<_> = nodes.iter().flat_map(op_types).collect();
+        let listed_types =
+            [&self.kept_types, &self.lowered_types, &self.following_types].into_iter().flatten();
+        let absent_types = listed_types.filter(|written| !types.iter().any(|ty| names_op_type(written, ty)));
+        self.kept_nodes.iter().filter(|name| !names.contains(*name)).chain(absent_types).collect()
+    }
+}
+
+fn node_names(node: &Primitive) -> impl Iterator<Item = String> {
+    node.operation.location().sources().into_iter().map(|source| source.name.trim().to_lowercase())
+}
+
+fn op_types<'ir>(node: &Primitive<'ir>) -> impl Iterator<Item = &'ir str> {
+    let sources = node.operation.location().sources();
+    let own_name = Some(node.op.name()).filter(|_| node.op.is_named() || sources.is_empty());
+    sources.into_iter().map(|source| source.op_type).chain(own_name)
 }
 
 /// The entries of a JSON object, each under its known spelling.

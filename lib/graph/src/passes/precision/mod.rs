@@ -6,6 +6,7 @@ mod lists;
 mod policy;
 
 use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 
 use anyhow::{Result, bail};
 use ge_ir::func::Func;
@@ -38,6 +39,10 @@ fn mix(module: &mut Module, options: &Options) -> Result<()> {
 fn lower(function: Func, narrow: DType, lists: &Lists) -> Result<()> {
     let ops = function.descendants::<Operation>();
     let nodes: Vec<_> = ops.iter().copied().filter_map(Primitive::of).collect();
+    let unmatched = lists.unmatched(&nodes);
+    if !unmatched.is_empty() {
+        tracing::warn!("these entries of the keep-dtype list or the mixlist match no op: {unmatched:?}");
+    }
     let choice = policy::choose(&nodes, narrow, lists);
     let is_f32 = |value: &Value| value.dtype() == DType::F32;
     let f32_operands: Vec<Vec<bool>> =
@@ -47,8 +52,8 @@ fn lower(function: Func, narrow: DType, lists: &Lists) -> Result<()> {
         let dtype = if choice.narrow_operands.contains(&op) { narrow } else { DType::F32 };
         for (index, operand) in op.operands().into_iter().enumerate() {
             if f32_operands[index] && operand.dtype() != dtype {
-                if !casts.contains_key(&operand) {
-                    casts.insert(operand, cast_at_source(operand, dtype)?);
+                if let Entry::Vacant(entry) = casts.entry(operand) {
+                    entry.insert(cast_at_source(operand, dtype)?);
                 }
                 op.set_operand(index, casts[&operand]);
             }
