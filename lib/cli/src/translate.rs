@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
 use clap::{Args, Parser};
-use ge_import::{ImportOptions, Imported, InputShapes};
+use ge_import::{ImportOptions, InputShapes};
 use ge_ir::{Registry, Weights};
 
 use crate::{logging, parse_and_run};
@@ -92,7 +92,7 @@ fn translate(registry: &Registry, model: &Path, arguments: &Arguments) -> Result
     };
     let import =
         if arguments.action.import_tf { ge_import::import_tensorflow } else { ge_import::import_onnx };
-    let Imported { module, .. } = import(registry, model, &options)?;
+    let module = import(registry, model, &options)?;
     let names_bytecode = arguments.output.as_ref().is_some_and(|path| ge_files::extension(path) == "mlirbc");
     Ok(if arguments.emit_bytecode || names_bytecode {
         module.to_bytecode()

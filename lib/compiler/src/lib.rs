@@ -111,7 +111,7 @@ impl Compiler {
     ) -> Result<Model> {
         let compilation = Compilation::new(self, options.resolved()?)?;
         let import_options = source::import_options(&compilation.options, None)?;
-        compilation.run(ge_import::import_aten(&self.registry, graph, constants, &import_options)?.module)
+        compilation.run(ge_import::import_aten(&self.registry, graph, constants, &import_options)?)
     }
 
     /// Compiles IR of any level, made with [`Self::registry`].

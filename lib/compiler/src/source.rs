@@ -54,8 +54,7 @@ pub fn read(
     let library = options.custom_ops.as_deref().map(ge_custom::Library::load).transpose()?;
     let users_ops = UsersOps { library, host: compiler.host_ops.as_deref() };
     let custom_ops = Some(&users_ops as &dyn CustomOps);
-    Ok(import(&compiler.registry, path, &ImportOptions { custom_ops, ..import_options(options, inputs)? })?
-        .module)
+    import(&compiler.registry, path, &ImportOptions { custom_ops, ..import_options(options, inputs)? })
 }
 
 pub fn import_options<'a>(options: &CompileOptions, inputs: Option<&Arrays>) -> Result<ImportOptions<'a>> {

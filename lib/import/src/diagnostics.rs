@@ -3,18 +3,22 @@
 use std::collections::BTreeMap;
 use std::fmt::{self, Display, Formatter, Write};
 
-use anyhow::{Error, Result, bail};
+use anyhow::{Error, Result, anyhow, bail};
 use ge_ops::ShapeError;
 
+use crate::ImportOptions;
 use crate::draft::Expr;
 
 /// An error that already lists the inputs of the node that it arose in.
 #[derive(Debug)]
-struct NodeError(String);
+struct NodeError {
+    message: String,
+    is_about_shapes: bool,
+}
 
 impl Display for NodeError {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
-        f.write_str(&self.0)
+        f.write_str(&self.message)
     }
 }
 
@@ -38,7 +42,16 @@ pub fn node_error(error: Error, name: &str, op_type: &str, inputs: &[(&str, Expr
     for (name, value) in inputs.iter().take(SHOWN) {
         let _ = write!(message, "\n  input {name:?}: {}", value.ty());
     }
-    NodeError(message + help).into()
+    NodeError { message: message + help, is_about_shapes: error.is::<ShapeError>() }.into()
+}
+
+/// Shapes that do not fit are most often the doing of `--input-shape`, if it was given.
+pub fn blame_input_shapes(error: Error, options: &ImportOptions) -> Error {
+    let shapes = &options.input_shapes;
+    if shapes.is_empty() || !error.downcast_ref::<NodeError>().is_some_and(|node| node.is_about_shapes) {
+        return error;
+    }
+    anyhow!("{error:#}\n  help: --input-shape is \"{shapes}\", and the model may have other sizes built in")
 }
 
 /// The op types that a model uses and we lack, so that one message can name them all.

@@ -7,7 +7,6 @@ use ge_graph::{Custom, GraphBuilder, If, While, Yield};
 use ge_ir::func::Func;
 use ge_ir::{Builder, Location, Module, Operation, Region, Registry, Type};
 
-use crate::Imported;
 use crate::draft::{BlockId, Body, Call, CallKind, Definition, Draft, Value, ValueId, refuse_lists};
 
 /// The module attribute that counts the nodes of the source model's top-level graph.
@@ -18,7 +17,7 @@ pub fn emit(
     draft: &Draft,
     outputs: &[(String, ValueId)],
     source_nodes: usize,
-) -> Result<Imported> {
+) -> Result<Module> {
     for (name, id) in outputs {
         refuse_lists(&[draft.expr(*id)]).with_context(|| format!("output {name:?}"))?;
     }
@@ -45,7 +44,7 @@ pub fn emit(
     for (index, (name, _)) in outputs.iter().enumerate() {
         main.set_result_name(index, name);
     }
-    Ok(Imported { module, specialised_on: draft.specialised_on() })
+    Ok(module)
 }
 
 /// The values that the outputs need, in order. Ops that define a symbol are always needed.

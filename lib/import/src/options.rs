@@ -1,9 +1,8 @@
-//! What a caller tells a front end, and what it gets back.
+//! What a caller tells a front end, besides the model.
 
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use ge_ir::Module;
 use ge_tensor::{Tensor, TensorType};
 
 use crate::InputShapes;
@@ -12,17 +11,11 @@ use crate::InputShapes;
 pub struct ImportOptions<'a> {
     pub input_shapes: InputShapes,
     /// The inputs of the run at hand, if there is one. They fix the open sizes, and supply the axes
-    /// and shapes that the model takes as inputs.
+    /// and shapes that the model takes as inputs. The module is then right for those values alone.
     pub given: BTreeMap<String, Tensor>,
     /// Replaces the model's outputs. Each is `node:index`, or the name of a tensor or a node.
     pub out_nodes: Vec<String>,
     pub custom_ops: Option<&'a dyn CustomOps>,
-}
-
-pub struct Imported {
-    pub module: Module,
-    /// The given inputs whose values the module relies on. It is right for those values alone.
-    pub specialised_on: Vec<String>,
 }
 
 /// A node whose op the user implements.

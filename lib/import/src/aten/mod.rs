@@ -9,7 +9,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use anyhow::{Context, Result, ensure};
 use ge_files::did_you_mean;
-use ge_ir::Registry;
+use ge_ir::{Module, Registry};
 use ge_tensor::{Dim, Symbol, Tensor, TensorType};
 use itertools::{Itertools, izip};
 use serde_json::json;
@@ -20,7 +20,7 @@ use self::node::NodeState;
 use crate::diagnostics::node_error;
 use crate::draft::{Draft, Expr};
 use crate::signature::{DeclaredInput, DeclaredSize, declare_inputs};
-use crate::{CustomOp, ImportOptions, Imported, emit};
+use crate::{CustomOp, ImportOptions, emit};
 
 /// The domain of the custom ops that stand for PyTorch's own. Their settings hold `target` and `arguments`.
 const TORCH_DOMAIN: &str = "torch";
@@ -31,7 +31,7 @@ pub fn import_aten(
     graph: &str,
     constants: &BTreeMap<String, Tensor>,
     options: &ImportOptions,
-) -> Result<Imported> {
+) -> Result<Module> {
     let graph: Graph = serde_json::from_str(graph).context("the ATen graph is malformed")?;
     let draft = Draft::default();
     let mut scope = Scope { draft: &draft, values: HashMap::new(), sizes: HashMap::new() };

@@ -1,7 +1,7 @@
 //! What is known about a value when compiling. It is worked out only when an importer asks.
 
 use std::cell::RefCell;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use anyhow::{Context, Result, bail, ensure};
 use ge_ops::Op;
@@ -33,7 +33,6 @@ pub enum Basis {
 #[derive(Default)]
 pub struct Memory {
     answers: RefCell<BTreeMap<(ValueId, Basis), Known>>,
-    inputs_read: RefCell<BTreeSet<String>>,
 }
 
 impl Memory {
@@ -43,11 +42,6 @@ impl Memory {
 }
 
 impl Draft {
-    /// The inputs whose given values the draft relies on.
-    pub fn specialised_on(&self) -> Vec<String> {
-        self.known.inputs_read.borrow().iter().cloned().collect()
-    }
-
     /// Uses a stack of its own, as chains of values can be longer than the call stack allows.
     fn know(&self, target: ValueId, basis: Basis) -> Result<Known> {
         let (values, mut answers) = (self.values(), self.known.answers.borrow_mut());
@@ -61,10 +55,9 @@ impl Draft {
                     continue;
                 }
                 Definition::Constant(tensor) => Known::Tensor(tensor.clone()),
-                Definition::Input { name, given: Some(tensor) }
+                Definition::Input { given: Some(tensor), .. }
                     if basis == Basis::Run && tensor.len() <= MOST_GIVEN_ELEMENTS =>
                 {
-                    self.known.inputs_read.borrow_mut().insert(name.clone());
                     Known::Tensor(tensor.clone())
                 }
                 Definition::Op(op, operands) if size.is_some_and(|size| size <= MOST_ELEMENTS) => {

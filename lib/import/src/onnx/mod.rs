@@ -15,7 +15,7 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use ge_files::did_you_mean;
-use ge_ir::Registry;
+use ge_ir::{Module, Registry};
 use ge_tensor::Bytes;
 use itertools::Itertools;
 pub use table::reference;
@@ -23,26 +23,22 @@ pub use table::reference;
 use self::graph::{Model, Scope};
 use self::proto::{DimensionProto, GraphProto, ModelProto, ValueInfoProto, canonical_domain};
 use self::tensors::TensorReader;
+use crate::diagnostics::blame_input_shapes;
 use crate::draft::Draft;
 use crate::signature::{DeclaredInput, DeclaredSize, declare_inputs};
-use crate::{ImportOptions, Imported, emit, model_file};
+use crate::{ImportOptions, emit, model_file};
 
 /// Weights stay in the mapped file. An error names the file.
-pub fn import_onnx(registry: &Registry, path: &Path, options: &ImportOptions) -> Result<Imported> {
+pub fn import_onnx(registry: &Registry, path: &Path, options: &ImportOptions) -> Result<Module> {
     import(registry, ge_files::map(path)?, Some(path), options).with_context(|| path.display().to_string())
 }
 
 /// A model in memory, which can have no external data.
-pub fn import_onnx_bytes(registry: &Registry, bytes: Bytes, options: &ImportOptions) -> Result<Imported> {
+pub fn import_onnx_bytes(registry: &Registry, bytes: Bytes, options: &ImportOptions) -> Result<Module> {
     import(registry, bytes, None, options)
 }
 
-fn import(
-    registry: &Registry,
-    bytes: Bytes,
-    path: Option<&Path>,
-    options: &ImportOptions,
-) -> Result<Imported> {
+fn import(registry: &Registry, bytes: Bytes, path: Option<&Path>, options: &ImportOptions) -> Result<Module> {
     let is_whole = |model: &ModelProto| model.graph.is_some() && !model.opsets.is_empty();
     let ModelProto { graph, opsets, functions } = model_file::decode(bytes, "an ONNX model", is_whole)?;
     let graph = graph.unwrap_or_default();
@@ -75,7 +71,8 @@ fn import(
     for (input, value) in inputs.iter().zip(declare_inputs(&draft, &declared, options)?) {
         scope.define(&input.name, value.id());
     }
-    let results = scope.import_graph(&graph, &nodes, &outputs)?;
+    let results =
+        scope.import_graph(&graph, &nodes, &outputs).map_err(|error| blame_input_shapes(error, options))?;
     let named = outputs.iter().map(|&name| name.to_owned()).zip(results).collect_vec();
     emit::emit(registry, &draft, &named, graph.nodes.len())
 }

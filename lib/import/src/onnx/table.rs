@@ -32,6 +32,11 @@ pub fn find(domain: &str, op_type: &str) -> Option<Importer> {
     TABLE.get(domain)?.get(op_type).copied()
 }
 
+#[cfg(test)]
+pub fn op_types() -> impl Iterator<Item = (&'static str, &'static str)> {
+    TABLE.iter().flat_map(|(&domain, importers)| importers.keys().map(move |&op_type| (domain, op_type)))
+}
+
 /// The supported ops, as Markdown tables.
 pub fn reference() -> String {
     let mut text = String::new();

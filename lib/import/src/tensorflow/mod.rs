@@ -14,7 +14,7 @@ use std::collections::HashSet;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
-use ge_ir::Registry;
+use ge_ir::{Module, Registry};
 use ge_tensor::Bytes;
 use itertools::Itertools;
 pub use table::reference;
@@ -22,9 +22,10 @@ pub use table::reference;
 use self::graph::{Model, Scope};
 use self::proto::{GraphDef, NodeDef, Value};
 use self::wiring::Port;
+use crate::diagnostics::blame_input_shapes;
 use crate::draft::Draft;
 use crate::signature::{DeclaredInput, DeclaredSize, declare_inputs};
-use crate::{ImportOptions, Imported, emit, model_file};
+use crate::{ImportOptions, emit, model_file};
 
 const HOW_TO_FREEZE: &str = "
   help: freeze the model, and compile the file that this writes:
@@ -34,17 +35,13 @@ const HOW_TO_FREEZE: &str = "
     tf.io.write_graph(frozen.graph, \".\", \"frozen.pb\", as_text=False)";
 
 /// Weights stay in the mapped file. An error names the file.
-pub fn import_tensorflow(registry: &Registry, path: &Path, options: &ImportOptions) -> Result<Imported> {
+pub fn import_tensorflow(registry: &Registry, path: &Path, options: &ImportOptions) -> Result<Module> {
     ensure!(!path.join("saved_model.pb").exists(), "{}: it is a SavedModel{HOW_TO_FREEZE}", path.display());
     import_tensorflow_bytes(registry, ge_files::map(path)?, options)
         .with_context(|| path.display().to_string())
 }
 
-pub fn import_tensorflow_bytes(
-    registry: &Registry,
-    bytes: Bytes,
-    options: &ImportOptions,
-) -> Result<Imported> {
+pub fn import_tensorflow_bytes(registry: &Registry, bytes: Bytes, options: &ImportOptions) -> Result<Module> {
     // A SavedModel starts with its schema version, 1, and then its first graph.
     ensure!(!bytes.starts_with(&[0x08, 0x01, 0x12]), "it is a SavedModel{HOW_TO_FREEZE}");
     let is_text = bytes.trim_ascii_start().starts_with(b"node {");
@@ -77,7 +74,7 @@ pub fn import_tensorflow_bytes(
     for (input, value) in inputs.iter().zip(declare_inputs(&draft, &declared, options)?) {
         scope.define(&input.name, value.id());
     }
-    let results = scope.import(&nodes, &outputs)?;
+    let results = scope.import(&nodes, &outputs).map_err(|error| blame_input_shapes(error, options))?;
     let named = outputs.iter().zip(results).map(|(port, value)| (port.name(), value.id())).collect_vec();
     emit::emit(registry, &draft, &named, graph.nodes.len())
 }

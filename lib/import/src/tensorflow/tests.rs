@@ -1,6 +1,5 @@
 //! Graphs that are written by hand. `python/tests` has those that TensorFlow froze.
 
-use ge_ir::Module;
 use ge_tensor::Tensor;
 use prost::Message;
 
@@ -30,7 +29,7 @@ fn constant(name: &str, shape: &[i64], ints: &[i32]) -> NodeDef {
 fn import(nodes: Vec<NodeDef>) -> Result<Module> {
     let registry = Registry::new().with(ge_graph::DIALECT, ge_graph::PASSES);
     let bytes = GraphDef { nodes, library: None }.encode_to_vec();
-    Ok(import_tensorflow_bytes(&registry, bytes.into(), &ImportOptions::default())?.module)
+    import_tensorflow_bytes(&registry, bytes.into(), &ImportOptions::default())
 }
 
 #[test]

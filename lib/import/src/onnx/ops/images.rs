@@ -195,11 +195,11 @@ fn deform_conv<'d>(node: Node<'d>) -> Result<Expr<'d>> {
     let moves = per_group(offsets)?.replace_axis(1, &[window.volume(), window.rank().into()])?;
 
     let mut positions = Vec::new();
-    for axis in 0..window.rank() {
+    for (axis, &(before, _)) in pads.iter().enumerate() {
         let moved = moves.at(2, axis)?;
         let inner: Dim = window.size()[axis + 1..].iter().product();
         let entry = moved.positions(1)? / inner % Dim::from(window.size()[axis]);
-        let start = moved.positions(axis + 2)? * Dim::from(window.strides()[axis]) - Dim::from(pads[axis].0);
+        let start = moved.positions(axis + 2)? * Dim::from(window.strides()[axis]) - Dim::from(before);
         positions.push(moved + (start + entry * Dim::from(window.dilations()[axis])).cast(moved.dtype()));
     }
     let samples =

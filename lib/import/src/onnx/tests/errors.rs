@@ -15,6 +15,7 @@ fn messages() {
     };
     let mut short = broken(&["y = Add x w"]).constant("w", counting(&[6]));
     short.graph.initializers[0].raw_data.truncate(16);
+    let narrowed = ImportOptions { input_shapes: "x:37,5".parse().unwrap(), ..Default::default() };
     let messages = [
         broken(&["a = Add x b", "b = Relu a", "y = Neg a"]).error(),
         broken(&["y = Add x tal"]).error(),
@@ -26,6 +27,7 @@ fn messages() {
         broken(&["y = Relu x"]).opset(99).error(),
         broken(&["y = Relu vast"]).input("vast", DType::F32, "4294967296,4294967296").error(),
         short.error(),
+        format!("{:#}", broken(&["y = Add x tall"]).import_with(&narrowed).err().unwrap()),
         file(b""),
         file(b"version https://git-lfs.github.com/spec/v1\n"),
         file(b"\n<!DOCTYPE html>"),
@@ -63,7 +65,7 @@ fn external_data_must_lie_beside_the_model() {
         net.graph.initializers[0].is_external = true;
         ge_files::write(&model, net.encode()).unwrap();
         let imported = crate::import_onnx(&registry(), &model, &ImportOptions::default());
-        imported.map(|imported| run(&imported.module, &[])).map_err(|error| format!("{error:#}"))
+        imported.map(|module| run(&module, &[])).map_err(|error| format!("{error:#}"))
     };
     assert_eq!(import("inside.bin", "8"), Ok(vec![ints(&[-9])]));
     assert!(import("inside.bin", "9").unwrap_err().contains("too few"));

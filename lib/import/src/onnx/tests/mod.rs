@@ -1,6 +1,7 @@
 //! Small models, written one node a line, that are imported and then run by the reference evaluator.
 
 mod errors;
+mod nonsense;
 mod semantics;
 mod shapes;
 
@@ -128,7 +129,7 @@ impl Net {
     }
 
     fn import_with(self, options: &ImportOptions) -> Result<Module> {
-        let module = import_onnx_bytes(&registry(), self.encode().into(), options)?.module;
+        let module = import_onnx_bytes(&registry(), self.encode().into(), options)?;
         module.verify().map(|()| module)
     }
 

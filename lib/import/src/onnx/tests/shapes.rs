@@ -69,8 +69,7 @@ fn axes_come_from_the_given_inputs() {
     let imported =
         import_onnx_bytes(&registry(), net().encode().into(), &ImportOptions { given, ..Default::default() })
             .unwrap();
-    assert_eq!(result_type(&imported.module), "f32[2, 1]");
-    assert_eq!(imported.specialised_on, ["axes"]);
+    assert_eq!(result_type(&imported), "f32[2, 1]");
     assert!(net().error().contains("axes must be known when compiling"));
 }
 
