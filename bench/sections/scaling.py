@@ -5,7 +5,7 @@ from bench.workloads import training_step
 
 DEVICES = (1, 2, 4, 8, 16, 64, 256, 1024)
 # Beyond this, only rank 0 is emulated. The collectives cost the same, and move no data.
-MOST_EMULATED = 4
+MOST_EMULATED = 2
 VARIANTS: dict[str, tuple[object, ...]] = {
     "Buckets and overlap": (),
     "Overlap only": ("--bucket-bytes", 0),

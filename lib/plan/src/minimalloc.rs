@@ -22,11 +22,14 @@ pub struct CsvProblem {
 
 impl CsvProblem {
     /// Reads the columns `id`, `lower`, `upper` and `size`, in any order and letter case.
-    /// An `offset` column, as in a solution, is ignored. Errors name the line.
+    /// Other columns are ignored, unless they would constrain the packing. Errors name the line.
     pub fn parse(text: &str) -> Result<Self> {
         // The reader counts lines by their line feeds, and counts a CRLF only with the next record.
         let text = text.replace("\r\n", "\n");
+        // Spreadsheets also save with semicolons and tabs.
+        let delimiter = text.trim_start().bytes().find(|byte| b",;\t".contains(byte)).unwrap_or(b',');
         let mut reader = ReaderBuilder::new()
+            .delimiter(delimiter)
             .has_headers(false)
             .flexible(true)
             .trim(Trim::All)
@@ -86,6 +89,11 @@ fn line_of(record: &StringRecord, text: &str) -> u64 {
     })
 }
 
+/// The number of fields, without the empty ones that trailing separators leave.
+fn filled_length(record: &StringRecord) -> usize {
+    record.len() - record.iter().rev().take_while(|field| field.is_empty()).count()
+}
+
 struct Columns {
     id: usize,
     lower: usize,
@@ -106,18 +114,21 @@ impl Columns {
             lower: find("lower")?,
             upper: find("upper")?,
             size: find("size")?,
-            count: names.len(),
+            count: filled_length(header),
         };
-        for (index, name) in names.iter().enumerate() {
-            let known = ["id", "lower", "upper", "size", "offset"].contains(&name.as_str());
-            ensure!(known, "the column {name:?} is not supported\n  {HELP}");
+        for (index, name) in names.iter().enumerate().filter(|(_, name)| !name.is_empty()) {
+            ensure!(
+                name != "alignment",
+                "the column \"alignment\" is not supported\n  help: round the sizes up to it"
+            );
             ensure!(!names[..index].contains(name), "the column {name:?} appears twice");
         }
         Ok(columns)
     }
 
     fn read(&self, record: &StringRecord) -> Result<(String, Buffer)> {
-        ensure!(record.len() == self.count, "{} fields, but the header has {}", record.len(), self.count);
+        let fits = record.len() >= self.count && filled_length(record) <= self.count;
+        ensure!(fits, "{} fields, but the header has {}", record.len(), self.count);
         let number = |name: &str, column: usize| {
             let field = &record[column];
             field

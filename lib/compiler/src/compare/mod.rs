@@ -6,7 +6,7 @@ mod mend;
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use ge_graph::Interpreter;
 use ge_model::Model;
 use ge_reference::Difference;
@@ -57,6 +57,11 @@ impl Compiler {
         inputs: Arrays,
         tolerance: Option<f64>,
     ) -> Result<Comparison> {
+        ensure!(
+            model.parallel().is_none(),
+            "the reference evaluates one device, so it cannot be compared with several\n  \
+             help: leave out --data-parallel, --rank-table, --gradients and --shard, and give one rank's batch"
+        );
         let options = CompileOptions { dump_ir: None, ..options.resolved()? };
         let tolerance = tolerance.unwrap_or_else(|| default_tolerance(&model, options.precision));
         let keeping = RunOptions { keep_results: true, ..RunOptions::default() };
