@@ -79,6 +79,12 @@ fn regions_get_the_schedule_that_their_ops_ask_for() {
 }
 
 #[test]
+fn attention_over_one_key_is_still_one_kernel() {
+    let region = chain(&[&[1, 64], &[64, 1], &[1, 64]], &[MATMUL, Op::Softmax { axes: vec![1] }, MATMUL]);
+    assert_eq!(plan(&region, &Target::default(), 8).map(|plan| plan.schedule), Ok(Schedule::Attention));
+}
+
+#[test]
 fn a_large_product_keeps_the_cubes_busy_and_its_operands_in_l2() {
     let mut product = chain(&[&[4096, 4096][..]; 2], &[MATMUL]);
     product.inputs[1].layout = Layout::FractalZn;

@@ -60,7 +60,7 @@ impl AttentionStage {
         let Kind::Contract(depth) = scores.kind else { unreachable!("the pattern's scores are a product") };
         let [left, right] = [0, 1].map(|side| nest.node(scores.inputs[side]).axes - depth);
         let value_axes = nest.node(result.inputs[1]).axes - key;
-        if left.contains(key) || !right.contains(key) {
+        if key != Axis::UNIT && (left.contains(key) || !right.contains(key)) {
             return Err(Unsupported::new("its softmax does not run along the columns of the scores"));
         }
         let queries = Operand::new(&nest, scores.inputs[0], depth, left - right - value_axes, usize::MAX)?;

@@ -63,16 +63,6 @@ impl Domain {
         Ok(self.roots[&root].clone())
     }
 
-    /// An axis of size 1 that belongs to `root` alone.
-    pub fn lone_axis(&mut self, root: Root) -> Result<Axis, Unsupported> {
-        if let Some(axis) = self.roots.get(&root).and_then(|index| index.axes().iter().next()) {
-            return Ok(axis);
-        }
-        let axis = self.add_axis(1)?;
-        self.roots.insert(root, axis.into());
-        Ok(axis)
-    }
-
     pub fn parallel(&self) -> AxisSet {
         self.roots.get(&Root::Output).map(Index::axes).unwrap_or_default()
     }

@@ -105,13 +105,11 @@ impl Walk<'_> {
     }
 
     fn depth_axis(&mut self, root: Root, size: usize, position: &Index) -> Result<Axis, Unsupported> {
-        if size == 1 {
-            return self.domain.lone_axis(root);
-        }
         let axes = self.inner_root(root, size, position)?.axes();
-        axes.iter()
-            .exactly_one()
-            .map_err(|_| Unsupported::new("a product's inner axis is not evenly strided"))
+        match axes.iter().at_most_one() {
+            Ok(axis) => Ok(axis.unwrap_or(Axis::UNIT)),
+            Err(_) => Err(Unsupported::new("a product's inner axis is not evenly strided")),
+        }
     }
 
     fn pixel(&self, position: &Index, shape: &[usize], dim: usize) -> Result<Index, Stop> {
