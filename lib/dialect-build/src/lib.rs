@@ -43,13 +43,13 @@ pub fn upstream_views(dialects: &[Upstream]) {
 
 /// Builds the C++ bridge and links MLIR. Only `ge-ir` calls this.
 pub fn bridge() {
-    exit_on_error(Llvm::find().and_then(|llvm| native::build_bridge(&llvm)));
+    exit_on_error(native::build_bridge(&Llvm::installed()));
 }
 
 fn build_dialect(file: &Path) -> Result<()> {
     println!("cargo::rerun-if-changed={}", file.display());
     let file = file.canonicalize().with_context(|| format!("cannot read {}", file.display()))?;
-    let llvm = Llvm::find()?;
+    let llvm = Llvm::installed();
     let folder = file.parent().context("a file lies in a folder")?;
     let spec = DialectSpec::read(&file, &[folder, &native::dialects_folder(), &llvm.include()], None)?;
     let rust = views::ops(&spec)? + &views::registration(&spec)?;
@@ -59,7 +59,7 @@ fn build_dialect(file: &Path) -> Result<()> {
 }
 
 fn write_upstream_views(upstream: &Upstream) -> Result<()> {
-    let include = Llvm::find()?.include();
+    let include = Llvm::installed().include();
     let spec = DialectSpec::read(&include.join(upstream.file), &[&include], Some(upstream))?;
     Ok(fs::write(out_dir()?.join(format!("{}.rs", spec.name)), views::ops(&spec)?)?)
 }

@@ -1,38 +1,20 @@
-//! Finds LLVM, runs CMake, and tells Cargo how to link the result.
+//! Runs CMake, and tells Cargo how to link the result.
 
 use std::path::{Path, PathBuf};
-use std::process::Command;
 use std::{env, fs};
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 
 use crate::out_dir;
 use crate::spec::DialectSpec;
-
-/// The variable that `mlir-sys` reads too, so that both find the same installation.
-const PREFIX_VARIABLE: &str = "MLIR_SYS_220_PREFIX";
-const TOOLS: &[&str] = &["clang++", "mlir-tblgen"];
 
 pub struct Llvm {
     prefix: PathBuf,
 }
 
 impl Llvm {
-    pub fn find() -> Result<Self> {
-        println!("cargo::rerun-if-env-changed={PREFIX_VARIABLE}");
-        let from_path = || {
-            let output = Command::new("llvm-config").arg("--prefix").output().ok()?;
-            Some(PathBuf::from(String::from_utf8(output.stdout).ok()?.trim()))
-        };
-        let prefix = env::var_os(PREFIX_VARIABLE).map(PathBuf::from).or_else(from_path);
-        let has_tools = |prefix: &PathBuf| TOOLS.iter().all(|tool| prefix.join("bin").join(tool).exists());
-        let prefix = prefix.filter(has_tools).with_context(|| {
-            format!(
-                "MLIR 22 or its Clang was not found\n  help: install clang-22, libmlir-22-dev, mlir-22-tools and llvm-22-dev, \
-                 and set {PREFIX_VARIABLE} to their folder, such as /usr/lib/llvm-22"
-            )
-        })?;
-        Ok(Self { prefix })
+    pub fn installed() -> Self {
+        Self { prefix: ge_toolchain::LLVM_PREFIX.into() }
     }
 
     pub fn include(&self) -> PathBuf {
