@@ -4,6 +4,7 @@ use ge_ops::{BinaryOp, Computation, ComputationBuilder, Op, ReduceOp, UnaryOp, V
 use ge_target::Target;
 use ge_tensor::{DType, Dim, Layout, TensorType};
 
+use crate::cube::drain::Drain;
 use crate::nest::normalise;
 use crate::{Schedule, candidates, generate, may_overwrite, plan};
 
@@ -82,6 +83,23 @@ fn regions_get_the_schedule_that_their_ops_ask_for() {
 fn attention_over_one_key_is_still_one_kernel() {
     let region = chain(&[&[1, 64], &[64, 1], &[1, 64]], &[MATMUL, Op::Softmax { axes: vec![1] }, MATMUL]);
     assert_eq!(plan(&region, &Target::default(), 8).map(|plan| plan.schedule), Ok(Schedule::Attention));
+}
+
+#[test]
+fn a_drain_takes_over_a_scale_and_a_relu_but_not_a_scale_after_that() {
+    let region = region(&[&[32, 32][..]; 2], |builder, values| {
+        let half = builder.splat(0.5, TensorType::new(DType::F16, [1, 1]));
+        let scaled = |builder: &mut ComputationBuilder, x| {
+            builder.push(Op::Binary(BinaryOp::Mul), &[x, half]).unwrap()
+        };
+        let sums = builder.push(MATMUL, values).unwrap();
+        let halved = scaled(builder, sums);
+        let positive = builder.push(Op::Unary(UnaryOp::Relu), &[halved]).unwrap();
+        scaled(builder, positive)
+    });
+    let nest = &normalise(&region).unwrap()[0];
+    let (drain, _) = Drain::after(nest, nest.contractions().next().unwrap().0).unwrap();
+    assert_eq!(drain, Drain { scale: 0.5, relu: true, to: DType::F16 });
 }
 
 #[test]

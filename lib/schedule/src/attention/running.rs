@@ -1,15 +1,14 @@
 //! The Vector unit's part of attention: the running softmax, and the epilogue.
 
 use ge_isa::{Comparison, VBinaryOp, VUnaryOp};
-use ge_ops::{BinaryOp, Op, Scalar};
+use ge_ops::BinaryOp;
 use ge_tensor::DType;
-use itertools::Itertools;
 
 use super::pattern::Pattern;
 use crate::Unsupported;
 use crate::cube::accumulator::Accumulator;
-use crate::cube::products::drained_as;
-use crate::nest::{Axis, AxisSet, Kind, Nest, NodeId};
+use crate::cube::drain::{Drain, drained_as};
+use crate::nest::{Axis, AxisSet, Nest};
 use crate::program::Builder;
 use crate::vector::emitter::Emitter;
 use crate::vector::lower::Lowering;
@@ -21,8 +20,7 @@ struct Weighing {
     steps: Steps,
     frame: Frame,
     scores: StepId,
-    /// A factor of the scores that the drain applies for free.
-    scale: f64,
+    drain: Drain,
     largest_before: StepId,
     weights: StepId,
     total: StepId,
@@ -87,8 +85,8 @@ impl Weighing {
     fn new(nest: &Nest, pattern: &Pattern, rows: &[Axis]) -> Result<Self, Unsupported> {
         let (row_axes, key): (AxisSet, _) = (rows.iter().copied().collect(), pattern.key);
         let mut lowering = Lowering::new(nest);
-        let (scaled, scale) = scaled_scores(nest, pattern.scores);
-        let scores = lowering.given(scaled, drained_as(nest.node(scaled).dtype)?, row_axes | key);
+        let (drain, drained) = Drain::after(nest, pattern.scores)?;
+        let scores = lowering.given(drained, drain.to, row_axes | key);
         let logits = lowering.value(pattern.logits)?;
         let mut steps = lowering.steps;
         if steps.reduced().meets(row_axes | key) || !steps[logits].axes.covers(row_axes | key) {
@@ -116,7 +114,7 @@ impl Weighing {
             frame: steps.frame(key, rows)?,
             steps,
             scores,
-            scale,
+            drain,
             largest_before,
             weights,
             total,
@@ -124,22 +122,6 @@ impl Weighing {
             decay,
         })
     }
-}
-
-/// The node that is the scores times a number, and that number.
-fn scaled_scores(nest: &Nest, scores: NodeId) -> (NodeId, f64) {
-    let users = nest.nodes.iter().enumerate().filter(|(_, node)| node.inputs.contains(&scores));
-    let Ok((user, node)) = users.exactly_one() else { return (scores, 1.0) };
-    let number = |side: usize| match nest.node(node.inputs[side]).kind {
-        Kind::Const(Scalar::Float(number)) => Some(number),
-        _ => None,
-    };
-    let scale = match node.kind {
-        Kind::Map(Op::Binary(BinaryOp::Mul)) => number(0).or(number(1)),
-        Kind::Map(Op::Binary(BinaryOp::Div)) => number(1).map(f64::recip),
-        _ => None,
-    };
-    scale.map_or((scores, 1.0), |scale| (NodeId(user), scale))
 }
 
 impl Finishing {
@@ -191,8 +173,7 @@ impl<'a> Update<'a> {
     /// Turns a block's scores into its weights.
     pub fn weigh(&self, b: &mut Builder, emitter: &mut Emitter, scores: &Accumulator) -> View {
         let weighing = &self.running.weighing;
-        let step = &weighing.steps[weighing.scores];
-        let drained = scores.drain(b, &weighing.frame, step.axes, step.dtype, weighing.scale);
+        let drained = scores.drain(b, &weighing.frame, weighing.steps[weighing.scores].axes, weighing.drain);
         emitter.give(b, weighing.scores, drained);
         emitter.give(b, weighing.largest_before, self.largest.clone());
         emitter.evaluate(b, &[weighing.weights]);
@@ -205,7 +186,7 @@ impl<'a> Update<'a> {
         emitter.evaluate(b, &self.goals());
         let (block_total, axes) = (emitter.view(b, weighing.total), finishing.steps[finishing.sums].axes);
         let Some([total, sums]) = &self.kept else {
-            let sums = block.drain(b, &finishing.frame, axes, DType::F32, 1.0);
+            let sums = block.drain(b, &finishing.frame, axes, Drain::PLAIN_F32);
             return self.store(b, block_total, sums);
         };
         let shapes = [*rows, axes].map(|axes| finishing.frame.shape(b, axes));
@@ -215,7 +196,7 @@ impl<'a> Update<'a> {
         per_row.binary(b, VBinaryOp::Mul, total, total, &decay);
         per_sum.binary(b, VBinaryOp::Mul, sums, sums, &decay);
         per_row.binary(b, VBinaryOp::Add, total, total, &block_total);
-        let block_sums = block.drain(b, &finishing.frame, axes, DType::F32, 1.0);
+        let block_sums = block.drain(b, &finishing.frame, axes, Drain::PLAIN_F32);
         per_sum.binary(b, VBinaryOp::Add, sums, sums, &block_sums);
     }
 

@@ -4,6 +4,7 @@ use ge_isa::{FRACTAL_ROWS, Instr, Space};
 use ge_ops::Scalar;
 use ge_tensor::DType;
 
+use super::drain::Drain;
 use super::fetch::InL1;
 use super::operand::Operand;
 use crate::nest::{Axis, AxisSet};
@@ -52,8 +53,9 @@ impl Accumulator {
         }
     }
 
-    /// Moves the current slice of the tile to a temporary of type `to`, times `scale`.
-    pub fn drain(&self, b: &mut Builder, frame: &Frame, axes: AxisSet, to: DType, scale: f64) -> View {
+    /// Moves the current slice of the tile to a temporary.
+    pub fn drain(&self, b: &mut Builder, frame: &Frame, axes: AxisSet, drain: Drain) -> View {
+        let Drain { scale, relu, to } = drain;
         let shape = frame.shape(b, axes);
         let (tile, lane) = (frame.over(&shape), self.column.0);
         let dst = tile.temporary(b, to);
@@ -77,7 +79,7 @@ impl Accumulator {
                 b.issue(Instr::Drain {
                     from: self.dtype,
                     to,
-                    relu: false,
+                    relu,
                     dst: dst.address.plus(segment * segments.1),
                     src: src.plus(segment * segments.2),
                     rows: rows.into(),

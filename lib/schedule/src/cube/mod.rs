@@ -5,6 +5,7 @@
 //! that it does not depend on runs.
 
 pub mod accumulator;
+pub mod drain;
 pub mod fetch;
 pub mod operand;
 mod patches;

@@ -1,9 +1,9 @@
 //! Products over the same rows and columns, and the loops over their depth.
 
-use ge_tensor::DType;
 use itertools::{Itertools, izip};
 
 use super::accumulator::{Accumulator, multiply};
+use super::drain::Drain;
 use super::fetch::{Fetcher, Room};
 use super::operand::{Operand, Source};
 use super::patches;
@@ -18,13 +18,19 @@ use crate::vector::steps::StepId;
 /// Products that share their left operand, and so one loop over the depth.
 pub struct Chain {
     pub lhs: Operand,
-    /// Each right operand, and the step that its sums are given to.
-    pub products: Vec<(Operand, StepId)>,
+    pub products: Vec<Product>,
+}
+
+pub struct Product {
+    pub rhs: Operand,
+    drain: Drain,
+    /// The step that the drained sums are given to.
+    pub given: StepId,
 }
 
 impl Chain {
     pub fn operands(&self) -> impl Iterator<Item = &Operand> {
-        [&self.lhs].into_iter().chain(self.products.iter().map(|product| &product.0))
+        [&self.lhs].into_iter().chain(self.products.iter().map(|product| &product.rhs))
     }
 
     /// What a chunk of the depth must be a multiple of, unless it is all of it.
@@ -41,15 +47,6 @@ pub struct Products {
     pub axes: AxisSet,
 }
 
-/// The type that sums of type `dtype` are drained as.
-pub fn drained_as(dtype: DType) -> Result<DType, Unsupported> {
-    match dtype {
-        DType::F16 | DType::F32 | DType::I32 => Ok(dtype),
-        DType::Bf16 => Ok(DType::F32),
-        _ => Err(Unsupported::new(format!("the Cube does not give {dtype}"))),
-    }
-}
-
 impl Products {
     /// The products that `roots` are directly computed from, if any. Their sums become givens of `lowering`.
     pub fn find(
@@ -64,15 +61,16 @@ impl Products {
             let [left, right] = [0, 1].map(|side| nest.node(node.inputs[side]).axes - depth);
             let lhs = Operand::new(nest, node.inputs[0], depth, left - right, usize::MAX)?;
             let rhs = Operand::new(nest, node.inputs[1], depth, right - left, 1)?;
-            let given = lowering.given(id, drained_as(node.dtype)?, node.axes | rhs.column());
+            let (drain, drained) = Drain::after(nest, id)?;
+            let given = lowering.given(drained, drain.to, node.axes | rhs.column());
             let chain = chains.entry((node.inputs[0], depth)).or_insert(Chain { lhs, products: Vec::new() });
-            chain.products.push((rhs, given));
+            chain.products.push(Product { rhs, drain, given });
             axes = axes | node.axes;
         }
         let chains = chains.into_values().collect_vec();
-        let sides = chains
-            .iter()
-            .flat_map(|chain| chain.products.iter().map(|(rhs, _)| (chain.lhs.rows.clone(), rhs.column())));
+        let sides = chains.iter().flat_map(|chain| {
+            chain.products.iter().map(|product| (chain.lhs.rows.clone(), product.rhs.column()))
+        });
         match sides.dedup().at_most_one().map_err(drop) {
             Ok(sides) => Ok(sides.map(|(rows, column)| Self { chains, rows, column, axes })),
             Err(()) => Err(Unsupported::new("its products differ in their rows or columns")),
@@ -121,11 +119,10 @@ impl<'a> Multiplier<'a> {
 
     /// Gives `emitter` the current slice of `sums`.
     pub fn drain(&self, b: &mut Builder, sums: &[Accumulator], emitter: &mut Emitter) {
-        let givens = self.products.chains.iter().flat_map(|chain| &chain.products);
-        for (sums, &(_, given)) in sums.iter().zip(givens) {
-            let step = &emitter.steps[given];
-            let drained = sums.drain(b, emitter.frame, step.axes, step.dtype, 1.0);
-            emitter.give(b, given, drained);
+        let products = self.products.chains.iter().flat_map(|chain| &chain.products);
+        for (sums, product) in sums.iter().zip(products) {
+            let drained = sums.drain(b, emitter.frame, emitter.steps[product.given].axes, product.drain);
+            emitter.give(b, product.given, drained);
         }
     }
 }

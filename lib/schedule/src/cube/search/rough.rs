@@ -95,7 +95,7 @@ pub struct Rough<'a> {
 
 impl<'a> Rough<'a> {
     pub fn new(stage: &'a CubeStage, target: &'a Target) -> Self {
-        let sums = stage.epilogue[stage.products.chains[0].products[0].1].axes - Axis::UNIT;
+        let sums = stage.epilogue[stage.products.chains[0].products[0].given].axes - Axis::UNIT;
         let (mut read_bytes, mut written_bytes) = (0.0, 0.0);
         for (_, step) in stage.epilogue.iter().filter(|(_, step)| step.axes.covers(sums)) {
             match &step.action {

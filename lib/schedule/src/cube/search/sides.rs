@@ -6,7 +6,7 @@ use itertools::Itertools;
 
 use super::rough::VectorWork;
 use crate::cube::operand::{Operand, Source};
-use crate::cube::products::{Chain, Products};
+use crate::cube::products::{Chain, Product, Products};
 use crate::cube::{CubeStage, patches};
 use crate::nest::{Axis, Nest};
 use crate::vector::view::block_lanes;
@@ -156,7 +156,7 @@ fn panel(nest: &Nest, target: &Target, operand: &Operand, extent: &impl Fn(Axis)
 /// The bytes of the right operands of a prologue's `products`, and the Cube's cycles for so many `rows`.
 fn inner_work(nest: &Nest, target: &Target, products: &Products, rows: usize) -> (usize, f64) {
     let (mut bytes, mut cycles) = (0, 0);
-    for (rhs, _) in products.chains.iter().flat_map(|chain| &chain.products) {
+    for Product { rhs, .. } in products.chains.iter().flat_map(|chain| &chain.products) {
         let [m, k, n] = [rows, nest.size(rhs.depth), nest.size(products.column)].map(|size| size as u64);
         bytes += (k * n) as usize * rhs.dtype.bytes();
         cycles += target
