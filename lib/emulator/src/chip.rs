@@ -1,6 +1,7 @@
 //! Launches a task: runs its cores on host threads, and joins what they did in core order.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
+use std::time::{Duration, Instant};
 
 use ge_target::Target;
 use rayon::{ThreadPool, ThreadPoolBuilder};
@@ -13,6 +14,9 @@ use crate::host::Host;
 use crate::memory::Memory;
 use crate::run::KernelRun;
 use crate::trace::Trace;
+
+/// How long a thread that has run out of cores waits for the others before it may sleep.
+const LONGEST_WAKEFUL_WAIT: Duration = Duration::from_millis(5);
 
 /// How a chip is emulated. None of it changes a result or a modelled time.
 #[derive(Clone, Debug)]
@@ -106,15 +110,21 @@ impl Chip {
         let task = Task { target, options, host, code, entry, arguments, memory };
         let next_core = AtomicUsize::new(0);
         let mut results: Vec<_> = (0..threads).map(|_| Vec::new()).collect();
-        let mut jobs = workspaces
-            .iter_mut()
-            .zip(&mut results)
-            .map(|(workspace, results)| || *results = take_cores(&task, &next_core, cores, workspace));
+        let working = AtomicUsize::new(threads);
+        let mut jobs = workspaces.iter_mut().zip(&mut results).map(|(workspace, results)| {
+            || {
+                *results = take_cores(&task, &next_core, cores, workspace);
+                working.fetch_sub(1, Ordering::Relaxed);
+                stay_awake(&working);
+            }
+        });
         let mut own_job = jobs.next().expect("there is at least one thread");
         match helpers {
             Some(pool) if threads > 1 => pool.in_place_scope(|scope| {
                 jobs.for_each(|mut job| scope.spawn(move |_| job()));
                 own_job();
+                // Lets the helpers leave first, since the scope would sleep until they have.
+                std::thread::yield_now();
             }),
             _ => own_job(),
         }
@@ -142,6 +152,15 @@ fn take_cores(
             next_core.store(cores, Ordering::Relaxed);
         }
         results.push((core, finished));
+    }
+}
+
+/// Waits a while for the other threads. Waking a thread can take as long as a small task does, and the
+/// next task follows at once.
+fn stay_awake(working: &AtomicUsize) {
+    let start = Instant::now();
+    while working.load(Ordering::Relaxed) > 0 && start.elapsed() < LONGEST_WAKEFUL_WAIT {
+        std::thread::yield_now();
     }
 }
 
