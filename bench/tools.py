@@ -35,7 +35,6 @@ class Workload:
 class Cost:
     wall_seconds: float
     cpu_seconds: float
-    peak_bytes: int
 
 
 def timed(*command: object) -> Cost:
@@ -46,7 +45,16 @@ def timed(*command: object) -> Cost:
         _, status, usage = os.wait4(process.pid, 0)
     if status:
         sys.exit(f"error: this failed: {' '.join(words)}")
-    return Cost(time.perf_counter() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss * 1024)
+    return Cost(time.perf_counter() - start, usage.ru_utime + usage.ru_stime)
+
+
+def peak_bytes(*command: object) -> int:
+    """A command's peak memory. A child inherits its parent's peak, so a small process starts it."""
+    script = (
+        "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL); "
+        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
+    return 1024 * int(subprocess.check_output([sys.executable, "-c", script, *map(str, command)]))
 
 
 class Ge:

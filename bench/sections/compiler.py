@@ -3,7 +3,7 @@
 import sys
 from pathlib import Path
 
-from bench.tools import Ge, table, timed
+from bench.tools import BIN, Ge, peak_bytes, table, timed
 from bench.workloads import pretrained
 
 IREE = Path(sys.executable).parent
@@ -27,7 +27,7 @@ def row(ge: Ge, name: str) -> list[object]:
     model, compiled, cache = pretrained(name).model, ge.folder / "model.gom", ge.folder / "cache"
     ours, peer = ge.call("compile", model, "-o", compiled), iree_seconds(ge, model)
     _, again = (ge.call("compile", model, "-o", compiled, "--cache-dir", cache) for _ in range(2))
-    memory = ours.peak_bytes / model.stat().st_size
+    memory = peak_bytes(BIN / "ge", "compile", model, "-o", compiled) / model.stat().st_size
     figures = [ours.cpu_seconds, peer, ours.cpu_seconds / peer, again.cpu_seconds, memory]
     return [name, *(f"{figure:.2f}" for figure in figures)]
 

@@ -8,7 +8,9 @@ import onnxruntime
 from bench.tools import FP16, Ge, Workload, table
 from bench.workloads import pretrained
 
-REPEATS = 5
+REPEATS = 3
+# The settings take turns, and each keeps its best round, so that a busy moment on the host spoils no ratio.
+ROUNDS = 4
 
 
 def onnxruntime_ms(workload: Workload) -> float:
@@ -29,8 +31,13 @@ def row(ge: Ge, name: str) -> list[object]:
 
     wide, compiling = ge.compile(pretrained(name))
     narrow, _ = ge.compile(pretrained(name), *FP16)
-    ours, peer = wall_ms(wide, 1), onnxruntime_ms(pretrained(name))
-    ratios = [ours / peer, ours / wall_ms(wide, 2), wall_ms(wide, 1, "--check") / ours, wall_ms(narrow, 1) / ours]
+
+    def one_round() -> list[float]:
+        emulated = wall_ms(wide, 1), wall_ms(wide, 2), wall_ms(wide, 1, "--check"), wall_ms(narrow, 1)
+        return [*emulated, onnxruntime_ms(pretrained(name))]
+
+    ours, two_threads, checked, half, peer = map(min, zip(*(one_round() for _ in range(ROUNDS)), strict=True))
+    ratios = [ours / peer, ours / two_threads, checked / ours, half / ours]
     modelled = ge.run(wide, "--check")["run"]["time_us"]
     wide.model.unlink()
     narrow.model.unlink()
