@@ -13,6 +13,7 @@ from torch._functorch.aot_autograd import make_boxed_func
 
 from ge_npu._model import Model
 from ge_npu._native import Error
+from ge_npu._torch.aliasing import alias_groups, in_one_storage
 from ge_npu._torch.arrays import to_array, to_tensor
 from ge_npu._torch.export import compile_graph
 from ge_npu._torch.operators import decompositions
@@ -28,10 +29,16 @@ def backend(
 ) -> Callable[..., Any]:
     """Use as `torch.compile(module, backend="ge", options={"precision": "fp16"})`."""
 
-    def compiler(graph: fx.GraphModule, _: Sequence[Any]) -> Any:
-        return make_boxed_func(_CompiledGraph(graph, dict(options or {})))
+    def compiler(graph: fx.GraphModule, _: Sequence[Any], *, restores_aliases: bool = False) -> Any:
+        return make_boxed_func(_CompiledGraph(graph, dict(options or {}), restores_aliases))
 
-    lower = aot_autograd(fw_compiler=compiler, bw_compiler=compiler, decompositions=decompositions())
+    lower = aot_autograd(
+        fw_compiler=compiler,
+        bw_compiler=compiler,
+        # Where there are gradients, AOTAutograd rebuilds the views among the results itself.
+        inference_compiler=functools.partial(compiler, restores_aliases=True),
+        decompositions=decompositions(),
+    )
     compiled: Callable[..., Any] = lower(module, example_inputs)
     return compiled
 
@@ -46,7 +53,7 @@ class _CompiledGraph:
     Parameters arrive as inputs like any other, so an optimiser's step changes nothing here.
     """
 
-    def __init__(self, module: fx.GraphModule, options: Mapping[str, Any]) -> None:
+    def __init__(self, module: fx.GraphModule, options: Mapping[str, Any], restores_aliases: bool) -> None:
         self.module = module
         self.options = options
         self.placeholders = module.graph.find_nodes(op="placeholder")
@@ -54,6 +61,7 @@ class _CompiledGraph:
         self.outputs = {node.name: node for node in self.results if _is_tensor(node) and node.op != "placeholder"}
         used = needed(module.graph, self.outputs.values())
         self.inputs = {node.name: node for node in used if node.op == "placeholder"}
+        self.aliases = alias_groups(self.outputs.values()) if restores_aliases else []
         self.model_for = functools.lru_cache(_SHAPES_KEPT)(self._compile)
 
     def _compile(self, values: frozenset[tuple[Any, Any]]) -> Model:
@@ -66,6 +74,10 @@ class _CompiledGraph:
             model = self.model_for(frozenset(sizes.items()))
             arrays = model.run({name: to_array(values[node]) for name, node in self.inputs.items()})
             values.update((node, to_tensor(arrays[name])) for name, node in self.outputs.items())
+        for group in self.aliases:
+            # A size that depends on data is known only from the results.
+            known = Sizes(_symbol_values(values))
+            values.update(in_one_storage({node: values[node] for node in group}, known))
 
         def result(node: Any) -> Any:
             if not isinstance(node, fx.Node):
@@ -80,10 +92,10 @@ class _CompiledGraph:
         return [result(node) for node in self.results]
 
 
-def _symbol_values(arguments: Mapping[fx.Node, Any]) -> dict[Any, Any]:
-    """What the symbolic sizes among the placeholders are in one call."""
+def _symbol_values(values: Mapping[fx.Node, Any]) -> dict[Any, Any]:
+    """What the symbolic sizes of these nodes are in one call."""
     pairs: list[tuple[Any, Any]] = []
-    for node, actual in arguments.items():
+    for node, actual in values.items():
         traced = node.meta.get("val")
         pairs += zip(traced.shape, actual.shape, strict=True) if _is_tensor(node) else [(traced, actual)]
     return {traced.node.expr: actual for traced, actual in pairs if isinstance(traced, SYMBOLIC)}

@@ -13,6 +13,8 @@ from torch.utils._sympy.functions import FloorDiv
 from ge_npu._native import Error
 
 SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
+# The upper end that the compiler gives a size without one.
+_UNBOUNDED = 2**31 - 1
 
 
 def _is_remainder(formula: sympy.Expr) -> bool:
@@ -63,7 +65,9 @@ class Sizes:
 
     def _range(self, symbol: sympy.Symbol) -> str:
         bounds = self.ranges.get(symbol)
-        if bounds is None or not isinstance(bounds.upper, sympy.Integer):
+        if bounds is None:
             return ""
         # PyTorch traces as if no size were 0 or 1, but lets a program run with them.
-        return f"{{{bounds.lower if bounds.lower > 2 else 0}~{bounds.upper}}}"
+        lower = bounds.lower if bounds.lower > 2 else 0
+        upper = bounds.upper if isinstance(bounds.upper, sympy.Integer) else _UNBOUNDED
+        return f"{{{lower}~{upper}}}"
