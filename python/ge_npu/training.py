@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import functools
+from collections.abc import Iterator
 from typing import Any
 
 import torch
 from torch._functorch.aot_autograd import aot_export_module
 
-from . import Model
-from ._native import Error
-from ._torch import compile_graph, decompositions
-from ._torch.arrays import to_array, to_tensor
+from ge_npu._model import Model
+from ge_npu._native import Error
+from ge_npu._torch import compile_graph, decompositions
+from ge_npu._torch.arrays import to_array, to_tensor
 
 __all__ = ["DataParallelStep"]
 
@@ -30,7 +32,7 @@ class DataParallelStep:
     def __init__(self, module: torch.nn.Module, devices: int, **options: Any) -> None:
         if not isinstance(devices, int) or devices < 1:
             raise Error(f"devices must be a whole number from 1 up, not {devices!r}")
-        self._module = _ReturnsTuple(module)
+        self._module = module
         self._devices = devices
         self._options = options
         self._models: dict[tuple[Any, ...], Model] = {}
@@ -38,14 +40,15 @@ class DataParallelStep:
     def __call__(self, *batch: torch.Tensor) -> torch.Tensor:
         """Adds to each parameter's `.grad`, as `backward` does, and returns the ranks' mean loss."""
         self._check(batch)
-        parameters, buffers = dict(self._module.named_parameters()), dict(self._module.named_buffers())
+        flat = _Flat(self._module)
+        parameters, buffers = dict(flat.named_parameters()), dict(flat.named_buffers())
         key = (
             *((tensor.shape, tensor.dtype) for tensor in batch),
             *(part.training for part in self._module.modules()),
             *(parameter.requires_grad for parameter in parameters.values()),
         )
         if key not in self._models:
-            self._models[key] = self._compile(batch)
+            self._models[key] = self._compile(flat, batch)
         tensors = parameters | buffers | {f"batch{index}": tensor for index, tensor in enumerate(batch)}
         results = self._models[key].run({name: to_array(tensor) for name, tensor in tensors.items()})
 
@@ -62,6 +65,8 @@ class DataParallelStep:
         return to_tensor(results["loss"]).mean()
 
     def _check(self, batch: tuple[torch.Tensor, ...]) -> None:
+        if not batch:
+            raise Error("the step needs a batch\n  help: give it the arguments of the module's forward")
         for index, tensor in enumerate(batch):
             if not isinstance(tensor, torch.Tensor) or tensor.dim() == 0:
                 raise Error(f"argument {index} must be a tensor whose axis 0 is the batch")
@@ -71,12 +76,12 @@ class DataParallelStep:
                     f"{self._devices} devices\n  help: give the data loader drop_last=True"
                 )
 
-    def _compile(self, batch: tuple[torch.Tensor, ...]) -> Model:
+    def _compile(self, flat: _Flat, batch: tuple[torch.Tensor, ...]) -> Model:
         shard = [tensor[: len(tensor) // self._devices].detach().contiguous() for tensor in batch]
         try:
             with torch.enable_grad():
                 joint, signature = aot_export_module(
-                    self._module, shard, trace_joint=True, output_loss_index=0, decompositions=decompositions()
+                    flat, shard, trace_joint=True, output_loss_index=0, decompositions=decompositions()
                 )
         except (RuntimeError, AssertionError) as error:
             raise Error(
@@ -87,7 +92,7 @@ class DataParallelStep:
         # The graph takes parameters, buffers and the batch. It gives the changed buffers, the loss,
         # and the gradient of each trainable parameter.
         sharded = [f"batch{index}" for index in range(len(batch))]
-        trainable = [name for name in signature.parameters if self._module.get_parameter(name).requires_grad]
+        trainable = [name for name in signature.parameters if flat.get_parameter(name).requires_grad]
         updates = [f"update of {name}" for name in signature.buffers_to_mutate.values()]
         names = [*updates, "loss", *(f"gradient of {name}" for name in trainable)]
         placeholders = joint.graph.find_nodes(op="placeholder")
@@ -97,12 +102,34 @@ class DataParallelStep:
         return compile_graph(joint, inputs, outputs, self._options | parallel)
 
 
-class _ReturnsTuple(torch.nn.Module):
-    """The form of module that AOTAutograd traces."""
+class _Flat(torch.nn.Module):
+    """The form of module that AOTAutograd traces: it returns a tuple, and holds a tied weight only once."""
 
     def __init__(self, module: torch.nn.Module) -> None:
         super().__init__()
-        self.module = module
+        # As an attribute, the module would bring its own names for the tensors.
+        self._call_with = functools.partial(torch.func.functional_call, module, tie_weights=False)
+        own_names = {}
+        for name, parameter in module.named_parameters():
+            own_names[parameter] = _without_dots(name)
+            self.register_parameter(own_names[parameter], parameter)
+        for name, buffer in module.named_buffers():
+            own_names[buffer] = _without_dots(name)
+            self.register_buffer(own_names[buffer], buffer)
+        self._own_names = {place: own_names[tensor] for place, tensor in _places(module)}
 
     def forward(self, *batch: torch.Tensor) -> tuple[torch.Tensor]:
-        return (self.module(*batch),)
+        tensors = {place: getattr(self, name) for place, name in self._own_names.items()}
+        return (self._call_with(tensors, batch),)
+
+
+def _places(module: torch.nn.Module) -> Iterator[tuple[str, torch.Tensor]]:
+    """Each attribute that holds a tensor, once. `functional_call` does not restore one that it set twice."""
+    for prefix, part in module.named_modules():
+        yield from part.named_parameters(prefix, recurse=False, remove_duplicate=False)
+        yield from part.named_buffers(prefix, recurse=False, remove_duplicate=False)
+
+
+def _without_dots(name: str) -> str:
+    """A dot in a tensor's name would stand for a submodule."""
+    return "/" + name.replace(".", "/")

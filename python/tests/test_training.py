@@ -58,6 +58,29 @@ def test_statistics_follow_rank_zero_and_frozen_parameters_get_no_gradient() -> 
         torch.testing.assert_close(ours.grad, None if first.grad is None else (first.grad + second.grad) / 2)
 
 
+class Tied(nn.Module):
+    """Two layers share a weight, and one layer has two names."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.first, self.second = nn.Linear(6, 6), nn.Linear(6, 6)
+        self.second.weight = self.first.weight
+        self.third = self.first
+
+    def forward(self, x: torch.Tensor) -> Any:
+        return self.third(self.second(self.first(x).tanh()).tanh()).square().mean()
+
+
+def test_a_tied_weight_gets_the_sum_of_its_gradients() -> None:
+    torch.manual_seed(0)
+    module, x = Tied(), torch.randn(8, 6)
+    eager = copy.deepcopy(module)
+    eager(x).backward()
+    DataParallelStep(module, 2)(x)
+    torch.testing.assert_close(module.state_dict(), eager.state_dict())
+    torch.testing.assert_close([p.grad for p in module.parameters()], [p.grad for p in eager.parameters()])
+
+
 def test_a_batch_that_does_not_divide_is_refused() -> None:
     with pytest.raises(ge_npu.Error, match="a batch of 7, which does not divide among 2"):
         DataParallelStep(Normalised(), 2)(torch.randn(7, 6))
