@@ -9,7 +9,10 @@ from numpy.typing import NDArray
 from ge_npu._native import Error
 
 Array: TypeAlias = NDArray[Any]
+# Each starts with the name of the element type and the shape. Data is row-major.
 NativeSpec: TypeAlias = tuple[str, list[str]]
+ToNative: TypeAlias = tuple[str, list[int], bytes]
+FromNative: TypeAlias = tuple[str, list[int], bytearray]
 
 _DTYPES: dict[str, np.dtype[Any]] = {
     "bool": np.dtype(np.bool_),
@@ -34,7 +37,7 @@ def _name_of(dtype: np.dtype[Any], what: str) -> str:
     return name
 
 
-def pack(value: object, what: str) -> tuple[str, list[int], bytes]:
+def pack(value: object, what: str) -> ToNative:
     """Copies anything that NumPy can read as an array. `what` names it in an error."""
     try:
         array = np.asarray(value)
@@ -44,7 +47,7 @@ def pack(value: object, what: str) -> tuple[str, list[int], bytes]:
     return name, list(array.shape), array.astype(_DTYPES[name], copy=False).tobytes()
 
 
-def unpack(packed: tuple[str, list[int], bytearray]) -> Array:
+def unpack(packed: FromNative) -> Array:
     name, shape, data = packed
     return np.frombuffer(data, _DTYPES[name]).reshape(shape)
 

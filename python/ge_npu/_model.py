@@ -7,13 +7,13 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeAlias
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from ge_npu import _arrays, _native
 from ge_npu._arrays import Array, Spec
 from ge_npu._native import Error
 from ge_npu._ops import Host
+from ge_npu._options import encode_options
 
 StrPath: TypeAlias = str | os.PathLike[str]
 Report: TypeAlias = dict[str, Any]
@@ -41,7 +41,7 @@ class Model:
 
     @property
     def report(self) -> Report:
-        """The tasks and the memory plan, as `--report` writes them. After a run, also its times."""
+        """The tasks and the memory plan, as `--report` writes them. After a run, also its modelled times."""
         report: Report = json.loads((self._latest_run or self._native).report())
         return report
 
@@ -63,9 +63,10 @@ class Model:
             raise Error(f"inputs must be a dict of arrays\n  help: its keys are {list(self.inputs)}")
         if threads is not None and not (isinstance(threads, int) and 1 <= threads <= _MOST_THREADS):
             raise Error(f"threads is {threads!r}\n  help: give a number from 1 to {_MOST_THREADS}")
-        folder = profile or os.environ.get("GE_PROFILING_OUTPUT")
+        profile = profile or os.environ.get("GE_PROFILING_OUTPUT")
+        folder = _path(profile, "profile") if profile else None
         arrays = [(name, _arrays.pack(value, f'input "{name}"')) for name, value in inputs.items()]
-        outputs, record = self._native.run(arrays, bool(check), threads, _path(folder, "profile") if folder else None)
+        outputs, record = self._native.run(arrays, bool(check), threads, folder)
         _latest_run = self._latest_run = record
         return {name: _arrays.unpack(array) for name, array in outputs}
 
@@ -85,7 +86,12 @@ def compile(model: Any, **options: Any) -> Model:
     """
     torch = sys.modules.get("torch")
     is_program = torch is not None and isinstance(model, torch.export.ExportedProgram)
-    if is_program or _path(model, "model").suffix.lower() == ".pt2":
+    if not is_program and not isinstance(model, str | os.PathLike):
+        raise Error(
+            f"the model must be a file's path or an exported program, not {type(model).__name__}\n"
+            "  help: save it to a file, or for a PyTorch module give torch.export.export(module, args)"
+        )
+    if is_program or Path(model).suffix.lower() == ".pt2":
         return _compile_with_torch(model, options)
     return Model(_native.compile(Path(model), encode_options(options), Host()))
 
@@ -109,34 +115,10 @@ def _compile_with_torch(model: Any, options: dict[str, Any]) -> Model:
         from ge_npu._torch import compile_exported
     except ModuleNotFoundError as error:
         raise Error(f"{model}: reading it needs {error.name}\n  help: pip install 'ge-npu[torch]'") from error
-    compiled: Model = compile_exported(model, **options)
-    return compiled
+    return compile_exported(model, options)
 
 
 def _path(value: object, what: str) -> Path:
     if not isinstance(value, str | os.PathLike):
         raise Error(f"{what} must be the path of a file or folder, not {type(value).__name__}")
     return Path(value)
-
-
-def encode_options(options: Mapping[str, Any]) -> str:
-    """The options as JSON. The extension checks them as the command line does."""
-    return json.dumps({name: _plain(name, value) for name, value in options.items()})
-
-
-def _plain(name: str, value: Any) -> Any:
-    if name == "input_shape" and isinstance(value, Mapping):
-        return ";".join(f"{key}:{','.join(map(str, np.ravel(shape)))}" for key, shape in value.items())
-    if isinstance(value, list | tuple):
-        items = [_plain(name, item) for item in value]
-        # These flags separate their items with semicolons.
-        if name in ("dynamic_dims", "dynamic_image_size", "input_fp16_nodes", "out_nodes"):
-            return ";".join(",".join(map(str, np.ravel(item))) for item in items)
-        return items
-    if isinstance(value, os.PathLike):
-        return os.fspath(value)
-    if isinstance(value, np.integer | np.bool_):
-        return value.item()
-    if value is None or isinstance(value, str | int):
-        return value
-    raise Error(f'option "{name}" takes text, a whole number or a bool, not {value!r}')

@@ -1,26 +1,26 @@
 """Ops that the user implements in Python, and that run on the host."""
 
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
 from ge_npu import _arrays
-from ge_npu._arrays import NativeSpec, Spec
+from ge_npu._arrays import Array, FromNative, NativeSpec, Spec, ToNative
 from ge_npu._native import Error
 
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
-class Op(NamedTuple):
+class _Op(NamedTuple):
     function: Callable[..., Any]
     infer: Callable[..., Any] | None = None
 
 
 # The ATen importer leaves the ops that it lacks in this domain.
 _TORCH_DOMAIN = "torch"
-_REGISTERED: dict[tuple[str, str], Op] = {}
+_REGISTERED: dict[tuple[str, str], _Op] = {}
 
 
 def register_op(
@@ -38,7 +38,7 @@ def register_op(
         raise Error('register_op needs the op\'s type\n  help: write @register_op("Name")')
 
     def register(function: _Function) -> _Function:
-        _REGISTERED["" if domain == "ai.onnx" else domain, op_type] = Op(function, infer)
+        _REGISTERED["" if domain == "ai.onnx" else domain, op_type] = _Op(function, infer)
         return function
 
     return register
@@ -47,29 +47,24 @@ def register_op(
 class Host:
     """Answers the extension's questions about ops, keyed by domain and type."""
 
-    def __init__(self, ops: Mapping[tuple[str, str], Op] = _REGISTERED) -> None:
-        self._ops = ops
-
     def provides(self, domain: str, op_type: str) -> bool:
-        return (domain, op_type) in self._ops
+        return (domain, op_type) in _REGISTERED
 
     def infer(self, domain: str, op_type: str, settings: str, inputs: list[NativeSpec]) -> list[NativeSpec]:
-        op, attributes = self._ops[domain, op_type], json.loads(settings)
+        op, attributes = _REGISTERED[domain, op_type], json.loads(settings)
         specs = [_arrays.unpack_spec(spec) for spec in inputs]
         results = _declared(op.infer(*specs, **attributes)) if op.infer else _probed(op, specs, attributes)
         return [_arrays.pack_spec(spec, f"result {index}") for index, spec in enumerate(results)]
 
-    def call(
-        self, domain: str, op_type: str, settings: str, inputs: list[tuple[str, list[int], bytearray]]
-    ) -> list[tuple[str, list[int], bytes]]:
-        op = Op(_run_in_pytorch) if domain == _TORCH_DOMAIN else self._ops.get((domain, op_type))
+    def call(self, domain: str, op_type: str, settings: str, inputs: list[FromNative]) -> list[ToNative]:
+        op = _Op(_run_in_pytorch) if domain == _TORCH_DOMAIN else _REGISTERED.get((domain, op_type))
         if op is None:
             raise Error(f"nothing implements it\n  help: use @ge_npu.register_op({op_type!r}, domain={domain!r})")
         results = _several(op.function(*map(_arrays.unpack, inputs), **json.loads(settings)))
         return [_arrays.pack(result, f"result {index}") for index, result in enumerate(results)]
 
 
-def _run_in_pytorch(*operands: _arrays.Array, **settings: Any) -> list[_arrays.Array]:
+def _run_in_pytorch(*operands: Array, **settings: Any) -> list[Array]:
     from ge_npu._torch import run_on_host
 
     return run_on_host(settings, operands)
@@ -87,26 +82,34 @@ def _declared(results: Any) -> list[Spec]:
         raise Error(f"infer returned {results!r}\n  help: return (shape, dtype), or a list of those") from error
 
 
-def _probed(op: Op, inputs: list[Spec], attributes: dict[str, Any]) -> list[Spec]:
+def _probed(op: _Op, inputs: list[Spec], attributes: dict[str, Any]) -> list[Spec]:
     """Calls the function on zeros. With open sizes it takes two calls to see what follows what."""
     names = sorted({size for spec in inputs for size in spec.shape if isinstance(size, str)})
+    # All the trial sizes differ, and none is the 1 that would broadcast.
+    small = {name: 3 + index for index, name in enumerate(names)}
+    large = {name: size + len(names) + 1 for name, size in small.items()}
+    small_results = _call_on_zeros(op, inputs, attributes, small)
+    large_results = _call_on_zeros(op, inputs, attributes, large) if names else small_results
+    followed = {(small[name], large[name]): name for name in names}
 
-    def call(first_size: int) -> tuple[list[_arrays.Array], dict[str, int]]:
-        sizes = {name: first_size + index for index, name in enumerate(names)}
-        shapes = ([sizes[size] if isinstance(size, str) else size for size in spec.shape] for spec in inputs)
-        zeros = [np.zeros(shape, spec.dtype) for shape, spec in zip(shapes, inputs, strict=True)]
-        with np.errstate(all="ignore"):
-            return [np.asarray(result) for result in _several(op.function(*zeros, **attributes))], sizes
-
-    small, small_sizes = call(3)
-    large, large_sizes = call(4 + len(names)) if names else (small, small_sizes)
-    followed = {(small_sizes[name], large_sizes[name]): name for name in names}
-
-    def size(pair: tuple[int, int]) -> int | str:
-        if pair[0] != pair[1] and pair not in followed:
+    def size(in_small: int, in_large: int) -> int | str:
+        if in_small == in_large:
+            return in_small
+        if (in_small, in_large) not in followed:
             raise Error("a result's size is neither fixed nor an input's\n  help: give register_op an infer=")
-        return followed.get(pair, pair[0])
+        return followed[in_small, in_large]
 
-    return [
-        Spec(tuple(map(size, zip(a.shape, b.shape, strict=True))), a.dtype) for a, b in zip(small, large, strict=True)
-    ]
+    specs = []
+    for first, second in zip(small_results, large_results, strict=True):
+        shape = tuple(size(*pair) for pair in zip(first.shape, second.shape, strict=True))
+        specs.append(Spec(shape, first.dtype))
+    return specs
+
+
+def _call_on_zeros(op: _Op, inputs: list[Spec], attributes: dict[str, Any], sizes: dict[str, int]) -> list[Array]:
+    zeros = []
+    for spec in inputs:
+        shape = [sizes[size] if isinstance(size, str) else size for size in spec.shape]
+        zeros.append(np.zeros(shape, spec.dtype))
+    with np.errstate(all="ignore"):
+        return [np.asarray(result) for result in _several(op.function(*zeros, **attributes))]

@@ -39,6 +39,16 @@ def test_infer_replaces_the_call_on_zeros(write_model: WriteModel) -> None:
     assert model.run({"x": X})["y"].tolist() == [0, 0, 6, 6]
 
 
+def test_an_inferred_size_may_be_a_formula(write_model: WriteModel) -> None:
+    @ge_npu.register_op("Twice", domain="test", infer=lambda x: ((f"2*{x.shape[0]}", x.shape[1]), x.dtype))
+    def twice(x: Any) -> Any:
+        return np.concatenate([x, x])
+
+    model = ge_npu.compile(write_model([node("Twice")], ["rows", 6]))
+    assert model.outputs["y"].shape == ("2*rows", 6)
+    np.testing.assert_array_equal(model.run({"x": X})["y"], twice(X))
+
+
 def test_a_result_that_differs_from_its_inferred_type_is_an_error(write_model: WriteModel) -> None:
     ge_npu.register_op("Shrink", domain="test", infer=lambda x: x)(lambda x: x[:1])
     with pytest.raises(ge_npu.Error, match=r"mine.*f32\[1, 6\].*f32\[4, 6\]"):

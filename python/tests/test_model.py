@@ -70,6 +70,19 @@ def test_the_environment_asks_for_a_profile(relu: Path, tmp_path: Path, monkeypa
     assert "act" in (tmp_path / "profile/op_summary.csv").read_text()
 
 
+@pytest.mark.parametrize("gears", ["2,3;4,6", ["2,3", "4,6"], [(2, 3), (4, 6)], np.array([[2, 3], [4, 6]])])
+def test_gears_may_be_text_or_lists(relu: Path, gears: Any) -> None:
+    model = ge_npu.compile(relu, input_shape={"x": [-1, -1]}, dynamic_dims=gears)
+    for x in X, X[:2, :3]:
+        np.testing.assert_array_equal(model.run({"x": x})["y"], x.clip(0))
+
+
+def test_each_node_of_a_list_keeps_its_precision(digits: Path) -> None:
+    images = {"image": np.load(digits / "images.npz")["image"][:2]}
+    kept = ge_npu.compile(digits / "digits.onnx", precision="fp16", keep_nodes=["OpType::Conv", "/head/Gemm"])
+    np.testing.assert_allclose(kept.run(images)["logits"], np.load(digits / "expected.npz")["logits"][:2], atol=1e-4)
+
+
 @pytest.mark.parametrize(
     "options, message",
     [

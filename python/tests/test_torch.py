@@ -94,6 +94,20 @@ def test_a_saved_program_keeps_its_open_sizes(tmp_path: Path) -> None:
         run(model, torch.randn(9, 3, 7))
 
 
+def test_a_size_below_its_minimum_is_refused() -> None:
+    module, shapes = Formula(lambda x: x[-3:] * 2), [{0: torch.export.Dim("rows", min=4)}]
+    model = ge_npu.compile(torch.export.export(module, (torch.randn(5, 2),), dynamic_shapes=shapes))
+    x = torch.randn(40, 2)
+    close(run(model, x), [module(x)])
+    with pytest.raises(ge_npu.Error, match='input "x"'):
+        run(model, x[:2])
+
+
+def test_a_module_is_told_to_be_exported() -> None:
+    with pytest.raises(ge_npu.Error, match=r"torch\.export\.export"):
+        ge_npu.compile(nn.ReLU())
+
+
 def test_an_op_that_we_lack_runs_in_pytorch() -> None:
     module, x = Formula(lambda x: torch.lgamma(x.exp()).relu()), torch.randn(4, 8)
     program = torch.export.export(module, (x,))
@@ -116,6 +130,21 @@ def test_torch_compile_follows_changing_shapes() -> None:
         for length in 5, 9, 3, 9:
             x = torch.randn(2, length, 16)
             close(compiled(x), module(x))
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+@pytest.mark.parametrize("requires_grad", [False, True])
+def test_results_that_are_views_of_each_other_stay_so(dynamic: bool, requires_grad: bool) -> None:
+    def views(x: Any) -> list[Any]:
+        y = x.t() * 2
+        return [y, y[1], y[:, 2:].t(), y[1:2].expand(3, -1), y[1, 0]]
+
+    x = torch.randn(4, 6, requires_grad=requires_grad)
+    got, want = torch.compile(views, backend="ge", dynamic=dynamic)(x), views(x)
+    with torch.no_grad():
+        got[0] += 5
+        want[0] += 5
+        close(got, want)
 
 
 def test_each_dropout_draws_its_own_numbers() -> None:

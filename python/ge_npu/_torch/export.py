@@ -12,9 +12,10 @@ from torch import fx
 from torch.export.graph_signature import InputKind, OutputKind
 
 from ge_npu import _arrays, _native
-from ge_npu._model import Model, encode_options
+from ge_npu._model import Model
 from ge_npu._native import Error
 from ge_npu._ops import Host
+from ge_npu._options import encode_options
 from ge_npu._torch.arrays import to_array
 from ge_npu._torch.operators import decompositions
 from ge_npu._torch.serialize import needed, serialize
@@ -42,7 +43,9 @@ def compile_graph(
     return Model(_native.compile_aten(description, weights, encode_options(options), Host()))
 
 
-def compile_exported(source: torch.export.ExportedProgram | str | os.PathLike[str], **options: Any) -> Model:
+def compile_exported(
+    source: torch.export.ExportedProgram | str | os.PathLike[str], options: Mapping[str, Any]
+) -> Model:
     """Compiles a program or a `.pt2` file. Its parameters and buffers become weights."""
     program = source if isinstance(source, torch.export.ExportedProgram) else _load(source)
     program = program.run_decompositions(decompositions())
