@@ -17,7 +17,6 @@ Report = dict[str, Any]
 Arrays = dict[str, Any]
 
 BIN = Path(os.environ.get("GE_BIN", "target/release")).resolve()
-SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
 FP16 = ("--precision", "fp16")
 
 

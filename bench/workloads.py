@@ -10,9 +10,12 @@ from onnx import helper, numpy_helper
 from bench.tools import Arrays, Ge, Workload
 
 ZOO = Path(os.environ.get("GE_ZOO", "~/.cache/ge-zoo")).expanduser()
+SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
+MODELS = ("resnet18", "resnet50", "bert", "vit")
 
 
 def pretrained(name: str) -> Workload:
+    """One of the models of bench/zoo.py, which is exported on first use."""
     workload = Workload(ZOO / f"{name}.onnx", ZOO / f"{name}.npz")
     if not workload.model.exists():
         from bench import zoo  # Importing PyTorch takes seconds.
@@ -79,7 +82,7 @@ def chain(ge: Ge) -> Workload:
     return graph.finish(ge, value)
 
 
-def attention(ge: Ge, heads: int = 8, length: int = 2048, depth: int = 64) -> Workload:
+def attention(ge: Ge, heads: int, length: int, depth: int) -> Workload:
     graph = Graph()
     query, key, value = (graph.input(1, heads, length, depth) for _ in range(3))
     products = graph.op("MatMul", query, graph.op("Transpose", key, perm=[0, 1, 3, 2]))
@@ -87,19 +90,24 @@ def attention(ge: Ge, heads: int = 8, length: int = 2048, depth: int = 64) -> Wo
     return graph.finish(ge, graph.op("MatMul", weights, value))
 
 
-def training_step(ge: Ge, layers: int = 12, width: int = 512, batch: int = 2048) -> Workload:
+def training_step(ge: Ge) -> Workload:
     """The forward and backward pass of an MLP. Its weights are inputs, and its outputs are their gradients."""
+    layers, width, batch = 12, 512, 2048
     graph = Graph()
     scale, one = graph.constant(width**-0.5), graph.constant(1)
-    weights, active = [graph.input(width, width) for _ in range(layers)], [graph.input(batch, width)]
+    weights = [graph.input(width, width) for _ in range(layers)]
+    activations = [graph.input(batch, width)]
     for weight in weights:
-        product = graph.op("Mul", graph.op("MatMul", active[-1], weight), scale)
-        active.append(graph.op("Tanh", graph.op("Add", product, graph.input(width))))
-    error, gradients = graph.op("Sub", active[-1], graph.input(batch, width)), []
+        product = graph.op("Mul", graph.op("MatMul", activations[-1], weight), scale)
+        activations.append(graph.op("Tanh", graph.op("Add", product, graph.input(width))))
+
+    error = graph.op("Sub", activations[-1], graph.input(batch, width))
+    gradients = []
     for layer in reversed(range(layers)):
-        error = graph.op("Mul", error, graph.op("Sub", one, graph.op("Mul", active[layer + 1], active[layer + 1])))
+        before, after = activations[layer : layer + 2]
+        error = graph.op("Mul", error, graph.op("Sub", one, graph.op("Mul", after, after)))
         gradients.append(graph.op("ReduceSum", error, graph.constant([0], np.int64)))
         error = graph.op("Mul", error, scale)
-        gradients.append(graph.op("MatMul", graph.op("Transpose", active[layer]), error))
+        gradients.append(graph.op("MatMul", graph.op("Transpose", before), error))
         error = graph.op("MatMul", error, graph.op("Transpose", weights[layer]))
     return graph.finish(ge, *gradients)

@@ -28,7 +28,7 @@ from PIL import Image, ImageOps
 from sklearn.datasets import load_sample_image
 from torch import Tensor
 
-from bench.tools import SMOLLM
+from bench.workloads import SMOLLM
 
 SHORT_TEXT = (
     "It was the best of times, it was the worst of times, it was the age of wisdom, it was the age of "
@@ -43,7 +43,7 @@ LONG_TEXT = (
 
 
 @dataclass
-class Torch:
+class Exportable:
     """A PyTorch module that takes its inputs by position, and how to export it."""
 
     module: torch.nn.Module
@@ -112,14 +112,9 @@ def save_inputs(stem: Path, inputs: Mapping[str, Tensor]) -> dict[str, Any]:
     return arrays
 
 
-def photo(
-    name: str = "china.jpg",
-    size: tuple[int, int] = (224, 224),
-    mean: tuple[float, ...] = (0.485, 0.456, 0.406),
-    std: tuple[float, ...] = (0.229, 0.224, 0.225),
-) -> Tensor:
-    """One of scikit-learn's photos, cropped to `size` (width, height) and normalised, as NCHW."""
-    image = ImageOps.fit(Image.fromarray(load_sample_image(name)), size)
+def photo(mean: tuple[float, ...] = (0.485, 0.456, 0.406), std: tuple[float, ...] = (0.229, 0.224, 0.225)) -> Tensor:
+    """One of scikit-learn's photos, cropped to 224 by 224 and normalised, as NCHW."""
+    image = ImageOps.fit(Image.fromarray(load_sample_image("china.jpg")), (224, 224))
     pixels = (np.asarray(image) / 255 - mean) / std
     return torch.from_numpy(pixels).float().permute(2, 0, 1)[None].contiguous()
 
@@ -133,39 +128,39 @@ def tokens(repo: str, text: str, length: int) -> dict[str, Tensor]:
     return encoded
 
 
-def pretrained(kind: Any, repo: str) -> Any:
+def load_transformer(kind: Any, repo: str) -> Any:
     model = kind.from_pretrained(repo, dtype=torch.float32).eval()
     model.config.use_cache = False
     return model
 
 
-def transformer(model: Any, inputs: dict[str, Tensor], outputs: list[str], *, dynamo: bool, opset: int) -> Torch:
-    return Torch(Fields(model, list(inputs), outputs), inputs, outputs, dynamo, opset)
+def transformer(model: Any, inputs: dict[str, Tensor], outputs: list[str], *, dynamo: bool, opset: int) -> Exportable:
+    return Exportable(Fields(model, list(inputs), outputs), inputs, outputs, dynamo, opset)
 
 
-def resnet(name: str, opset: int) -> Torch:
+def resnet(name: str, opset: int) -> Exportable:
     model = timm.create_model(f"hf-hub:timm/{name}.a1_in1k", pretrained=True)
-    return Torch(model, {"image": photo()}, ["logits"], dynamo=False, opset=opset, fold=False)
+    return Exportable(model, {"image": photo()}, ["logits"], dynamo=False, opset=opset, fold=False)
 
 
-def bert() -> Torch:
+def bert() -> Exportable:
     repo = "google-bert/bert-base-uncased"
-    model, inputs = pretrained(transformers.AutoModel, repo), tokens(repo, LONG_TEXT, 128)
+    model, inputs = load_transformer(transformers.AutoModel, repo), tokens(repo, LONG_TEXT, 128)
     return transformer(model, inputs, ["last_hidden_state", "pooler_output"], dynamo=False, opset=14)
 
 
-def vit() -> Torch:
-    model = pretrained(transformers.AutoModelForImageClassification, "google/vit-base-patch16-224")
+def vit() -> Exportable:
+    model = load_transformer(transformers.AutoModelForImageClassification, "google/vit-base-patch16-224")
     return transformer(model, {"pixel_values": photo(mean=(0.5,), std=(0.5,))}, ["logits"], dynamo=True, opset=20)
 
 
-def prefill(repo: str, *, dynamo: bool, opset: int) -> Torch:
-    model = pretrained(transformers.AutoModelForCausalLM, repo)
-    return transformer(model, tokens(repo, SHORT_TEXT, 64), ["logits"], dynamo=dynamo, opset=opset)
+def llama() -> Exportable:
+    model = load_transformer(transformers.AutoModelForCausalLM, SMOLLM)
+    return transformer(model, tokens(SMOLLM, SHORT_TEXT, 64), ["logits"], dynamo=True, opset=18)
 
 
-def llama_step() -> Torch:
-    model = pretrained(transformers.AutoModelForCausalLM, SMOLLM)
+def llama_step() -> Exportable:
+    model = load_transformer(transformers.AutoModelForCausalLM, SMOLLM)
     ids = transformers.AutoTokenizer.from_pretrained(SMOLLM)(SHORT_TEXT, return_tensors="pt").input_ids
     with torch.no_grad():
         cache = model(ids[:, :-1], use_cache=True).past_key_values
@@ -179,15 +174,15 @@ def llama_step() -> Torch:
     outputs = ["logits", *(name.replace("past", "present") for name in past)]
     length = torch.export.Dim("past", max=4095)
     shapes = (None, {1: length + 1}, None, tuple({2: length} for _ in past))
-    return Torch(Step(model), inputs | past, outputs, dynamo=True, opset=18, dynamic_shapes=shapes)
+    return Exportable(Step(model), inputs | past, outputs, dynamo=True, opset=18, dynamic_shapes=shapes)
 
 
-MODELS: dict[str, Callable[[], Torch]] = {
+EXPORTERS: dict[str, Callable[[], Exportable]] = {
     "resnet18": partial(resnet, "resnet18", opset=13),
     "resnet50": partial(resnet, "resnet50", opset=17),
     "bert": bert,
     "vit": vit,
-    "llama": partial(prefill, SMOLLM, dynamo=True, opset=18),
+    "llama": llama,
     "llama_step": llama_step,
 }
 
@@ -195,7 +190,7 @@ MODELS: dict[str, Callable[[], Torch]] = {
 def export(name: str, folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder, prefix=".") as scratch:
-        MODELS[name]().write(Path(scratch) / name)
+        EXPORTERS[name]().write(Path(scratch) / name)
         # The model moves last, so whoever sees it also finds its arrays.
         for suffix in (".npz", ".onnx"):
             (Path(scratch) / f"{name}{suffix}").replace(folder / f"{name}{suffix}")

@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 from bench.tools import BIN, Ge, peak_bytes, table, timed
-from bench.workloads import pretrained
+from bench.workloads import MODELS, pretrained
 
 IREE = Path(sys.executable).parent
 FOR_THE_HOST = [
@@ -26,7 +26,9 @@ def iree_seconds(ge: Ge, model: Path) -> float:
 def row(ge: Ge, name: str) -> list[object]:
     model, compiled, cache = pretrained(name).model, ge.folder / "model.gom", ge.folder / "cache"
     ours, peer = ge.call("compile", model, "-o", compiled), iree_seconds(ge, model)
-    _, again = (ge.call("compile", model, "-o", compiled, "--cache-dir", cache) for _ in range(2))
+    with_cache = ("compile", model, "-o", compiled, "--cache-dir", cache)
+    ge.call(*with_cache)
+    again = ge.call(*with_cache)
     memory = peak_bytes(BIN / "ge", "compile", model, "-o", compiled) / model.stat().st_size
     figures = [ours.cpu_seconds, peer, ours.cpu_seconds / peer, again.cpu_seconds, memory]
     return [name, *(f"{figure:.2f}" for figure in figures)]
@@ -34,4 +36,4 @@ def row(ge: Ge, name: str) -> list[object]:
 
 def measure(ge: Ge) -> None:
     headings = ["Model", "GE, s", "IREE, s", "Ratio", "GE from --cache-dir, s", "Peak memory over the file's size"]
-    table(headings, (row(ge, name) for name in ("resnet18", "resnet50", "bert", "vit")))
+    table(headings, (row(ge, name) for name in MODELS))

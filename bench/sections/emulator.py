@@ -6,7 +6,7 @@ import time
 import onnxruntime
 
 from bench.tools import FP16, Ge, Workload, table
-from bench.workloads import pretrained
+from bench.workloads import MODELS, pretrained
 
 REPEATS = 3
 # The settings take turns, and each keeps its best round, so that a busy moment on the host spoils no ratio.
@@ -36,7 +36,8 @@ def row(ge: Ge, name: str) -> list[object]:
         emulated = wall_ms(wide, 1), wall_ms(wide, 2), wall_ms(wide, 1, "--check"), wall_ms(narrow, 1)
         return [*emulated, onnxruntime_ms(pretrained(name))]
 
-    ours, two_threads, checked, half, peer = map(min, zip(*(one_round() for _ in range(ROUNDS)), strict=True))
+    rounds = [one_round() for _ in range(ROUNDS)]
+    ours, two_threads, checked, half, peer = map(min, zip(*rounds, strict=True))
     ratios = [ours / peer, ours / two_threads, checked / ours, half / ours]
     modelled = ge.run(wide, "--check")["run"]["time_us"]
     wide.model.unlink()
@@ -48,4 +49,4 @@ def row(ge: Ge, name: str) -> list[object]:
 def measure(ge: Ge) -> None:
     headings = ["Model", "Compile, s", "Modelled µs", "Emulator, ms", "ONNX Runtime, ms", "Ratio"]
     headings += ["Gain of 2 threads", "Cost of --check", "Cost of fp16"]
-    table(headings, (row(ge, name) for name in ("resnet18", "resnet50", "bert", "vit")))
+    table(headings, (row(ge, name) for name in MODELS))

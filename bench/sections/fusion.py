@@ -1,7 +1,7 @@
 """Fusion on and off, on ascend310p in fp16."""
 
 from bench.tools import FP16, Ge, mib, table
-from bench.workloads import pretrained
+from bench.workloads import MODELS, pretrained
 
 
 def row(ge: Ge, name: str) -> list[object]:
@@ -17,4 +17,4 @@ def row(ge: Ge, name: str) -> list[object]:
 
 def measure(ge: Ge) -> None:
     headings = ["Model", "Nodes", "Kernels", "unfused", "GM traffic, MiB", "unfused", "Modelled µs", "unfused"]
-    table(headings, (row(ge, name) for name in ("resnet18", "resnet50", "bert", "vit", "llama")))
+    table(headings, (row(ge, name) for name in (*MODELS, "llama")))

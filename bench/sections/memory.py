@@ -4,7 +4,7 @@ import csv
 import random
 
 from bench.tools import FP16, Ge, mib, table
-from bench.workloads import pretrained
+from bench.workloads import MODELS, pretrained
 
 BUFFERS = 20_000
 
@@ -35,5 +35,5 @@ def packing(ge: Ge) -> list[object]:
 
 def measure(ge: Ge) -> None:
     headings = ["Model", "Arena, MiB", "Lower bound", "Without reuse"]
-    table(headings, (row(ge, name) for name in ("resnet18", "resnet50", "bert", "vit", "llama")))
+    table(headings, (row(ge, name) for name in (*MODELS, "llama")))
     table(["Random buffers", "Seconds", "Arena, MiB", "Lower bound"], [packing(ge)])

@@ -16,7 +16,9 @@ VARIANTS: dict[str, tuple[object, ...]] = {
 
 def row(ge: Ge, step: Workload, devices: int, alone_us: float) -> list[object]:
     timing_only = devices > MOST_EMULATED
-    options = ["--data-parallel", devices, "--gradients", "*", *["--timing-only"] * timing_only]
+    options = ["--data-parallel", devices, "--gradients", "*"]
+    if timing_only:
+        options.append("--timing-only")
     reports = [ge.run(step, *options, *variant) for variant in VARIANTS.values()]
     algorithms = sorted({task["algorithm"] for task in reports[0]["tasks"] if task["algorithm"]})
     efficiencies = [f"{alone_us / report['run']['time_us']:.0%}" for report in reports]

@@ -1,6 +1,6 @@
 """Generates text with SmolLM2-135M-Instruct on the emulated NPU, one token at a time.
 
-    make wheel frameworks && .venv-frameworks/bin/pip install --no-deps dist/*.whl
+    make frameworks
     .venv-frameworks/bin/python -m examples.generate.generate "What is the capital of France?"
 
 The model is one decode step, whose KV cache has an open length. It is compiled once, and each length
@@ -15,8 +15,7 @@ import ge_npu
 import numpy as np
 import transformers
 
-from bench.tools import SMOLLM
-from bench.workloads import pretrained
+from bench.workloads import SMOLLM, pretrained
 
 
 class Decoder:
