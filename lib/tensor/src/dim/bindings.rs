@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Dim, Symbol};
 
+/// A number for each of some symbols, by name.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Bindings(BTreeMap<String, i64>);
 

@@ -7,6 +7,9 @@ use super::{Dim, Repr};
 
 type Interval = (i64, i64);
 
+/// How many minima and maxima a proof may look into. Each one multiplies the cases to try.
+const PROOF_DEPTH: usize = 6;
+
 impl Dim {
     /// The value lies between these two, ends included. They need not be tight.
     pub fn bounds(&self) -> (i64, i64) {
@@ -22,12 +25,16 @@ impl Dim {
 
     /// True only if `self <= other` for every value of the symbols.
     pub fn always_le(&self, other: impl Into<Self>) -> bool {
-        let other = other.into();
-        if self.bounds().1 <= other.bounds().0 || (&other - self).bounds().0 >= 0 {
+        self.proves_le(&other.into(), PROOF_DEPTH)
+    }
+
+    fn proves_le(&self, other: &Self, depth: usize) -> bool {
+        if self.bounds().1 <= other.bounds().0 || (other - self).bounds().0 >= 0 {
             return true;
         }
-        let below_other = |part: &Repr| Self(part.clone()).always_le(&other);
-        let above_self = |part: &Repr| self.always_le(Self(part.clone()));
+        let Some(depth) = depth.checked_sub(1) else { return false };
+        let below_other = |part: &Repr| Self(part.clone()).proves_le(other, depth);
+        let above_self = |part: &Repr| self.proves_le(&Self(part.clone()), depth);
         match (self.as_atom(), other.as_atom()) {
             (Some(Atom::Max(parts)), _) => parts.iter().all(below_other),
             (_, Some(Atom::Min(parts))) => parts.iter().all(above_self),
@@ -49,6 +56,7 @@ impl Dim {
         !self.always_lt(&other) && !other.always_lt(self)
     }
 
+    /// One of the two if the ranges decide which is smaller, and otherwise a formula.
     pub fn min(&self, other: impl Into<Self>) -> Self {
         let parts = [self.clone(), other.into()].into_iter().flat_map(|dim| match dim.as_atom() {
             Some(Atom::Min(parts)) => parts.iter().cloned().collect(),
@@ -57,6 +65,7 @@ impl Dim {
         extreme(parts, |a, b| a.always_le(b), Atom::Min)
     }
 
+    /// One of the two if the ranges decide which is larger, and otherwise a formula.
     pub fn max(&self, other: impl Into<Self>) -> Self {
         let parts = [self.clone(), other.into()].into_iter().flat_map(|dim| match dim.as_atom() {
             Some(Atom::Max(parts)) => parts.iter().cloned().collect(),
@@ -89,6 +98,7 @@ fn atom_bounds(atom: &Atom) -> Interval {
     let bounds = |part: &Repr| Dim(part.clone()).bounds();
     match atom {
         Atom::Symbol(symbol) => (symbol.min, symbol.max),
+        Atom::Sum(sum) => bounds(sum),
         Atom::Div(dividend, divisor) => match (bounds(dividend), bounds(divisor)) {
             (dividend, divisor) if divisor.0 > 0 => corners(dividend, divisor, i64::div_euclid),
             ((0.., high), (0, _)) => (0, high),

@@ -1,7 +1,8 @@
 //! Sizes that may be unknown until run time.
 //!
 //! A [`Dim`] is kept as a polynomial in normal form, so expressions that are equal by algebra
-//! compare equal. Arithmetic saturates, which lets a later size check refuse an absurd tensor.
+//! compare equal, except for products of very long sums. Arithmetic saturates, which lets a later size
+//! check refuse an absurd tensor.
 
 mod bindings;
 mod bounds;
@@ -15,6 +16,9 @@ use std::sync::Arc;
 pub use bindings::Bindings;
 use polynomial::{Atom, Polynomial};
 use serde::{Deserialize, Serialize};
+
+/// A product of sums is multiplied out only if that adds at most this much to the formula's size.
+const MOST_GROWTH: usize = 2048;
 
 /// A named size, with the range that it must lie in. Both ends are included.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -47,6 +51,7 @@ impl Dim {
     pub const ZERO: Self = Self::int(0);
     pub const ONE: Self = Self::int(1);
 
+    /// A size that is known.
     pub const fn int(value: i64) -> Self {
         Self(Repr::Fixed(value))
     }
@@ -56,6 +61,7 @@ impl Dim {
         Self::ranged(name, 0, Symbol::DEFAULT_MAX)
     }
 
+    /// A symbol from `min` to `max`, both included.
     pub fn ranged(name: &str, min: i64, max: i64) -> Self {
         Symbol { name: name.into(), min, max }.into()
     }
@@ -65,6 +71,7 @@ impl Dim {
         self.as_int().and_then(|value| value.try_into().ok())
     }
 
+    /// The value, if it is known.
     pub fn as_int(&self) -> Option<i64> {
         match self.0 {
             Repr::Fixed(value) => Some(value),
@@ -72,6 +79,7 @@ impl Dim {
         }
     }
 
+    /// Nothing for a formula, even one over a single symbol.
     pub fn as_symbol(&self) -> Option<&Symbol> {
         match self.as_atom()? {
             Atom::Symbol(symbol) => Some(symbol),
@@ -79,6 +87,7 @@ impl Dim {
         }
     }
 
+    /// False for a symbol, whatever its range. See also [`Self::may_equal`].
     pub fn is_one(&self) -> bool {
         self.as_int() == Some(1)
     }
@@ -92,6 +101,20 @@ impl Dim {
             return BTreeSet::new();
         };
         polynomial.atoms().flat_map(Atom::symbols).collect()
+    }
+
+    /// How many symbols and functions its text holds. Working on it takes time in proportion.
+    pub fn formula_size(&self) -> usize {
+        let Repr::Symbolic(polynomial) = &self.0 else { return 0 };
+        let inside = polynomial.atoms().flat_map(Atom::parts).map(|part| Self(part.clone()).formula_size());
+        polynomial.atoms().count() + inside.sum::<usize>()
+    }
+
+    /// How deeply the parentheses of its text nest.
+    pub fn formula_depth(&self) -> usize {
+        let Repr::Symbolic(polynomial) = &self.0 else { return 0 };
+        let inside = polynomial.atoms().flat_map(Atom::parts);
+        inside.map(|part| Self(part.clone()).formula_depth() + 1).max().unwrap_or(0)
     }
 
     /// Division that rounds down. Dividing by zero gives zero.
@@ -145,10 +168,12 @@ impl Dim {
             Atom::Div(dividend, divisor) => part(dividend).div_floor(part(divisor)),
             Atom::Min(parts) => parts.iter().map(part).fold(Self::int(i64::MAX), |a, b| a.min(b)),
             Atom::Max(parts) => parts.iter().map(part).fold(Self::int(i64::MIN), |a, b| a.max(b)),
+            Atom::Sum(sum) => part(sum),
         };
         polynomial.terms().map(|(atoms, factor)| atoms.iter().map(atom).product::<Self>() * factor).sum()
     }
 
+    /// Symbols that are not bound stay as they are.
     pub fn substitute(&self, bindings: &Bindings) -> Self {
         self.substitute_with(&|symbol| bindings.get(&symbol.name).map(Self::int))
     }
@@ -179,10 +204,23 @@ impl Dim {
     }
 
     fn times(&self, other: &Self) -> Self {
-        match (self.as_int(), other.as_int()) {
-            (Some(a), Some(b)) => Self::int(a.saturating_mul(b)),
-            _ => self.polynomial().times(&other.polynomial()).into(),
+        if let (Some(a), Some(b)) = (self.as_int(), other.as_int()) {
+            return Self::int(a.saturating_mul(b));
         }
+        let (left, right) = (self.polynomial(), other.polynomial());
+        // Multiplying out repeats each side once for each term of the other.
+        let repeated =
+            |dim: &Self, other: &Polynomial| dim.formula_size() * other.term_count().saturating_sub(1);
+        let is_scaling = self.as_int().is_some() || other.as_int().is_some();
+        if is_scaling || repeated(self, &right) + repeated(other, &left) <= MOST_GROWTH {
+            return left.times(&right).into();
+        }
+        self.as_one_term().times(&other.as_one_term()).into()
+    }
+
+    fn as_one_term(&self) -> Polynomial {
+        let polynomial = self.polynomial();
+        if polynomial.term_count() > 1 { Polynomial::atom(Atom::Sum(self.0.clone())) } else { polynomial }
     }
 }
 

@@ -4,6 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Dim, Repr, Symbol};
 
+/// Long division gives up at a quotient of this many terms.
+const MOST_TERMS: usize = 256;
+
 /// A factor that algebra cannot take apart.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) enum Atom {
@@ -12,16 +15,26 @@ pub(super) enum Atom {
     Div(Repr, Repr),
     Min(BTreeSet<Repr>),
     Max(BTreeSet<Repr>),
+    /// A sum that stays in parentheses, because multiplying it out would give too long a formula.
+    Sum(Repr),
 }
 
 impl Atom {
-    pub fn symbols(&self) -> Vec<Symbol> {
-        let parts = match self {
-            Self::Symbol(symbol) => return vec![symbol.clone()],
+    /// The expressions directly inside it.
+    pub fn parts(&self) -> Vec<&Repr> {
+        match self {
+            Self::Symbol(_) => Vec::new(),
             Self::Div(dividend, divisor) => vec![dividend, divisor],
             Self::Min(parts) | Self::Max(parts) => parts.iter().collect(),
-        };
-        parts.into_iter().flat_map(|part| Dim(part.clone()).symbols()).collect()
+            Self::Sum(sum) => vec![sum],
+        }
+    }
+
+    pub fn symbols(&self) -> Vec<Symbol> {
+        match self {
+            Self::Symbol(symbol) => vec![symbol.clone()],
+            _ => self.parts().into_iter().flat_map(|part| Dim(part.clone()).symbols()).collect(),
+        }
     }
 }
 
@@ -53,6 +66,10 @@ impl Polynomial {
 
     pub fn terms(&self) -> impl DoubleEndedIterator<Item = (&[Atom], i64)> {
         self.0.iter().map(|(atoms, &factor)| (atoms.as_slice(), factor))
+    }
+
+    pub fn term_count(&self) -> usize {
+        self.0.len()
     }
 
     pub fn atoms(&self) -> impl Iterator<Item = &Atom> {
@@ -106,7 +123,7 @@ impl Polynomial {
         let (divisor_atoms, divisor_factor) = divisor.leading_term()?;
         let mut quotient = Self::default();
         while let Some((atoms, factor)) = self.leading_term() {
-            if factor.checked_rem(divisor_factor)? != 0 {
+            if factor.checked_rem(divisor_factor)? != 0 || quotient.term_count() == MOST_TERMS {
                 return None;
             }
             let mut atoms = atoms.to_vec();

@@ -57,3 +57,25 @@ fn matching_a_shape_checks_ranges_and_repeats() {
     assert_eq!(error(&[9, 18, 3]), "n is 9, outside its range 1~8");
     assert_eq!(error(&[4, 7, 3]), "axis 1 has size 7, not 8");
 }
+
+#[test]
+fn a_product_of_many_sums_stays_short_and_keeps_its_value() {
+    let product: Dim = (0..40).map(|index| dim(&format!("a{index} + b{index}"))).product();
+    assert!(product.formula_size() < 40 * MOST_GROWTH);
+    let parsed = dim(&format!("{product:#}"));
+    for formula in [product, parsed] {
+        assert_eq!(formula.substitute_with(&|_| Some(Dim::ONE)), Dim::int(1 << 40));
+    }
+}
+
+#[test]
+fn a_short_text_cannot_stand_for_a_vast_formula() {
+    let doubling = "floordiv(3*".repeat(100) + "n" + &", 2)".repeat(100);
+    assert!(format!("{:#}", doubling.parse::<Dim>().unwrap_err()).contains("multiplied out"));
+}
+
+#[test]
+fn formulas_are_measured() {
+    let formula = dim("2*a*b + min(floordiv(c, 2), 7)");
+    assert_eq!((formula.formula_size(), formula.formula_depth()), (5, 2));
+}

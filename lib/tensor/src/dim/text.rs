@@ -10,6 +10,8 @@ use super::{Dim, Repr, Symbol};
 
 /// Keeps a hostile expression from overflowing the stack.
 const MAX_NESTING: usize = 128;
+/// A short text can stand for a normal form of any size.
+const LARGEST_FORMULA: usize = 100_000;
 
 impl Display for Dim {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
@@ -51,14 +53,15 @@ impl Display for Repr {
 
 impl Display for Atom {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
-        let (function, parts): (_, Vec<_>) = match self {
+        let function = match self {
             Self::Symbol(symbol) => return symbol.fmt(f),
-            Self::Div(dividend, divisor) => ("floordiv", vec![dividend, divisor]),
-            Self::Min(parts) => ("min", parts.iter().collect()),
-            Self::Max(parts) => ("max", parts.iter().collect()),
+            Self::Div(..) => "floordiv",
+            Self::Min(_) => "min",
+            Self::Max(_) => "max",
+            Self::Sum(_) => "",
         };
         write!(f, "{function}(")?;
-        join(f, parts, ", ")?;
+        join(f, self.parts(), ", ")?;
         f.write_str(")")
     }
 }
@@ -155,7 +158,7 @@ impl<'a> Parser<'a> {
                 sum = sum - self.product()?;
             } else {
                 self.depth -= 1;
-                return Ok(sum);
+                return within_limit(sum);
             }
         }
     }
@@ -163,12 +166,16 @@ impl<'a> Parser<'a> {
     fn product(&mut self) -> Result<Dim> {
         let mut product = self.factor()?;
         while self.eat('*') {
-            product = product * self.factor()?;
+            product = within_limit(product * self.factor()?)?;
         }
         Ok(product)
     }
 
     fn factor(&mut self) -> Result<Dim> {
+        if self.eat('(') {
+            let sum = self.sum()?;
+            return self.expect(')').map(|()| sum);
+        }
         if self.eat('\'') {
             let name = self.quoted_name()?;
             return self.symbol(&name);
@@ -223,9 +230,14 @@ impl<'a> Parser<'a> {
         };
         let mut result = self.sum()?;
         while self.eat(',') {
-            result = combine(&result, self.sum()?);
+            result = within_limit(combine(&result, self.sum()?))?;
         }
         self.expect(')')?;
         Ok(result)
     }
+}
+
+fn within_limit(dim: Dim) -> Result<Dim> {
+    ensure!(dim.formula_size() <= LARGEST_FORMULA, "multiplied out, it holds over {LARGEST_FORMULA} symbols");
+    Ok(dim)
 }
