@@ -63,6 +63,7 @@ pub struct Placement {
 }
 
 impl Layout {
+    /// Whether a tensor of this rank has the axes that the layout blocks and pads.
     pub fn allows_rank(self, rank: usize) -> bool {
         match self {
             Self::RowMajor => true,

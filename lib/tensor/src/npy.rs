@@ -11,11 +11,16 @@ use crate::{Bytes, DType, Layout, Tensor};
 
 const MAGIC: &[u8] = b"\x93NUMPY";
 const HEADER_ALIGNMENT: usize = 64;
+const PLAIN_ARRAYS: &str = "save an array of floats, integers or bools";
 
 /// Reads the contents of an `.npy` file, in either byte order and either axis order.
 pub fn read_npy(file: impl Into<Bytes>) -> Result<Tensor> {
     let file: Bytes = file.into();
     ensure!(file.starts_with(MAGIC), "this is not an npy array\n  help: write it with numpy.save");
+    ensure!(
+        has_flat_header(&file),
+        "the array holds records, or its header is damaged\n  help: {PLAIN_ARRAYS}"
+    );
     let mut rest = &file[..];
     let header = NpyHeader::from_reader(&mut rest).context("the array's header is damaged")?;
     let (dtype, big_endian) = element_type(&header.dtype())?;
@@ -35,6 +40,16 @@ pub fn read_npy(file: impl Into<Bytes>) -> Result<Tensor> {
     Ok(Tensor::from_bytes(dtype, &shape, data)?.transpose(&reversed))
 }
 
+/// The header's parser takes exponential time in the depth of brackets. A plain array has two pairs.
+fn has_flat_header(file: &[u8]) -> bool {
+    let (length, rest) = match file[MAGIC.len()..] {
+        [1, _, a, b, ref rest @ ..] => (u16::from_le_bytes([a, b]).into(), rest),
+        [_, _, a, b, c, d, ref rest @ ..] => (u32::from_le_bytes([a, b, c, d]) as usize, rest),
+        _ => return false,
+    };
+    rest.get(..length).is_some_and(|header| header.iter().filter(|byte| b"{[(".contains(byte)).count() <= 4)
+}
+
 fn element_type(declared: &npyz::DType) -> Result<(DType, bool)> {
     if let npyz::DType::Plain(plain) = declared {
         let matches = |dtype: &&DType| {
@@ -44,10 +59,7 @@ fn element_type(declared: &npyz::DType) -> Result<(DType, bool)> {
             return Ok((dtype, plain.endianness() == Endianness::Big));
         }
     }
-    bail!(
-        "the element type {} is not supported\n  help: save an array of floats, integers or bools",
-        declared.descr()
-    )
+    bail!("the element type {} is not supported\n  help: {PLAIN_ARRAYS}", declared.descr())
 }
 
 fn type_char(dtype: DType) -> TypeChar {
@@ -142,5 +154,6 @@ mod tests {
         assert_eq!(error("<f4", "3"), "f32[3] needs 12 bytes, but there are 8");
         assert!(error("<c8", "1").starts_with("the element type '<c8' is not supported"));
         assert!(!error("<f4", "4294967296, 4294967296, 4294967296").is_empty());
+        assert!(error("<f4", &"(".repeat(10_000)).contains("its header is damaged"));
     }
 }

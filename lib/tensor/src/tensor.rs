@@ -77,11 +77,13 @@ impl Tensor {
         Self::from_packed(dtype, shape, layout, data).expect("there is one value for each element")
     }
 
+    /// One value everywhere, converted to `dtype`. It takes no memory at any size.
     pub fn splat(dtype: DType, shape: &[usize], value: impl Into<Scalar>) -> Self {
         let element = Self::from_scalars(dtype, &[], [value.into()]);
         Self { shape: shape.to_vec(), splat: true, ..element }
     }
 
+    /// A tensor of rank 0.
     pub fn scalar(dtype: DType, value: impl Into<Scalar>) -> Self {
         Self::splat(dtype, &[], value)
     }

@@ -24,6 +24,7 @@ impl TensorType {
         Self { dtype, shape: dims(shape), layout: Layout::RowMajor }
     }
 
+    /// A type of rank 0.
     pub fn scalar(dtype: DType) -> Self {
         Self::new(dtype, Vec::<Dim>::new())
     }
@@ -40,6 +41,7 @@ impl TensorType {
         Self { layout, ..self.clone() }
     }
 
+    /// Whether no size holds a symbol.
     pub fn is_fixed(&self) -> bool {
         self.shape.iter().all(|dim| dim.as_fixed().is_some())
     }
@@ -53,6 +55,7 @@ impl TensorType {
         self.shape.iter().product()
     }
 
+    /// Where each element lies, if the shape is fixed.
     pub fn placement(&self) -> Option<Placement> {
         Some(self.layout.place(&self.fixed_shape()?, self.dtype.bytes()))
     }
