@@ -2,9 +2,10 @@
 
 use std::collections::HashMap;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use ge_ir::func::Func;
 use ge_ir::{Block, Operation, Value};
+use ge_reference::{bind_inputs, evaluate_open_op};
 use ge_tensor::{Bindings, Layout, Tensor};
 
 use crate::{AnyOp, Primitive};
@@ -36,19 +37,9 @@ impl<'a, 'ir> Interpreter<'a, 'ir> {
     }
 
     pub fn run(mut self, function: Func<'ir>, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
-        let arguments = function.entry().arguments();
-        ensure!(
-            inputs.len() == arguments.len(),
-            "there are {} inputs, not {}",
-            inputs.len(),
-            arguments.len()
-        );
-        for (index, (argument, input)) in arguments.iter().zip(inputs).enumerate() {
-            let ty = argument.tensor_type()?;
-            let mismatch = || format!("input {index} is {}, and should be {ty}", input.ty());
-            ensure!(input.dtype() == ty.dtype, mismatch());
-            self.bindings.match_shape(&ty.shape, input.shape()).with_context(mismatch)?;
-        }
+        let types: Vec<_> =
+            function.entry().arguments().into_iter().map(Value::tensor_type).collect::<Result<_>>()?;
+        bind_inputs(&types, inputs, &mut self.bindings)?;
         self.run_block(function.entry(), inputs.to_vec())
     }
 
@@ -77,7 +68,7 @@ impl<'a, 'ir> Interpreter<'a, 'ir> {
     fn run_op(&mut self, op: Operation<'ir>) -> Result<Vec<Tensor>> {
         let mut operands = self.operands(op);
         if let Some(primitive) = Primitive::of(op) {
-            return Ok(vec![self.run_primitive(&primitive, &operands)?]);
+            return Ok(vec![evaluate_open_op(&primitive.op, &operands, &primitive.ty, &mut self.bindings)?]);
         }
         let holds = |condition: &Tensor| condition.get(0).as_i64() != 0;
         match op.view() {
@@ -97,16 +88,6 @@ impl<'a, 'ir> Interpreter<'a, 'ir> {
                 _ => bail!("the reference evaluator cannot run {}", op.name()),
             },
         }
-    }
-
-    fn run_primitive(&mut self, primitive: &Primitive, operands: &[Tensor]) -> Result<Tensor> {
-        let ty = primitive.ty.substitute(&self.bindings).with_layout(Layout::RowMajor);
-        let result = ge_reference::evaluate_op(&primitive.op.substitute(&self.bindings), operands, &ty)?;
-        if let Some(symbol) = primitive.op.defined_symbol() {
-            let axis = primitive.ty.shape.iter().position(|dim| dim.as_symbol() == Some(symbol));
-            self.bindings.insert(&symbol.name, result.shape()[axis.unwrap_or(0)] as i64);
-        }
-        Ok(result)
     }
 }
 

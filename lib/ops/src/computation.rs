@@ -12,6 +12,7 @@ use crate::{Emit, Op};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct ValueId(pub usize);
 
+/// One op, the values that it reads, and its result's type.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Node {
     pub op: Op,
@@ -29,6 +30,7 @@ pub struct Computation {
 }
 
 impl Computation {
+    /// Inputs and nodes together. Every [`ValueId`] is below it.
     pub fn value_count(&self) -> usize {
         self.inputs.len() + self.nodes.len()
     }
@@ -73,6 +75,7 @@ impl Computation {
         Ok(())
     }
 
+    /// Puts numbers in place of symbols, and checks nothing: see [`Self::verify`].
     pub fn substitute(&self, bindings: &Bindings) -> Self {
         let node = |node: &Node| Node {
             op: node.op.substitute(bindings),
@@ -141,19 +144,24 @@ impl ComputationBuilder {
         ValueId(self.values.len() - 1)
     }
 
+    /// Adds a node, or fails if the op's shape rule refuses the inputs.
     pub fn push(&mut self, op: Op, inputs: &[ValueId]) -> Result<ValueId> {
         let ty = op.infer(&self.types(inputs))?;
-        let op = op.with_scalars_as(inputs.first().map_or(ty.dtype, |&first| self.ty(first).dtype));
-        Ok(self.append(Node { op, inputs: inputs.to_vec(), ty }))
+        Ok(self.append_op(op, inputs, ty))
     }
 
     /// Adds a node whose type is given: an `Iota`, or a value with a layout.
     pub fn push_typed(&mut self, op: Op, inputs: &[ValueId], ty: TensorType) -> Result<ValueId> {
         op.check(&self.types(inputs), &ty)?;
-        let op = op.with_scalars_as(inputs.first().map_or(ty.dtype, |&first| self.ty(first).dtype));
-        Ok(self.append(Node { op, inputs: inputs.to_vec(), ty }))
+        Ok(self.append_op(op, inputs, ty))
     }
 
+    fn append_op(&mut self, op: Op, inputs: &[ValueId], ty: TensorType) -> ValueId {
+        let op = op.with_scalars_as(inputs.first().map_or(ty.dtype, |&first| self.ty(first).dtype));
+        self.append(Node { op, inputs: inputs.to_vec(), ty })
+    }
+
+    /// The value is converted to the element type of `ty`.
     pub fn splat(&mut self, value: impl Into<Scalar>, ty: TensorType) -> ValueId {
         self.append(Node { op: Op::Splat(value.into().cast(ty.dtype)), inputs: Vec::new(), ty })
     }
@@ -170,7 +178,7 @@ impl ComputationBuilder {
         }
     }
 
-    pub fn set_layout(&mut self, id: ValueId, layout: Layout) {
+    pub(crate) fn set_layout(&mut self, id: ValueId, layout: Layout) {
         match &mut self.values[id.0] {
             Entry::Input(ty) | Entry::Node(Node { ty, .. }) => ty.layout = layout,
         }
@@ -214,6 +222,6 @@ impl Emit for ComputationBuilder {
     }
 
     fn emit_source(&mut self, op: Op, ty: TensorType) -> Result<ValueId> {
-        self.push_typed(op.with_scalars_as(ty.dtype), &[], ty)
+        self.push_typed(op, &[], ty)
     }
 }

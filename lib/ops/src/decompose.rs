@@ -12,6 +12,7 @@ use crate::{BinaryOp, Op, ReduceOp, UnaryOp};
 pub trait Emit {
     type Value: Copy;
     fn type_of(&self, value: Self::Value) -> TensorType;
+    /// Emits an op whose type follows from its inputs.
     fn emit(&mut self, op: Op, inputs: &[Self::Value]) -> Result<Self::Value>;
     /// Emits a splat or an iota, whose type is given.
     fn emit_source(&mut self, op: Op, ty: TensorType) -> Result<Self::Value>;

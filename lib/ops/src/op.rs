@@ -72,7 +72,10 @@ named_enum!(
     Predicate { Eq, Ne, Lt, Le, Gt, Ge }
 );
 
-named_enum!(ReduceOp { Sum, Mean, Max, Min, Product });
+named_enum!(
+    /// How many elements become one. The mean of integers truncates.
+    ReduceOp { Sum, Mean, Max, Min, Product }
+);
 
 impl UnaryOp {
     pub fn accepts(self, dtype: DType) -> bool {
@@ -140,6 +143,7 @@ pub enum Op {
 
     Unary(UnaryOp),
     Binary(BinaryOp),
+    /// Gives bools.
     Compare(Predicate),
     /// `(condition, if_true, if_false)`
     Select,
@@ -226,6 +230,7 @@ pub enum Op {
         combine: Option<ReduceOp>,
     },
 
+    /// The axes count as one.
     Softmax {
         axes: Vec<usize>,
     },
@@ -239,6 +244,7 @@ pub enum Op {
         axes: Vec<usize>,
         epsilon: Scalar,
     },
+    /// By `erf`, or by its approximation with `tanh`.
     Gelu {
         tanh: bool,
     },

@@ -9,6 +9,8 @@ use crate::window::taps;
 
 /// The right operand is walked in blocks of this many rows and columns, which fit in the cache.
 const BLOCK: usize = 256;
+/// A convolution unfolds about this many elements of its input at a time.
+const PATCH_ELEMENTS: usize = 1 << 20;
 
 pub fn matmul(left: &Tensor, right: &Tensor, transpose_b: bool, shape: &[usize]) -> Tensor {
     let right = if transpose_b {
@@ -48,24 +50,36 @@ pub fn conv(
     pad_value: Scalar,
     shape: &[usize],
 ) -> Tensor {
-    let taps = taps(window, &x.shape()[2..], &shape[2..]);
+    if weights.is_empty() {
+        return Tensor::splat(x.dtype(), shape, 0);
+    }
     let (plane_size, places): (usize, usize) = (x.shape()[2..].iter().product(), shape[2..].iter().product());
     let (channels, group_depth) = (x.shape()[1], weights.shape()[1]);
-    let depth = group_depth * taps.len();
+    let depth = weights.len() / shape[1];
+    let run = (PATCH_ELEMENTS / depth).max(1);
     with_number!(x.dtype(), T => {
         let (input, filters) = (x.values::<T>(), weights.values::<T>());
         let padding = Tensor::scalar(x.dtype(), pad_value).values::<T>()[0];
         let mut output = vec![T::default(); shape.iter().product()];
-        let mut patches = Vec::new();
-        for (image, maps) in output.chunks_mut(shape[1] * places).enumerate() {
-            for (group, maps) in maps.chunks_mut(group_width * places).enumerate() {
-                patches.clear();
-                for channel in group * group_depth..channels.min((group + 1) * group_depth) {
-                    let plane = &input[(image * channels + channel) * plane_size..];
-                    patches.extend(taps.iter().flatten().map(|read| read.map_or(padding, |index| plane[index])));
+        let (mut patches, mut sums) = (Vec::new(), Vec::new());
+        for first in (0..places).step_by(run) {
+            let count = run.min(places - first);
+            let taps = taps(window, &x.shape()[2..], &shape[2..], first..first + count);
+            for (image, maps) in output.chunks_mut(shape[1] * places).enumerate() {
+                for (group, maps) in maps.chunks_mut(group_width.min(shape[1]) * places).enumerate() {
+                    patches.clear();
+                    for channel in group * group_depth..channels.min((group + 1) * group_depth) {
+                        let plane = &input[(image * channels + channel) * plane_size..];
+                        patches.extend(taps.iter().map(|read| read.map_or(padding, |index| plane[index])));
+                    }
+                    patches.resize(depth * count, T::default());
+                    sums.clear();
+                    sums.resize(maps.len() / places * count, T::default());
+                    multiply_add(&filters[group * group_width * depth..], &patches, &mut sums, depth, count);
+                    for (map, sums) in maps.chunks_mut(places).zip(sums.chunks(count)) {
+                        map[first..][..count].copy_from_slice(sums);
+                    }
                 }
-                patches.resize(depth * places, T::default());
-                multiply_add(&filters[group * group_width * depth..], &patches, maps, depth, places);
             }
         }
         Tensor::from_vec(shape, output)

@@ -2,6 +2,7 @@
 
 use ge_tensor::Tensor;
 
+/// What `ge compare` reports for one tensor.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Difference {
     /// The largest difference, over the expected tensor's largest finite magnitude (over 1 if that is 0).

@@ -17,13 +17,7 @@ pub fn evaluate_with(
     inputs: &[Tensor],
     bindings: &mut Bindings,
 ) -> Result<Vec<Tensor>> {
-    let expected = computation.inputs.len();
-    ensure!(inputs.len() == expected, "there are {} inputs, not {expected}", inputs.len());
-    for (index, (ty, input)) in computation.inputs.iter().zip(inputs).enumerate() {
-        let context = || format!("input {index} is {}, and should be {ty}", input.ty());
-        ensure!(ty.dtype == input.dtype(), context());
-        bindings.match_shape(&ty.shape, input.shape()).with_context(context)?;
-    }
+    bind_inputs(&computation.inputs, inputs, bindings)?;
 
     let mut reads_left: Vec<_> = computation.users().iter().map(Vec::len).collect();
     for output in &computation.outputs {
@@ -37,19 +31,40 @@ pub fn evaluate_with(
     };
     for node in &computation.nodes {
         let operands: Vec<_> = node.inputs.iter().map(|input| read(&mut values, input.0)).collect();
-        let ty = node.ty.substitute(bindings).with_layout(Layout::RowMajor);
-        let result = evaluate_op(&node.op.substitute(bindings), &operands, &ty)?;
-        if let Some(symbol) = node.op.defined_symbol() {
-            let axis = node.ty.shape.iter().position(|dim| dim.as_symbol() == Some(symbol));
-            bindings.insert(&symbol.name, result.shape()[axis.unwrap_or(0)] as i64);
-        }
-        values.push(Some(result));
+        values.push(Some(evaluate_open_op(&node.op, &operands, &node.ty, bindings)?));
     }
     Ok(computation
         .outputs
         .iter()
         .map(|&id| read(&mut values, id.0).to_layout(computation.ty(id).layout))
         .collect())
+}
+
+/// Checks the inputs against their types, and learns the symbols in those.
+pub fn bind_inputs(types: &[TensorType], inputs: &[Tensor], bindings: &mut Bindings) -> Result<()> {
+    ensure!(inputs.len() == types.len(), "there are {} inputs, not {}", inputs.len(), types.len());
+    for (index, (ty, input)) in types.iter().zip(inputs).enumerate() {
+        let context = || format!("input {index} is {}, and should be {ty}", input.ty());
+        ensure!(ty.dtype == input.dtype(), context());
+        bindings.match_shape(&ty.shape, input.shape()).with_context(context)?;
+    }
+    Ok(())
+}
+
+/// The row-major result of an op whose symbols are in `bindings`. Adds the symbol that it defines.
+pub fn evaluate_open_op(
+    op: &Op,
+    inputs: &[Tensor],
+    ty: &TensorType,
+    bindings: &mut Bindings,
+) -> Result<Tensor> {
+    let bound = ty.substitute(bindings).with_layout(Layout::RowMajor);
+    let result = evaluate_op(&op.substitute(bindings), inputs, &bound)?;
+    if let Some(symbol) = op.defined_symbol() {
+        let axis = ty.shape.iter().position(|dim| dim.as_symbol() == Some(symbol));
+        bindings.insert(&symbol.name, result.shape()[axis.unwrap_or(0)] as i64);
+    }
+    Ok(result)
 }
 
 /// One op's result, in the layout of `ty`. The op may have no symbol but the one that it defines.
@@ -70,6 +85,9 @@ fn apply(op: &Op, inputs: &[Tensor]) -> Result<Tensor> {
     let types: Vec<_> = inputs.iter().map(Tensor::ty).collect();
     let ty = op.infer(&types.iter().collect::<Vec<_>>())?;
     let inputs: &[Tensor] = &inputs.iter().map(|input| input.to_layout(Layout::RowMajor)).collect::<Vec<_>>();
+    if matches!(op, Op::NonZero { .. } | Op::NonMaxSuppression { .. }) {
+        types.iter().try_for_each(check_memory)?;
+    }
     match op {
         Op::DimValue(dim) => {
             let value = dim.as_int().with_context(|| format!("the size {dim} is not known"))?;

@@ -15,7 +15,7 @@ mod selection;
 mod window;
 
 pub use difference::Difference;
-pub use evaluate::{evaluate, evaluate_op, evaluate_with};
+pub use evaluate::{bind_inputs, evaluate, evaluate_op, evaluate_open_op, evaluate_with};
 pub use random::{Operand, RandomGraph, Sketch};
 
 #[cfg(test)]

@@ -26,6 +26,9 @@ fn known(dim: &Dim) -> i64 {
 }
 
 pub fn iota(dtype: DType, shape: &[usize], axis: usize) -> Tensor {
+    if shape.contains(&0) {
+        return Tensor::from_scalars(dtype, shape, []);
+    }
     let mut line = vec![1; shape.len()];
     line[axis] = shape[axis];
     Tensor::from_vec(&line, (0..shape[axis] as i64).collect()).cast(dtype).broadcast(shape)

@@ -5,7 +5,7 @@ use ge_tensor::{DType, Element, Tensor};
 
 use crate::movement::along_axis;
 use crate::number::{Number, with_number};
-use crate::window::taps;
+use crate::window::covered;
 
 /// Floats accumulate in f64, so that the reference's own order of summing does not show.
 fn accumulator(dtype: DType) -> DType {
@@ -45,21 +45,35 @@ pub fn cumulative(op: ReduceOp, x: &Tensor, axis: usize) -> Tensor {
     })
 }
 
+/// Pools one axis at a time, so its time grows with the window's sides and not with its volume.
 pub fn pool(op: ReduceOp, x: &Tensor, window: &Window, shape: &[usize]) -> Tensor {
-    let taps = taps(window, &x.shape()[2..], &shape[2..]);
-    let (plane_size, places): (usize, usize) = (x.shape()[2..].iter().product(), shape[2..].iter().product());
+    if x.is_empty() {
+        return Tensor::splat(x.dtype(), shape, op.identity(x.dtype()));
+    }
+    // Axes that shrink come first, so that no step is larger than both the input and the result.
+    let mut axes: Vec<_> = (2..x.rank()).collect();
+    axes.sort_by_key(|&axis| shape[axis] > x.shape()[axis]);
     with_number!(accumulator(x.dtype()), T => {
-        let values = x.values::<T>();
-        let mut pooled = vec![identity::<T>(op, x.dtype()); shape.iter().product()];
-        for (plane, results) in pooled.chunks_mut(places).enumerate() {
-            for tap in &taps {
-                for (result, read) in results.iter_mut().zip(tap) {
-                    if let Some(index) = read {
-                        *result = T::binary(op.combiner(), *result, values[plane * plane_size + index]);
+        let (mut values, mut sizes) = (x.values::<T>(), x.shape().to_vec());
+        for axis in axes {
+            let length = std::mem::replace(&mut sizes[axis], shape[axis]);
+            let width: usize = sizes[axis + 1..].iter().product();
+            let mut pooled = vec![identity::<T>(op, x.dtype()); sizes.iter().product()];
+            for (rows, results) in values.chunks(length * width).zip(pooled.chunks_mut(shape[axis] * width)) {
+                for (place, result) in results.chunks_mut(width).enumerate() {
+                    for row in covered(window, axis - 2, place, length) {
+                        combine_into(op, result, &rows[row * width..]);
                     }
                 }
             }
+            values = pooled.into();
         }
-        Tensor::from_vec(shape, pooled).cast(x.dtype())
+        Tensor::from_vec(shape, values.into_owned()).cast(x.dtype())
     })
+}
+
+fn combine_into<T: Number>(op: ReduceOp, totals: &mut [T], values: &[T]) {
+    for (total, &value) in totals.iter_mut().zip(values) {
+        *total = T::binary(op.combiner(), *total, value);
+    }
 }

@@ -120,3 +120,33 @@ fn overlapping_boxes_are_suppressed() {
     let op = Op::NonMaxSuppression { centered: false, count: Dim::symbol("k") };
     assert_eq!(run(op, &[&[boxes, scores], &limits[..]].concat()).unwrap().to_i64(), [0, 0, 1, 0, 0, 2]);
 }
+
+#[test]
+fn a_vast_window_costs_only_what_it_covers() {
+    let reach = 1 << 30;
+    let window = Window {
+        before: vec![reach; 2],
+        after: vec![reach; 2],
+        dilations: vec![1, 2],
+        ..Window::new(&[2 * reach + 1, reach + 1])
+    };
+    let pooled = run(Op::Pool { op: ReduceOp::Sum, window }, &[ints(&[1, 1, 2, 3], &[1, 2, 3, 4, 5, 6])]);
+    assert_eq!(pooled.unwrap().to_i64(), [14, 7, 14, 14, 7, 14]);
+}
+
+#[test]
+fn a_convolution_that_is_unfolded_in_parts_equals_a_sum_over_its_window() {
+    let window =
+        Window { before: vec![3, 0], after: vec![0, 5], strides: vec![1, 2], ..Window::new(&[32, 32]) };
+    let x = Tensor::random(DType::I8, &[2, 1, 90, 90], 0).cast(DType::I32);
+    let sums = run(Op::Pool { op: ReduceOp::Sum, window: window.clone() }, std::slice::from_ref(&x)).unwrap();
+    let conv = Op::Conv { window, group_width: None, pad_value: Scalar::ZERO, result: DType::I32 };
+    let maps = run(conv, &[x, Tensor::splat(DType::I32, &[2, 1, 32, 32], 1)]).unwrap();
+    assert_eq!(maps, sums.broadcast(maps.shape()));
+}
+
+#[test]
+fn an_empty_iota_may_have_a_vast_axis() {
+    let ty = TensorType::new(DType::I64, [0, 1_usize << 46]);
+    assert_eq!(evaluate_op(&Op::Iota { axis: 1 }, &[], &ty).unwrap().ty(), ty);
+}

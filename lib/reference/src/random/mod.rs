@@ -18,6 +18,7 @@ pub struct Operand {
     pub is_constant: bool,
 }
 
+/// A computation, with a value for each of its inputs.
 #[derive(Clone, Debug)]
 pub struct RandomGraph {
     pub computation: Computation,
@@ -39,6 +40,7 @@ impl RandomGraph {
         self.operands[index].is_constant.then(|| self.operands[index].tensor.clone())
     }
 
+    /// The outputs, as the reference evaluator computes them.
     pub fn expected(&self) -> Result<Vec<Tensor>> {
         self.values_of(&self.computation.outputs)
     }
