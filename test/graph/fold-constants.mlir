@@ -1,4 +1,4 @@
-// RUN: ge-opt %s --fold-constants | FileCheck %s
+// RUN: ge-opt %s --fold-constants --mlir-elide-resource-strings-if-larger=64 | FileCheck %s
 
 // The result carries the names of both nodes.
 // CHECK-LABEL: func @chain
@@ -29,6 +29,26 @@ func.func @too_large() -> tensor<16777216x2xf32> {
   %row = graph.constant dense<[[1.0, 2.0]]> : tensor<1x2xf32>
   %y = graph.broadcast %row : tensor<1x2xf32> -> tensor<16777216x2xf32>
   return %y : tensor<16777216x2xf32>
+}
+
+// A constant that is joined to itself counts once, or a few such ops could double it without end.
+// CHECK-LABEL: func @doubled
+// CHECK:         graph.concat
+!part = tensor<1x5000000xi64>
+func.func @doubled() -> tensor<3x5000000xi64> {
+  %row = graph.iota axis 1 : !part
+  %y = graph.concat %row, %row, %row axis 0 : !part, !part, !part -> tensor<3x5000000xi64>
+  return %y : tensor<3x5000000xi64>
+}
+
+// Its operands and its result are small enough, but it takes 2^33 steps.
+// CHECK-LABEL: func @too_slow
+// CHECK:         graph.matmul
+!square = tensor<2048x2048xf32>
+func.func @too_slow() -> !square {
+  %one = graph.splat(1.0) : !square
+  %y = graph.matmul %one, %one : !square, !square -> !square
+  return %y : !square
 }
 
 // CHECK-DAG: #[[SUM:.+]] = loc("sum")

@@ -1,5 +1,7 @@
 //! Builds `graph` ops, inferring their types and folding what is already known.
 
+use std::collections::HashMap;
+
 use anyhow::{Result, ensure};
 use ge_ir::{Builder, Location, Value};
 use ge_ops::{BinaryOp, Computation, Emit, Op, UnaryOp};
@@ -10,10 +12,15 @@ use crate::{Constant, GraphValue, Primitive};
 
 /// Folding leaves an op alone if its result would be this many bytes larger than its operands.
 pub const FOLD_GROWTH_LIMIT: usize = 64 << 20;
+/// Joining constants adds no bytes, but could double them again and again. It stops at this size.
+const LARGEST_JOINED_CONSTANT: usize = 1 << 30;
+/// A product or a pooling of more steps than this is left to the NPU.
+const MOST_FOLDED_STEPS: usize = 1 << 32;
 
 /// `push` and `push_typed` build exactly the op that they are given. All other ways to build an op
 /// go through `fold`, so they may return a constant or an operand.
 pub trait GraphBuilder<'ir> {
+    /// Infers the result's type, or fails if the op's shape rule refuses the inputs.
     fn push(&self, op: Op, inputs: &[Value<'ir>]) -> Result<Value<'ir>>;
 
     /// For an `Iota`, or a result with a layout.
@@ -169,7 +176,7 @@ impl<'ir> Emit for Folding<'_, 'ir> {
     }
 
     fn emit_source(&mut self, op: Op, ty: TensorType) -> Result<Value<'ir>> {
-        self.0.push_typed(op.with_scalars_as(ty.dtype), &[], &ty)
+        self.0.push_typed(op, &[], &ty)
     }
 }
 
@@ -204,20 +211,39 @@ fn known_result<'ir>(
     if !inputs.iter().all(|input| input.is_constant()) || !op.symbols().is_empty() {
         return Ok(None);
     }
-    let (Some(operands), Some(bytes)) =
-        (inputs.iter().map(|input| input.constant()).collect::<Option<Vec<_>>>(), ty.bytes())
-    else {
-        return Ok(None);
-    };
-    // Evaluating spells a splat operand out, so that counts as growth too.
-    let stored: usize = operands.iter().map(|operand| operand.stored_bytes().len()).sum();
-    let largest = operands.iter().map(Tensor::byte_len).fold(bytes, usize::max);
-    if largest.saturating_sub(stored) > FOLD_GROWTH_LIMIT {
+    let operands: Option<Vec<_>> = inputs.iter().map(|input| input.constant()).collect();
+    let Some(operands) = operands else { return Ok(None) };
+    if grows_too_much(inputs, &operands, ty) || steps(op, &operands, ty) > MOST_FOLDED_STEPS {
         return Ok(None);
     }
     let names = inputs.iter().map(|input| input.location()).chain([b.location()]);
     let result = ge_reference::evaluate_op(op, &operands, ty)?;
     Ok(Some(b.located(Location::fused(b.context(), names)).constant(&result)))
+}
+
+/// Evaluating spells a splat operand out, so that counts as growth too.
+fn grows_too_much(inputs: &[Value], operands: &[Tensor], result: &TensorType) -> bool {
+    let distinct: HashMap<_, _> = inputs.iter().zip(operands).collect();
+    let stored = || distinct.values().map(|operand| operand.stored_bytes().len());
+    let at_hand = stored().sum::<usize>().min(stored().fold(LARGEST_JOINED_CONSTANT, usize::max));
+    let largest =
+        operands.iter().map(Tensor::byte_len).fold(result.bytes().unwrap_or(usize::MAX), usize::max);
+    largest.saturating_sub(at_hand) > FOLD_GROWTH_LIMIT
+}
+
+/// About how many elements evaluating the op reads.
+fn steps(op: &Op, operands: &[Tensor], result: &TensorType) -> usize {
+    let results = result.elements().as_fixed().unwrap_or(usize::MAX);
+    let for_each_result = match op {
+        Op::MatMul { .. } => operands[0].shape()[operands[0].rank() - 1],
+        Op::Conv { .. } => operands[1].len() / operands[1].shape()[0].max(1),
+        Op::Pool { window, .. } => {
+            let sides = window.size.iter().zip(&operands[0].shape()[2..]);
+            sides.map(|(&side, &length)| side.min(length)).product()
+        }
+        _ => 1,
+    };
+    results.saturating_mul(for_each_result)
 }
 
 /// Whether the op is the identity wherever it keeps its operand's type.

@@ -22,6 +22,7 @@ pub struct Primitive<'ir> {
 }
 
 impl<'ir> Primitive<'ir> {
+    /// Nothing for any other op. Panics if the op is a primitive that does not verify.
     pub fn of(operation: Operation<'ir>) -> Option<Self> {
         Self::read(operation.view()?).expect("the op is valid")
     }

@@ -14,7 +14,9 @@ use crate::GraphBuilder;
 /// On an argument of `@main`: what it is to AIPP.
 const ROLE: &str = "ge.aipp";
 
-/// The pass that does so. It changes what the model computes, so a reference needs it too.
+/// Puts `graph.aipp` before the inputs that a config selects.
+///
+/// It changes what the model computes, so a reference needs it too.
 pub const INSERT_AIPP: Pass =
     Pass::new("insert-aipp", "Puts image preprocessing before the model's inputs", insert).with_options(&[
         PassOption::value("aipp", "An AIPP config file"),

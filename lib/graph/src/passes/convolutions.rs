@@ -14,6 +14,8 @@ pub const PASS: Pass =
     });
 
 const HEIGHT: usize = 2;
+/// Unfolding builds two ops for each plane of a 3-D window.
+const DEEPEST_WINDOW: usize = 4096;
 
 fn add_height<'ir>(node: &Primitive<'ir>, b: &Builder<'ir>) -> Replacement<'ir> {
     let mut op = node.op.clone();
@@ -58,16 +60,16 @@ fn keep_height<'ir>(node: &Primitive<'ir>, b: &Builder<'ir>) -> Replacement<'ir>
 
 fn follows_convolution(value: Value) -> bool {
     const LONGEST_EPILOGUE: usize = 16;
-    let earlier = |node: &Primitive<'_>| node.op.is_elementwise();
-    let mut chain =
-        std::iter::successors(value.primitive(), |node| earlier(node).then(|| node.inputs[0].primitive())?);
-    chain.by_ref().take(LONGEST_EPILOGUE).any(|node| matches!(node.op, Op::Conv { .. }))
+    let chain = std::iter::successors(value.primitive(), |node| {
+        node.op.is_elementwise().then(|| node.inputs[0].primitive())?
+    });
+    chain.take(LONGEST_EPILOGUE).any(|node| matches!(node.op, Op::Conv { .. }))
 }
 
 /// Each output depth becomes an image of the batch, and the planes that its window covers become channels.
 fn unfold_depth<'ir>(node: &Primitive<'ir>, b: &Builder<'ir>) -> Replacement<'ir> {
     let Op::Conv { window, group_width, pad_value, result } = &node.op else { return Ok(None) };
-    if window.rank() != 3 {
+    if window.rank() != 3 || window.size[0] > DEEPEST_WINDOW {
         return Ok(None);
     }
     let along_depth = |amount: usize| [0, 0, amount, 0, 0].map(Dim::from).to_vec();

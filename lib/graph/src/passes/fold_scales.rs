@@ -32,21 +32,21 @@ fn fold_scale<'ir>(node: &Primitive<'ir>, b: &Builder<'ir>) -> Replacement<'ir> 
 /// `x * scale`, if that takes no more ops than `x` does.
 fn scaled<'ir>(b: &Builder<'ir>, x: Value<'ir>, scale: Value<'ir>, steps: usize) -> Replacement<'ir> {
     let Some(node) = private_producer(x).filter(|_| steps > 0) else { return Ok(None) };
-    let mut inputs = node.inputs.clone();
-    let changed = match (&node.op, scale.splat()) {
+    let inputs = &node.inputs;
+    let scaled_inputs = match (&node.op, scale.splat()) {
         (Op::MatMul { .. } | Op::Conv { .. }, _) => {
-            scaled_weights(b, &node, scale)?.map(|weights| inputs[1] = weights)
+            scaled_weights(b, &node, scale)?.map(|weights| vec![inputs[0], weights])
         }
         (Op::Binary(Add), _) if inputs[1].is_constant() && inputs[0].tensor() == node.ty => {
             let bias = finite_product(b, inputs[1], scale)?;
-            scaled(b, inputs[0], scale, steps - 1)?.zip(bias).map(|(x, bias)| inputs = vec![x, bias])
+            scaled(b, inputs[0], scale, steps - 1)?.zip(bias).map(|(x, bias)| vec![x, bias])
         }
         (Op::Reshape { .. } | Op::Transpose { .. }, Some(number)) => {
-            scaled(b, inputs[0], b.number(number, inputs[0]), steps - 1)?.map(|x| inputs[0] = x)
+            scaled(b, inputs[0], b.number(number, inputs[0]), steps - 1)?.map(|x| vec![x])
         }
         _ => None,
     };
-    changed.map(|()| as_node(b, &node).fold(node.op, &inputs)).transpose()
+    scaled_inputs.map(|inputs| as_node(b, &node).fold(node.op, &inputs)).transpose()
 }
 
 /// The scale may vary only by output channel.

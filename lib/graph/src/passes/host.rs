@@ -30,7 +30,7 @@ pub fn host_reason<'ir>(op: Operation<'ir>) -> Option<&'ir str> {
     op.attribute(HOST).ok().flatten()
 }
 
-pub fn set_host_reason(op: Operation, reason: &str) {
+fn set_host_reason(op: Operation, reason: &str) {
     op.set_attribute(HOST, reason);
 }
 

@@ -18,9 +18,10 @@ mod transposes;
 
 pub use aipp::{INSERT_AIPP, aipp_role};
 use ge_ir::Pass;
-pub use host::{host_reason, set_host_reason};
+pub use host::host_reason;
 pub use specialize::specialize;
 
+/// Everything between import and fusion.
 pub const SIMPLIFY: Pass = Pass::pipeline(
     "simplify-graph",
     "Prepares an imported graph for fusion",
@@ -53,4 +54,5 @@ pub const SIMPLIFY: Pass = Pass::pipeline(
     ],
 );
 
+/// The passes to register. Those inside a pipeline come with it.
 pub const PASSES: &[Pass] = &[SIMPLIFY, specialize::PASS, linalg::PASS];

@@ -22,6 +22,9 @@ pub const PASS: Pass =
 
 /// The longest path through any spelling of GELU's polynomials.
 const FORMULA_DEPTH: usize = 6;
+/// How far below GELU's last product its `erf` or `tanh` may lie, and how far its input.
+const GATE_DEPTH: usize = 4;
+const INPUT_DEPTH: usize = 3;
 
 /// Each way to read the node as `dividend / divisor`, or with `root` as `dividend / sqrt(divisor)`.
 fn quotients<'ir>(node: &Primitive<'ir>, root: bool) -> Vec<(Value<'ir>, Value<'ir>)> {
@@ -90,7 +93,7 @@ fn gelu<'ir>(node: &Primitive<'ir>, b: &Builder<'ir>) -> Replacement<'ir> {
         return Ok(None);
     }
     let slope = FRAC_2_PI.sqrt();
-    for gate in terms_of(node.result(), 4).into_iter().filter_map(GraphValue::primitive) {
+    for gate in terms_of(node.result(), GATE_DEPTH).into_iter().filter_map(GraphValue::primitive) {
         let (tanh, argument) = match gate.op {
             Op::Unary(Erf) => (false, Polynomial::from([([1, 0], FRAC_1_SQRT_2)])),
             Op::Unary(Tanh) => (true, Polynomial::from([([1, 0], slope), ([3, 0], slope * Op::GELU_CUBIC)])),
@@ -104,7 +107,7 @@ fn gelu<'ir>(node: &Primitive<'ir>, b: &Builder<'ir>) -> Replacement<'ir> {
             };
             is(node.result(), &whole) && is(gate.inputs[0], &argument) && x.tensor() == node.ty
         };
-        if let Some(x) = terms_of(node.result(), 3).into_iter().find(is_input) {
+        if let Some(x) = terms_of(node.result(), INPUT_DEPTH).into_iter().find(is_input) {
             return b.fold(Op::Gelu { tanh }, &[x]).map(Some);
         }
     }

@@ -9,7 +9,9 @@ use ge_ir::{Builder, Location, Module, Operation, Rewrite, Value};
 use ge_ops::{BinaryOp, Op, UnaryOp};
 use ge_tensor::Layout;
 
-use crate::{AnyOp, GraphValue, Primitive, Relayout, Splat};
+use crate::{AnyOp, Concat, GraphValue, Primitive, Relayout, Splat};
+
+const MANY_USERS: usize = 64;
 
 /// A value that can stand for the primitive's result, if the rule applies.
 pub type Replacement<'ir> = Result<Option<Value<'ir>>>;
@@ -31,6 +33,7 @@ pub fn graph_functions(module: &Module) -> Vec<Func<'_>> {
 /// Tries the rules in their order on every primitive, until none applies.
 pub fn apply(module: &Module, tables: &[&[Rule]]) -> Result<()> {
     for function in graph_functions(module) {
+        let mut names = Names::default();
         function.rewrite(|op: Operation, b| {
             let Some(node) = Primitive::of(op).filter(|node| !matches!(node.op, Op::Splat(_))) else {
                 return Ok(Rewrite::Keep);
@@ -38,7 +41,7 @@ pub fn apply(module: &Module, tables: &[&[Rule]]) -> Result<()> {
             let previous = op.previous();
             for rule in tables.iter().copied().flatten() {
                 if let Some(value) = rule(&node, b)? {
-                    inherit_names(op, value, previous);
+                    names.inherit(op, value, previous);
                     return Ok(Rewrite::Replace(value));
                 }
             }
@@ -49,35 +52,59 @@ pub fn apply(module: &Module, tables: &[&[Rule]]) -> Result<()> {
     Ok(())
 }
 
-/// Gives the replacement the names of the ops that die with `op`, unless a new op already has them.
-fn inherit_names<'ir>(op: Operation<'ir>, replacement: Value<'ir>, last_old: Option<Operation<'ir>>) {
-    let Some(heir) = replacement.defining_op().filter(|heir| !heir.is::<Splat>()) else {
-        return;
-    };
-    let built = iter::successors(op.previous(), |op| op.previous()).take_while(|&op| Some(op) != last_old);
-    let kept: HashSet<_> = built.filter(|op| !op.result(0).is_constant()).map(Operation::location).collect();
-    let orphans =
-        dying_with(op, heir).into_iter().rev().map(Operation::location).filter(|name| !kept.contains(name));
-    heir.set_location(Location::fused(op.context(), iter::once(heir.location()).chain(orphans)));
+/// Hands the names of the ops that a rewrite removes on to their replacement.
+#[derive(Default)]
+struct Names<'ir> {
+    /// Values with many users. Listing those at the rewrite of each would take quadratic time.
+    widely_used: HashSet<Value<'ir>>,
 }
 
-/// `op`, and the computing ops that nothing else needs.
-fn dying_with<'ir>(op: Operation<'ir>, survivor: Operation<'ir>) -> Vec<Operation<'ir>> {
-    let (mut dying, mut next) = (vec![op], 0);
-    let mut is_dying = HashSet::from([op]);
-    while let Some(&user) = dying.get(next) {
-        next += 1;
-        for operand in user.operands().into_iter().filter(|operand| !operand.is_constant()) {
-            let Some(producer) = operand.defining_op().filter(|&op| op != survivor && op.result_count() == 1)
-            else {
-                continue;
-            };
-            if operand.users().iter().all(|user| is_dying.contains(user)) && is_dying.insert(producer) {
-                dying.push(producer);
+impl<'ir> Names<'ir> {
+    /// Gives the replacement the names of the ops that die with `op`, unless a new op already has them.
+    fn inherit(&mut self, op: Operation<'ir>, replacement: Value<'ir>, last_old: Option<Operation<'ir>>) {
+        let Some(heir) = replacement.defining_op().filter(|heir| !heir.is::<Splat>()) else {
+            return;
+        };
+        let built =
+            iter::successors(op.previous(), |op| op.previous()).take_while(|&op| Some(op) != last_old);
+        let kept: HashSet<_> =
+            built.filter(|op| !op.result(0).is_constant()).map(Operation::location).collect();
+        let dying = self.dying_with(op, heir).into_iter().rev();
+        let orphans = dying.map(Operation::location).filter(|name| !kept.contains(name));
+        heir.set_location(Location::fused(op.context(), iter::once(heir.location()).chain(orphans)));
+    }
+
+    /// `op`, and the computing ops that nothing else needs.
+    fn dying_with(&mut self, op: Operation<'ir>, survivor: Operation<'ir>) -> Vec<Operation<'ir>> {
+        let (mut dying, mut next) = (vec![op], 0);
+        let mut is_dying = HashSet::from([op]);
+        while let Some(&user) = dying.get(next) {
+            next += 1;
+            for operand in user.operands().into_iter().filter(|operand| !operand.is_constant()) {
+                let Some(producer) =
+                    operand.defining_op().filter(|&op| op != survivor && op.result_count() == 1)
+                else {
+                    continue;
+                };
+                if self.is_used_only_by(operand, &is_dying) && is_dying.insert(producer) {
+                    dying.push(producer);
+                }
             }
         }
+        dying
     }
-    dying
+
+    /// One of `ops` is known to use the value.
+    fn is_used_only_by(&mut self, value: Value<'ir>, ops: &HashSet<Operation<'ir>>) -> bool {
+        if self.widely_used.contains(&value) {
+            return value.has_one_use();
+        }
+        let users = value.users();
+        if users.len() > MANY_USERS {
+            self.widely_used.insert(value);
+        }
+        users.iter().all(|user| ops.contains(user))
+    }
 }
 
 /// The operand of the unary op that computes `value`.
@@ -111,6 +138,11 @@ pub fn reaches(value: Value, wanted: impl Fn(&Primitive) -> bool) -> bool {
     let (mut users, mut next) = (value.users(), 0);
     while let Some(&user) = users.get(next).filter(|_| next < SEARCHED_OPS) {
         next += 1;
+        // Reading a concat as a primitive would list all its parts, once for each of them.
+        if user.is::<Concat>() && user.operand_count() > SEARCHED_OPS {
+            users.extend(user.result(0).users());
+            continue;
+        }
         match Primitive::of(user) {
             Some(node) if wanted(&node) => return true,
             Some(node) if node.op.is_elementwise() || node.op.is_movement() => {

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 use ge_ir::{Block, Module, Operation, Options, Pass, PassOption, Value};
-use ge_tensor::{Bindings, Dim, Symbol, TensorType};
+use ge_tensor::{Bindings, Dim};
 
 use crate::{AnyOp, GraphValue, Primitive};
 
@@ -30,8 +30,7 @@ pub fn specialize(module: &Module, bindings: &Bindings) -> Result<()> {
         for (size, symbol) in symbols.filter_map(|symbol| Some((bindings.get(&symbol.name)?, symbol))) {
             Bindings::new().bind(&symbol, size)?;
         }
-        substitute_in(op, &|symbol| bindings.get(&symbol.name).map(Dim::int))
-            .with_context(|| op.describe())?;
+        substitute_in(op, bindings).with_context(|| op.describe())?;
     }
     for function in module.functions().into_iter().filter(|function| !function.body().is_empty()) {
         function.update_type();
@@ -49,10 +48,10 @@ fn values_of(op: Operation<'_>) -> impl Iterator<Item = Value<'_>> {
 }
 
 /// Replaces symbols in one op, whose operands have already changed, and checks its shape rule.
-pub fn substitute_in(op: Operation, value_of: &dyn Fn(&Symbol) -> Option<Dim>) -> Result<()> {
-    let bound = |dims: Vec<Dim>| dims.iter().map(|dim| dim.substitute_with(value_of)).collect::<Vec<_>>();
+fn substitute_in(op: Operation, bindings: &Bindings) -> Result<()> {
+    let bound = |dims: Vec<Dim>| dims.iter().map(|dim| dim.substitute(bindings)).collect::<Vec<_>>();
     for value in values_of(op) {
-        let ty = TensorType { shape: bound(value.shape()), ..value.tensor() };
+        let ty = value.tensor().substitute(bindings);
         ensure!(
             !ty.shape.iter().any(|size| size.always_lt(0)),
             "{} becomes {ty}, which has a negative size",
@@ -61,7 +60,7 @@ pub fn substitute_in(op: Operation, value_of: &dyn Fn(&Symbol) -> Option<Dim>) -
         value.set_tensor_type(&ty);
     }
     match op.view() {
-        Some(AnyOp::DimValue(op)) => _ = op.set_size(&op.size().substitute_with(value_of)),
+        Some(AnyOp::DimValue(op)) => _ = op.set_size(&op.size().substitute(bindings)),
         Some(AnyOp::Slice(op)) => _ = op.set_starts(&bound(op.starts())),
         Some(AnyOp::Pad(op)) => _ = op.set_before(&bound(op.before())).set_after(&bound(op.after())),
         _ => {}

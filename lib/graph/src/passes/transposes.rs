@@ -20,7 +20,8 @@ pub const PASS: Pass =
         for function in graph_functions(module) {
             let blocks = function.descendants().into_iter().flat_map(Operation::blocks);
             for block in blocks.chain([function.entry()]) {
-                webs(block).iter().try_for_each(Web::reorder)?;
+                let mut read_by_webs = HashSet::new();
+                webs(block).iter().try_for_each(|web| web.reorder(&mut read_by_webs))?;
             }
             function.erase_dead_ops();
         }
@@ -65,8 +66,12 @@ fn webs(block: Block<'_>) -> Vec<Web<'_>> {
 }
 
 impl<'ir> Web<'ir> {
-    fn reorder(&self) -> Result<()> {
+    /// `read_by_webs` holds the inputs of earlier webs, which spares listing their users again for each.
+    fn reorder(&self, read_by_webs: &mut HashSet<Value<'ir>>) -> Result<()> {
         let inputs = self.inputs();
+        let is_shared =
+            |&input: &Value<'ir>| !read_by_webs.insert(input) || !self.outside_users(input).is_empty();
+        let shared: HashSet<_> = inputs.iter().copied().filter(is_shared).collect();
         let readers =
             self.ops.iter().flat_map(|op| op.result(0).users()).filter_map(Operation::view::<Transpose>);
         let writers = inputs.iter().filter_map(|input| input.producer::<Transpose>());
@@ -77,7 +82,7 @@ impl<'ir> Web<'ir> {
         }
         let unchanged = identity(self.ops[0].result(0).rank());
         let choices = std::iter::once(&unchanged).chain(orders.iter().take(MOST_ORDERS));
-        match choices.min_by_key(|order| self.cost(&inputs, order)) {
+        match choices.min_by_key(|order| self.cost(&inputs, &shared, order)) {
             Some(best) if *best != unchanged => self.rebuild(best),
             _ => Ok(()),
         }
@@ -99,11 +104,12 @@ impl<'ir> Web<'ir> {
     }
 
     /// The elements that are transposed at its edges if each of its values is transposed by `order`.
-    fn cost(&self, inputs: &HashSet<Value<'ir>>, order: &[usize]) -> i64 {
+    /// Other ops read the `shared` inputs too.
+    fn cost(&self, inputs: &HashSet<Value<'ir>>, shared: &HashSet<Value<'ir>>, order: &[usize]) -> i64 {
         let mut cost = 0_i64;
         for &input in inputs {
             let (source, perm) = through_transpose(input, order);
-            let stays_anyway = order.is_sorted() && !self.outside_users(input).is_empty();
+            let stays_anyway = order.is_sorted() && shared.contains(&input);
             cost = cost.saturating_add(if stays_anyway { 0 } else { moved_elements(&source.shape(), &perm) });
         }
         for result in self.ops.iter().map(|op| op.result(0)) {

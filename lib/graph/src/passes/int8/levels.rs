@@ -12,13 +12,22 @@ pub const RULES: &[Rule] = &[cancel_round_trip, dequantize_signed, move_levels];
 
 /// What a u8 level loses to become an i8 one.
 pub const UNSIGNED_OFFSET: i64 = 128;
+/// How many ops may lie between levels and the `quantize` that is to make them signed.
+const MOST_STEPS_BACK: usize = 16;
 
 /// The i8 levels of a u8 tensor. Where it comes from a `quantize`, that op gives them directly.
 pub fn to_signed<'ir>(b: &Builder<'ir>, levels: Value<'ir>) -> Result<Value<'ir>> {
-    match levels.primitive() {
+    signed_within(b, levels, MOST_STEPS_BACK)
+}
+
+fn signed_within<'ir>(b: &Builder<'ir>, levels: Value<'ir>, steps: usize) -> Result<Value<'ir>> {
+    match levels.primitive().filter(|_| steps > 0) {
         Some(node) if node.op == Op::Quantize => {
             let b = as_node(b, &node);
-            b.fold(Op::Quantize, &[node.inputs[0], node.inputs[1], to_signed(&b, node.inputs[2])?])
+            b.fold(
+                Op::Quantize,
+                &[node.inputs[0], node.inputs[1], signed_within(&b, node.inputs[2], steps - 1)?],
+            )
         }
         Some(node)
             if matches!(
@@ -29,7 +38,7 @@ pub fn to_signed<'ir>(b: &Builder<'ir>, levels: Value<'ir>) -> Result<Value<'ir>
                     | Op::Pool { op: ge_ops::ReduceOp::Max, .. }
             ) =>
         {
-            as_node(b, &node).fold(node.op.clone(), &[to_signed(b, node.inputs[0])?])
+            as_node(b, &node).fold(node.op.clone(), &[signed_within(b, node.inputs[0], steps - 1)?])
         }
         _ => {
             let wide = b.cast(levels, DType::I32)?;

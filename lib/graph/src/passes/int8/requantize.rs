@@ -83,9 +83,9 @@ fn read<'ir>(b: &Builder<'ir>, value: Value<'ir>, depth: usize) -> Result<Option
         }
         (Op::Cast(_), &[sums]) if sums.dtype() == DType::I32 => {
             let (mut sums, mut offset) = (sums, b.number(0, sums));
-            while let Some((inner, bias)) =
-                binary_operands(sums, BinaryOp::Add).filter(|(_, bias)| bias.is_constant())
-            {
+            for _ in 0..DEPTH {
+                let biased = binary_operands(sums, BinaryOp::Add).filter(|(_, bias)| bias.is_constant());
+                let Some((inner, bias)) = biased else { break };
                 (sums, offset) = (inner, b.add(offset, bias)?);
             }
             levels_plus(sums, offset).map(Some)

@@ -18,10 +18,7 @@ use crate::{AnyOp, GraphBuilder, GraphValue, If, Primitive, While};
 pub const PASS: Pass = Pass::new("convert-graph-to-linalg", "Lowers graph ops to upstream dialects", convert);
 
 fn convert(module: &mut Module, _: &Options) -> Result<()> {
-    rules::apply(
-        module,
-        &[&[|node, b| node.op.is_named().then(|| b.expand(&node.op, &node.inputs)).transpose()]],
-    )?;
+    rules::apply(module, &[&[expand_named]])?;
     for function in
         module.functions().into_iter().filter(|function| !function.descendants::<AnyOp>().is_empty())
     {
@@ -38,6 +35,10 @@ fn convert(module: &mut Module, _: &Options) -> Result<()> {
         function.erase();
     }
     Ok(())
+}
+
+fn expand_named<'ir>(node: &Primitive<'ir>, b: &Builder<'ir>) -> rules::Replacement<'ir> {
+    node.op.is_named().then(|| b.expand(&node.op, &node.inputs)).transpose()
 }
 
 fn signless(dtype: DType) -> DType {

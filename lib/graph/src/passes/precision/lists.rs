@@ -5,10 +5,10 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail};
 use ge_ir::Options;
+use ge_ops::names_op_type;
 use serde_json::Value as Json;
 
 use crate::Primitive;
-use ge_ops::names_op_type;
 
 /// Where the user has put an op.
 #[derive(Clone, Copy, PartialEq)]

@@ -5,14 +5,15 @@ use ge_ops::Op;
 use ge_tensor::Dim;
 
 use crate::passes::rules::{Replacement, Rule, as_node, private_producer};
-use crate::{GraphBuilder, GraphValue, Primitive};
+use crate::{Concat, GraphBuilder, GraphValue, Primitive};
 
 pub const RULES: &[Rule] =
     &[merge_pair, transpose_as_reshape, flatten_concat, slice_of_concat, gather_as_slice, pad_last];
 
 /// Turns two ops of one kind into one. The inner one stays if others use it.
 fn merge_pair<'ir>(node: &Primitive<'ir>, b: &Builder<'ir>) -> Replacement<'ir> {
-    let Some(inner) = node.op.is_movement().then(|| node.inputs[0].primitive()).flatten() else {
+    let is_pair = node.op.is_movement() && node.inputs[0].producer::<Concat>().is_none();
+    let Some(inner) = is_pair.then(|| node.inputs[0].primitive()).flatten() else {
         return Ok(None);
     };
     let merged = match (&node.op, &inner.op) {
@@ -75,12 +76,14 @@ fn flatten_concat<'ir>(node: &Primitive<'ir>, b: &Builder<'ir>) -> Replacement<'
 
 /// Reads from the one part that holds the whole slice.
 fn slice_of_concat<'ir>(node: &Primitive<'ir>, b: &Builder<'ir>) -> Replacement<'ir> {
+    // Each slice searches the parts, so cutting a long concat up again would take quadratic time.
+    const MOST_PARTS: usize = 256;
     let Op::Slice { starts, steps, sizes } = &node.op else { return Ok(None) };
-    let Some(Primitive { op: Op::Concat { axis }, inputs, .. }) = node.inputs[0].primitive() else {
-        return Ok(None);
-    };
+    let concat = node.inputs[0].producer::<Concat>().filter(|concat| concat.operand_count() <= MOST_PARTS);
+    let Some(concat) = concat else { return Ok(None) };
+    let axis = concat.axis();
     let (mut starts, reach) = (starts.clone(), (&sizes[axis] - 1) * steps[axis]);
-    for part in inputs {
+    for part in concat.inputs() {
         let length = &part.shape()[axis];
         let is_inside = |index: &Dim| Dim::ZERO.always_le(index) && index.always_lt(length);
         if is_inside(&starts[axis]) && is_inside(&(&starts[axis] + &reach)) {
