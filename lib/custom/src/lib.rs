@@ -25,6 +25,7 @@ pub struct Library {
 }
 
 impl Library {
+    /// Parses the file, and checks each function's signature.
     pub fn load(path: &Path) -> Result<Self> {
         let registry = Registry::new().with(ge_graph::DIALECT, &[]).with(ge_ascend::DIALECT, &[]);
         let module = Module::parse(&registry, ge_files::read_text(path)?, &path.display().to_string())?;
@@ -34,10 +35,12 @@ impl Library {
         Ok(Self { module, path: path.to_owned() })
     }
 
+    /// Whether it has a function of this name, in any letter case.
     pub fn provides(&self, op_type: &str) -> bool {
         signature::find(self.module.body(), op_type).is_some()
     }
 
+    /// What the op gives for these inputs. Fails if they do not fit the function's signature.
     pub fn result_types(&self, op_type: &str, inputs: &[TensorType]) -> Result<Vec<TensorType>> {
         let function = signature::find(self.module.body(), op_type);
         let function = function.with_context(|| format!("{} has no @{op_type}", self.path.display()))?;

@@ -11,6 +11,7 @@ use crate::signature::{Instance, Signature, find};
 
 const FILE: &str = "custom-ops";
 
+/// Inlines the functions of `--custom-ops` that hold `graph` ops, and copies in those that are kernels.
 pub const PASS: Pass = Pass::new(
     "link-custom-ops",
     "Inlines custom ops written in graph ops, and brings in hand-written kernels",

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use anyhow::{Context, Result, bail, ensure};
 use ge_ascend::SIGNATURE;
 use ge_ir::{Block, Type, func};
-use ge_tensor::{DType, Dim, Layout, TensorType};
+use ge_tensor::{DType, Dim, Layout, Symbol, TensorType};
 use itertools::Itertools;
 
 /// The function for an op type. Letter case matters only if two names differ in nothing else.
@@ -82,6 +82,7 @@ impl<'ir> Signature<'ir> {
                 name()
             );
         }
+        self.inputs.iter().try_for_each(|pattern| instance.check_ranges(pattern)).with_context(name)?;
         let results = self.results.iter().map(|pattern| instance.instantiate(pattern));
         instance.results = results.collect::<Result<_>>().with_context(name)?;
         Ok(instance)
@@ -102,6 +103,17 @@ impl Instance {
                 }
             }
         }
+    }
+
+    /// A kernel may rely on a range, for instance to fit a row into UB.
+    fn check_ranges(&self, pattern: &Pattern) -> Result<()> {
+        let Pattern::Ranked(ty) = pattern else { return Ok(()) };
+        for symbol in ty.symbols() {
+            let (Symbol { name, min, max }, size) = (&symbol, self.size(&symbol.clone().into()));
+            let is_outside = size.always_lt(*min) || Dim::int(*max).always_lt(&size);
+            ensure!(!is_outside, "`{name}` is {size}, outside its range {min}~{max}");
+        }
+        Ok(())
     }
 
     fn instantiate(&self, pattern: &Pattern) -> Result<TensorType> {
