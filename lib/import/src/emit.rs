@@ -58,8 +58,8 @@ fn needed_by_block(values: &[Value], outputs: &[ValueId]) -> HashMap<BlockId, Ve
                 is_needed[id] = true;
                 need(operands, &mut is_needed);
             }
-            Definition::Result { call, index } if is_needed[id] => {
-                is_needed[id - index] = true;
+            Definition::Result { index: index @ 1.., .. } if is_needed[id] => is_needed[id - index] = true,
+            Definition::Result { call, .. } if is_needed[id] => {
                 need(&call.operands, &mut is_needed);
                 call.kind.bodies().iter().for_each(|body| need(&body.results, &mut is_needed));
             }

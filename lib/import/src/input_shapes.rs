@@ -6,6 +6,7 @@ use std::str::FromStr;
 use anyhow::{Context, Error, Result, bail, ensure};
 use itertools::Itertools;
 
+/// What the user says of one axis.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Extent {
     Fixed(usize),
@@ -17,7 +18,7 @@ pub enum Extent {
 
 /// The shapes of some of a model's inputs, in the order in which the user wrote them.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
-pub struct InputShapes(pub Vec<(String, Vec<Extent>)>);
+pub struct InputShapes(Vec<(String, Vec<Extent>)>);
 
 impl InputShapes {
     pub fn is_empty(&self) -> bool {

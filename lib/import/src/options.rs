@@ -7,6 +7,7 @@ use ge_tensor::{Tensor, TensorType};
 
 use crate::InputShapes;
 
+/// The default imports a model as it declares itself.
 #[derive(Clone, Default)]
 pub struct ImportOptions<'a> {
     pub input_shapes: InputShapes,
@@ -28,8 +29,10 @@ pub struct CustomOp {
 
 /// The user's own ops. They take precedence over built-in ones of the same name.
 pub trait CustomOps {
+    /// `domain` is empty for the framework's own ops.
     fn provides(&self, domain: &str, op_type: &str) -> bool;
 
+    /// Is asked once for each node. An error is reported as that node's.
     fn result_types(&self, op: &CustomOp, inputs: &[TensorType]) -> Result<Vec<TensorType>>;
 }
 

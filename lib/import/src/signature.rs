@@ -10,6 +10,9 @@ use itertools::Itertools;
 use crate::draft::{Draft, Expr};
 use crate::{Extent, ImportOptions};
 
+/// A longer name is only a name.
+const LONGEST_FORMULA: usize = 256;
+
 #[derive(Clone, Debug)]
 pub enum DeclaredSize {
     Fixed(usize),
@@ -147,6 +150,9 @@ impl<'a> Sizes<'a> {
 
     /// The size as a formula over the sizes of other axes, if its name is one.
     fn formula(&self, name: &str) -> Option<Dim> {
+        if name.len() > LONGEST_FORMULA {
+            return None;
+        }
         let formula = name.parse::<Dim>().ok().filter(|formula| formula.as_symbol().is_none())?;
         let lookup = |symbol: &Symbol| self.named(&symbol.name);
         formula

@@ -6,6 +6,9 @@ use itertools::Itertools;
 
 use super::Expr;
 
+/// Each product looks through the labels of all later terms.
+const MOST_TERMS: usize = 1024;
+
 /// Sorts as the implicit result does: the axes of an ellipsis first, then the letters.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 enum Label {
@@ -27,6 +30,7 @@ impl<'d> Expr<'d> {
             compact.split_once("->").map_or((&*compact, None), |(left, right)| (left, Some(right)));
         let count = inputs.split(',').count();
         ensure!(count == operands.len(), "{equation:?} has {count} terms for {} inputs", operands.len());
+        ensure!(count <= MOST_TERMS, "it has {count} inputs, and the limit is {MOST_TERMS}");
         let mut terms = Vec::new();
         for (text, &value) in inputs.split(',').zip(operands) {
             let letters = text.replace("...", "").chars().count();

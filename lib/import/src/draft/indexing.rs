@@ -2,10 +2,12 @@
 
 use anyhow::{Result, ensure};
 use ge_ops::{Op, ReduceOp};
-use ge_tensor::{DType, Dim, Tensor};
+use ge_reference::evaluate_op;
+use ge_tensor::{DType, Dim};
 
 use super::Expr;
 use super::expr::resolve_axis;
+use super::known::LARGEST_KNOWN;
 
 impl Expr<'_> {
     /// The i64 index along an axis, shaped to broadcast against this value.
@@ -47,19 +49,17 @@ impl Expr<'_> {
 
     /// The i64 coordinates of the elements that are not zero, as `[rank, count]`.
     pub fn non_zero(self) -> Result<Self> {
-        let Some(tensor) =
-            self.constant_tensor()?.filter(|tensor| tensor.len() <= super::known::MOST_ELEMENTS)
-        else {
-            let count = self.draft().fresh_symbol(self.element_count().as_int().unwrap_or(i64::MAX));
-            return self.apply(Op::NonZero { count });
+        let op = Op::NonZero {
+            count: self.draft().fresh_symbol(self.element_count().as_int().unwrap_or(i64::MAX)),
         };
-        let places: Vec<_> =
-            (0_i64..).zip(tensor.scalars()).filter(|(_, value)| value.as_f64() != 0.0).collect();
-        let coordinates =
-            ge_tensor::row_major_strides(tensor.shape()).into_iter().zip(tensor.shape()).flat_map(
-                |(stride, &size)| places.iter().map(move |(place, _)| place / stride as i64 % size as i64),
-            );
-        self.draft().constant(Tensor::from_vec(&[tensor.rank(), places.len()], coordinates.collect()))
+        match self.constant_tensor()?.filter(|tensor| tensor.len() <= LARGEST_KNOWN) {
+            Some(tensor) => {
+                self.draft().spend(tensor.len() * tensor.rank())?;
+                let ty = op.infer(&[&tensor.ty()])?;
+                self.draft().constant(evaluate_op(&op, &[tensor], &ty)?)
+            }
+            None => self.apply(op),
+        }
     }
 
     fn as_indices(self) -> Result<Self> {

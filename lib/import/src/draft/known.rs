@@ -1,16 +1,21 @@
 //! What is known about a value when compiling. It is worked out only when an importer asks.
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::Result;
 use ge_ops::Op;
-use ge_tensor::{DType, Dim, Scalar, Tensor};
+use ge_tensor::{Dim, Scalar, Tensor, TensorType};
 
+use super::limits::symbol_names;
 use super::{Definition, Draft, Expr, ValueId, symbolic};
 
 /// Larger results are left to constant folding. Shapes, axes and bounds are far smaller.
-pub const MOST_ELEMENTS: usize = 1 << 16;
+pub const LARGEST_KNOWN: usize = 1 << 16;
+/// How many elements all evaluations together may read and write. Their results are kept.
+const EVALUATION_BUDGET: usize = 1 << 26;
+/// An op on this few elements is evaluated whatever is left of the budget.
+const FREE_EVALUATION: usize = 256;
 /// A larger input is data, which a model is not specialised on.
 const MOST_GIVEN_ELEMENTS: usize = 64;
 
@@ -33,22 +38,36 @@ pub enum Basis {
 #[derive(Default)]
 pub struct Memory {
     answers: RefCell<BTreeMap<(ValueId, Basis), Known>>,
+    /// What has been spent of [`EVALUATION_BUDGET`].
+    evaluated: Cell<usize>,
 }
 
 impl Memory {
     pub fn forget_from(&self, first: ValueId) {
         self.answers.borrow_mut().split_off(&(first, Basis::Model));
     }
+
+    /// Whether an op on this many elements may still be evaluated. If so, it is paid for.
+    fn affords(&self, elements: usize) -> bool {
+        if elements <= FREE_EVALUATION {
+            return true;
+        }
+        let total = self.evaluated.get().saturating_add(elements);
+        if total <= EVALUATION_BUDGET {
+            self.evaluated.set(total);
+        }
+        total <= EVALUATION_BUDGET
+    }
 }
 
 impl Draft {
     /// Uses a stack of its own, as chains of values can be longer than the call stack allows.
-    fn know(&self, target: ValueId, basis: Basis) -> Result<Known> {
+    pub(super) fn know(&self, target: ValueId, basis: Basis) -> Result<Known> {
         let (values, mut answers) = (self.values(), self.known.answers.borrow_mut());
         let mut pending = vec![target];
         while let Some(&id) = pending.last() {
             let value = &values[id.0];
-            let size = value.ty.elements().as_fixed().filter(|_| value.ty.is_fixed());
+            let size = value.ty.elements().as_fixed().filter(|_| value.ty.is_fixed()).unwrap_or(usize::MAX);
             let answer = match &value.definition {
                 _ if answers.contains_key(&(id, basis)) => {
                     pending.pop();
@@ -60,21 +79,83 @@ impl Draft {
                 {
                     Known::Tensor(tensor.clone())
                 }
-                Definition::Op(op, operands) if size.is_some_and(|size| size <= MOST_ELEMENTS) => {
+                // A window's work is not bounded by its result, and no shape is computed with one.
+                Definition::Op(Op::Conv { .. } | Op::Pool { .. }, _) => Known::Nothing,
+                Definition::Op(op, operands) if size <= LARGEST_KNOWN => {
                     let waiting = pending.len();
                     pending
                         .extend(operands.iter().filter(|&&operand| !answers.contains_key(&(operand, basis))));
                     if pending.len() > waiting {
                         continue;
                     }
-                    let operands = operands.iter().map(|&id| (&answers[&(id, basis)], &values[id.0].ty));
-                    symbolic::evaluate(op, &operands.collect::<Vec<_>>(), &value.ty)?
+                    let operands: Vec<_> =
+                        operands.iter().map(|&id| (&answers[&(id, basis)], &values[id.0].ty)).collect();
+                    if self.known.affords(evaluated_elements(op, &operands, size)) {
+                        symbolic::evaluate(op, &operands, &value.ty)?
+                    } else {
+                        Known::Nothing
+                    }
                 }
                 _ => Known::Nothing,
             };
             answers.insert((id, basis), answer);
         }
         Ok(answers[&(target, basis)].clone())
+    }
+
+    /// Why a value that [`Self::know`] was asked about is not known, and what to do about it.
+    pub(super) fn explain_unknown(&self, mut id: ValueId) -> String {
+        let (values, answers) = (self.values(), self.known.answers.borrow());
+        let is_unknown = |id: &&ValueId| {
+            matches!(answers.get(&(**id, Basis::Run)), Some(Known::Nothing | Known::Elements(_)))
+        };
+        while let Definition::Op(_, operands) = &values[id.0].definition
+            && let Some(&operand) = operands.iter().find(is_unknown)
+        {
+            id = operand;
+        }
+        let ty = &values[id.0].ty;
+        let open_size = match &values[id.0].definition {
+            Definition::Input { name, .. } => {
+                let mut text = format!(
+                    "the model's input {name:?}\n  help: export the model with {name:?} as a constant"
+                );
+                if ty.elements().always_le(MOST_GIVEN_ELEMENTS) || !ty.is_fixed() {
+                    text +=
+                        ", or give its value to `ge run MODEL --inputs FILE`, which compiles for that value";
+                }
+                return text;
+            }
+            Definition::Op(Op::DimValue(size), _) => Some(size),
+            _ => ty.shape.iter().find(|size| size.as_int().is_none()),
+        };
+        match open_size {
+            Some(size) => format!("the open size {}\n  help: fix it with --input-shape", symbol_names(size)),
+            None => "a value that only a run computes\n  help: export the model with a constant in its place"
+                .to_owned(),
+        }
+    }
+}
+
+/// How many elements evaluating an op reads and writes, if it gives `results` of them.
+fn evaluated_elements(op: &Op, operands: &[(&Known, &TensorType)], results: usize) -> usize {
+    let lengths: Vec<_> = operands
+        .iter()
+        .filter_map(|(known, _)| if let Known::Tensor(tensor) = known { Some(tensor.len()) } else { None })
+        .collect();
+    match op {
+        Op::Splat(_) | Op::Reshape { .. } => 0,
+        _ if lengths.len() < operands.len() => 0,
+        Op::Slice { .. } | Op::Gather { .. } => results,
+        Op::MatMul { .. } => operands[0]
+            .1
+            .shape
+            .last()
+            .and_then(Dim::as_fixed)
+            .unwrap_or(0)
+            .saturating_mul(results)
+            .max(results),
+        _ => results + lengths.iter().sum::<usize>(),
     }
 }
 
@@ -100,105 +181,4 @@ impl Expr<'_> {
     pub fn constant_value(self) -> Result<Option<Scalar>> {
         Ok(self.constant_tensor()?.and_then(|tensor| tensor.uniform_value()))
     }
-
-    /// The value of an operand that the compiler must know.
-    pub fn to_tensor(self, what: &str) -> Result<Tensor> {
-        let tensor = self.known_tensor(Basis::Run)?.with_context(|| {
-            format!(
-                "{what} must be known when compiling, but depends on the model's inputs\n  \
-                 help: make it a constant in the model, or fix the sizes that it comes from with --input-shape; \
-                 `ge run` on the source model can also take it from the inputs"
-            )
-        })?;
-        ensure!(tensor.len() <= MOST_ELEMENTS, "{what} has too many elements, {}", tensor.len());
-        Ok(tensor)
-    }
-
-    pub fn to_ints(self, what: &str) -> Result<Vec<i64>> {
-        ensure!(!self.dtype().is_float(), "{what} must be integers, not {}", self.dtype());
-        Ok(self.to_tensor(what)?.to_i64())
-    }
-
-    pub fn to_floats(self, what: &str) -> Result<Vec<f64>> {
-        Ok(self.to_tensor(what)?.to_f64())
-    }
-
-    pub fn to_int(self, what: &str) -> Result<i64> {
-        only(self.to_ints(what)?, what)
-    }
-
-    pub fn to_float(self, what: &str) -> Result<f64> {
-        only(self.to_floats(what)?, what)
-    }
-
-    /// The elements of a short list of integers, as far as they are known.
-    pub(super) fn known_elements(self, what: &str) -> Result<Vec<Option<Dim>>> {
-        ensure!(self.dtype().is_integer(), "{what} must be integers, not {}", self.dtype());
-        let mut elements = Vec::new();
-        for basis in [Basis::Model, Basis::Run] {
-            let known = self.draft().know(self.id(), basis)?;
-            let Some(listed) = symbolic::elements(&known, &self.ty()) else {
-                bail!("{what} must be a short list of a fixed length, not {}", self.ty());
-            };
-            elements = listed;
-            if elements.iter().all(Option::is_some) {
-                break;
-            }
-        }
-        Ok(elements)
-    }
-
-    /// Gives a new symbol the value of this i64 of rank 0 in each run.
-    pub(super) fn bind(self, most: i64) -> Result<Dim> {
-        let count = self.draft().fresh_symbol(most);
-        self.apply(Op::Arange { count: count.clone() })?;
-        Ok(count)
-    }
-
-    /// The elements as sizes. One that only a run can tell becomes a new symbol.
-    pub fn to_sizes(self, what: &str) -> Result<Vec<Dim>> {
-        let size = |(index, known): (usize, Option<Dim>)| match known {
-            Some(size) if size.always_lt(0) => bail!("{what} holds the negative size {size}"),
-            Some(size) => Ok(size),
-            None => self.flatten()?.at(0, index)?.cast(DType::I64).bind(i64::MAX),
-        };
-        self.known_elements(what)?.into_iter().enumerate().map(size).collect()
-    }
-
-    pub fn to_size(self, what: &str) -> Result<Dim> {
-        only(self.to_sizes(what)?, what)
-    }
-
-    /// The elements as signed positions, for a user to whom all beyond `reach` from zero are alike.
-    pub fn to_positions(self, what: &str, reach: Dim) -> Result<Vec<Dim>> {
-        let position = |(index, known): (usize, Option<Dim>)| match known {
-            Some(position) => Ok(position),
-            None => {
-                let value = self.flatten()?.at(0, index)?.cast(DType::I64).clamp(-&reach, reach.clone());
-                Ok((value + reach.clone()).bind((&reach * 2).as_int().unwrap_or(i64::MAX))? - &reach)
-            }
-        };
-        self.known_elements(what)?.into_iter().enumerate().map(position).collect()
-    }
-
-    /// The elements as amounts of either sign.
-    pub fn to_offsets(self, what: &str) -> Result<Vec<Dim>> {
-        let offset = |(index, known): (usize, Option<Dim>)| match known {
-            Some(offset) => Ok(offset),
-            None => {
-                let value = self.flatten()?.at(0, index)?.cast(DType::I64);
-                Ok(value.max(0).bind(i64::MAX)? - (-value).max(0).bind(i64::MAX)?)
-            }
-        };
-        self.known_elements(what)?.into_iter().enumerate().map(offset).collect()
-    }
-}
-
-fn only<T>(values: Vec<T>, what: &str) -> Result<T> {
-    let count = values.len();
-    values
-        .into_iter()
-        .next()
-        .filter(|_| count == 1)
-        .with_context(|| format!("{what} must be one value, not {count}"))
 }

@@ -3,13 +3,13 @@
 use anyhow::{Result, ensure};
 use ge_tensor::{DType, TensorType};
 
-use super::{Definition, Draft, Expr};
+use super::{Definition, Draft, Expr, ValueId};
 
 impl Draft {
     pub fn list<'d>(&'d self, items: &[Expr<'d>]) -> Result<Expr<'d>> {
         refuse_lists(items)?;
         // Growing a list copies it.
-        items.iter().try_for_each(|_| self.spend())?;
+        self.spend(items.len())?;
         self.add(
             TensorType::scalar(DType::Bool),
             Definition::List(items.iter().map(|item| item.id()).collect()),
@@ -18,18 +18,32 @@ impl Draft {
 }
 
 impl Expr<'_> {
-    /// Nothing for a tensor.
-    pub fn items(self) -> Option<Vec<Self>> {
+    fn with_list<T>(self, read: impl FnOnce(&[ValueId]) -> T) -> Option<T> {
         match &self.draft().values()[self.id().0].definition {
-            Definition::List(items) => Some(items.iter().map(|&id| self.draft().expr(id)).collect()),
+            Definition::List(items) => Some(read(items)),
             _ => None,
         }
+    }
+
+    /// Nothing for a tensor.
+    pub fn list_length(self) -> Option<usize> {
+        self.with_list(<[_]>::len)
+    }
+
+    /// Nothing for a tensor, or past the end of a list.
+    pub fn item(self, position: usize) -> Option<Self> {
+        self.with_list(|items| items.get(position).map(|&id| self.draft().expr(id)))?
+    }
+
+    /// Nothing for a tensor.
+    pub fn items(self) -> Option<Vec<Self>> {
+        self.with_list(|items| items.iter().map(|&id| self.draft().expr(id)).collect())
     }
 }
 
 pub fn refuse_lists(values: &[Expr]) -> Result<()> {
     ensure!(
-        values.iter().all(|value| value.items().is_none()),
+        values.iter().all(|value| value.list_length().is_none()),
         "a sequence cannot stand here\n  help: sequences must be taken apart within the model, and have a constant length"
     );
     Ok(())

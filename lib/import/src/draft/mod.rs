@@ -5,18 +5,22 @@
 //! exporters becomes attributes. Only what the outputs need is then emitted as `graph` IR.
 
 mod activations;
-mod control;
+mod blocks;
+mod branches;
 mod convolution;
 mod einsum;
 mod elementwise;
 mod expr;
 mod indexing;
 mod known;
+mod limits;
 mod lists;
+mod loops;
 mod math;
 mod matmul;
 mod movement;
 mod normalization;
+mod operands;
 mod pooling;
 mod quantization;
 mod reductions;
@@ -25,17 +29,18 @@ mod resize;
 mod sampling;
 mod sliding;
 mod symbolic;
+mod value;
 
 use std::cell::{Cell, Ref, RefCell};
 use std::collections::BTreeSet;
 use std::rc::Rc;
 
-use anyhow::{Error, Result, ensure};
-pub use control::Step;
+use anyhow::{Error, Result};
 pub use expr::{Expr, Operand};
 use ge_ops::Op;
-use ge_tensor::{DType, Dim, MAX_RANK, Scalar, Tensor, TensorType};
+use ge_tensor::{DType, Dim, Scalar, Tensor, TensorType};
 pub use lists::refuse_lists;
+pub use loops::Step;
 pub use movement::{BlockOrder, Border};
 pub use normalization::LossReduction;
 pub use quantization::Quantization;
@@ -43,91 +48,9 @@ pub use reductions::Tie;
 pub use resize::{Alignment, AxisResize, Interpolation, Rounding};
 pub use sampling::{Outside, Tap};
 pub use sliding::{Padding, Sliding};
+pub use value::{BlockId, Body, Call, CallKind, Definition, Source, Value, ValueId};
 
-/// Inlining and unrolling can multiply a small file into any number of ops.
-const MOST_VALUES: usize = 2_000_000;
-/// Beyond every chip's memory, and small enough that sizes in bytes cannot overflow.
-const MOST_ELEMENTS: i64 = 1 << 48;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct ValueId(pub usize);
-
-/// The model's body, a branch or a loop's body.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
-pub struct BlockId(usize);
-
-impl BlockId {
-    pub const MAIN: Self = Self(0);
-}
-
-/// The node of the user's model that a value belongs to.
-#[derive(Debug)]
-pub struct Source {
-    pub name: String,
-    pub op_type: String,
-}
-
-#[derive(Clone, Debug)]
-pub struct Value {
-    pub ty: TensorType,
-    pub definition: Definition,
-    pub block: BlockId,
-    pub source: Option<Rc<Source>>,
-    /// Its name in the user's model, if it is the output of a node.
-    pub tensor: Option<String>,
-}
-
-#[derive(Clone, Debug)]
-pub enum Definition {
-    /// An input of the model, with its value in the run at hand if there is one.
-    Input {
-        name: String,
-        given: Option<Tensor>,
-    },
-    /// A value that a loop carries.
-    Argument,
-    Constant(Tensor),
-    Op(Op, Vec<ValueId>),
-    List(Vec<ValueId>),
-    /// One result of an op that may have several. They have consecutive ids.
-    Result {
-        call: Rc<Call>,
-        index: usize,
-    },
-}
-
-#[derive(Debug)]
-pub struct Call {
-    pub kind: CallKind,
-    pub operands: Vec<ValueId>,
-    pub result_count: usize,
-}
-
-#[derive(Debug)]
-pub enum CallKind {
-    If([Body; 2]),
-    /// The first carried value says whether to run the body again.
-    While(Body),
-    Custom(crate::CustomOp),
-}
-
-impl CallKind {
-    pub fn bodies(&self) -> &[Body] {
-        match self {
-            Self::If(bodies) => bodies,
-            Self::While(body) => std::slice::from_ref(body),
-            Self::Custom(_) => &[],
-        }
-    }
-}
-
-#[derive(Debug)]
-pub struct Body {
-    pub block: BlockId,
-    pub arguments: Vec<ValueId>,
-    pub results: Vec<ValueId>,
-}
-
+/// A model as primitive ops, in an order in which they can run. Values that nothing needs are never emitted.
 #[derive(Default)]
 pub struct Draft {
     values: RefCell<Vec<Value>>,
@@ -137,9 +60,12 @@ pub struct Draft {
     failure: RefCell<Option<Error>>,
     block: Cell<BlockId>,
     block_count: Cell<usize>,
+    /// How many branches and loops lie around the current node.
     depth: Cell<usize>,
+    call_depth: Cell<usize>,
     /// Counts values that were added and then dropped too, as they took time all the same.
     work: Cell<usize>,
+    /// The names that are taken.
     symbols: RefCell<BTreeSet<String>>,
 }
 
@@ -156,7 +82,7 @@ impl Draft {
     pub fn within<T>(&self, name: &str, op_type: &str, import: impl FnOnce() -> Result<T>) -> Result<T> {
         let source = Source { name: name.to_owned(), op_type: op_type.to_owned() };
         let outer = self.source.replace(Some(Rc::new(source)));
-        let result = self.spend().and_then(|()| import());
+        let result = self.spend(name.len() / 8).and_then(|()| import());
         self.source.replace(outer);
         self.check().and(result)
     }
@@ -169,12 +95,6 @@ impl Draft {
     /// Reports the failure that an element-wise op has put off, if there is one.
     fn check(&self) -> Result<()> {
         self.failure.take().map_or(Ok(()), Err)
-    }
-
-    fn spend(&self) -> Result<()> {
-        self.work.set(self.work.get() + 1);
-        ensure!(self.work.get() <= MOST_VALUES, "the model expands to more than {MOST_VALUES} ops");
-        Ok(())
     }
 
     fn insert(&self, ty: TensorType, definition: Definition) -> Expr<'_> {
@@ -190,11 +110,10 @@ impl Draft {
     }
 
     fn add(&self, ty: TensorType, definition: Definition) -> Result<Expr<'_>> {
-        self.spend()?;
-        ensure!(ty.rank() <= MAX_RANK, "{ty} has rank {}, and the limit is {MAX_RANK}", ty.rank());
-        ensure!(!ty.shape.iter().any(|size| size.always_lt(0)), "{ty} has a negative size");
-        let least = ty.shape.iter().map(|size| size.bounds().0.max(1)).fold(1, i64::saturating_mul);
-        ensure!(least <= MOST_ELEMENTS, "{ty} is larger than the memory of any chip");
+        limits::check_type(&ty)?;
+        let operands = if let Definition::Op(_, operands) = &definition { operands.len() } else { 0 };
+        self.spend(operands + ty.shape.iter().map(Dim::formula_size).sum::<usize>())?;
+
         Ok(self.insert(ty, definition))
     }
 

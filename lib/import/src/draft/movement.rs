@@ -96,18 +96,19 @@ impl<'d> Expr<'d> {
             let offset =
                 bound.to_positions("a slice's bound", &length + 1)?.pop().context("a bound is empty")?;
             // Exporters write an open end as a huge number.
-            if offset
-                .as_int()
-                .is_some_and(|offset| offset.unsigned_abs() >= i32::MAX as u64 && length.as_int().is_none())
-            {
+            let is_huge = offset.as_int().is_some_and(|offset| offset.unsigned_abs() >= i32::MAX as u64);
+            if is_huge && length.as_int().is_none() {
                 return Ok(if offset.always_lt(0) { low.clone() } else { high.clone() });
             }
             let is_negative = (-&offset).max(0).min(1);
-            anyhow::Ok((offset + is_negative * &length).max(&low).min(&high))
+            anyhow::Ok(offset + is_negative * &length)
         };
         let (first, last) = if step > 0 { (&low, &high) } else { (&high, &low) };
         let (start, end) = (position(start, first)?, position(end, last)?);
-        let size = ((end - &start) * step.signum()).max(0).div_ceil(step.abs());
+        // Clamping each bound on one side keeps the formula short. Past the other side, the slice is empty.
+        let (lower, upper) = if step > 0 { (&start, &end) } else { (&end, &start) };
+        let size = (upper.min(&high) - lower.max(&low)).max(0).div_ceil(step.abs());
+        let start = start.max(&low).min(&high);
         self.strided(axis, if size.is_zero() { Dim::ZERO } else { start }, size, step)
     }
 
@@ -178,14 +179,23 @@ impl<'d> Expr<'d> {
         let mut x = self;
         let mut added = Vec::new();
         for (axis, (before, after)) in widths.iter().enumerate() {
-            // A crop may take more than the axis has, if the other side's padding makes up for it.
-            let size = x.dim(axis) + before + after;
+            let length = x.dim(axis);
+            let size = &length + before + after;
             ensure!(!size.always_lt(0), "the padding leaves axis {axis} a negative size");
-            let start = (-before).max(0).min(x.dim(axis));
-            let kept = (x.dim(axis) - &start - (-after).max(0)).max(0);
-            let before = before.max(0).min(&size);
-            x = x.narrow(axis, start, &kept)?;
-            added.push((before.clone(), size - before - kept));
+            // The first two cases are the third in short formulas, which matters for an open size.
+            if Dim::ZERO.always_le(before) && Dim::ZERO.always_le(after) {
+                added.push((before.clone(), after.clone()));
+            } else if before.always_le(0) && after.always_le(0) {
+                x = x.narrow(axis, -before, size)?;
+                added.push((Dim::ZERO, Dim::ZERO));
+            } else {
+                // A crop may take more than the axis has, if the other side's padding makes up for it.
+                let start = (-before).max(0).min(&length);
+                let kept = (length - &start - (-after).max(0)).max(0);
+                let before = before.max(0).min(&size);
+                x = x.narrow(axis, start, &kept)?;
+                added.push((before.clone(), size - before - kept));
+            }
         }
         let widths = added;
         let Border::Constant(fill) = border else {

@@ -28,6 +28,21 @@ impl Expr<'_> {
         grouped.merge_axes(2..grouped.rank())?.layer_norm(&[2], epsilon)?.reshape(&self.shape())
     }
 
+    /// `x / (bias + alpha * energy) ^ beta`, where the energy sums the squares of an element and of
+    /// this many neighbours before and after it along an axis.
+    pub fn local_response_norm(
+        self,
+        axis: usize,
+        [before, after]: [usize; 2],
+        alpha: f64,
+        beta: f64,
+        bias: f64,
+    ) -> Result<Self> {
+        let x = self.widen();
+        let energy = x.square().neighbour_sum(axis, before, after)?;
+        Ok((x * (energy * alpha + bias).pow(-beta)).cast(self.dtype()))
+    }
+
     /// One multiplication and one addition, so that constant statistics fold into a convolution.
     pub fn batch_norm(self, gain: Self, bias: Self, mean: Self, variance: Self, epsilon: f64) -> Self {
         let factor = gain / (variance + epsilon).sqrt();

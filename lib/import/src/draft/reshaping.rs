@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use anyhow::{Result, ensure};
 use ge_ops::{Op, broadcast_shapes};
-use ge_tensor::{DType, Dim, format_shape};
+use ge_tensor::{DType, Dim, MAX_RANK, format_shape};
 use itertools::{Itertools, izip};
 
 use super::expr::resolve_axes;
@@ -17,11 +17,11 @@ impl Expr<'_> {
         }
         let reshaped = self.apply(Op::Reshape { shape: shape.to_vec() })?;
         // Literals are reshaped all the time to meet a formula's rank, and should stay literals.
-        let definition = self.draft().values()[self.id().0].definition.clone();
-        match definition {
-            Definition::Op(Op::Splat(value), _) => self.draft().full(self.dtype(), shape, value),
-            _ => Ok(reshaped),
-        }
+        let value = match self.draft().values()[self.id().0].definition {
+            Definition::Op(Op::Splat(value), _) => value,
+            _ => return Ok(reshaped),
+        };
+        self.draft().full(self.dtype(), shape, value)
     }
 
     /// Reshapes to the sizes in a tensor. One may be -1, and with `zero_copies` a 0 keeps that axis.
@@ -105,6 +105,11 @@ impl Expr<'_> {
     /// Inserts axes of size 1 at these places of the result.
     pub fn unsqueeze_all(self, axes: &[i64]) -> Result<Self> {
         let mut shape = self.shape();
+        ensure!(
+            axes.len() <= MAX_RANK,
+            "it adds {} axes, and the limit on the rank is {MAX_RANK}",
+            axes.len()
+        );
         for axis in resolve_axes(axes, shape.len() + axes.len())?.into_iter().sorted() {
             shape.insert(axis, Dim::ONE);
         }

@@ -92,7 +92,15 @@ impl Sliding {
             Padding::Explicit(pads) => (pads[axis].0.into(), pads[axis].1.into()),
             Padding::Same { extra_first } => {
                 let stride = self.window.strides[axis];
-                let total = ((size.div_ceil(stride) - 1) * stride + self.reach(axis) - size).max(0);
+                let reach = self.reach(axis);
+                let overhang = (size.div_ceil(stride) - 1) * stride + reach - size;
+                // The overhang is at least `reach - stride` and at most `reach - 1`. An open size's range
+                // cannot show that, and a needless `max` would triple the formula at each layer.
+                let total = match reach {
+                    1 => Dim::ZERO,
+                    _ if reach >= stride => overhang,
+                    _ => overhang.max(0),
+                };
                 let before = (&total + usize::from(*extra_first)).div_floor(2);
                 (before.clone(), total - before)
             }

@@ -6,14 +6,15 @@ use ge_reference::evaluate_op;
 use ge_tensor::{DType, Dim, Scalar, Tensor, TensorType};
 use itertools::Itertools;
 
-use super::known::Known;
+use super::known::{Known, LARGEST_KNOWN};
+use super::limits::DEEPEST_FORMULA;
 
 /// Enough for the pads of the largest rank, with room to spare.
-const MOST_ELEMENTS: usize = 64;
+const LONGEST_LIST: usize = 64;
 /// Up to here, every float type that sizes are cast to holds whole numbers exactly.
 const LARGEST_WHOLE_FLOAT: f64 = (1 << 24) as f64;
 /// Repeated squaring would otherwise build polynomials without bound.
-const LONGEST_FORMULA: usize = 1000;
+const LONGEST_FORMULA: usize = 500;
 
 type Element = Option<Dim>;
 
@@ -21,12 +22,7 @@ pub fn evaluate(op: &Op, operands: &[(&Known, &TensorType)], ty: &TensorType) ->
     if let Op::DimValue(dim) = op {
         return Ok(Known::Elements(vec![Some(dim.clone())]));
     }
-    let mut is_concrete = true;
-    op.map_dims(|dim| {
-        is_concrete &= dim.as_int().is_some();
-        dim.clone()
-    });
-    if !is_concrete {
+    if !op.symbols().is_empty() {
         return Ok(Known::Nothing);
     }
     let tensors: Option<Vec<_>> = operands.iter().map(|(known, _)| tensor(known).cloned()).collect();
@@ -74,7 +70,7 @@ fn tensor(known: &Known) -> Option<&Tensor> {
 }
 
 fn short_shape(ty: &TensorType) -> Option<Vec<usize>> {
-    ty.fixed_shape().filter(|_| ty.elements().always_le(MOST_ELEMENTS))
+    ty.fixed_shape().filter(|_| ty.elements().always_le(LONGEST_LIST))
 }
 
 /// One entry for each element, unless the value is too long for that.
@@ -87,7 +83,7 @@ pub fn elements(known: &Known, ty: &TensorType) -> Option<Vec<Element>> {
     };
     match known {
         Known::Elements(elements) => Some(elements.clone()),
-        Known::Tensor(tensor) => (tensor.len() <= super::known::MOST_ELEMENTS
+        Known::Tensor(tensor) => (tensor.len() <= LARGEST_KNOWN
             && (ty.dtype.is_integer() || short_shape(ty).is_some()))
         .then(|| tensor.scalars().map(whole).collect()),
         Known::Nothing => Some(vec![None; short_shape(ty)?.iter().product()]),
@@ -137,7 +133,7 @@ fn elementwise(op: &Op, operands: &[Element], result: DType) -> Element {
         Op::Binary(op) => binary(*op, a, operands[1].as_ref()?, result)?,
         _ => return None,
     };
-    (value.to_string().len() <= LONGEST_FORMULA).then_some(value)
+    (value.formula_size() <= LONGEST_FORMULA && value.formula_depth() <= DEEPEST_FORMULA).then_some(value)
 }
 
 fn binary(op: BinaryOp, a: &Dim, b: &Dim, dtype: DType) -> Element {

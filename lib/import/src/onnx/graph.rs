@@ -13,9 +13,6 @@ use crate::diagnostics::{Unsupported, node_error};
 use crate::draft::{Draft, Expr, ValueId, refuse_lists};
 use crate::{CustomOp, ImportOptions};
 
-/// Functions may not recurse, so a deeper chain of calls is almost surely one that does.
-const DEEPEST_CALL: usize = 32;
-
 /// What all scopes of one model share.
 pub struct Model<'d> {
     pub draft: &'d Draft,
@@ -63,7 +60,6 @@ struct Frame<'d> {
     prefix: String,
     opsets: &'d [OpsetProto],
     attributes: Vec<Attribute<'d>>,
-    depth: usize,
 }
 
 /// The names that the nodes of one graph can read.
@@ -136,6 +132,7 @@ impl<'d> Scope<'d> {
     pub fn import_subgraph(&'d self, graph: &'d GraphProto, arguments: &[Expr<'d>]) -> Result<Vec<Expr<'d>>> {
         let (takes, gets) = (graph.inputs.len(), arguments.len());
         ensure!(takes == gets, "it takes {takes} inputs, but gets {gets}");
+        self.draft().spend(graph.weight() + self.frame.attributes.len())?;
         let mut scope = Self { outer: Some(self), frame: self.frame.clone(), ..Self::new(self.model) };
         for (input, argument) in graph.inputs.iter().zip(arguments) {
             scope.define(&input.name, argument.id());
@@ -169,6 +166,9 @@ impl<'d> Scope<'d> {
 
     fn dispatch(&self, node: &'d NodeProto, name: &str, inputs: &[Option<Expr<'d>>]) -> Result<Vec<ValueId>> {
         let (domain, attributes) = (canonical_domain(&node.domain), self.attributes(node));
+        // The importer copies the attributes' lists, and the opset is found by a search.
+        let listed: usize = attributes.iter().map(|attribute| attribute.value.listed()).sum();
+        self.draft().spend(listed + self.frame.opsets.len() + self.model.opsets.len())?;
         if let Some(provider) = self.model.options.provider_of(domain, &node.op_type) {
             let attributes = attributes.iter().map(as_json).collect::<Result<_>>()?;
             let op = CustomOp { op_type: node.op_type.clone(), domain: domain.to_owned(), attributes };
@@ -179,7 +179,7 @@ impl<'d> Scope<'d> {
             );
         }
         if let Some(function) = self.model.function(node) {
-            return self.call(function, name, inputs, attributes);
+            return self.draft().inlining(|| self.call(function, name, inputs, attributes));
         }
         let importer = table::find(domain, &node.op_type).context("the op is not supported")?;
         if !super::ops::takes_sequences(&node.op_type) {
@@ -232,12 +232,13 @@ impl<'d> Scope<'d> {
         inputs: &[Option<Expr<'d>>],
         mut attributes: Vec<Attribute<'d>>,
     ) -> Result<Vec<ValueId>> {
-        ensure!(self.frame.depth < DEEPEST_CALL, "functions call each other more than {DEEPEST_CALL} deep");
         ensure!(
             inputs.len() <= function.inputs.len(),
             "the function takes only {} inputs",
             function.inputs.len()
         );
+        let declared = function.attribute_names.len() + function.attribute_defaults.len();
+        self.draft().spend(function.weight() + declared * (attributes.len() + 1))?;
         let defaults = function.attribute_defaults.iter().map(|value| Attribute { name: &value.name, value });
         let is_declared = |name: &str| {
             function.attribute_names.iter().any(|known| known == name)
@@ -248,12 +249,7 @@ impl<'d> Scope<'d> {
         }
         attributes.extend(defaults);
 
-        let frame = Frame {
-            prefix: format!("{caller}/"),
-            opsets: &function.opsets,
-            attributes,
-            depth: self.frame.depth + 1,
-        };
+        let frame = Frame { prefix: format!("{caller}/"), opsets: &function.opsets, attributes };
         let mut scope = Self { frame, ..Self::new(self.model) };
         for (index, name) in function.inputs.iter().enumerate() {
             scope.values.insert(name, inputs.get(index).copied().flatten().map(Expr::id));

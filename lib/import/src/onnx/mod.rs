@@ -8,6 +8,7 @@ mod table;
 mod tensors;
 #[cfg(test)]
 mod tests;
+mod weight;
 mod wiring;
 
 use std::collections::HashSet;

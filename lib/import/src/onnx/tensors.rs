@@ -2,6 +2,7 @@
 
 use std::cell::RefCell;
 use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 use std::path::{Component, Path};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -56,14 +57,23 @@ pub struct TensorReader<'a> {
     /// Nothing for a model that came from memory.
     model_path: Option<&'a Path>,
     files: RefCell<HashMap<String, Bytes>>,
+    /// Every call of a function and every trip of an unrolled loop shares one copy of its tensors.
+    tensors: RefCell<HashMap<*const TensorProto, Tensor>>,
 }
 
 impl<'a> TensorReader<'a> {
     pub fn new(model_path: Option<&'a Path>) -> Self {
-        Self { model_path, files: RefCell::default() }
+        Self { model_path, files: RefCell::default(), tensors: RefCell::default() }
     }
 
     pub fn dense(&self, proto: &TensorProto) -> Result<Tensor> {
+        Ok(match self.tensors.borrow_mut().entry(proto) {
+            Entry::Occupied(known) => known.get().clone(),
+            Entry::Vacant(new) => new.insert(self.read(proto)?).clone(),
+        })
+    }
+
+    fn read(&self, proto: &TensorProto) -> Result<Tensor> {
         let (dtype, (shape, count)) = (dtype(proto.data_type.into())?, checked_shape(&proto.dims)?);
         if proto.is_external {
             return raw_tensor(dtype, &shape, self.external(proto, count * dtype.bytes())?);

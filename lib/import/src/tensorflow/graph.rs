@@ -4,6 +4,7 @@ use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
 
 use anyhow::{Context, Result, bail, ensure};
+use prost::Message;
 use serde_json::json;
 
 use super::node::NodeState;
@@ -13,9 +14,6 @@ use super::{HOW_TO_FREEZE, table, tensors};
 use crate::diagnostics::{Unsupported, node_error};
 use crate::draft::{Draft, Expr, ValueId};
 use crate::{CustomOp, ImportOptions};
-
-/// Functions do not recurse, so a deeper chain of calls is almost surely one that does.
-const DEEPEST_CALL: usize = 32;
 
 /// What all scopes of one model share.
 pub struct Model<'d> {
@@ -63,6 +61,11 @@ impl NodeDef {
     pub fn is_input(&self) -> bool {
         self.op == "Placeholder"
     }
+
+    /// The bytes of its tensor, which stay in the file.
+    fn mapped_bytes(&self) -> usize {
+        if let Some(Value::Tensor(tensor)) = self.attribute("value") { tensor.content.len() } else { 0 }
+    }
 }
 
 impl FunctionDef {
@@ -87,13 +90,13 @@ pub struct Scope<'d> {
     model: &'d Model<'d>,
     /// Goes before the names of a function's nodes.
     prefix: String,
-    depth: usize,
+
     values: HashMap<&'d str, Vec<ValueId>>,
 }
 
 impl<'d> Scope<'d> {
     pub fn new(model: &'d Model<'d>) -> Self {
-        Self { model, prefix: String::new(), depth: 0, values: HashMap::new() }
+        Self { model, prefix: String::new(), values: HashMap::new() }
     }
 
     pub fn draft(&self) -> &'d Draft {
@@ -149,21 +152,20 @@ impl<'d> Scope<'d> {
     }
 
     pub fn call(&self, name: &str, caller: &str, arguments: &[Expr<'d>]) -> Result<Vec<Expr<'d>>> {
-        ensure!(self.depth < DEEPEST_CALL, "functions call each other more than {DEEPEST_CALL} deep");
         let function =
             self.model.functions.get(name).with_context(|| format!("there is no function {name:?}"))?;
         let (takes, gets) = (function.signature.inputs.len(), arguments.len());
         ensure!(takes == gets, "function {name:?} takes {takes} inputs, but gets {gets}");
-        let mut scope = Self {
-            prefix: format!("{}{caller}/", self.prefix),
-            depth: self.depth + 1,
-            ..Self::new(self.model)
-        };
+        let mut scope = Self { prefix: format!("{}{caller}/", self.prefix), ..Self::new(self.model) };
         for (input, argument) in function.signature.inputs.iter().zip(arguments) {
             scope.define(&input.name, argument.id());
         }
+        // Each call goes through the whole function again, and copies the values that its nodes list.
+        let mapped: usize = function.nodes.iter().map(NodeDef::mapped_bytes).sum();
+        self.draft().spend((function.encoded_len() - mapped) / 4)?;
         let results = function.results()?;
-        scope.import(&wiring::order(&function.nodes, &function.arguments(), &results)?, &results)
+        let nodes = wiring::order(&function.nodes, &function.arguments(), &results)?;
+        self.draft().inlining(|| scope.import(&nodes, &results))
     }
 }
 

@@ -41,6 +41,7 @@ pub fn import_tensorflow(registry: &Registry, path: &Path, options: &ImportOptio
         .with_context(|| path.display().to_string())
 }
 
+/// A frozen graph in memory.
 pub fn import_tensorflow_bytes(registry: &Registry, bytes: Bytes, options: &ImportOptions) -> Result<Module> {
     // A SavedModel starts with its schema version, 1, and then its first graph.
     ensure!(!bytes.starts_with(&[0x08, 0x01, 0x12]), "it is a SavedModel{HOW_TO_FREEZE}");

@@ -19,6 +19,11 @@ pub fn find(op_type: &str) -> Option<Importer> {
     TABLE.get(op_type).copied()
 }
 
+#[cfg(test)]
+pub fn op_types() -> impl Iterator<Item = &'static str> {
+    TABLE.keys().copied()
+}
+
 pub fn reference() -> String {
     crate::table::listing("TensorFlow", TABLE.values().map(|importer| (importer.op_type, importer.note)))
 }

@@ -1,5 +1,6 @@
 //! Graphs that are written by hand. `python/tests` has those that TensorFlow froze.
 
+use fastrand::Rng;
 use ge_tensor::Tensor;
 use prost::Message;
 
@@ -78,4 +79,53 @@ fn messages() {
         error(vec![node("y", "Relu", &["ghost:1"], vec![])]),
     ];
     insta::assert_snapshot!(messages.join("\n\n"));
+}
+
+/// A node of this type, with operands and attributes that mostly make no sense.
+fn nonsense(rng: &mut Rng, op_type: &str) -> Vec<NodeDef> {
+    const SHAPES: &[&[i64]] =
+        &[&[], &[], &[0], &[1], &[2], &[4], &[2, 2], &[4, 2], &[1, 2, 2], &[1, 2, 2, 2], &[2, 2, 2, 1]];
+    const NUMBERS: &[i32] = &[0, 1, 1, 2, 2, -1, 3, i32::MAX, i32::MIN];
+    const INTS: &str = "axis num num_split block_size batch_dims seq_dim begin_mask ellipsis_mask new_axis_mask shrink_axis_mask";
+    const LISTS: &str = "strides ksize dilations explicit_paddings squeeze_dims";
+    const TEXTS: &[(&str, &str)] = &[
+        ("padding", "SAME"),
+        ("padding", "EXPLICIT"),
+        ("data_format", "NCHW"),
+        ("mode", "REFLECT"),
+        ("equation", "ii,...j->i"),
+    ];
+    let number = |rng: &mut Rng| NUMBERS[rng.usize(..NUMBERS.len())];
+    let names = &["a", "b", "c", "d", "e"][..rng.usize(1..=5)];
+    let mut nodes = Vec::new();
+    for name in names {
+        let values: Vec<_> = (0..16).map(|_| number(rng)).collect();
+        let shape = SHAPES[rng.usize(..SHAPES.len())];
+        nodes.push(constant(name, shape, &values[..shape.iter().product::<i64>() as usize]));
+    }
+    let mut attributes = Vec::new();
+    for name in INTS.split(' ') {
+        attributes.push((name, Value::Int(number(rng).into())));
+    }
+    for name in LISTS.split(' ') {
+        let ints = vec![1, number(rng).into(), number(rng).into(), 1];
+        attributes.push((name, Value::List(List { ints, floats: Vec::new() })));
+    }
+    attributes.extend(TEXTS.iter().map(|&(name, text)| (name, Value::Text(text.into()))));
+    let is_bare = rng.bool();
+    attributes.retain(|_| !is_bare && rng.bool());
+    nodes.extend([node("y", op_type, names, attributes), node("output", "Identity", &["y"], Vec::new())]);
+    nodes
+}
+
+#[test]
+fn no_importer_panics_or_gives_invalid_ir() {
+    let mut rng = Rng::with_seed(0);
+    for op_type in table::op_types() {
+        for _ in 0..40 {
+            if let Ok(module) = import(nonsense(&mut rng, op_type)) {
+                assert!(module.verify().is_ok(), "{op_type} gives {module}");
+            }
+        }
+    }
 }

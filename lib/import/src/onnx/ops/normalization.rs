@@ -100,9 +100,8 @@ fn local_response_norm(node: Node) -> Result<Expr> {
     let size: usize = node.required("size")?;
     ensure!(size > 0, "size must be positive");
     let (alpha, beta) = (node.attribute_or("alpha", 1e-4)?, node.attribute_or("beta", 0.75)?);
-    let energy = x.widen().square().neighbour_sum(x.axis(1)?, (size - 1) / 2, size / 2)?;
-    let divisor = energy * (alpha / size as f64) + node.attribute_or("bias", 1.0)?;
-    Ok((x.widen() * divisor.pow(-beta)).cast(x.dtype()))
+    let bias = node.attribute_or("bias", 1.0)?;
+    x.local_response_norm(x.axis(1)?, [(size - 1) / 2, size / 2], alpha / size as f64, beta, bias)
 }
 
 fn lp_norm(node: Node) -> Result<Expr> {

@@ -7,6 +7,7 @@ use crate::draft::Expr;
 use crate::onnx::node::Node;
 use crate::onnx::table::Importer;
 
+const NOT_A_SEQUENCE: &str = "input 0 is not a sequence";
 const CONSTANT: &str = "The length and positions are constant";
 
 pub const IMPORTERS: &[Importer] = &[
@@ -16,7 +17,7 @@ pub const IMPORTERS: &[Importer] = &[
     Importer::new("SequenceEmpty", 11, empty).note(CONSTANT),
     Importer::new("SequenceErase", 11, erase).note(CONSTANT),
     Importer::new("SequenceInsert", 11, insert).note(CONSTANT),
-    Importer::new("SequenceLength", 11, |n| Ok(n.draft().dim(items(n)?.len().into()))).note(CONSTANT),
+    Importer::new("SequenceLength", 11, |n| Ok(n.draft().dim(length(n)?.into()))).note(CONSTANT),
     Importer::new("SplitToSequence", 11, split).note(CONSTANT),
 ];
 
@@ -26,7 +27,11 @@ pub fn takes_sequences(op_type: &str) -> bool {
 }
 
 fn items(node: Node) -> Result<Vec<Expr>> {
-    node.input(0)?.items().context("input 0 is not a sequence")
+    node.input(0)?.items().context(NOT_A_SEQUENCE)
+}
+
+fn length(node: Node) -> Result<usize> {
+    node.input(0)?.list_length().context(NOT_A_SEQUENCE)
 }
 
 /// The position that an input names among `places`, or else the last one.
@@ -50,8 +55,8 @@ fn concat(node: Node) -> Result<Expr> {
 }
 
 fn at(node: Node) -> Result<Expr> {
-    let items = items(node)?;
-    Ok(items[position(node, 1, items.len(), items.len())?])
+    let length = length(node)?;
+    node.input(0)?.item(position(node, 1, length, length)?).context(NOT_A_SEQUENCE)
 }
 
 fn empty(node: Node) -> Result<Expr> {

@@ -26,6 +26,8 @@ fn messages() {
         broken(&["y = Gelu x approximate=fast"]).opset(20).error(),
         broken(&["y = Relu x"]).opset(99).error(),
         broken(&["y = Relu vast"]).input("vast", DType::F32, "4294967296,4294967296").error(),
+        broken(&["axes = Neg a", "y = ReduceSum x axes"]).input("a", DType::I64, "1").error(),
+        broken(&["axes = Shape x", "y = ReduceSum x axes"]).error(),
         short.error(),
         format!("{:#}", broken(&["y = Add x tall"]).import_with(&narrowed).err().unwrap()),
         file(b""),

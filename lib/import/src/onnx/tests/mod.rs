@@ -1,6 +1,7 @@
 //! Small models, written one node a line, that are imported and then run by the reference evaluator.
 
 mod errors;
+mod limits;
 mod nonsense;
 mod semantics;
 mod shapes;

@@ -1,6 +1,6 @@
 //! Every op is given seeded operands and attributes that mostly make no sense.
 
-use std::hash::{DefaultHasher, Hasher};
+use fastrand::Rng;
 
 use super::*;
 
@@ -14,28 +14,19 @@ const ATTRIBUTES: &str = "axis=0 axis=-1 axis=3 axes=[1,0] to=7 kernel_shape=[2,
     auto_pad=SAME_LOWER ceil_mode=1 mode=linear mode=reflect direction=LEFT equation=ii,...j->i num_heads=0 \
     q_num_heads=2 kv_num_heads=1 batch_dims=1 k=9 perm=[1,1] scale=2.0 offset=1.0 opset=13 block_size=3";
 
-struct Dice(DefaultHasher);
-
-impl Dice {
-    fn below(&mut self, limit: usize) -> usize {
-        self.0.write_u8(1);
-        self.0.finish() as usize % limit
-    }
-
-    fn pick<T: Copy>(&mut self, options: &[T]) -> T {
-        options[self.below(options.len())]
-    }
+fn pick<T: Copy>(rng: &mut Rng, options: &[T]) -> T {
+    options[rng.usize(..options.len())]
 }
 
-fn random_net(dice: &mut Dice, op_type: &str) -> Net {
-    let names = &["a", "b", "c", "d", "e", "f", "g", "h"][..dice.pick(&[1, 1, 2, 2, 2, 3, 3, 4, 5, 8])];
+fn random_net(rng: &mut Rng, op_type: &str) -> Net {
+    let names = &["a", "b", "c", "d", "e", "f", "g", "h"][..pick(rng, &[1, 1, 2, 2, 2, 3, 3, 4, 5, 8])];
     let mut net = Net::new(&[&format!("y = {op_type} {}", names.join(" "))], "y")
-        .opset(dice.pick(&[9, 11, 18, 29, 29]));
+        .opset(pick(rng, &[9, 11, 18, 29, 29]));
     for name in names {
-        let (dtype, shape) = (dice.pick(&[DType::F32, DType::F32, DType::I64]), dice.pick(SHAPES));
-        let values = (0..shape.iter().product()).map(|_: usize| dice.pick(VALUES)).collect();
-        net = match dice.below(4) {
-            0 => net.input(name, dtype, dice.pick(OPEN_SHAPES)),
+        let (dtype, shape) = (pick(rng, &[DType::F32, DType::F32, DType::I64]), pick(rng, SHAPES));
+        let values = (0..shape.iter().product()).map(|_: usize| pick(rng, VALUES)).collect();
+        net = match rng.usize(..4) {
+            0 => net.input(name, dtype, pick(rng, OPEN_SHAPES)),
             _ => net.constant(name, Tensor::from_vec(shape, values).cast(dtype)),
         };
     }
@@ -45,12 +36,12 @@ fn random_net(dice: &mut Dice, op_type: &str) -> Net {
 /// An importer runs before unread attributes are refused, so it meets many more than it takes.
 #[test]
 fn no_importer_panics_or_gives_invalid_ir() {
-    let mut dice = Dice(DefaultHasher::new());
+    let mut rng = Rng::with_seed(0);
     let mut faults = Vec::new();
     for (domain, op_type) in crate::onnx::table::op_types() {
         for trial in 0..TRIALS {
-            let mut net = random_net(&mut dice, op_type);
-            let chosen = ATTRIBUTES.split_whitespace().filter(|_| trial % 2 == 1 && dice.below(3) == 0);
+            let mut net = random_net(&mut rng, op_type);
+            let chosen = ATTRIBUTES.split_whitespace().filter(|_| trial % 2 == 1 && rng.usize(..3) == 0);
             net.graph.nodes[0].attributes = chosen.map(attribute).collect();
             net.graph.nodes[0].domain = domain.into();
             let bytes = net.encode();

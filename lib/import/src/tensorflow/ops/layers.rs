@@ -139,9 +139,8 @@ fn batch_norm(node: Node) -> Result<Expr> {
 
 fn local_response_norm(node: Node) -> Result<Expr> {
     let (x, radius) = (node.input(0)?, node.attribute_or("depth_radius", 5)?);
-    let energy = x.widen().square().neighbour_sum(x.axis(-1)?, radius, radius)?;
-    let divisor = energy * node.attribute_or("alpha", 1.0)? + node.attribute_or("bias", 1.0)?;
-    Ok((x.widen() * divisor.pow(-node.attribute_or::<f64>("beta", 0.5)?)).cast(x.dtype()))
+    let (alpha, beta) = (node.attribute_or("alpha", 1.0)?, node.attribute_or("beta", 0.5)?);
+    x.local_response_norm(x.axis(-1)?, [radius; 2], alpha, beta, node.attribute_or("bias", 1.0)?)
 }
 
 fn resize(node: Node, is_linear: bool) -> Result<Expr> {
