@@ -65,6 +65,8 @@ def Graph_SplatOp : Graph_Source<"splat", "`(` $value `)`"> {
 def Graph_IotaOp : Graph_Source<"iota", "`axis` $axis"> {
   let summary = "Each element's index along an axis";
   let description = [{
+    The index is converted to the element type.
+
         %columns = graph.iota axis 1 : tensor<2x8xi32>
   }];
   let arguments = (ins GE_SizeAttr:$axis);
@@ -73,6 +75,8 @@ def Graph_IotaOp : Graph_Source<"iota", "`axis` $axis"> {
 def Graph_DimValueOp : Graph_Source<"dim_value", "`(` $size `)`"> {
   let summary = "The value of a symbolic size";
   let description = [{
+    The result is an i64 of rank 0.
+
         %n = graph.dim_value("past + 1") : tensor<i64>
   }];
   let arguments = (ins GE_DimAttr:$size);
@@ -82,16 +86,28 @@ def Graph_DimValueOp : Graph_Source<"dim_value", "`(` $size `)`"> {
 // Element-wise
 //===----------------------------------------------------------------------===//
 
-class Graph_Unary<string mnemonic, string meaning, string element = "f32">
+// The element types that an op takes, and the one in its example.
+class Graph_Elements<string words, string sample> {
+  string sentence = "It takes " # words # ".\n\n";
+  string example = sample;
+}
+def Graph_Floats : Graph_Elements<"floats", "f32">;
+def Graph_Numbers : Graph_Elements<"floats and integers", "f32">;
+def Graph_Integers : Graph_Elements<"integers", "i32">;
+def Graph_Bits : Graph_Elements<"bools and integers", "i1">;
+def Graph_AnyElements : Graph_Elements<"every element type", "f32">;
+
+class Graph_Unary<string mnemonic, string meaning, Graph_Elements elements = Graph_Floats>
     : Graph_Primitive<mnemonic, "$input"> {
   let summary = meaning;
-  let description = "    %y = graph." # mnemonic # " %x : tensor<4x" # element # "> -> tensor<4x" # element # ">";
+  let description = elements.sentence # "    %y = graph." # mnemonic # " %x : tensor<4x" # elements.example
+      # "> -> tensor<4x" # elements.example # ">";
   let arguments = (ins AnyRankedTensor:$input);
 }
 
-def Graph_NegOp : Graph_Unary<"neg", "`-x`">;
-def Graph_AbsOp : Graph_Unary<"abs", "`x` without its sign">;
-def Graph_ReluOp : Graph_Unary<"relu", "`max(x, 0)`">;
+def Graph_NegOp : Graph_Unary<"neg", "`-x`", Graph_Numbers>;
+def Graph_AbsOp : Graph_Unary<"abs", "`x` without its sign", Graph_Numbers>;
+def Graph_ReluOp : Graph_Unary<"relu", "`max(x, 0)`", Graph_Numbers>;
 def Graph_ReciprocalOp : Graph_Unary<"reciprocal", "`1 / x`">;
 def Graph_SqrtOp : Graph_Unary<"sqrt", "The square root">;
 def Graph_RsqrtOp : Graph_Unary<"rsqrt", "`1 / sqrt(x)`">;
@@ -106,13 +122,13 @@ def Graph_ErfOp : Graph_Unary<"erf", "The error function">;
 def Graph_FloorOp : Graph_Unary<"floor", "Rounds down">;
 def Graph_CeilOp : Graph_Unary<"ceil", "Rounds up">;
 def Graph_RoundOp : Graph_Unary<"round", "Rounds to the nearest whole number, ties to even">;
-def Graph_NotOp : Graph_Unary<"not", "Negates a bool, or each bit of an integer", "i1">;
+def Graph_NotOp : Graph_Unary<"not", "Negates a bool, or each bit of an integer", Graph_Bits>;
 
-class Graph_Binary<string mnemonic, string meaning, string element = "f32">
+class Graph_Binary<string mnemonic, string meaning, Graph_Elements elements = Graph_Numbers>
     : Graph_Primitive<mnemonic, "$left `,` $right"> {
   let summary = meaning;
-  let description = "    %y = graph." # mnemonic # " %a, %b : tensor<4x" # element # ">, tensor<1x" # element
-      # "> -> tensor<4x" # element # ">";
+  let description = elements.sentence # "    %y = graph." # mnemonic # " %a, %b : tensor<4x" # elements.example
+      # ">, tensor<1x" # elements.example # "> -> tensor<4x" # elements.example # ">";
   let arguments = (ins AnyRankedTensor:$left, AnyRankedTensor:$right);
 }
 
@@ -120,15 +136,17 @@ def Graph_AddOp : Graph_Binary<"add", "`a + b`; integers wrap">;
 def Graph_SubOp : Graph_Binary<"sub", "`a - b`; integers wrap">;
 def Graph_MulOp : Graph_Binary<"mul", "`a * b`; integers wrap">;
 def Graph_DivOp : Graph_Binary<"div", "`a / b`; integers truncate, and give 0 if `b` is 0">;
-def Graph_RemOp : Graph_Binary<"rem", "The remainder, with the sign of `a`">;
+def Graph_RemOp : Graph_Binary<"rem", "The remainder, with the sign of `a`; integers give 0 if `b` is 0">;
 def Graph_PowOp : Graph_Binary<"pow", "`a` to the power `b`">;
-def Graph_MinOp : Graph_Binary<"min", "The smaller operand, or NaN if either is">;
-def Graph_MaxOp : Graph_Binary<"max", "The larger operand, or NaN if either is">;
-def Graph_AndOp : Graph_Binary<"and", "Logical or bitwise and", "i1">;
-def Graph_OrOp : Graph_Binary<"or", "Logical or bitwise or", "i1">;
-def Graph_XorOp : Graph_Binary<"xor", "Logical or bitwise exclusive or", "i1">;
-def Graph_ShiftLeftOp : Graph_Binary<"shift_left", "`a << b`; a shift by the width or more gives 0", "i32">;
-def Graph_ShiftRightOp : Graph_Binary<"shift_right", "`a >> b`, keeping the sign of a signed type", "i32">;
+def Graph_MinOp : Graph_Binary<"min", "The smaller operand, or NaN if either is", Graph_AnyElements>;
+def Graph_MaxOp : Graph_Binary<"max", "The larger operand, or NaN if either is", Graph_AnyElements>;
+def Graph_AndOp : Graph_Binary<"and", "Logical or bitwise and", Graph_Bits>;
+def Graph_OrOp : Graph_Binary<"or", "Logical or bitwise or", Graph_Bits>;
+def Graph_XorOp : Graph_Binary<"xor", "Logical or bitwise exclusive or", Graph_Bits>;
+def Graph_ShiftLeftOp
+    : Graph_Binary<"shift_left", "`a << b`; a shift by the width or more gives 0", Graph_Integers>;
+def Graph_ShiftRightOp
+    : Graph_Binary<"shift_right", "`a >> b`, keeping the sign of a signed type", Graph_Integers>;
 
 def Graph_CompareOp : Graph_Primitive<"compare", "custom<Keyword>($predicate) $left `,` $right"> {
   let summary = "Compares by `eq`, `ne`, `lt`, `le`, `gt` or `ge`";
@@ -143,6 +161,8 @@ def Graph_CompareOp : Graph_Primitive<"compare", "custom<Keyword>($predicate) $l
 def Graph_SelectOp : Graph_Primitive<"select", "$condition `,` $if_true `,` $if_false"> {
   let summary = "Chooses each element from one of two operands";
   let description = [{
+    The condition holds bools. All three operands broadcast.
+
         %y = graph.select %c, %a, %b : tensor<4xi1>, tensor<4xf32>, tensor<1xf32> -> tensor<4xf32>
   }];
   let arguments = (ins AnyRankedTensor:$condition, AnyRankedTensor:$if_true, AnyRankedTensor:$if_false);
@@ -162,6 +182,8 @@ def Graph_CastOp : Graph_Primitive<"cast", "$input"> {
 def Graph_BitcastOp : Graph_Primitive<"bitcast", "$input"> {
   let summary = "Reads the same bits as another type of the same width";
   let description = [{
+    The result cannot hold bools.
+
         %bits = graph.bitcast %x : tensor<4xf32> -> tensor<4xi32>
   }];
   let arguments = (ins AnyRankedTensor:$input);
@@ -174,6 +196,8 @@ def Graph_BitcastOp : Graph_Primitive<"bitcast", "$input"> {
 def Graph_ReshapeOp : Graph_Primitive<"reshape", "$input"> {
   let summary = "Gives the elements, in row-major order, another shape";
   let description = [{
+    The number of elements stays the same. The result's type gives the shape.
+
         %y = graph.reshape %x : tensor<2x6xf32> -> tensor<3x4xf32>
   }];
   let arguments = (ins AnyRankedTensor:$input);
@@ -182,6 +206,8 @@ def Graph_ReshapeOp : Graph_Primitive<"reshape", "$input"> {
 def Graph_BroadcastOp : Graph_Primitive<"broadcast", "$input"> {
   let summary = "Repeats axes of size 1, and keeps the rank";
   let description = [{
+    The result's type gives the shape.
+
         %y = graph.broadcast %x : tensor<1x6xf32> -> tensor<3x6xf32>
   }];
   let arguments = (ins AnyRankedTensor:$input);
@@ -190,6 +216,8 @@ def Graph_BroadcastOp : Graph_Primitive<"broadcast", "$input"> {
 def Graph_RelayoutOp : Graph_Primitive<"relayout", "$input"> {
   let summary = "The same tensor in another layout";
   let description = [{
+    The result's type gives the layout. Padding holds zeros.
+
         %y = graph.relayout %x : tensor<1x3x8x8xf16> -> tensor<1x3x8x8xf16, {layout = "NC1HWC0"}>
   }];
   let arguments = (ins AnyRankedTensor:$input);
@@ -219,6 +247,8 @@ def Graph_SliceOp : Graph_Primitive<"slice", "$input `starts` $starts `steps` $s
 def Graph_ConcatOp : Graph_Op<"concat", [Pure]> {
   let summary = "Joins tensors along an axis";
   let description = [{
+    The operands agree in element type, and in size on all other axes.
+
         %y = graph.concat %a, %b axis 1 : tensor<2x1xf32>, tensor<2x3xf32> -> tensor<2x4xf32>
   }];
   let arguments = (ins Variadic<AnyRankedTensor>:$inputs, GE_SizeAttr:$axis);
@@ -253,6 +283,8 @@ def Graph_ReduceOp : Graph_Primitive<"reduce", "custom<Keyword>($kind) $input $a
 def Graph_CumulativeOp : Graph_Primitive<"cumulative", "custom<Keyword>($kind) $input `axis` $axis"> {
   let summary = "A running `sum`, `product`, `max` or `min` that includes the element itself";
   let description = [{
+    The result has the type of the input.
+
         %y = graph.cumulative sum %x axis 0 : tensor<6xi32> -> tensor<6xi32>
   }];
   let arguments = (ins Graph_ReduceOpAttr:$kind, AnyRankedTensor:$input, GE_SizeAttr:$axis);
@@ -346,6 +378,8 @@ def Graph_ArgSortOp : Graph_Primitive<"arg_sort", "$input `axis` $axis (`descend
 def Graph_SoftmaxOp : Graph_Primitive<"softmax", "$input $axes"> {
   let summary = "`exp(x) / sum(exp(x))` along some axes, computed without overflow";
   let description = [{
+    It takes floats. The axes count as one.
+
         %y = graph.softmax %x [1] : tensor<2x6xf32> -> tensor<2x6xf32>
   }];
   let arguments = (ins AnyRankedTensor:$input, GE_SizesAttr:$axes);
@@ -365,6 +399,8 @@ def Graph_RmsNormOp : Graph_Norm<"rms_norm", "`x / sqrt(mean(x * x) + epsilon)` 
 def Graph_GeluOp : Graph_Primitive<"gelu", "$input (`tanh` $tanh^)?"> {
   let summary = "`x * (1 + erf(x / sqrt(2))) / 2`, or its approximation by tanh";
   let description = [{
+    It takes floats. `tanh` chooses the approximation.
+
         %y = graph.gelu %x tanh : tensor<4xf32> -> tensor<4xf32>
   }];
   let arguments = (ins AnyRankedTensor:$input, UnitAttr:$tanh);
@@ -373,6 +409,8 @@ def Graph_GeluOp : Graph_Primitive<"gelu", "$input (`tanh` $tanh^)?"> {
 def Graph_QuantizeOp : Graph_Primitive<"quantize", "$input `,` $scale `,` $zero_point"> {
   let summary = "`round(x / scale) + zero_point`, saturated to the zero point's type";
   let description = [{
+    The scale has the input's type, a float. All three operands broadcast.
+
         %q = graph.quantize %x, %s, %z : tensor<4xf32>, tensor<1xf32>, tensor<1xi8> -> tensor<4xi8>
   }];
   let arguments = (ins AnyRankedTensor:$input, AnyRankedTensor:$scale, AnyRankedTensor:$zero_point);
@@ -381,6 +419,8 @@ def Graph_QuantizeOp : Graph_Primitive<"quantize", "$input `,` $scale `,` $zero_
 def Graph_DequantizeOp : Graph_Primitive<"dequantize", "$input `,` $scale `,` $zero_point"> {
   let summary = "`(q - zero_point) * scale`, in the scale's type";
   let description = [{
+    The zero point has the input's type, an integer. All three operands broadcast.
+
         %x = graph.dequantize %q, %s, %z : tensor<4xi8>, tensor<1xf32>, tensor<1xi8> -> tensor<4xf32>
   }];
   let arguments = (ins AnyRankedTensor:$input, AnyRankedTensor:$scale, AnyRankedTensor:$zero_point);
@@ -487,6 +527,8 @@ def Graph_WhileOp : Graph_Op<"while", [RecursiveMemoryEffects]> {
 def Graph_YieldOp : Graph_Op<"yield", [Pure, Terminator, ParentOneOf<["IfOp", "WhileOp"]>]> {
   let summary = "Ends a region of `if` or `while` with its values";
   let description = [{
+    They have the types of the results of that op.
+
         graph.yield %a, %b : tensor<i1>, tensor<4xf32>
   }];
   let arguments = (ins Variadic<AnyRankedTensor>:$values);
