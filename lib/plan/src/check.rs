@@ -20,7 +20,9 @@ pub struct Race {
 /// second starts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Overlap {
+    /// The one that is touched first, then the other.
     pub buffers: [usize; 2],
+    /// A task of each.
     pub tasks: [usize; 2],
 }
 

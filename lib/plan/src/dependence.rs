@@ -8,6 +8,7 @@ use crate::range_map::RangeMap;
 /// A task's read or write of part of a buffer.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Access {
+    /// Any number that tells buffers apart.
     pub buffer: usize,
     pub bytes: Range<u64>,
     pub writes: bool,

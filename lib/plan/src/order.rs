@@ -57,6 +57,7 @@ impl Graph<'_> {
     /// room beyond its own result. On a tree this is Sethi and Ullman's order.
     fn depth_first(&self) -> Vec<usize> {
         let count = self.dependences.len();
+        // For each task, the peak of computing it with all its operands, and the bytes that it leaves.
         let (mut need, mut result) = (vec![0u64; count], vec![0u64; count]);
         let mut operands = self.dependences.to_vec();
         for task in 0..count {

@@ -3,10 +3,10 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, BinaryHeap};
 
-use super::{Buffer, Conflicts, Packing};
+use super::{Buffer, Packing, Problem};
 
 /// Puts each buffer, from the largest down, at the lowest offset where it fits.
-pub fn largest_first(buffers: &[Buffer], conflicts: &Conflicts) -> Packing {
+pub fn largest_first(Problem { buffers, alignments, conflicts }: Problem) -> Packing {
     let mut order: Vec<usize> = (0..buffers.len()).collect();
     order.sort_by_key(|&index| (Reverse(buffers[index].bytes), buffers[index].first));
     let mut offsets: Vec<Option<u64>> = vec![None; buffers.len()];
@@ -20,7 +20,9 @@ pub fn largest_first(buffers: &[Buffer], conflicts: &Conflicts) -> Packing {
             if offset + buffers[index].bytes <= start {
                 break;
             }
-            offset = offset.max(start + bytes);
+            if start + bytes > offset {
+                offset = (start + bytes).next_multiple_of(alignments[index]);
+            }
         }
         offsets[index] = Some(offset);
     }
@@ -29,7 +31,9 @@ pub fn largest_first(buffers: &[Buffer], conflicts: &Conflicts) -> Packing {
 
 /// Allocates and frees as a best-fit heap would. It is the quickest way when thousands of buffers
 /// are live at once, as it never looks at pairs of them.
-pub fn in_time_order(buffers: &[Buffer]) -> Packing {
+pub fn in_time_order(buffers: &[Buffer], alignments: &[u64]) -> Packing {
+    // With this much room, a buffer can be aligned wherever the room starts.
+    let room = |index: usize| buffers[index].bytes + alignments[index] - 1;
     let mut order: Vec<usize> = (0..buffers.len()).filter(|&index| buffers[index].bytes > 0).collect();
     order.sort_by_key(|&index| (buffers[index].first, Reverse(buffers[index].last)));
     let mut offsets = vec![0; buffers.len()];
@@ -41,12 +45,14 @@ pub fn in_time_order(buffers: &[Buffer]) -> Packing {
             && last < buffers[index].first
         {
             live.pop();
-            gaps.free(offsets[dead], buffers[dead].bytes);
+            gaps.free(offsets[dead], room(dead));
         }
-        offsets[index] = gaps.allocate(buffers[index].bytes);
+        offsets[index] = gaps.allocate(room(index));
         live.push(Reverse((buffers[index].last, index)));
     }
-    Packing::new(offsets, buffers)
+    let aligned =
+        offsets.iter().zip(alignments).map(|(offset, &alignment)| offset.next_multiple_of(alignment));
+    Packing::new(aligned.collect(), buffers)
 }
 
 #[derive(Default)]

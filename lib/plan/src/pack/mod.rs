@@ -69,17 +69,23 @@ pub fn pack(buffers: &[Buffer], alignment: u64) -> Packing {
 
 /// As [`pack`], but any packing within `capacity` will do. The result is larger if none is found.
 pub fn pack_within(buffers: &[Buffer], alignment: u64, capacity: u64) -> Packing {
-    pack_intervals(buffers, alignment, capacity, COMPILE_STEPS)
-}
-
-pub(crate) fn pack_intervals(buffers: &[Buffer], alignment: u64, capacity: u64, steps: u64) -> Packing {
     let buffers: Vec<Buffer> = buffers
         .iter()
         .map(|buffer| Buffer { bytes: buffer.bytes.next_multiple_of(alignment), ..*buffer })
         .collect();
-    match Conflicts::among(&buffers, |_, _| true) {
-        Some(conflicts) => solve(&buffers, &conflicts, capacity, steps),
-        None => greedy::in_time_order(&buffers),
+    pack_each_aligned(&buffers, &vec![1; buffers.len()], capacity, COMPILE_STEPS)
+}
+
+/// Gives each buffer an offset that is a multiple of its own alignment. Sizes stay as they are.
+pub(crate) fn pack_each_aligned(
+    buffers: &[Buffer],
+    alignments: &[u64],
+    capacity: u64,
+    steps: u64,
+) -> Packing {
+    match Conflicts::among(buffers, |_, _| true) {
+        Some(conflicts) => Problem { buffers, alignments, conflicts: &conflicts }.solve(capacity, steps),
+        None => greedy::in_time_order(buffers, alignments),
     }
 }
 
@@ -97,17 +103,29 @@ pub fn pack_across_streams(usages: &[Usage], order: &HappensBefore, alignment: u
     let at_risk: Vec<Buffer> = (buffers.iter().zip(&spans))
         .map(|(buffer, span)| Buffer { last: order.last_task_not_after(span), ..*buffer })
         .collect();
+    let alignments = vec![1; buffers.len()];
     match Conflicts::among(&at_risk, |earlier, later| !spans[earlier].precedes(&spans[later])) {
-        Some(conflicts) => solve(&buffers, &conflicts, 0, COMPILE_STEPS),
-        None => greedy::in_time_order(&at_risk),
+        Some(conflicts) => Problem { buffers: &buffers, alignments: &alignments, conflicts: &conflicts }
+            .solve(0, COMPILE_STEPS),
+        None => greedy::in_time_order(&at_risk, &alignments),
     }
 }
 
-fn solve(buffers: &[Buffer], conflicts: &Conflicts, capacity: u64, steps: u64) -> Packing {
-    let greedy = greedy::largest_first(buffers, conflicts);
-    let goal = capacity.max(peak(buffers).bytes);
-    if greedy.bytes <= goal {
-        return greedy;
+#[derive(Clone, Copy)]
+struct Problem<'a> {
+    buffers: &'a [Buffer],
+    /// What each buffer's offset must be a multiple of.
+    alignments: &'a [u64],
+    conflicts: &'a Conflicts,
+}
+
+impl Problem<'_> {
+    fn solve(self, capacity: u64, steps: u64) -> Packing {
+        let greedy = greedy::largest_first(self);
+        let goal = capacity.max(peak(self.buffers).bytes);
+        if greedy.bytes <= goal {
+            return greedy;
+        }
+        search::improve(self, greedy, goal, steps + STEPS_PER_BUFFER * self.buffers.len() as u64)
     }
-    search::improve(buffers, conflicts, greedy, goal, steps + STEPS_PER_BUFFER * buffers.len() as u64)
 }

@@ -11,7 +11,7 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use super::{Buffer, Conflicts, Packing};
+use super::{Buffer, Conflicts, Packing, Problem};
 
 /// How many capacities share the steps.
 const ROUNDS: u64 = 8;
@@ -19,18 +19,14 @@ const ROUNDS: u64 = 8;
 const PATIENCE: usize = 30;
 /// Restarts at one capacity for each buffer, so that tiny problems give up long before the limit.
 const RESTARTS_PER_BUFFER: usize = 8;
+/// What it costs to move a buffer in the queue, where looking at one costs a step.
+const STEPS_PER_FLOOR: u64 = 40;
 /// The floor of a buffer that has its offset.
 const PLACED: u64 = u64::MAX;
 
 /// Tries for `goal`, and failing that bisects between it and the best packing so far.
-pub fn improve(
-    buffers: &[Buffer],
-    conflicts: &Conflicts,
-    mut best: Packing,
-    goal: u64,
-    steps: u64,
-) -> Packing {
-    let mut search = Search::new(buffers, conflicts);
+pub fn improve(problem: Problem, mut best: Packing, goal: u64, steps: u64) -> Packing {
+    let mut search = Search::new(problem);
     let (mut capacity, mut missed) = (goal, goal);
     for round in 1..=ROUNDS {
         match search.fit(capacity, steps / ROUNDS * round) {
@@ -65,6 +61,7 @@ struct Decision {
 
 struct Search<'a> {
     buffers: &'a [Buffer],
+    alignments: &'a [u64],
     conflicts: &'a Conflicts,
     sections: Vec<Section>,
     /// The sections of each buffer.
@@ -82,7 +79,7 @@ struct Search<'a> {
 }
 
 impl<'a> Search<'a> {
-    fn new(buffers: &'a [Buffer], conflicts: &'a Conflicts) -> Self {
+    fn new(Problem { buffers, alignments, conflicts }: Problem<'a>) -> Self {
         let steps = crowded_steps(buffers);
         let span = |buffer: &Buffer| match buffer.bytes {
             0 => 0..0,
@@ -103,6 +100,7 @@ impl<'a> Search<'a> {
         }
         Self {
             buffers,
+            alignments,
             conflicts,
             sections,
             spans,
@@ -207,7 +205,7 @@ impl<'a> Search<'a> {
         self.steps += self.conflicts.of(buffer).len() as u64;
         for other in self.conflicts.of(buffer) {
             if self.floors[other] < top {
-                self.raise(other, top);
+                self.raise(other, top.next_multiple_of(self.alignments[other]));
                 affected =
                     affected.start.min(self.spans[other].start)..affected.end.max(self.spans[other].end);
             }
@@ -221,10 +219,12 @@ impl<'a> Search<'a> {
         let unplaced = self.conflicts.of(buffer).filter(|&other| self.floors[other] != PLACED);
         let lowest_top = unplaced.map(|other| self.floors[other] + self.buffers[other].bytes).min();
         self.steps += self.conflicts.of(buffer).len() as u64;
-        self.raise(buffer, lowest_top.ok_or(self.spans[buffer].start)?);
+        let floor = lowest_top.ok_or(self.spans[buffer].start)?;
+        self.raise(buffer, floor.next_multiple_of(self.alignments[buffer]));
         self.check(self.spans[buffer].clone(), capacity)
     }
 
+    /// Fails with the first of these sections whose unplaced bytes no longer fit.
     fn check(&mut self, sections: Range<usize>, capacity: u64) -> Result<(), usize> {
         self.steps += sections.len() as u64;
         for index in sections {
@@ -261,7 +261,7 @@ impl<'a> Search<'a> {
     }
 
     fn set_floor(&mut self, buffer: usize, floor: u64) {
-        self.steps += 40;
+        self.steps += STEPS_PER_FLOOR;
         self.queue.remove(&(self.floors[buffer], self.ranks[buffer], buffer));
         self.floors[buffer] = floor;
         if floor != PLACED {

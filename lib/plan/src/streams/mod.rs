@@ -28,9 +28,11 @@ pub struct Machine {
 /// What a task occupies while it runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Engine {
+    /// So many of the chip's cores.
     Cores(usize),
-    /// The host runs one task at a time, and so does the link to it.
+    /// The host runs one task at a time.
     Host,
+    /// So does the link to the host.
     Link,
 }
 

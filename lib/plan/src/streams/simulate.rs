@@ -6,10 +6,11 @@ use std::collections::BinaryHeap;
 use super::{Cost, Engine, Machine};
 use crate::dependence::successors;
 
-/// A task to simulate. `after` lists the earlier jobs that it depends on.
+/// A task to simulate.
 pub struct Job<'a> {
     pub cost: Cost,
     pub stream: usize,
+    /// The earlier jobs that it depends on.
     pub after: &'a [usize],
 }
 
