@@ -17,7 +17,7 @@
 
 // RUN: echo '{"fusion_pattern": "Mine", "match_rules": [{"op_type": "Sigmod"}]}' > %t.json
 // RUN: not ge-opt %s --fuse=fusion-rules=%t.json 2>&1 | FileCheck %s --check-prefix=MISSPELT
-// MISSPELT:      error: {{.*}}.json: rule "Mine", match_rules[0].op_type: unknown op type "Sigmod"
+// MISSPELT:      error: {{.*}}.json: line 1: rule "Mine", match_rules[0].op_type: unknown op type "Sigmod"
 // MISSPELT-NEXT: help: did you mean "Sigmoid"?
 
 func.func @main(%x: tensor<64x128xf32>, %w: tensor<128x128xf32>) -> tensor<64x128xf32> {

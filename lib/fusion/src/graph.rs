@@ -5,22 +5,23 @@
 
 use ge_ops::Op;
 use ge_tensor::{Layout, TensorType};
+use itertools::Itertools;
 
+use crate::Source;
+use crate::region::{MOST_NODES, MOST_OPERANDS};
+
+/// Counts the nodes from 0, in the order in which they were added.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct NodeId(pub usize);
 
+/// Counts inputs and results from 0, in the order in which they were added.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ValueId(pub usize);
 
-/// A node of the user's model.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Source {
-    pub name: String,
-    pub op_type: String,
-}
-
+/// Where a node runs, and whether it may share a kernel.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub enum Placement {
+    /// Free to fuse.
     #[default]
     Npu,
     /// On the NPU in a kernel of its own, for this reason.
@@ -29,6 +30,7 @@ pub enum Placement {
     Host(String),
 }
 
+/// One op of the block. Its results are kept by the [`Graph`].
 #[derive(Clone, Debug, Default)]
 pub struct Node {
     /// `None` for an op that fusion only orders: control flow, a collective, the terminator.
@@ -36,6 +38,7 @@ pub struct Node {
     pub inputs: Vec<ValueId>,
     /// Earlier nodes that it must follow though it reads nothing from them.
     pub after: Vec<NodeId>,
+    /// The nodes of the user's model whose work it does. Empty for an op that the compiler added.
     pub sources: Vec<Source>,
     pub placement: Placement,
 }
@@ -60,9 +63,12 @@ pub struct Graph {
     nodes: Vec<Node>,
     outputs: Vec<Vec<ValueId>>,
     successors: Vec<Vec<NodeId>>,
+    /// For each node, how many distinct values it reads from memory.
+    widths: Vec<usize>,
 }
 
 impl Graph {
+    /// A value that no node makes: an argument, a value from around the block, or a dense constant.
     pub fn add_input(&mut self, ty: TensorType, is_constant: bool) -> ValueId {
         let id = ValueId(self.values.len());
         self.values.push(Value { ty, producer: None, is_constant, root: id, users: vec![], readers: vec![] });
@@ -79,6 +85,7 @@ impl Graph {
         self.nodes.push(node);
         self.outputs.push(outputs);
         self.successors.push(Vec::new());
+        self.widths.push(self.stored_inputs(id).unique().count());
 
         if self.is_alias(id) {
             let (input, output) = (self.node(id).inputs[0], self.output(id));
@@ -95,6 +102,7 @@ impl Graph {
         id
     }
 
+    /// Each comes after its producers.
     pub fn node_ids(&self) -> impl DoubleEndedIterator<Item = NodeId> + use<> {
         (0..self.nodes.len()).map(NodeId)
     }
@@ -103,6 +111,7 @@ impl Graph {
         &self.nodes[id.0]
     }
 
+    /// `None` for a node that fusion only orders.
     pub fn op(&self, id: NodeId) -> Option<&Op> {
         self.node(id).op.as_ref()
     }
@@ -120,14 +129,17 @@ impl Graph {
         &self.values[value.0].ty
     }
 
+    /// `None` for an input.
     pub fn producer(&self, value: ValueId) -> Option<NodeId> {
         self.values[value.0].producer
     }
 
+    /// Also true for a splat, and for an alias of a constant.
     pub fn is_constant(&self, value: ValueId) -> bool {
         self.values[value.0].is_constant
     }
 
+    /// Whether it is a reshape that moves no data.
     pub fn is_alias(&self, id: NodeId) -> bool {
         let node = self.node(id);
         let is_row_major = |value| self.ty(value).layout == Layout::RowMajor;
@@ -141,13 +153,20 @@ impl Graph {
         self.op(id).is_some() && self.node(id).inputs.is_empty()
     }
 
+    /// Whether it has too many operands to share a kernel, even with as many of their producers as fit.
+    /// Pairing a concatenation of thousands with each of those would take quadratic time.
+    pub(crate) fn is_too_wide(&self, id: NodeId) -> bool {
+        self.widths[id.0] > MOST_NODES + MOST_OPERANDS
+    }
+
     /// Whether it runs by itself, unless it is fused.
     pub(crate) fn needs_task(&self, id: NodeId) -> bool {
         let is_only_copied = self.is_generator(id) && self.readers(self.output(id)).is_empty();
         !(self.is_alias(id) || is_only_copied)
     }
 
-    pub(crate) fn users(&self, value: ValueId) -> &[NodeId] {
+    /// Each node that has it as an operand, once.
+    pub fn users(&self, value: ValueId) -> &[NodeId] {
         &self.values[value.0].users
     }
 

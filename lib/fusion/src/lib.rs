@@ -9,7 +9,8 @@ mod region;
 mod rules;
 mod select;
 
-pub use graph::{Graph, Node, NodeId, Placement, Source, ValueId};
+pub use ge_model::SourceNode as Source;
+pub use graph::{Graph, Node, NodeId, Placement, ValueId};
 pub use region::Region;
 pub use rules::{Check, Rule, RuleSet, Switches};
 pub use select::{CostModel, Fusion, Kernel, NotFused, RuleCount, Step, fuse};

@@ -7,11 +7,18 @@ use indexmap::IndexSet;
 
 use crate::{Graph, NodeId, ValueId};
 
+/// Bounds on one kernel. They keep the cost of each estimate, and of each kernel's code, small.
+pub const MOST_NODES: usize = 128;
+pub const MOST_OPERANDS: usize = 64;
+
+/// The contents and the border of one kernel.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Region {
     /// With the aliases and generators that are copied in. Each comes after its producers.
     pub nodes: Vec<NodeId>,
+    /// What it reads from memory.
     pub inputs: Vec<ValueId>,
+    /// What it stores.
     pub outputs: Vec<ValueId>,
 }
 
@@ -43,6 +50,7 @@ impl Region {
         Self { nodes: nodes.into_iter().collect(), inputs: inputs.into_iter().collect(), outputs }
     }
 
+    /// The region apart from its graph, so that equal layers compare equal.
     pub fn computation(&self, graph: &Graph) -> Computation {
         let values = self.inputs.iter().copied().chain(self.nodes.iter().map(|&node| graph.output(node)));
         let ids: HashMap<_, _> = values.enumerate().map(|(at, value)| (value, ge_ops::ValueId(at))).collect();

@@ -12,7 +12,7 @@ use ge_tensor::DType;
 use itertools::Itertools;
 use unit::{Direction, Unit, Units};
 
-use crate::rules::{Attribute, Rule, Step};
+use crate::rules::{Attribute, Constraints, Pattern, Rule, Step};
 use crate::{Graph, NodeId, ValueId};
 
 /// How many units may be tried for the matches that start at one node.
@@ -24,62 +24,63 @@ pub struct Matcher<'a> {
     units: Units<'a>,
 }
 
+#[derive(Default)]
+pub struct Found {
+    /// The sorted nodes of each match, without aliases.
+    pub matches: Vec<Vec<NodeId>>,
+    /// The first nodes that only the rule's check turned down, and its reason.
+    pub rejected: Option<(Vec<NodeId>, String)>,
+}
+
 impl<'a> Matcher<'a> {
     pub fn new(graph: &'a Graph) -> Self {
         Self { graph, units: Units::new(graph) }
     }
 
-    /// The sorted nodes of each match, without aliases.
-    pub fn find(&self, rule: &Rule) -> Vec<Vec<NodeId>> {
-        let Some(pattern) = &rule.pattern else { return Vec::new() };
+    pub fn find(&self, rule: &Rule) -> Found {
+        let mut all = Found::default();
+        let Some(Pattern { steps }) = &rule.pattern else { return all };
         let mut seen = HashSet::new();
-        let mut matches = Vec::new();
         for node in self.graph.node_ids() {
             let mut search = Search {
                 matcher: self,
                 rule,
-                steps: &pattern.steps,
+                steps,
                 chosen: Vec::new(),
                 effort: EFFORT_PER_NODE,
-                found: Vec::new(),
+                found: Found::default(),
             };
-            search.try_each(self.units.starting_at(
-                node,
-                &pattern.steps[0],
-                Direction::Forward,
-                rule.is_built_in,
-            ));
-            matches.extend(search.found.into_iter().filter(|nodes| seen.insert(nodes.clone())));
+            search.try_each(self.units.starting_at(node, &steps[0], Direction::Forward, rule.is_built_in));
+            all.matches.extend(search.found.matches.into_iter().filter(|nodes| seen.insert(nodes.clone())));
+            all.rejected = all.rejected.or(search.found.rejected);
         }
-        matches
+        all
     }
 
-    fn meets_constraints(&self, rule: &Rule, nodes: &[NodeId]) -> bool {
+    fn meets_constraints(&self, constraints: &Constraints, nodes: &[NodeId]) -> bool {
+        constraints.max_hidden_dim.is_none_or(|most| self.last_axes_are_within(nodes, most))
+            && constraints.supported_dtypes.as_ref().is_none_or(|supported| self.reads_only(nodes, supported))
+    }
+
+    fn last_axes_are_within(&self, nodes: &[NodeId], most: usize) -> bool {
         let graph = self.graph;
-        let operands = || nodes.iter().flat_map(|&node| graph.node(node).inputs.iter().copied());
-        if let Some(most) = rule.constraints.max_hidden_dim {
-            // Weights may be stored transposed, and their sizes show in the other tensors anyway.
-            let varying = operands().filter(|&value| !graph.is_constant(value));
-            let mut tensors = varying.chain(nodes.iter().map(|&node| graph.output(node)));
-            if !tensors.all(|value| graph.ty(value).shape.last().is_none_or(|size| size.always_le(most))) {
-                return false;
-            }
-        }
-        if let Some(supported) = &rule.constraints.supported_dtypes {
-            let is_outside =
-                |root: &ValueId| graph.producer(*root).is_none_or(|producer| !nodes.contains(&producer));
-            let narrowed = self.narrowed(nodes, supported);
-            let others = nodes.iter().filter(|node| !narrowed.contains(node));
-            let read = others.flat_map(|&node| graph.stored_inputs(node)).filter(is_outside);
-            // A list of floats says nothing about indices and masks.
-            let matters =
-                |dtype: &DType| dtype.is_float() || supported.iter().any(|listed| !listed.is_float());
-            if !read.map(|root| graph.ty(root).dtype).filter(matters).all(|dtype| supported.contains(&dtype))
-            {
-                return false;
-            }
-        }
-        rule.check.is_none_or(|check| check(graph, nodes).is_ok())
+        let operands = nodes.iter().flat_map(|&node| graph.node(node).inputs.iter().copied());
+        // Weights may be stored transposed, and their sizes show in the other tensors anyway.
+        let varying = operands.filter(|&value| !graph.is_constant(value));
+        let mut tensors = varying.chain(nodes.iter().map(|&node| graph.output(node)));
+        tensors.all(|value| graph.ty(value).shape.last().is_none_or(|size| size.always_le(most)))
+    }
+
+    fn reads_only(&self, nodes: &[NodeId], supported: &[DType]) -> bool {
+        let graph = self.graph;
+        let is_outside =
+            |root: &ValueId| graph.producer(*root).is_none_or(|producer| !nodes.contains(&producer));
+        let narrowed = self.narrowed(nodes, supported);
+        let others = nodes.iter().filter(|node| !narrowed.contains(node));
+        let read = others.flat_map(|&node| graph.stored_inputs(node)).filter(is_outside);
+        // A list of floats says nothing about indices and masks.
+        let matters = |dtype: &DType| dtype.is_float() || supported.iter().any(|listed| !listed.is_float());
+        read.map(|root| graph.ty(root).dtype).filter(matters).all(|dtype| supported.contains(&dtype))
     }
 
     /// The nodes that lead only to casts that mixed precision added, to one of these types.
@@ -109,13 +110,13 @@ struct Search<'a> {
     /// A unit for each of the first steps.
     chosen: Vec<Unit>,
     effort: usize,
-    found: Vec<Vec<NodeId>>,
+    found: Found,
 }
 
 impl Search<'_> {
     fn try_each(&mut self, candidates: Vec<Unit>) {
         for unit in candidates {
-            if self.effort == 0 || self.found.len() == MATCHES_PER_NODE {
+            if self.effort == 0 || self.found.matches.len() == MATCHES_PER_NODE {
                 return;
             }
             self.effort -= 1;
@@ -215,11 +216,15 @@ impl Search<'_> {
             nodes.extend(&glue[..glue.iter().position(|node| core.contains(node)).unwrap_or(0)]);
         }
         let nodes = nodes.into_iter().filter(|&node| graph.needs_task(node)).sorted().dedup().collect_vec();
-        if !nodes.is_empty()
-            && !self.found.contains(&nodes)
-            && self.matcher.meets_constraints(self.rule, &nodes)
-        {
-            self.found.push(nodes);
+        let is_new = !nodes.is_empty() && !self.found.matches.contains(&nodes);
+        if !is_new || !self.matcher.meets_constraints(&self.rule.constraints, &nodes) {
+            return;
+        }
+        match self.rule.check.map_or(Ok(()), |check| check(graph, &nodes)) {
+            Ok(()) => self.found.matches.push(nodes),
+            Err(reason) => {
+                self.found.rejected.get_or_insert((nodes, reason));
+            }
         }
     }
 }

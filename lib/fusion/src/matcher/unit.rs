@@ -134,6 +134,9 @@ impl<'a> Units<'a> {
 
     /// The units that hold `node`, at the end from which the search comes. Larger ones come first.
     pub fn starting_at(&self, node: NodeId, step: &Step, direction: Direction, exact: bool) -> Vec<Unit> {
+        if self.graph.is_too_wide(node) {
+            return Vec::new();
+        }
         if let Some(repeat) = &step.repeat {
             return self.chains(node, step, direction, *repeat.start(), *repeat.end());
         }
@@ -225,7 +228,8 @@ impl<'a> Units<'a> {
                     self.graph.node(end).inputs.iter().flat_map(|&value| self.producers(value)).collect()
                 }
             };
-            for next in neighbours.into_iter().filter(|&next| is_link(next)) {
+            for next in neighbours.into_iter().filter(|&next| is_link(next) && !self.graph.is_too_wide(next))
+            {
                 if seen.insert((next, least.min(chain.len() + 1))) {
                     pending.push_back([&chain[..], &[next]].concat());
                 }

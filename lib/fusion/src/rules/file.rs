@@ -3,10 +3,10 @@
 use std::fmt::Display;
 use std::ops::RangeInclusive;
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, ensure};
 use ge_tensor::DType;
-use serde_json::Value;
 
+use super::document::{self, Document, Item};
 use super::pattern::Attribute;
 use super::{Constraints, OpType, Pattern, Rule, Step};
 
@@ -14,6 +14,10 @@ use super::{Constraints, OpType, Pattern, Rule, Step};
 const FORMAT_VERSION: usize = 1;
 const MOST_STEPS: usize = 64;
 const MOST_REPEATS: usize = 64;
+/// Finding a problem's line takes a pass over the file.
+const MOST_PROBLEMS: usize = 50;
+/// A message lists the words that it knows if they are no more than this.
+const MOST_CHOICES: usize = 20;
 
 const RULE_KEYS: &[&str] = &[
     "fusion_pattern",
@@ -50,62 +54,48 @@ const DTYPE_NAMES: &[(&str, DType)] = &[
     ("bool", DType::Bool),
 ];
 
-pub fn parse(text: &str) -> Result<Vec<Rule>> {
-    // Text from a web page may have spaces that do not break, which neither format knows.
-    let document = parse_document(&text.replace('\u{a0}', " "))?;
-    ensure!(!document.is_null(), "the file holds no rule");
-    let mut reader = Reader::default();
-    let entries = document.as_array().map_or(std::slice::from_ref(&document), Vec::as_slice);
-    let rules: Vec<_> = entries.iter().enumerate().map(|(index, entry)| reader.rule(index, entry)).collect();
-    ensure!(reader.problems.is_empty(), "{}", reader.problems.join("\n"));
-    Ok(rules.into_iter().flatten().collect())
-}
-
-/// JSON's messages are the better ones for a file that is meant as JSON.
-fn parse_document(text: &str) -> Result<Value> {
-    serde_json::from_str(text).or_else(|json_error| {
-        serde_norway::from_str(text).map_err(|yaml_error| match text.trim_start().starts_with(['{', '[']) {
-            true => anyhow!("not valid JSON: {json_error}"),
-            false => anyhow!("not valid YAML: {yaml_error}"),
-        })
-    })
-}
-
-/// A part of the document, and the path to it.
-#[derive(Clone)]
-struct Item<'a> {
-    value: &'a Value,
-    path: String,
-}
-
-impl<'a> Item<'a> {
-    /// Keys may have any letter case. An empty value is as good as none.
-    fn get(&self, key: &str) -> Option<Self> {
-        let (_, value) =
-            self.value.as_object()?.iter().find(|(name, _)| name.trim().eq_ignore_ascii_case(key))?;
-        let separator = if self.path.ends_with(' ') { "" } else { "." };
-        (!value.is_null()).then(|| Self { value, path: format!("{}{separator}{key}", self.path) })
-    }
-
-    /// A lone value counts as a list of one.
-    fn elements(&self) -> Vec<Self> {
-        let element = |(index, value)| Self { value, path: format!("{}[{index}]", self.path) };
-        match self.value.as_array() {
-            Some(values) => values.iter().enumerate().map(element).collect(),
-            None => vec![self.clone()],
-        }
-    }
+/// One rule for each of the document's elements. The error lists every problem, with its line.
+pub fn rules(document: &Document) -> Result<Vec<Rule>> {
+    let root = document.root();
+    ensure!(!root.value.is_null(), "the file holds no rule");
+    let mut reader =
+        Reader { document, rule: String::new(), rule_depth: 0, problems: Vec::new(), unlisted: 0 };
+    let elements = root.elements();
+    let rules: Vec<_> =
+        elements.iter().enumerate().filter_map(|(index, item)| reader.rule(index, item)).collect();
+    let Reader { mut problems, unlisted, .. } = reader;
+    problems.extend((unlisted > 0).then(|| format!("and {unlisted} more")));
+    ensure!(problems.is_empty(), "{}", problems.join("\n"));
+    Ok(rules)
 }
 
 /// Each method returns `None` once it has recorded a problem, so that one run finds them all.
-#[derive(Default)]
-struct Reader {
+struct Reader<'a> {
+    document: &'a Document,
+    /// What messages call the rule that is being read.
+    rule: String,
+    /// The length of the path to that rule.
+    rule_depth: usize,
     problems: Vec<String>,
+    unlisted: usize,
 }
 
-impl Reader {
+impl Reader<'_> {
+    /// Names `item`, and gives the line of `culprit`, which lies in it.
+    fn record(&mut self, item: &Item, culprit: &Item, problem: impl Display) {
+        if self.problems.len() == MOST_PROBLEMS {
+            self.unlisted += 1;
+            return;
+        }
+        let mut place = format!("line {}: {}", self.document.line_of(&culprit.path), self.rule);
+        if item.path.len() > self.rule_depth {
+            place += &format!(", {}", document::describe(&item.path[self.rule_depth..]));
+        }
+        self.problems.push(format!("{place}: {problem}"));
+    }
+
     fn refuse<T>(&mut self, item: &Item, problem: impl Display) -> Option<T> {
-        self.problems.push(format!("{}: {problem}", item.path.trim_end_matches([' ', ','])));
+        self.record(item, item, problem);
         None
     }
 
@@ -113,19 +103,11 @@ impl Reader {
         self.refuse(item, format!("expected {kind}, not {}", item.value))
     }
 
-    fn unknown<T>(&mut self, item: &Item, kind: &str, word: &str, known: &[&str]) -> Option<T> {
-        let mut hint = ge_files::did_you_mean(word, known);
-        if hint.is_empty() && known.len() <= DTYPE_NAMES.len() {
-            hint = format!("\n  help: use one of {}", known.join(", "));
-        }
-        self.refuse(item, format!("unknown {kind} {word:?}{hint}"))
-    }
-
     fn check_keys(&mut self, item: &Item, known: &[&str]) -> Option<()> {
-        let object = item.value.as_object().or_else(|| self.expected(item, "keys with values"))?;
-        for key in object.keys().filter(|key| !known.iter().any(|name| name.eq_ignore_ascii_case(key.trim())))
-        {
-            self.unknown::<()>(item, "key", key, known);
+        for (key, entry) in item.entries().or_else(|| self.expected(item, "keys with values"))? {
+            if !known.iter().any(|name| name.eq_ignore_ascii_case(key)) {
+                self.record(item, &entry, unknown("key", key, known));
+            }
         }
         Some(())
     }
@@ -156,11 +138,11 @@ impl Reader {
         }
     }
 
-    fn rule(&mut self, index: usize, value: &Value) -> Option<Rule> {
-        let mut item = Item { value, path: format!("rule {}, ", index + 1) };
-        let name = item.get("fusion_pattern").map(|name| self.text(&name));
+    fn rule(&mut self, index: usize, item: &Item) -> Option<Rule> {
+        (self.rule, self.rule_depth) = (format!("rule {}", index + 1), item.path.len());
+        let name = item.get("fusion_pattern").map(|name| self.rule_name(&name));
         if let Some(Some(name)) = &name {
-            item.path = format!("rule {name:?}, ");
+            self.rule = format!("rule {name:?}");
         }
         if let Some(version) = item.get("format_version")
             && self.size(&version)? > FORMAT_VERSION
@@ -168,11 +150,11 @@ impl Reader {
             return self
                 .refuse(&version, format!("this GE reads up to {FORMAT_VERSION}\n  help: use a newer GE"));
         }
-        self.check_keys(&item, RULE_KEYS)?;
+        self.check_keys(item, RULE_KEYS)?;
         if let Some(strategy) = item.get("fusion_strategy") {
             self.check_keys(&strategy, STRATEGY_KEYS);
         }
-        let name = name.unwrap_or_else(|| self.refuse(&item, "fusion_pattern, the rule's name, is missing"));
+        let name = name.unwrap_or_else(|| self.refuse(item, "fusion_pattern, the rule's name, is missing"));
         let enabled = item.get("enabled").map_or(Some(true), |enabled| self.flag(&enabled));
         let pattern = item.get("match_rules").and_then(|steps| self.pattern(&steps));
         let absorbs = self.list(item.get("absorb"), Self::op_type);
@@ -186,6 +168,11 @@ impl Reader {
             constraints: constraints.unwrap_or_default(),
             check: None,
         })
+    }
+
+    fn rule_name(&mut self, item: &Item) -> Option<String> {
+        let name = self.text(item)?;
+        if name.is_empty() { self.expected(item, "a name") } else { Some(name) }
     }
 
     fn pattern(&mut self, item: &Item) -> Option<Pattern> {
@@ -228,8 +215,9 @@ impl Reader {
 
     fn op_type(&mut self, item: &Item) -> Option<OpType> {
         let name = self.text(item)?;
-        OpType::named(&name)
-            .or_else(|| self.unknown(item, "op type", &name, &OpType::all_names().collect::<Vec<_>>()))
+        OpType::named(&name).or_else(|| {
+            self.refuse(item, unknown("op type", &name, &OpType::all_names().collect::<Vec<_>>()))
+        })
     }
 
     fn attributes(&mut self, item: &Item) -> Option<Vec<(Attribute, Vec<f64>)>> {
@@ -279,8 +267,15 @@ impl Reader {
         let lower = name.to_lowercase();
         let spelled = DTYPE_NAMES.iter().find(|(known, _)| *known == lower.trim_start_matches("dt_"));
         let dtype = spelled.map(|(_, dtype)| *dtype).or_else(|| lower.parse().ok());
-        dtype.or_else(|| {
-            self.unknown(item, "type", &name, &DTYPE_NAMES.iter().map(|(name, _)| *name).collect::<Vec<_>>())
-        })
+        let known: Vec<_> = DTYPE_NAMES.iter().map(|(name, _)| *name).collect();
+        dtype.or_else(|| self.refuse(item, unknown("type", &name, &known)))
     }
+}
+
+fn unknown(kind: &str, word: &str, known: &[&str]) -> String {
+    let mut hint = ge_files::did_you_mean(word, known);
+    if hint.is_empty() && known.len() <= MOST_CHOICES {
+        hint = format!("\n  help: use one of {}", known.join(", "));
+    }
+    format!("unknown {kind} {word:?}{hint}")
 }

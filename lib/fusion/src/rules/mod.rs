@@ -1,5 +1,6 @@
 //! Rules as data. The built-in ones are read from the same format as a user's.
 
+mod document;
 mod file;
 mod op_type;
 mod pattern;
@@ -8,6 +9,7 @@ mod switches;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
+use document::Document;
 use ge_tensor::DType;
 pub(crate) use op_type::OpType;
 pub(crate) use pattern::{Attribute, Pattern, Step};
@@ -17,7 +19,9 @@ use crate::{Graph, NodeId};
 
 const BUILT_IN: &str = include_str!("built_in.yaml");
 
-/// A test in Rust of the nodes that a pattern matched, in the graph's order. The error is the reason.
+/// A test in Rust of the nodes that a pattern matched, in the graph's order.
+///
+/// The error is the reason, which a warning gives if the rule forms no kernel.
 pub type Check = fn(&Graph, &[NodeId]) -> Result<(), String>;
 
 /// Allows some ops to share a kernel. The cost model decides whether they do.
@@ -41,11 +45,12 @@ pub(crate) struct Constraints {
 }
 
 impl Rule {
-    /// Reads one rule or a list, in JSON or YAML. The error lists every problem.
+    /// Reads one rule or a list, in JSON or YAML. The error lists the problems, each with its line.
     pub fn parse(text: &str) -> Result<Vec<Self>> {
-        file::parse(text)
+        file::rules(&Document::parse(text)?)
     }
 
+    /// Its `fusion_pattern`, by which reports and switches know it.
     pub fn name(&self) -> &str {
         &self.name
     }
@@ -68,6 +73,7 @@ impl RuleSet {
     /// forms no kernel, so it has no pattern.
     pub const SIBLING_MATMULS: &str = "SiblingMatMuls";
 
+    /// All enabled.
     pub fn built_in() -> Self {
         let mut rules = Rule::parse(BUILT_IN).expect("the built-in rules are valid");
         for rule in &mut rules {
@@ -84,11 +90,17 @@ impl RuleSet {
         Self { rules: Vec::new() }
     }
 
+    /// Adds each rule of a file. Errors name the file and the line.
     pub fn load(&mut self, path: &Path) -> Result<()> {
-        let text = ge_files::read_text(path)?;
-        let rules =
-            Rule::parse(&text).and_then(|rules| rules.into_iter().try_for_each(|rule| self.add(rule)));
-        rules.with_context(|| path.display().to_string())
+        self.add_text(&ge_files::read_text(path)?).with_context(|| path.display().to_string())
+    }
+
+    pub(crate) fn add_text(&mut self, text: &str) -> Result<()> {
+        let document = Document::parse(text)?;
+        for (rule, item) in file::rules(&document)?.into_iter().zip(document.root().elements()) {
+            self.add(rule).with_context(|| format!("line {}", document.line_of(&item.path)))?;
+        }
+        Ok(())
     }
 
     /// A rule with a pattern goes before the built-in ones, and replaces the one of its name. A rule
@@ -105,7 +117,10 @@ impl RuleSet {
                 let known = &mut self.rules[index];
                 known.enabled = rule.enabled;
                 known.absorbs.extend(rule.absorbs);
-                known.constraints = rule.constraints;
+                let Constraints { max_hidden_dim, supported_dtypes } = rule.constraints;
+                known.constraints.max_hidden_dim = max_hidden_dim.or(known.constraints.max_hidden_dim);
+                known.constraints.supported_dtypes =
+                    supported_dtypes.or(known.constraints.supported_dtypes.take());
                 known.check = rule.check.or(known.check);
             }
             None => bail!(
@@ -125,10 +140,12 @@ impl RuleSet {
         switches.notices(&self.names().collect::<Vec<_>>())
     }
 
+    /// The name must be spelled as the rule spells it. An unknown one changes nothing.
     pub fn disable(&mut self, name: &str) {
         self.rules.iter_mut().filter(|rule| rule.name == name).for_each(|rule| rule.enabled = false);
     }
 
+    /// Of all rules, enabled or not, in the order in which they are tried.
     pub fn names(&self) -> impl Iterator<Item = &str> {
         self.rules.iter().map(Rule::name)
     }

@@ -32,6 +32,7 @@ pub(super) fn our_name(name: &str) -> &str {
     CANN_PASSES.iter().find(|(pass, _)| pass.eq_ignore_ascii_case(name)).map_or(name, |(_, ours)| ours)
 }
 
+/// What a switch file turns on and off. [`RuleSet::apply`] gives it its effect.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Switches {
     named: Vec<(String, bool)>,
@@ -43,6 +44,7 @@ impl Switches {
     /// The switch for folding a batch norm into weights, which is a pass and not a rule.
     pub const BATCH_NORM_FOLDING: &str = "BatchNormFolding";
 
+    /// Errors name the file.
     pub fn load(path: &Path) -> Result<Self> {
         Self::parse(&ge_files::read_text(path)?).with_context(|| path.display().to_string())
     }

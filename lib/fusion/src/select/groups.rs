@@ -1,9 +1,11 @@
 //! A partition of the nodes into groups, kept in an order in which they could run.
 
 use std::cmp::Reverse;
-use std::collections::{BinaryHeap, HashMap, HashSet};
+use std::collections::{BinaryHeap, HashMap};
+use std::ops::RangeInclusive;
 
 use itertools::Itertools;
+use rustc_hash::FxHashSet;
 
 use crate::{Graph, NodeId};
 
@@ -19,20 +21,6 @@ struct Group {
     members: Vec<NodeId>,
     /// Greater than that of each group that it depends on.
     position: usize,
-}
-
-/// The groups whose positions lie among those of some others, and that are tied to those.
-pub struct Surroundings {
-    before: Vec<GroupId>,
-    after: Vec<GroupId>,
-}
-
-impl Surroundings {
-    /// The groups on a path that leaves the others and comes back.
-    pub fn in_between(&self) -> Vec<GroupId> {
-        let after: HashSet<_> = self.after.iter().collect();
-        self.before.iter().copied().filter(|group| after.contains(group)).collect()
-    }
 }
 
 pub struct Groups<'a> {
@@ -107,44 +95,74 @@ impl<'a> Groups<'a> {
         self.others(id, self.members(id).iter().flat_map(|&node| self.graph.successors(node)).copied())
     }
 
-    /// `None` if the groups lie too far apart to tell.
-    pub fn surroundings(&self, ids: &[GroupId]) -> Option<Surroundings> {
+    /// The positions from the first of these groups to the last.
+    fn span(&self, ids: &[GroupId]) -> Option<RangeInclusive<usize>> {
         let (first, last) = ids.iter().map(|&id| self.position(id)).minmax().into_option()?;
-        let reach = |neighbours: fn(&Self, GroupId) -> Vec<GroupId>| {
-            let (mut reached, mut seen) = (ids.to_vec(), ids.iter().copied().collect::<HashSet<_>>());
-            let mut next = 0;
-            while let Some(&group) = reached.get(next) {
-                let inside = neighbours(self, group)
-                    .into_iter()
-                    .filter(|&id| (first..=last).contains(&self.position(id)));
-                reached.extend(inside.filter(|&id| seen.insert(id)));
-                next += 1;
-                if next > SEARCH_LIMIT + ids.len() {
+        Some(first..=last)
+    }
+
+    /// The other groups within the span of `ids` that these lead to. `None` if there are too many.
+    fn reach<I>(&self, ids: &[GroupId], neighbours: impl Fn(NodeId) -> I) -> Option<Vec<GroupId>>
+    where
+        I: Iterator<Item = NodeId>,
+    {
+        let span = self.span(ids)?;
+        let mut reached = ids.to_vec();
+        let mut seen: FxHashSet<_> = ids.iter().copied().collect();
+        let mut next = 0;
+        while let Some(&group) = reached.get(next) {
+            let nodes = self.members(group).iter().flat_map(|&member| neighbours(member));
+            for other in nodes.filter_map(|node| self.group_of[node.0]) {
+                if span.contains(&self.position(other)) && seen.insert(other) {
+                    reached.push(other);
+                }
+                if reached.len() > SEARCH_LIMIT + ids.len() {
                     return None;
                 }
             }
-            Some(reached.split_off(ids.len()))
-        };
-        Some(Surroundings { after: reach(Self::successors)?, before: reach(Self::predecessors)? })
+            next += 1;
+        }
+        Some(reached.split_off(ids.len()))
+    }
+
+    fn before(&self, ids: &[GroupId]) -> Option<Vec<GroupId>> {
+        self.reach(ids, |node| self.graph.predecessors(node))
+    }
+
+    fn after(&self, ids: &[GroupId]) -> Option<Vec<GroupId>> {
+        self.reach(ids, |node| self.graph.successors(node).iter().copied())
+    }
+
+    /// The groups on a path that leaves `ids` and comes back. `None` if they lie too far apart to tell.
+    pub fn in_between(&self, ids: &[GroupId]) -> Option<Vec<GroupId>> {
+        let after = self.after(ids)?;
+        if after.is_empty() { Some(after) } else { Some(shared(&self.before(ids)?, &after)) }
     }
 
     /// `None`, and no change, if that would make a cycle.
-    ///
-    /// The order is mended as in Pearce and Kelly's algorithm: the groups around share out their
-    /// positions, those that must come before taking the lowest.
     pub fn merge(&mut self, ids: &[GroupId]) -> Option<GroupId> {
-        let mut around = self.surroundings(ids).filter(|around| around.in_between().is_empty())?;
-        around.before.sort_by_key(|&id| self.position(id));
-        around.after.sort_by_key(|&id| self.position(id));
-        let all = around.before.iter().chain(ids).chain(&around.after);
-        let positions = all.map(|&id| self.position(id)).sorted().collect_vec();
-        let low = around.before.iter().zip(&positions);
-        let high = around.after.iter().rev().zip(positions.iter().rev());
-        low.chain(high).for_each(|(id, &position)| self.groups[id.0].position = position);
-
+        let position = match (self.after(ids)?, self.before(ids)) {
+            (after, Some(before)) if shared(&before, &after).is_empty() => self.reorder(before, ids, after),
+            // Nothing in the span waits for them, so they can all run at its end.
+            (after, None) if after.is_empty() => *self.span(ids)?.end(),
+            _ => return None,
+        };
         let members = self.union(ids);
         ids.iter().for_each(|id| self.groups[id.0].members = Vec::new());
-        Some(self.add(members, positions[around.before.len()]))
+        Some(self.add(members, position))
+    }
+
+    /// Mends the order as in Pearce and Kelly's algorithm: the groups share out their positions, those
+    /// that must come before taking the lowest. Returns one that is left for the merged group.
+    fn reorder(&mut self, mut before: Vec<GroupId>, merged: &[GroupId], mut after: Vec<GroupId>) -> usize {
+        before.sort_by_key(|&id| self.position(id));
+        after.sort_by_key(|&id| self.position(id));
+        let all = before.iter().chain(merged).chain(&after);
+        let positions = all.map(|&id| self.position(id)).sorted().collect_vec();
+        let low = before.iter().zip(&positions);
+        let high = after.iter().rev().zip(positions.iter().rev());
+        low.chain(high).for_each(|(id, &position)| self.groups[id.0].position = position);
+        positions[before.len()]
     }
 
     /// Gives a group other members, and keeps its position. The caller sees to it that the order holds.
@@ -172,4 +190,9 @@ impl<'a> Groups<'a> {
         assert_eq!(order.len(), waiting.len(), "fusion made a cycle");
         order
     }
+}
+
+fn shared(some: &[GroupId], others: &[GroupId]) -> Vec<GroupId> {
+    let others: FxHashSet<_> = others.iter().collect();
+    some.iter().copied().filter(|group| others.contains(group)).collect()
 }

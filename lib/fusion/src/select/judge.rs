@@ -1,20 +1,16 @@
 //! Says whether some nodes may share a kernel, and what that kernel costs.
 
 use std::collections::HashMap;
-use std::fmt;
 use std::sync::{Mutex, PoisonError};
 
 use ge_ops::Computation;
 use itertools::Itertools;
 
-use super::CostModel;
+use super::{CostModel, Refusal};
 use crate::matcher::Matcher;
+use crate::region::{MOST_NODES, MOST_OPERANDS};
 use crate::rules::OpType;
 use crate::{Graph, NodeId, Placement, Region, Rule};
-
-/// Bounds on one kernel. They keep the cost of each estimate, and of each kernel's code, small.
-pub const MOST_NODES: usize = 128;
-const MOST_OPERANDS: usize = 64;
 
 /// Stands for the time of a lone op that only the scalar schedule runs.
 const UNSCHEDULED_MICROSECONDS: f64 = 1e6;
@@ -25,44 +21,12 @@ pub struct Match {
     pub nodes: Vec<NodeId>,
 }
 
-/// Why some nodes do not share a kernel.
-#[derive(Clone, Debug, PartialEq)]
-pub enum Refusal {
-    Placed(String),
-    Cycle,
-    TooFar,
-    WidelyRead,
-    TooLarge,
-    NoRule,
-    Unsupported(String),
-    Slower { fused: f64, apart: f64 },
-}
-
-impl fmt::Display for Refusal {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Placed(reason) => f.write_str(reason),
-            Self::Cycle => {
-                f.write_str("another task lies on a path between them, so fusing would make a cycle")
-            }
-            Self::TooFar => f.write_str("too many tasks lie between them"),
-            Self::WidelyRead => f.write_str("many earlier tasks read the same result"),
-            Self::TooLarge => {
-                write!(f, "a kernel holds at most {MOST_NODES} ops and {MOST_OPERANDS} operands")
-            }
-            Self::NoRule => f.write_str("no enabled rule covers the ops of both kernels"),
-            Self::Unsupported(reason) => write!(f, "no schedule can generate the kernel: {reason}"),
-            Self::Slower { fused, apart } => {
-                write!(f, "no gain: an estimated {fused:.2} µs fused, and {apart:.2} µs apart")
-            }
-        }
-    }
-}
-
 pub struct Judge<'a> {
     graph: &'a Graph,
     pub rules: Vec<&'a Rule>,
     pub matches: Vec<Match>,
+    /// For each rule, the first nodes that its check turned down, and why.
+    pub rejected: Vec<Option<(Vec<NodeId>, Refusal)>>,
     /// For each node, the matches that begin with it.
     matches_from: Vec<Vec<usize>>,
     /// For each rule, whether it absorbs each node.
@@ -75,10 +39,12 @@ pub struct Judge<'a> {
 impl<'a> Judge<'a> {
     pub fn new(graph: &'a Graph, rules: Vec<&'a Rule>, model: &'a dyn CostModel) -> Self {
         let matcher = Matcher::new(graph);
-        let mut matches = Vec::new();
+        let (mut matches, mut rejected) = (Vec::new(), Vec::new());
         let mut matches_from = vec![Vec::new(); graph.node_ids().count()];
         for (index, rule) in rules.iter().enumerate() {
-            for nodes in matcher.find(rule) {
+            let found = matcher.find(rule);
+            rejected.push(found.rejected.map(|(nodes, reason)| (nodes, Refusal::Checked(reason))));
+            for nodes in found.matches {
                 matches_from[nodes[0].0].push(matches.len());
                 matches.push(Match { rule: index, nodes });
             }
@@ -86,7 +52,7 @@ impl<'a> Judge<'a> {
         let absorbed =
             rules.iter().map(|rule| graph.node_ids().map(|node| absorbs(graph, rule, node)).collect());
         let absorbed = absorbed.collect();
-        Self { graph, rules, matches, matches_from, absorbed, model, estimates: Mutex::default() }
+        Self { graph, rules, matches, rejected, matches_from, absorbed, model, estimates: Mutex::default() }
     }
 
     /// The first rule whose pattern matches inside `nodes`, and that absorbs the rest.
@@ -103,13 +69,16 @@ impl<'a> Judge<'a> {
         })
     }
 
+    /// Refuses a node that can share a kernel with no other.
     pub fn check_placement(&self, nodes: &[NodeId]) -> Result<(), Refusal> {
         for &node in nodes {
-            let name = self.graph.name(node).map_or_else(|| "an op".to_owned(), |name| format!("{name:?}"));
+            let name =
+                || self.graph.name(node).map_or_else(|| "an op".to_owned(), |name| format!("{name:?}"));
             let reason = match &self.graph.node(node).placement {
                 Placement::Alone(reason) => reason.clone(),
-                Placement::Host(reason) => format!("{name} runs on the host: {reason}"),
-                Placement::Npu if self.graph.op(node).is_none() => format!("{name} is a task of its own"),
+                Placement::Host(reason) => format!("{} runs on the host: {reason}", name()),
+                Placement::Npu if self.graph.op(node).is_none() => format!("{} is a task of its own", name()),
+                Placement::Npu if self.graph.is_too_wide(node) => return Err(Refusal::TooLarge),
                 Placement::Npu => continue,
             };
             return Err(Refusal::Placed(reason));

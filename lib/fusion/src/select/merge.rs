@@ -1,13 +1,14 @@
 //! Proposes merges of groups, prices them, and makes the best.
 
+use std::cmp::Reverse;
 use std::collections::HashMap;
 
 use indexmap::{IndexMap, IndexSet};
 use itertools::Itertools;
 use rayon::prelude::*;
 
-use super::judge::MOST_NODES;
 use super::{GroupId, Refusal, Selection};
+use crate::region::MOST_NODES;
 use crate::{NodeId, Placement, ValueId};
 
 /// A merge waits if one of its groups has a better one by more than this factor.
@@ -78,7 +79,7 @@ impl Selection<'_> {
     pub(super) fn price(&self, proposed: &[GroupId]) -> Result<Merge, Refusal> {
         let Self { groups, judge, .. } = self;
         judge.check_placement(&groups.union(proposed))?;
-        let in_between = groups.surroundings(proposed).ok_or(Refusal::TooFar)?.in_between();
+        let in_between = groups.in_between(proposed).ok_or(Refusal::TooFar)?;
         if in_between.len() > MOST_IN_BETWEEN {
             return Err(Refusal::Cycle);
         }
@@ -152,29 +153,13 @@ impl Selection<'_> {
         }
     }
 
-    /// Merges the matches of the user's rules, larger ones first, and says which rules came to nothing.
+    /// Merges the matches of the user's rules, and says which rules came to nothing.
     pub(super) fn merge_user_matches(&mut self) -> Vec<String> {
         let mut notices = Vec::new();
         for rule in 0..self.judge.rules.partition_point(|rule| !rule.is_built_in) {
-            let matches =
-                self.judge.matches.iter().filter(|found| found.rule == rule).map(|found| found.nodes.clone());
-            let mut first_refusal = None;
-            for nodes in matches.sorted_by_key(|nodes| std::cmp::Reverse(nodes.len())) {
-                let groups = self.groups_of(&nodes);
-                if groups.iter().any(|group| self.user_rule.contains_key(group)) {
-                    continue;
-                }
-                let merge = if groups.len() == 1 {
-                    Ok(groups)
-                } else {
-                    self.price(&groups).map(|merge| merge.groups)
-                };
-                match merge.and_then(|groups| self.merge(&groups).ok_or(Refusal::Cycle)) {
-                    Ok(merged) => drop(self.user_rule.insert(merged, rule)),
-                    Err(refusal) => drop(first_refusal.get_or_insert((nodes, refusal))),
-                }
-            }
-            if let Some((nodes, refusal)) = first_refusal.filter(|_| !self.user_rule.values().contains(&rule))
+            let first_refusal = self.merge_matches_of(rule).or_else(|| self.judge.rejected[rule].clone());
+            if let Some((nodes, refusal)) = first_refusal
+                && !self.user_rule.values().contains(&rule)
             {
                 let names = nodes.iter().filter_map(|&node| self.graph.name(node)).unique().collect_vec();
                 let name = &self.judge.rules[rule].name;
@@ -184,6 +169,29 @@ impl Selection<'_> {
             }
         }
         notices
+    }
+
+    /// Takes larger matches first. Returns the first that did not become a kernel.
+    fn merge_matches_of(&mut self, rule: usize) -> Option<(Vec<NodeId>, Refusal)> {
+        let matches = self.judge.matches.iter().filter(|found| found.rule == rule);
+        let largest_first =
+            matches.map(|found| found.nodes.clone()).sorted_by_key(|nodes| Reverse(nodes.len()));
+        let mut first_refusal = None;
+        for nodes in largest_first {
+            let groups = self.groups_of(&nodes);
+            if groups.iter().any(|group| self.user_rule.contains_key(group)) {
+                continue;
+            }
+            let paying =
+                if groups.len() == 1 { Ok(groups) } else { self.price(&groups).map(|merge| merge.groups) };
+            match paying.and_then(|groups| self.merge(&groups).ok_or(Refusal::Cycle)) {
+                Ok(merged) => {
+                    self.user_rule.insert(merged, rule);
+                }
+                Err(refusal) => first_refusal = first_refusal.or(Some((nodes, refusal))),
+            }
+        }
+        first_refusal
     }
 
     /// Neighbours on the host become one task, which spares the copies between them. An op that

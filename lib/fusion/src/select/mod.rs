@@ -9,14 +9,16 @@ mod judge;
 mod merge;
 mod outcome;
 mod refine;
+mod refusal;
 
 use std::collections::HashMap;
 
 use ge_ops::Computation;
 use groups::{GroupId, Groups};
-use judge::{Judge, Refusal};
+use judge::Judge;
 use merge::Merge;
 pub use outcome::{Fusion, Kernel, NotFused, RuleCount, Step};
+use refusal::Refusal;
 
 use crate::{Graph, RuleSet};
 

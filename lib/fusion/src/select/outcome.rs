@@ -8,16 +8,20 @@ use rayon::prelude::*;
 use super::{GroupId, Refusal, Selection};
 use crate::{NodeId, Region, Rule};
 
+/// The outcome of [`fuse`](crate::fuse) for one graph.
 #[derive(Clone, Debug)]
 pub struct Fusion {
     /// In an order to run them in. Aliases and generators are in none, but in the kernels' regions.
     pub steps: Vec<Step>,
+    /// Why each pair of neighbouring tasks stayed apart.
     pub not_fused: Vec<NotFused>,
+    /// For each rule that matched.
     pub counts: Vec<RuleCount>,
     /// About the user's rules that matched and formed no kernel.
     pub notices: Vec<String>,
 }
 
+/// What will become one task, or one branch or loop.
 #[derive(Clone, Debug)]
 pub enum Step {
     Kernel(Kernel),
@@ -25,6 +29,7 @@ pub enum Step {
     Other(NodeId),
 }
 
+/// One or more nodes that run as one task, on the NPU or the host.
 #[derive(Clone, Debug)]
 pub struct Kernel {
     /// The nodes that only this kernel computes.

@@ -10,7 +10,7 @@ fn matches(graph: &Graph, steps: &str) -> Vec<String> {
 
 fn matches_of_rule(graph: &Graph, keys: &str) -> Vec<String> {
     let rule = Rule::parse(&format!("{{fusion_pattern: Test, {keys}}}")).unwrap().remove(0);
-    Matcher::new(graph).find(&rule).iter().map(|nodes| names(graph, nodes)).collect()
+    Matcher::new(graph).find(&rule).matches.iter().map(|nodes| names(graph, nodes)).collect()
 }
 
 #[test]

@@ -1,15 +1,13 @@
 use std::path::{Path, PathBuf};
 
-use crate::{Rule, RuleSet, Switches};
+use crate::{RuleSet, Switches};
 
 fn example(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../../examples/fusion").join(name)
 }
 
 fn problems(text: &str) -> String {
-    let added = Rule::parse(text)
-        .and_then(|rules| rules.into_iter().try_for_each(|rule| RuleSet::built_in().add(rule)));
-    format!("{:#}", added.unwrap_err())
+    format!("{:#}", RuleSet::built_in().add_text(text).unwrap_err())
 }
 
 #[test]
@@ -41,6 +39,49 @@ fn switch_lines_take_cann_names_in_any_case() {
 }
 
 #[test]
+fn each_problem_has_its_own_line() {
+    let yaml = "# Mine.
+- fusion_pattern: First
+  match_rules: {op_type: Relu}
+- fusion_pattern: Second
+  enabeld: true
+  match_rules:
+    - op_type: Relu
+    - inputs: [x]
+      OP_TYPE:
+        - Tanh
+        - Sigmod";
+    let json = r#"[
+  {"fusion_pattern": "First", "match_rules": {"op_type": "Relu"}},
+  {"fusion_pattern": "Second",
+   "enabeld": true,
+   "constraints": {
+     "max_hidden_dim": 1.5
+   },
+   "match_rules": [
+     {"op_type": "Relu"},
+     {"inputs": ["x"]}]}
+]"#;
+    let lines = |text| -> Vec<usize> {
+        let numbered = |line: &str| line.strip_prefix("line ")?.split(':').next()?.parse().ok();
+        problems(text).lines().filter_map(numbered).collect()
+    };
+    assert_eq!(lines(yaml), [5, 11]);
+    assert_eq!(lines(json), [4, 10, 6]);
+    assert_eq!(lines("- fusion_pattern: ConvPool\n\n- fusion_pattern: Unheard"), [3]);
+    assert!(problems(&"- 7\n".repeat(1000)).ends_with("\nand 950 more"));
+}
+
+#[test]
+fn changing_a_rule_keeps_the_constraints_that_the_change_leaves_out() {
+    let mut rules = RuleSet::none();
+    let text = "- {fusion_pattern: Mine, match_rules: {op_type: Relu}, constraints: {max_hidden_dim: 4}}
+- {fusion_pattern: Mine, absorb: Movement}";
+    rules.add_text(text).unwrap();
+    assert_eq!(rules.enabled()[0].constraints.max_hidden_dim, Some(4));
+}
+
+#[test]
 fn bad_rules_are_refused_with_their_place() {
     let with_steps = |steps| format!("{{fusion_pattern: Mine, match_rules: [{steps}]}}");
     let files = [
@@ -48,6 +89,7 @@ fn bad_rules_are_refused_with_their_place() {
             .to_owned(),
         r#"{"fusion_pattern": "Mine",, }"#.to_owned(),
         "fusion_pattern: ConvEpilog\nenabled: false".to_owned(),
+        "{fusion_pattern: ' ', match_rules: {op_type: Relu}}".to_owned(),
         "- enabled: maybe\n- 7".to_owned(),
         "{fusion_pattern: Mine, format_version: 2, novel_key: 1}".to_owned(),
         with_steps("{op_type: Sigmod, atrs: {}}, {op_type: Softmax, attrs: {axs: 1}, repeat: [3, 2]}"),

@@ -96,7 +96,9 @@ fn a_users_rule_comes_first_and_may_have_a_check_in_rust() {
     };
     assert_eq!(kernels(&graph, &with(rule.clone(), &flat_prices())), ["Mine: product gate relu"]);
     let checked = rule.clone().with_check(|_, _| Err("never".to_owned()));
-    assert_eq!(kernels(&graph, &with(checked, &flat_prices())), ["MatMulEpilogue: product gate relu"]);
+    let checked = with(checked, &flat_prices());
+    assert_eq!(kernels(&graph, &checked), ["MatMulEpilogue: product gate relu"]);
+    assert!(checked.notices[0].ends_with("but formed no kernel: never"), "{:?}", checked.notices);
 
     let lone_ops = Prices(
         |region: &Computation| if region.nodes.len() > 1 { Err("too big".to_owned()) } else { Ok(0.0) },
@@ -118,6 +120,29 @@ fn a_long_chain_costs_few_estimates() {
     });
     assert!(fused(&net.finish(&[last]), &prices).len() <= LENGTH / 64 + 1);
     assert!(priced_ops.into_inner() < 20 * LENGTH);
+}
+
+#[test]
+fn a_wide_concatenation_stays_alone() {
+    let mut net = Net::default();
+    let x = net.input();
+    let parts: Vec<_> = (0..500).map(|_| net.project("part", x)).collect();
+    let joined = net.op("joined", Op::Concat { axis: 0 }, &parts);
+    let graph = net.finish(&[joined]);
+    assert!(graph.is_too_wide(graph.producer(joined).unwrap()));
+    let fusion = fuse(&graph, &RuleSet::built_in(), &flat_prices());
+    assert_eq!(kernels(&graph, &fusion).last().unwrap(), "-: joined");
+    assert_eq!(reasons(&fusion), ["part joined: a kernel holds at most 128 ops and 64 operands"; 500]);
+}
+
+#[test]
+fn an_op_joins_its_only_reader_however_far_that_is() {
+    let mut net = Net::default();
+    let x = net.input();
+    let early = net.op("early", RELU, &[x]);
+    let far = (0..2000).fold(x, |value, _| net.placed("", None, &[value], Placement::Npu));
+    let late = net.op("late", ADD, &[early, far]);
+    assert_eq!(fused(&net.finish(&[late]), &flat_prices()), ["ElementwiseWeb: early late"]);
 }
 
 fn random_graph(seed: u64) -> Graph {
