@@ -19,7 +19,8 @@ def Kernel_FusedOp : GE_Op<Kernel_Dialect, "fused",
   let description = [{
     The region's arguments stand for `inputs`, and it yields `outputs`. Splats
     are inside, and dense constants are inputs, so kernels that differ only in
-    their weights have equal regions. The location lists the source nodes.
+    their weights have equal regions. A `graph.custom` is alone in its kernel.
+    The location lists the source nodes.
 
     `rule` is the fusion rule that formed the kernel. `reason` says why it is on
     the host or has the scalar schedule. `schedule-kernels` adds `schedule` and
@@ -28,7 +29,7 @@ def Kernel_FusedOp : GE_Op<Kernel_Dialect, "fused",
 
         %y = kernel.fused "act" on npu (%x) : (tensor<8xf32>) -> tensor<8xf32> {
         ^bb0(%in: tensor<8xf32>):
-          %out = graph.relu %in : tensor<8xf32>
+          %out = graph.relu %in : tensor<8xf32> -> tensor<8xf32>
           kernel.yield %out : tensor<8xf32>
         }
   }];

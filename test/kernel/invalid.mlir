@@ -30,3 +30,24 @@ func.func @schedule_without_cores(%x: tensor<4xf32>) -> tensor<4xf32> {
   }
   return %y : tensor<4xf32>
 }
+
+// -----
+
+func.func @stray_yield(%x: tensor<4xf32>) {
+  // expected-error @+1 {{must be inside a kernel.fused}}
+  kernel.yield %x : tensor<4xf32>
+}
+
+// -----
+
+!t = tensor<4xf32>
+func.func @custom_op_with_company(%x: !t) -> !t {
+  // expected-error @+1 {{holds a custom op, which must be alone in it}}
+  %y = kernel.fused "k" on host (%x) : (!t) -> !t {
+  ^bb0(%in: !t):
+    %shifted = graph.custom "Shift"(%in) : (!t) -> !t
+    %out = graph.relu %shifted : !t -> !t
+    kernel.yield %out : !t
+  }
+  return %y : !t
+}

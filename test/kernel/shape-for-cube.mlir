@@ -37,3 +37,12 @@ func.func @full_blocks(%x: tensor<1x16x9x9xf16>, %w: tensor<8x16x3x3xf16>) -> te
       : tensor<1x16x9x9xf16>, tensor<8x16x3x3xf16> -> tensor<1x8x4x4xf16>
   return %y : tensor<1x8x4x4xf16>
 }
+
+// The product of these strides does not fit 64 bits.
+// CHECK-LABEL: func @huge_strides
+// CHECK-NEXT:  graph.conv %arg0, %arg1 strides [4294967296, 4294967296]
+func.func @huge_strides(%x: tensor<1x3x9x9xf16>, %w: tensor<8x3x3x3xf16>) -> tensor<1x8x1x1xf16> {
+  %y = graph.conv %x, %w strides [4294967296, 4294967296] dilations [1, 1] before [0, 0] after [0, 0]
+      : tensor<1x3x9x9xf16>, tensor<8x3x3x3xf16> -> tensor<1x8x1x1xf16>
+  return %y : tensor<1x8x1x1xf16>
+}

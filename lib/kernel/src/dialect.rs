@@ -11,6 +11,7 @@ ge_ir::include_dialect!("kernel", verify = verify);
 #[strum(serialize_all = "snake_case")]
 pub enum Engine {
     Npu,
+    /// Evaluated by the reference, or by a function of the user.
     Host,
 }
 
@@ -21,6 +22,7 @@ pub enum ScheduleKind {
     Vector,
     Cube,
     Attention,
+    /// Plain loops, which run any region slowly.
     Scalar,
     /// The user wrote the kernel.
     Custom,
@@ -41,7 +43,10 @@ impl<'ir> Fused<'ir> {
 fn verify(op: AnyOp) -> Result<()> {
     match op {
         AnyOp::Fused(kernel) => verify_kernel(kernel),
-        AnyOp::Yield(_) => Ok(()),
+        AnyOp::Yield(end) => {
+            ensure!(end.parent().is_some_and(|parent| parent.is::<Fused>()), "must be inside a kernel.fused");
+            Ok(())
+        }
     }
 }
 
@@ -52,6 +57,15 @@ fn verify_kernel(kernel: Fused) -> Result<()> {
     ensure!(inputs == arguments, "has inputs {inputs:?}, but its region takes {arguments:?}");
     let (outputs, yielded) = (types(kernel.outputs()), types(terminator.values()));
     ensure!(outputs == yielded, "has outputs {outputs:?}, but its region yields {yielded:?}");
+    if let Some(custom) = body.ops_of::<ge_graph::Custom>().first() {
+        let is_alone = body.ops().len() == 2
+            && custom.inputs() == body.arguments()
+            && custom.outputs() == terminator.values();
+        ensure!(
+            is_alone,
+            "holds a custom op, which must be alone in it, with the kernel's own inputs and outputs"
+        );
+    }
     if kernel.schedule().is_some() {
         ensure!(kernel.engine() == Engine::Npu, "is on the host, so it cannot have a schedule");
         ensure!(

@@ -1,6 +1,6 @@
 //! Gives each NPU kernel its schedule, cores, tile sizes and workspace.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use ge_graph::Custom;
 use ge_ir::{Builder, Mapping, Module, Options, Pass, func};
 use ge_ops::{Computation, ValueId};
@@ -17,6 +17,7 @@ use crate::{Engine, Fused, ScheduleKind, target_of};
 const CUSTOM_MAX_CORES: &str = "ascend.max_cores";
 const CUSTOM_WORKSPACE_BYTES: &str = "ascend.workspace_bytes";
 
+/// Leaves alone the kernels that have a schedule, and those with symbolic sizes.
 pub const SCHEDULE_KERNELS: Pass =
     Pass::new("schedule-kernels", "Chooses each kernel's schedule, cores and tile sizes", run)
         .with_options(fuse::OPTIONS);
@@ -44,6 +45,7 @@ fn schedule_all<'ir>(module: &'ir Module, target: &Target, spare_misfits: bool) 
     let mut equal_kernels: IndexMap<Computation, Vec<Fused>> = IndexMap::new();
     for kernel in module.operation().descendants::<Fused>() {
         if kernel.engine() == Engine::Host || kernel.schedule().is_some() {
+            check_cores(kernel, target)?;
             continue;
         }
         if let Some(custom) = kernel.custom_op() {
@@ -71,6 +73,19 @@ fn schedule_all<'ir>(module: &'ir Module, target: &Target, spare_misfits: bool) 
         }
     }
     Ok(misfits)
+}
+
+/// For a kernel that came with its schedule.
+fn check_cores(kernel: Fused, target: &Target) -> Result<()> {
+    let (cores, name, most) = (kernel.cores().unwrap_or(1), &target.name, target.cores);
+    ensure!(
+        cores <= most,
+        kernel.error(format!(
+            "the kernel is scheduled for {cores} cores, and {name} has {most}\n  \
+             help: remove its `schedule`, so that one is chosen anew"
+        ))
+    );
+    Ok(())
 }
 
 /// Schedules one kernel of fixed shapes on at most `max_cores`, replacing what it had.

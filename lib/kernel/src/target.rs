@@ -17,6 +17,7 @@ fn run(module: &mut Module, options: &Options) -> Result<()> {
     Ok(())
 }
 
+/// Stores a built-in target's name, or the whole description of any other.
 pub fn set_target(module: &Module, target: &Target) {
     let is_built_in = Target::built_in(&target.name).as_ref() == Some(target);
     let text = if is_built_in { target.name.clone() } else { target.to_toml() };

@@ -54,6 +54,7 @@ pub struct Settings {
 }
 
 impl Settings {
+    /// Reads the options of `form-kernels`, and the files that they name.
     pub fn from_options(options: &Options) -> Result<Self> {
         let mut rules = RuleSet::built_in();
         if let Some(path) = options.text("fusion-rules") {

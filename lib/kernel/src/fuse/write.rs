@@ -111,12 +111,9 @@ impl<'ir> Writer<'_, 'ir> {
         let mut inner: HashMap<_, _> = region.inputs.iter().copied().zip(body.arguments()).collect();
         for &node in &region.nodes {
             let copy = Builder::at_end(body).clone_op(ops[node.0], &mut Mapping::new());
-            graph
-                .node(node)
-                .inputs
-                .iter()
-                .enumerate()
-                .for_each(|(at, input)| copy.set_operand(at, inner[input]));
+            for (index, input) in graph.node(node).inputs.iter().enumerate() {
+                copy.set_operand(index, inner[input]);
+            }
             inner.insert(graph.output(node), copy.result(0));
         }
         Yield::build(&Builder::at_end(body), &region.outputs.iter().map(|id| inner[id]).collect::<Vec<_>>());

@@ -16,58 +16,78 @@ use itertools::Itertools;
 use super::{is_cube_type, on_npu, unfused_ops};
 use crate::Fused;
 
-/// The operands that need a value in a certain layout.
-type Needs<'ir> = Vec<(Operation<'ir>, usize, Layout)>;
+/// An operand that must be in a certain layout.
+struct Need<'ir> {
+    user: Operation<'ir>,
+    index: usize,
+    layout: Layout,
+}
+
+#[derive(Default)]
+struct Survey<'ir> {
+    /// The values that are best kept in NC1HWC0.
+    feature_maps: HashSet<Value<'ir>>,
+    /// The values whose producers can write either layout.
+    flexible: HashSet<Value<'ir>>,
+    needs: IndexMap<Value<'ir>, Vec<Need<'ir>>>,
+}
 
 pub fn run(module: &mut Module, _: &Options) -> Result<()> {
-    let mut feature_maps: HashSet<Value> = HashSet::new();
-    let mut flexible: HashSet<Value> = HashSet::new();
-    let mut needs: IndexMap<Value, Needs> = IndexMap::new();
+    let mut survey = Survey::default();
     for op in unfused_ops(module).into_iter().filter(|op| !op.is::<Fused>()) {
-        let primitive = on_npu(op);
-        let wanted = primitive.as_ref().map(|primitive| wanted_layouts(primitive, &feature_maps));
-        for (index, operand) in
-            op.operands().into_iter().enumerate().filter(|(_, operand)| operand.tensor_type().is_ok())
-        {
-            let layout = wanted.as_ref().map_or(Some(Layout::RowMajor), |wanted| wanted[index]);
-            needs.entry(operand).or_default().extend(layout.map(|layout| (op, index, layout)));
-            // Its producer can write it in blocks, so its later users should read it so.
-            if layout == Some(Layout::Nc1hwc0) && flexible.contains(&operand) {
-                feature_maps.insert(operand);
-            }
-        }
-        if wanted.is_some_and(|wanted| wanted.contains(&Some(Layout::Nc1hwc0))) {
-            feature_maps.insert(op.result(0));
-        }
-        if primitive
-            .is_some_and(|primitive| carries_blocks(&primitive) || matches!(primitive.op, Op::Reduce { .. }))
-        {
-            flexible.insert(op.result(0));
-        }
+        survey.visit(op);
     }
-
-    for (value, needs) in needs {
-        let is_needed = |layout: Layout| needs.iter().any(|need| need.2 == layout);
-        let is_blocked = match (is_needed(Layout::Nc1hwc0), is_needed(Layout::RowMajor)) {
-            (true, false) => feature_maps.contains(&value) || flexible.contains(&value),
-            (false, true) => false,
-            _ => feature_maps.contains(&value),
-        };
-        if is_blocked {
+    for (&value, needs) in &survey.needs {
+        if survey.is_best_in_blocks(value, needs) {
             value.set_tensor_type(&value.tensor().with_layout(Layout::Nc1hwc0));
         }
-        for layout in
-            needs.iter().map(|need| need.2).unique().filter(|&layout| layout != value.tensor().layout)
-        {
+        let own = value.layout();
+        for layout in needs.iter().map(|need| need.layout).unique().filter(|&layout| layout != own) {
             let converted = convert(value, layout)?;
-            needs
-                .iter()
-                .filter(|need| need.2 == layout)
-                .for_each(|&(user, index, _)| user.set_operand(index, converted));
+            for need in needs.iter().filter(|need| need.layout == layout) {
+                need.user.set_operand(need.index, converted);
+            }
         }
     }
     module.operation().erase_dead_ops();
     Ok(())
+}
+
+impl<'ir> Survey<'ir> {
+    /// Producers must be visited before their users.
+    fn visit(&mut self, op: Operation<'ir>) {
+        let primitive = on_npu(op);
+        let wanted = match &primitive {
+            Some(primitive) => wanted_layouts(primitive, &self.feature_maps),
+            None => vec![Some(Layout::RowMajor); op.operand_count()],
+        };
+        let operands = op.operands().into_iter().enumerate();
+        for (index, operand) in operands.filter(|(_, operand)| operand.tensor_type().is_ok()) {
+            let need = wanted[index].map(|layout| Need { user: op, index, layout });
+            self.needs.entry(operand).or_default().extend(need);
+            // Its producer can write it in blocks, so its later users should read it so.
+            if wanted[index] == Some(Layout::Nc1hwc0) && self.flexible.contains(&operand) {
+                self.feature_maps.insert(operand);
+            }
+        }
+        if wanted.contains(&Some(Layout::Nc1hwc0)) {
+            self.feature_maps.insert(op.result(0));
+        }
+        let is_flexible =
+            |primitive: Primitive| carries_blocks(&primitive) || matches!(primitive.op, Op::Reduce { .. });
+        if primitive.is_some_and(is_flexible) {
+            self.flexible.insert(op.result(0));
+        }
+    }
+
+    fn is_best_in_blocks(&self, value: Value<'ir>, needs: &[Need]) -> bool {
+        let is_needed = |layout: Layout| needs.iter().any(|need| need.layout == layout);
+        match (is_needed(Layout::Nc1hwc0), is_needed(Layout::RowMajor)) {
+            (true, false) => self.feature_maps.contains(&value) || self.flexible.contains(&value),
+            (false, true) => false,
+            _ => self.feature_maps.contains(&value),
+        }
+    }
 }
 
 /// The layout that an op needs for each operand, where it matters.

@@ -1,10 +1,12 @@
 //! Brings convolutions, weights and feature maps into the forms that the Cube works on.
 
 mod choose;
+mod convolution;
 mod groups;
 mod stem;
 
 use anyhow::Result;
+use convolution::Convolution;
 use ge_graph::{Primitive, host_reason};
 use ge_ir::{Builder, Module, Operation, Options, Pass};
 use ge_tensor::{DType, Layout};
@@ -25,7 +27,7 @@ pub const CHOOSE_LAYOUTS: Pass = Pass::new(
 
 fn shape_for_cube(module: &mut Module, _: &Options) -> Result<()> {
     for primitive in unfused_ops(module).into_iter().filter_map(on_npu) {
-        let Some(conv) = groups::Convolution::of(&primitive)? else { continue };
+        let Some(conv) = Convolution::of(&primitive)? else { continue };
         if conv.weight_type.layout != Layout::RowMajor || !is_cube_type(conv.weight_type.dtype) {
             continue;
         }
