@@ -138,8 +138,9 @@ def Task_LaunchOp : Task_Op<"launch", [AttrSizedOperandSegments]> {
   let summary = "Runs a kernel on the NPU's cores";
   let description = [{
     Each core calls the kernel with its own number and the addresses of the
-    inputs, the outputs and the workspace. The other attributes are for the
-    report, since they outlast the kernel's graph ops.
+    inputs, the outputs and the workspace. `cores` must be the number that the
+    kernel was scheduled for. The other attributes are for the report, since
+    they outlast the kernel's graph ops.
 
         task.launch "conv1" @conv1 ins(%x, %w) outs(%y) on 0
             {cores = 8, schedule = "cube"}
@@ -148,7 +149,7 @@ def Task_LaunchOp : Task_Op<"launch", [AttrSizedOperandSegments]> {
                        Variadic<Task_Ref>:$inputs, Variadic<Task_Ref>:$outputs,
                        Optional<Task_Ref>:$workspace, GE_SizeAttr:$stream,
                        GE_SizeAttr:$cores, StrAttr:$schedule,
-                       OptionalAttr<GE_SizesAttr>:$tiling,
+                       OptionalAttr<GE_RustAttr<DenseI64ArrayAttr, "Vec<u32>">>:$tiling,
                        OptionalAttr<GE_U64Attr>:$cycles,
                        OptionalAttr<StrAttr>:$rule,
                        OptionalAttr<StrAttr>:$reason);

@@ -132,3 +132,41 @@ func.func @unaligned() {
   }
   return
 }
+
+// -----
+
+!t = tensor<64xf32>
+func.func private @k(%x: !t) -> !t {
+  %y = kernel.fused "k" on npu (%x) {schedule = "scalar", cores = 8} : (!t) -> !t {
+  ^bb0(%in: !t):
+    kernel.yield %in : !t
+  }
+  return %y : !t
+}
+func.func @too_few_cores() {
+  // expected-error @+1 {{"half" has `cores = 4`, but @k is scheduled for 8}}
+  task.program {
+    %a = task.buffer "a" in arena : !t
+    %b = task.buffer "b" in arena : !t
+    task.launch "half" @k ins(%a) outs(%b) on 0 {cores = 4, schedule = "scalar"}
+    task.yield
+  }
+  return
+}
+func.func private @roomy(%x: !t) -> !t {
+  %y = kernel.fused "k" on npu (%x) {schedule = "scalar", cores = 8, workspace_bytes = 256} : (!t) -> !t {
+  ^bb0(%in: !t):
+    kernel.yield %in : !t
+  }
+  return %y : !t
+}
+func.func @no_workspace() {
+  // expected-error @+1 {{"cramped" has 0 bytes of workspace, but @roomy needs 256}}
+  task.program {
+    %a = task.buffer "a" in arena : !t
+    %b = task.buffer "b" in arena : !t
+    task.launch "cramped" @roomy ins(%a) outs(%b) on 0 {cores = 8, schedule = "scalar"}
+    task.yield
+  }
+  return
+}

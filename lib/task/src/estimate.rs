@@ -38,8 +38,13 @@ pub fn task(program: &Program, task: &Task, target: &Target) -> Cost {
 /// The cost of a task if it were launched as `launch`.
 pub fn launch(program: &Program, task: &Task, launch: &Launch, target: &Target) -> Cost {
     // Without an estimate, a kernel takes at least as long as its cores need to move its operands.
-    let moving = task.views().map(View::bytes).sum::<u64>() / (target.gm_read_rate * launch.cores as u64);
+    let moving = task.views().map(View::bytes).sum::<u64>() / read_rate(launch.cores, target);
     on_cores(program, task, launch.cores, launch.cycles.unwrap_or(moving), target)
+}
+
+/// In bytes a cycle.
+fn read_rate(cores: usize, target: &Target) -> u64 {
+    target.gm_read_rate.saturating_mul(cores as u64)
 }
 
 fn on_cores(program: &Program, task: &Task, cores: usize, cycles: u64, target: &Target) -> Cost {
@@ -47,8 +52,7 @@ fn on_cores(program: &Program, task: &Task, cores: usize, cycles: u64, target: &
     // part of a table that the kernel has no time to read.
     let cold_reads =
         task.inputs.iter().filter(|view| !matches!(program.area(view), Some(Area::Arena | Area::Output)));
-    let most_read =
-        if cycles > 0 { cycles.saturating_mul(target.gm_read_rate * cores as u64) } else { u64::MAX };
+    let most_read = if cycles > 0 { cycles.saturating_mul(read_rate(cores, target)) } else { u64::MAX };
     let bytes = cold_reads.map(View::bytes).sum::<u64>().min(most_read)
         + task.written().map(View::bytes).sum::<u64>();
     let memory_time = target.microseconds(bytes / target.dram_rate);

@@ -11,7 +11,7 @@ use ge_tensor::Tensor;
 
 use crate::dialect;
 use crate::kernels::Kernels;
-use crate::program::{Area, Call, Home, Marker, Program, Task, View, Work};
+use crate::program::{Area, Home, Marker, Program, Task, View, Work};
 
 /// The task list of a module at any level from `--plan-memory` on, and the weights that it indexes.
 pub fn task_list(module: &Module) -> Result<(TaskList, Vec<Tensor>)> {
@@ -84,16 +84,16 @@ impl Exporter<'_, '_> {
                         tiling: launch.tiling.clone(),
                         estimated_cycles: launch.cycles,
                     });
-                    self.step(task, action, Some(&launch.call))
+                    self.step(task, action)
                 }
                 Work::Host(call) => {
                     let kernel = self.kernels.kernel(&call.kernel);
                     let kernel =
                         kernel.with_context(|| format!("@{} has no graph ops for the host", call.kernel))?;
-                    self.step(task, host_action(kernel)?, Some(call))
+                    self.step(task, host_action(kernel)?)
                 }
-                Work::Copy => self.step(task, Action::Copy, None),
-                &Work::AllReduce(algorithm) => self.step(task, Action::AllReduce { algorithm }, None),
+                Work::Copy => self.step(task, Action::Copy),
+                &Work::AllReduce(algorithm) => self.step(task, Action::AllReduce { algorithm }),
             });
             if self.awaited.contains(&index) {
                 steps.push(Step::Record { stream, event: index });
@@ -102,7 +102,8 @@ impl Exporter<'_, '_> {
         Ok(steps)
     }
 
-    fn step(&self, task: &Task, action: Action, call: Option<&Call>) -> Step {
+    fn step(&self, task: &Task, action: Action) -> Step {
+        let call = task.call();
         Step::Task(Arc::new(ge_model::Task {
             name: task.name.clone(),
             stream: task.stream,

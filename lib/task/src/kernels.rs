@@ -4,14 +4,14 @@ use std::collections::{HashMap, HashSet};
 
 use anyhow::{Context, Result};
 use ge_ir::func::Func;
-use ge_ir::{Builder, Mapping, Module, Operation, Value};
+use ge_ir::{Block, Builder, Mapping, Module, Operation, Value};
 use ge_kernel::{Fused, ScheduleKind};
 use ge_model::SourceNode;
 use ge_ops::Computation;
 use ge_target::Target;
 use ge_tensor::Tensor;
 
-use crate::program::{Call, Launch, Program, Work};
+use crate::program::{Call, Launch, Program, Task};
 
 /// How much of a kernel's name goes into its symbol.
 const SYMBOL_LETTERS: usize = 40;
@@ -56,13 +56,8 @@ impl Scheduled {
 
 impl<'ir> Kernels<'ir> {
     pub fn of(module: &'ir Module) -> Result<Self> {
-        let symbol = |op: Operation<'ir>| {
-            let name: &str = op.attribute("sym_name").ok()??;
-            let function =
-                op.view::<Func>().filter(|function| !function.is_public() && !function.body().is_empty());
-            Some((name.to_owned(), function.and_then(|function| function.entry().first_op()?.view())))
-        };
-        let symbols: HashMap<_, _> = module.body().ops().into_iter().filter_map(symbol).collect();
+        let symbols: HashMap<_, _> =
+            symbols_in(module.body()).map(|(name, op)| (name.to_owned(), kernel_in(op))).collect();
         Ok(Self {
             target: ge_kernel::target_of(module)?,
             builder: Builder::at_end(module.body()),
@@ -158,16 +153,25 @@ impl<'ir> Kernels<'ir> {
 
     /// Erases the definitions that no task of `program` runs.
     pub fn erase_unused(self, program: &Program) {
-        let called = program.tasks.iter().filter_map(|task| match &task.work {
-            Work::Launch(Launch { call, .. }) | Work::Host(call) => Some(&call.kernel),
-            _ => None,
-        });
-        let called: HashSet<_> = called.collect();
+        let called: HashSet<_> =
+            program.tasks.iter().filter_map(Task::call).map(|call| &call.kernel).collect();
         let unused = self.symbols.iter().filter(|(symbol, _)| !called.contains(symbol));
         for function in unused.filter_map(|(_, kernel)| (*kernel)?.parent()) {
             function.erase();
         }
     }
+}
+
+/// The ops of a module's body that have a name.
+pub fn symbols_in(body: Block<'_>) -> impl Iterator<Item = (&str, Operation<'_>)> {
+    body.ops().into_iter().filter_map(|op| Some((op.attribute("sym_name").ok()??, op)))
+}
+
+/// `None` unless the op is a kernel's definition that has not been lowered.
+pub fn kernel_in(definition: Operation<'_>) -> Option<Fused<'_>> {
+    let function =
+        definition.view::<Func>().filter(|function| !function.is_public() && !function.body().is_empty());
+    function?.entry().first_op()?.view()
 }
 
 fn computation_of(kernel: Fused) -> Option<Computation> {

@@ -76,12 +76,7 @@ impl<'ir> Reader<'ir> {
                     call: call(op.kernel(), op.rule(), op.reason()),
                     schedule: op.schedule().to_owned(),
                     cores: op.cores(),
-                    tiling: op
-                        .tiling()
-                        .unwrap_or_default()
-                        .into_iter()
-                        .map(u32::try_from)
-                        .collect::<Result<_, _>>()?,
+                    tiling: op.tiling().unwrap_or_default(),
                     cycles: op.cycles(),
                 };
                 let task = self.task(op.label(), Work::Launch(launch), &op.inputs(), &op.outputs())?;

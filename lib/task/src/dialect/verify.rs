@@ -2,7 +2,7 @@
 //!
 //! - Shapes are fixed, sizes and stream numbers are sane, and offsets are aligned.
 //! - A program's results, arena and lifetimes agree with its tasks.
-//! - Each kernel exists, and takes the tensors that its tasks give it.
+//! - Each kernel exists, and takes the tensors, cores and workspace that its tasks give it.
 //! - The rules of [`Program::check`], on streams and memory.
 
 use std::collections::HashMap;
@@ -10,11 +10,13 @@ use std::collections::HashMap;
 use anyhow::{Context, Result, ensure};
 use ge_ir::func::Func;
 use ge_ir::{Operation, Type};
+use ge_kernel::{Engine, Fused};
 use ge_tensor::TensorType;
 
 use super::{AnyOp, read};
 use crate::MAX_STREAMS;
-use crate::program::{ALIGNMENT, Home, Program, Work};
+use crate::kernels::{kernel_in, symbols_in};
+use crate::program::{ALIGNMENT, Call, Home, Launch, Program, Task, View, Work};
 
 /// Far above any chip's memory, yet low enough that sums cannot overflow.
 const MAX_BYTES: usize = 1 << 44;
@@ -70,8 +72,11 @@ fn program(op: super::Program) -> Result<()> {
         "has other result types than it yields"
     );
     if let Some(parallel) = &program.parallel {
-        let inputs = function.entry().argument_count();
-        ensure!(parallel.sharded.iter().all(|&input| input < inputs), "shards an input that does not exist");
+        let inputs = function.entry().arguments();
+        for &index in &parallel.sharded {
+            let input = inputs.get(index).context("shards an input that does not exist")?;
+            ensure!(input.tensor_type()?.rank() > 0, "shards input {index}, which has no axis 0");
+        }
         ensure!(
             parallel.averaged.iter().all(|&output| output < results.len()),
             "averages a result that does not exist"
@@ -87,36 +92,48 @@ fn program(op: super::Program) -> Result<()> {
 }
 
 fn kernels(program: &Program, function: Func) -> Result<()> {
-    let siblings = function.block().ops().into_iter();
-    let symbols: HashMap<&str, _> =
-        siblings.filter_map(|op| Some((op.attribute("sym_name").ok()??, op))).collect();
+    let symbols: HashMap<_, _> = symbols_in(function.block()).collect();
     for task in &program.tasks {
-        let kernel = match &task.work {
-            Work::Launch(launch) => &launch.call.kernel,
-            Work::Host(call) => &call.kernel,
-            _ => continue,
-        };
-        let name = &task.name;
-        let definition = symbols
-            .get(kernel.as_str())
-            .with_context(|| format!("{name:?} runs @{kernel}, which is not defined"))?;
-        // Once lowered, a kernel takes addresses and returns nothing.
-        let signature =
-            definition.attribute::<Type>("function_type").ok().flatten().and_then(Type::signature);
-        let Some((inputs, outputs)) = signature.filter(|(_, outputs)| !outputs.is_empty()) else { continue };
-        for (types, views) in [(inputs, &task.inputs), (outputs, &task.outputs)] {
-            ensure!(types.len() == views.len(), "{name:?} gives @{kernel} the wrong number of operands");
-            for (ty, view) in types.into_iter().zip(views) {
-                let ty = ty.to_tensor_type()?;
-                ensure!(
-                    ty == view.ty,
-                    "{name:?} gives @{kernel} {:?}, which is {} and not {ty}",
-                    view.name,
-                    view.ty
-                );
-            }
+        let Some(Call { kernel: symbol, .. }) = task.call() else { continue };
+        let definition = symbols.get(symbol.as_str());
+        let &definition =
+            definition.with_context(|| format!("{:?} runs @{symbol}, which is not defined", task.name))?;
+        operands(task, symbol, definition)?;
+        if let (Work::Launch(launch), Some(kernel)) = (&task.work, kernel_in(definition)) {
+            resources(task, launch, kernel)?;
         }
     }
+    Ok(())
+}
+
+fn operands(task: &Task, symbol: &str, definition: Operation) -> Result<()> {
+    let name = &task.name;
+    // Once lowered, a kernel takes addresses and returns nothing.
+    let signature = definition.attribute::<Type>("function_type").ok().flatten().and_then(Type::signature);
+    let Some((inputs, outputs)) = signature.filter(|(_, outputs)| !outputs.is_empty()) else { return Ok(()) };
+    for (types, views) in [(inputs, &task.inputs), (outputs, &task.outputs)] {
+        ensure!(types.len() == views.len(), "{name:?} gives @{symbol} the wrong number of operands");
+        for (ty, view) in types.into_iter().zip(views) {
+            let (needed, given) = (ty.to_tensor_type()?, &view.ty);
+            ensure!(
+                needed == *given,
+                "{name:?} gives @{symbol} {:?}, which is {given} and not {needed}",
+                view.name
+            );
+        }
+    }
+    Ok(())
+}
+
+/// A kernel's code shares out the work among a fixed number of cores, so fewer would leave some undone.
+fn resources(task: &Task, launch: &Launch, kernel: Fused) -> Result<()> {
+    let (name, symbol) = (&task.name, &launch.call.kernel);
+    ensure!(kernel.engine() == Engine::Npu, "{name:?} launches @{symbol}, which needs a task.host");
+    let (given, needed) = (launch.cores, kernel.cores().unwrap_or(launch.cores));
+    ensure!(given == needed, "{name:?} has `cores = {given}`, but @{symbol} is scheduled for {needed}");
+    let given = task.workspace.as_ref().map_or(0, View::bytes);
+    let needed = kernel.workspace_bytes().unwrap_or(0) as u64;
+    ensure!(given >= needed, "{name:?} has {given} bytes of workspace, but @{symbol} needs {needed}");
     Ok(())
 }
 

@@ -89,7 +89,7 @@ impl<'a, 'ir> Writer<'a, 'ir> {
                     &builder, name, kernel, &inputs, &outputs, workspace, *stream, cores, schedule,
                 );
                 if !launch.tiling.is_empty() {
-                    op.set_tiling(&launch.tiling.iter().map(|&size| size as usize).collect::<Vec<_>>());
+                    op.set_tiling(&launch.tiling);
                 }
                 if let Some(cycles) = launch.cycles {
                     op.set_cycles(cycles);

@@ -5,6 +5,8 @@
 
 use std::collections::HashSet;
 
+use itertools::Itertools;
+
 use crate::kernels::Kernels;
 use crate::movement::{Run, runs_of_outputs};
 use crate::program::{Area, Merger, Program, Task, View, Work};
@@ -154,10 +156,12 @@ fn remove_tasks(program: &mut Program, removed: &[bool]) {
             let heir = &mut kept[writer].nodes;
             // A conversion of our own has no nodes, and must not seem to do the removed task's work.
             if !heir.is_empty() {
-                let new: Vec<_> = task.nodes.into_iter().filter(|node| !heir.contains(node)).collect();
-                heir.extend(new);
+                heir.extend(task.nodes);
             }
         }
+    }
+    for task in &mut kept {
+        task.nodes = task.nodes.iter().unique().cloned().collect();
     }
     program.tasks = kept;
 }

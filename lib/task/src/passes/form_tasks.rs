@@ -5,11 +5,11 @@
 
 use std::collections::{HashMap, HashSet};
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use ge_ir::func::Func;
 use ge_ir::{Block, Builder, Module, Operation, Value};
 use ge_kernel::{Engine, Fused};
-use ge_tensor::TensorType;
+use ge_tensor::{Layout, TensorType};
 
 use crate::dialect;
 use crate::kernels::{Kernels, Scheduled, source_nodes};
@@ -17,6 +17,11 @@ use crate::program::{Area, Call, Home, Marker, Program, Task, View, Work};
 
 pub fn run(module: &Module) -> Result<()> {
     let main = module.main()?;
+    ensure!(
+        main.body().blocks().len() == 1,
+        "@{} has several blocks\n  help: write its branches and loops as graph.if and graph.while",
+        main.sym_name()
+    );
     let old_ops = main.entry().ops();
     let mut former = Former::new(main, Kernels::of(module)?)?;
     let results = former.block(main.entry())?;
@@ -79,7 +84,7 @@ impl<'ir> Former<'ir> {
                 self.constants.push(op.result(0));
                 self.buffers_for(op, Home::Weight(self.constants.len() - 1))
             }
-            Some(AnyOp::Reshape(_)) => {
+            Some(AnyOp::Reshape(_)) if is_row_major(op.operand(0)) && is_row_major(op.result(0)) => {
                 let name = name_of(op.result(0));
                 Ok(vec![View {
                     ty: fixed_type(op.result(0), &name)?,
@@ -89,7 +94,10 @@ impl<'ir> Former<'ir> {
             }
             Some(AnyOp::If(branch)) => self.branch(branch),
             Some(AnyOp::While(repeat)) => self.repeat(repeat),
-            _ => Err(op.error(format!("{} is in no kernel\n  help: run --fuse first", op.name()))),
+            Some(_) => Err(op.error(format!("{} is in no kernel\n  help: run --fuse first", op.name()))),
+            None => {
+                Err(op.error(format!("{} cannot be compiled\n  help: replace it with graph ops", op.name())))
+            }
         }
     }
 
@@ -229,6 +237,10 @@ fn name_of(value: Value) -> String {
     let owner = kernel.map(Fused::kernel_name).or(op.location().first_source().map(|source| source.name));
     let owner = owner.unwrap_or_else(|| op.name().trim_start_matches("graph."));
     if op.result_count() == 1 { owner.to_owned() } else { format!("{owner}:{}", value.index()) }
+}
+
+fn is_row_major(value: Value) -> bool {
+    value.tensor_type().is_ok_and(|ty| ty.layout == Layout::RowMajor)
 }
 
 fn fixed_type(value: Value, name: &str) -> Result<TensorType> {

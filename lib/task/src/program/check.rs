@@ -108,12 +108,7 @@ impl Program {
     fn check_outputs_are_apart(&self) -> Result<()> {
         let is_output =
             |buffer: &&super::Buffer| buffer.home == Home::Planned(Area::Output) && buffer.bytes() > 0;
-        let in_use = self
-            .buffers
-            .iter()
-            .zip(self.buffers_in_use())
-            .filter_map(|(buffer, used)| used.then_some(buffer));
-        let mut outputs: Vec<_> = in_use.filter(is_output).collect();
+        let mut outputs: Vec<_> = self.used_buffers().filter(is_output).collect();
         outputs.sort_by_key(|buffer| buffer.offset);
         for [first, second] in outputs.array_windows() {
             let apart = first.offset + first.bytes() <= second.offset;

@@ -32,6 +32,10 @@ impl Program {
         in_use
     }
 
+    pub fn used_buffers(&self) -> impl Iterator<Item = &Buffer> {
+        self.buffers.iter().zip(self.buffers_in_use()).filter_map(|(buffer, used)| used.then_some(buffer))
+    }
+
     /// The buffers of an area that tasks touch, and their footprints and tasks.
     pub fn usages(&self, area: Area) -> (Vec<BufferId>, Vec<Usage>) {
         let touched = self.users().into_iter().enumerate().filter(|(_, tasks)| !tasks.is_empty());
@@ -56,14 +60,9 @@ impl Program {
 
     /// The memory figures of a placed program.
     pub fn memory_plan(&self) -> MemoryPlan {
-        let in_use = self.buffers_in_use();
         let end_of = |area| {
-            let buffers = self
-                .buffers
-                .iter()
-                .zip(&in_use)
-                .filter(|(buffer, used)| **used && buffer.home == Home::Planned(area));
-            buffers.map(|(buffer, _)| buffer.offset.saturating_add(buffer.footprint())).max().unwrap_or(0)
+            let buffers = self.used_buffers().filter(|buffer| buffer.home == Home::Planned(area));
+            buffers.map(|buffer| buffer.offset.saturating_add(buffer.footprint())).max().unwrap_or(0)
         };
         let listed = |(buffer, lifetime): (&Buffer, Option<(usize, usize)>)| {
             let (first, last) = lifetime.filter(|_| buffer.home == Home::Planned(Area::Arena))?;
@@ -118,9 +117,8 @@ impl Program {
     /// Refuses a placed program that needs more GM than the target has.
     pub fn check_fits(&self, target: &Target) -> Result<()> {
         let (plan, in_use) = (self.memory_plan(), self.buffers_in_use());
-        let used = || self.buffers.iter().zip(&in_use).filter(|(_, used)| **used).map(|(buffer, _)| buffer);
         let total = |wanted: fn(Home) -> bool| {
-            used().filter(|buffer| wanted(buffer.home)).map(Buffer::footprint).sum::<u64>()
+            self.used_buffers().filter(|buffer| wanted(buffer.home)).map(Buffer::footprint).sum::<u64>()
         };
         let weights = total(|home| matches!(home, Home::Weight(_)));
         let edges = total(|home| matches!(home, Home::Input(_))) + plan.output_bytes;
@@ -130,25 +128,19 @@ impl Program {
         }
 
         let at_peak = |(first, last)| plan.peak_task.is_some_and(|peak| (first..=last).contains(&peak));
-        let live =
-            self.buffers.iter().zip(self.lifetimes()).zip(&in_use).filter(|((buffer, lifetime), used)| {
-                match buffer.home {
-                    Home::Planned(Area::Arena) => lifetime.is_some_and(at_peak),
-                    Home::Planned(Area::Host) => false,
-                    _ => **used,
-                }
-            });
-        let (all, weights, edges, arena) = (
-            format_bytes(needed),
-            format_bytes(weights),
-            format_bytes(edges),
-            format_bytes(plan.arena_bytes),
-        );
+        let lifetimes = self.lifetimes();
+        let is_live = |&id: &BufferId| match self.buffers[id].home {
+            Home::Planned(Area::Arena) => lifetimes[id].is_some_and(at_peak),
+            Home::Planned(Area::Host) => false,
+            _ => in_use[id],
+        };
+        let live = (0..self.buffers.len()).filter(is_live).map(|id| &self.buffers[id]).collect();
+        let [all, weights, edges, arena] = [needed, weights, edges, plan.arena_bytes].map(format_bytes);
         let needed = format!("{all} (weights {weights}, inputs and outputs {edges}, arena {arena})");
         let streams_cost =
             self.tasks.iter().any(|task| task.stream > 0) && plan.arena_bytes > plan.lower_bound_bytes;
         let help = if streams_cost { "try --streams 1, or use smaller shapes" } else { "use smaller shapes" };
-        refuse(&needed, live.map(|((buffer, _), _)| buffer).collect(), target, help)
+        refuse(&needed, live, target, help)
     }
 }
 

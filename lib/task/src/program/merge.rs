@@ -36,10 +36,7 @@ impl Merger {
 
     /// The area of a resolved view, unless it lies in an input or a weight.
     pub fn area(&self, view: &View) -> Option<Area> {
-        match self.homes[view.buffer] {
-            Home::Planned(area) => Some(area),
-            Home::Input(_) | Home::Weight(_) => None,
-        }
+        self.homes[view.buffer].area()
     }
 
     /// The tasks that touch a resolved view's buffer, or any that moved into it.

@@ -118,6 +118,16 @@ pub fn bytes_of(ty: &TensorType) -> u64 {
     ty.bytes().expect("a program has only fixed shapes") as u64
 }
 
+impl Home {
+    /// `None` for an input or a weight, which tasks only read.
+    pub fn area(self) -> Option<Area> {
+        match self {
+            Self::Planned(area) => Some(area),
+            Self::Input(_) | Self::Weight(_) => None,
+        }
+    }
+}
+
 impl Buffer {
     pub fn bytes(&self) -> u64 {
         bytes_of(&self.ty)
@@ -163,6 +173,14 @@ impl Task {
         }
     }
 
+    /// The kernel that it runs, on the NPU or the host.
+    pub fn call(&self) -> Option<&Call> {
+        match &self.work {
+            Work::Launch(Launch { call, .. }) | Work::Host(call) => Some(call),
+            _ => None,
+        }
+    }
+
     pub fn written(&self) -> impl Iterator<Item = &View> {
         self.outputs.iter().chain(&self.workspace)
     }
@@ -196,10 +214,7 @@ impl Program {
 
     /// Where a view lies, unless that is in an input or a weight.
     pub fn area(&self, view: &View) -> Option<Area> {
-        match self.buffers[view.buffer].home {
-            Home::Planned(area) => Some(area),
-            Home::Input(_) | Home::Weight(_) => None,
-        }
+        self.buffers[view.buffer].home.area()
     }
 
     /// Whether the host does the task, or takes part in it.
