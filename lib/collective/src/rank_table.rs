@@ -33,11 +33,11 @@ fn parse(text: &str) -> Result<Topology> {
         ensure!(count == servers.len(), "server_count is {count}, but server_list has {}", servers.len());
     }
 
-    let mut names = Vec::new();
+    let (mut names, mut taken) = (Vec::new(), HashSet::new());
     let mut server_of_rank = BTreeMap::new();
     for (index, server) in servers.iter().enumerate() {
         let name = text_field(server, "server_id").unwrap_or_else(|| index.to_string());
-        ensure!(!names.contains(&name), "server {name:?} is listed twice");
+        ensure!(taken.insert(name.clone()), "server {name:?} is listed twice");
         let ranks = ranks_of(server).with_context(|| format!("server {name:?}"))?;
         names.push(name);
         for rank in ranks {

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::Topology;
 
+/// A way to sum the data of all ranks, and to give each the result.
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, strum::Display, strum::EnumString,
 )]
@@ -22,6 +23,7 @@ pub enum Algorithm {
 }
 
 impl Algorithm {
+    /// The simplest first.
     pub const ALL: [Self; 3] = [Self::Ring, Self::Tree, Self::Hierarchical];
 }
 
@@ -44,6 +46,8 @@ pub struct Schedule<'a> {
 }
 
 impl<'a> Schedule<'a> {
+    /// For `elements` numbers on each rank. A hierarchy joins its servers by whichever of a ring and a
+    /// tree is quicker.
     pub fn new(algorithm: Algorithm, topology: &'a Topology, elements: usize, element_bytes: usize) -> Self {
         let with = |phases| Self { topology, algorithm, element_bytes, phases };
         let everyone = || vec![Group { ranks: (0..topology.ranks()).collect(), elements: 0..elements }];

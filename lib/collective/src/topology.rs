@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 /// The devices in a server, when no rank table says otherwise.
 const DEVICES_PER_SERVER: usize = 8;
+const MAX_RANKS: usize = 65_536;
 
 /// Ranks count from 0, server by server.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -18,8 +19,6 @@ pub struct Topology {
 }
 
 impl Topology {
-    pub const MAX_RANKS: usize = 65_536;
-
     /// Takes the number of ranks in each server.
     pub fn new(servers: &[usize]) -> Result<Self> {
         ensure!(
@@ -32,27 +31,24 @@ impl Topology {
             ranks = ranks.saturating_add(count);
             ends.push(ranks);
         }
-        ensure!(ranks <= Self::MAX_RANKS, "{ranks} devices are more than the limit of {}", Self::MAX_RANKS);
+        ensure!(ranks <= MAX_RANKS, "{ranks} devices are more than the limit of {MAX_RANKS}");
         Ok(Self { ends })
     }
 
     /// Fills servers of eight devices.
     pub fn with_ranks(ranks: usize) -> Result<Self> {
-        ensure!(
-            (1..=Self::MAX_RANKS).contains(&ranks),
-            "a job has 1 to {} devices, not {ranks}",
-            Self::MAX_RANKS
-        );
+        ensure!((1..=MAX_RANKS).contains(&ranks), "a job has 1 to {MAX_RANKS} devices, not {ranks}");
         let firsts = (0..ranks).step_by(DEVICES_PER_SERVER);
         Self::new(&firsts.map(|first| DEVICES_PER_SERVER.min(ranks - first)).collect::<Vec<_>>())
     }
 
+    /// The number of devices in all.
     pub fn ranks(&self) -> usize {
         self.ends[self.ends.len() - 1]
     }
 
     /// The ranks of each server.
-    pub fn servers(&self) -> impl Iterator<Item = Range<usize>> + '_ {
+    pub(crate) fn servers(&self) -> impl Iterator<Item = Range<usize>> + '_ {
         let starts = std::iter::once(0).chain(self.ends.iter().copied());
         starts.zip(&self.ends).map(|(start, &end)| start..end)
     }
