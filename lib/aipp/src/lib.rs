@@ -5,6 +5,8 @@
 //! static AIPP that record is a constant, and for dynamic AIPP an input.
 
 mod block;
+mod format;
+mod keys;
 mod resolve;
 mod role;
 mod settings;
@@ -12,7 +14,8 @@ mod syntax;
 #[cfg(test)]
 mod tests;
 
-pub use block::{Block, Format, Related, parse, read};
+pub use block::{Block, Related, parse, read};
+pub use format::Format;
 pub use resolve::{Picture, Resolved, per_image_settings};
 pub use role::{Encoding, Role, settings_input_name};
 pub use settings::Settings;

@@ -21,10 +21,13 @@ pub struct Settings<I = i32, F = f32> {
     pub pad_before: [I; 2],
     /// The same below and to the right.
     pub pad_after: [I; 2],
+    /// Converts the colours. It is scaled by 256.
     pub matrix: [[I; 3]; 3],
+    /// Scaled as the matrix is, with the half that rounds.
     pub bias: [I; 3],
     pub subtract: [F; 3],
     pub scale: [F; 3],
+    /// It is not normalised.
     pub pad_value: F,
 }
 
@@ -53,10 +56,12 @@ impl Settings {
     /// The words that are integers. The floats follow them.
     pub const INTEGERS: usize = 25;
 
+    /// A float is given by its bits.
     pub fn from_words(words: [i32; Self::WORDS]) -> Self {
         Self::from_fn(|word| words[word], |word| f32::from_bits(words[word] as u32))
     }
 
+    /// The inverse of [`Settings::from_words`].
     pub fn to_words(self) -> Vec<i32> {
         let geometry = [&self.offsets[..], &self.crop, &self.pad_before, &self.pad_after].concat();
         let integers = [

@@ -6,6 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use ge_isa::Pipe;
+use ge_model::Action;
 use ge_runtime::{Run, TaskRun};
 use ge_target::Target;
 use itertools::Itertools;
@@ -54,29 +55,56 @@ struct Trace<'a> {
 
 pub fn chrome_trace(target: &Target, run: &Run) -> String {
     let mut events = Vec::new();
+    let tasks = add_first_rank(&mut events, target, run);
+    let ranks = add_other_ranks(&mut events, target, run);
+    let pipes = add_cores(&mut events, target, run);
+
+    let mut left_out = Vec::new();
+    left_out.extend((tasks > 0).then(|| format!("the last {tasks} tasks")));
+    left_out.extend((ranks > 0).then(|| format!("the last {ranks} ranks")));
+    left_out.extend((pipes > 0).then(|| format!("the pipes of {pipes} short tasks")));
+    let notice = format!("left out to bound the size: {}", left_out.join(", "));
+    if !left_out.is_empty() {
+        events.push(Event { name: &notice, ph: 'i', pid: 0, tid: 0, ts: 0.0, dur: None, args: Value::Null });
+    }
+    let other_data = json!({
+        "target": target.name,
+        "times": "modelled",
+        "communication": run.communication,
+        "left_out": left_out,
+    });
+    serde_json::to_string(&Trace { trace_events: events, display_time_unit: "ns", other_data })
+        .expect("keys are text")
+}
+
+/// Returns how many tasks it left out.
+fn add_first_rank<'a>(events: &mut Vec<Event<'a>>, target: &Target, run: &'a Run) -> usize {
     let shown = &run.tasks[..run.tasks.len().min(MOST_TASKS)];
     let name = if run.other_ranks.is_empty() { &target.name } else { "rank 0" };
-    add_stream_labels(
-        &mut events,
-        0,
-        name,
-        shown.iter().map(|ran| (ran.task.stream, kind(&ran.task) == "collective")),
-    );
+    let streams =
+        shown.iter().map(|ran| (ran.task.stream, matches!(ran.task.action, Action::AllReduce { .. })));
+    add_stream_labels(events, 0, name, streams);
     events.extend(shown.iter().map(task_span));
+    run.tasks.len() - shown.len()
+}
 
-    let shown_ranks = run.other_ranks.len().min(MOST_TASKS / run.tasks.len().max(1));
-    for (rank, spans) in (1..).zip(&run.other_ranks[..shown_ranks]) {
+/// Returns how many ranks it left out.
+fn add_other_ranks<'a>(events: &mut Vec<Event<'a>>, target: &Target, run: &'a Run) -> usize {
+    let shown = run.other_ranks.len().min(MOST_TASKS / run.tasks.len().max(1));
+    for (rank, spans) in (1..).zip(&run.other_ranks[..shown]) {
         let process = target.cores + rank;
         let streams = spans.iter().map(|span| (span.stream, span.is_collective));
-        add_stream_labels(&mut events, process, &format!("rank {rank}"), streams);
-        events.extend(
-            spans
-                .iter()
-                .map(|span| Event::span(&span.name, (process, span.stream), span.start_us, span.end_us)),
-        );
+        add_stream_labels(events, process, &format!("rank {rank}"), streams);
+        for span in spans {
+            events.push(Event::span(&span.name, (process, span.stream), span.start_us, span.end_us));
+        }
     }
+    run.other_ranks.len() - shown
+}
 
-    let detailed =
+/// Returns for how many tasks it left out the pipes.
+fn add_cores<'a>(events: &mut Vec<Event<'a>>, target: &Target, run: &'a Run) -> usize {
+    let fits =
         within_budget(run, MOST_PIPE_SPANS, |ran| ran.cores.iter().map(|core| span_count(core) + 1).sum());
     let placed = place_on_cores(run);
     for core in placed.iter().flatten().collect::<BTreeSet<_>>() {
@@ -84,27 +112,10 @@ pub fn chrome_trace(target: &Target, run: &Run) -> String {
         let pipe_label = |&pipe| Event::label("thread_name", (core + 1, pipe as usize), pipe_name(pipe));
         events.extend(Pipe::ALL.iter().map(pipe_label));
     }
-    for ((ran, cores), _) in run.tasks.iter().zip(&placed).zip(&detailed).filter(|(_, detailed)| **detailed) {
-        add_pipe_spans(&mut events, target, ran, cores);
+    for task in (0..run.tasks.len()).filter(|&task| fits[task]) {
+        add_pipe_spans(events, target, &run.tasks[task], &placed[task]);
     }
-
-    let left_out = [
-        (run.tasks.len() - shown.len(), "the last", "tasks"),
-        (run.other_ranks.len() - shown_ranks, "the last", "ranks"),
-        (detailed.iter().filter(|&&detailed| !detailed).count(), "the pipes of", "short tasks"),
-    ];
-    let left_out = left_out
-        .iter()
-        .filter(|part| part.0 > 0)
-        .map(|(count, before, after)| format!("{before} {count} {after}"));
-    let left_out = left_out.collect_vec();
-    let notice = format!("left out to bound the size: {}", left_out.join(", "));
-    if !left_out.is_empty() {
-        events.push(Event { name: &notice, ph: 'i', pid: 0, tid: 0, ts: 0.0, dur: None, args: Value::Null });
-    }
-    let other_data = json!({ "target": target.name, "times": "modelled", "communication": run.communication, "left_out": left_out });
-    serde_json::to_string(&Trace { trace_events: events, display_time_unit: "ns", other_data })
-        .expect("keys are text")
+    fits.iter().filter(|&&fits| !fits).count()
 }
 
 /// Names a device and its streams, given each task's stream and whether it is a collective.
