@@ -23,12 +23,16 @@ use crate::native::Llvm;
 use crate::spec::DialectSpec;
 
 /// Builds the dialect in `file`, a path from the crate's folder, for `ge_ir::include_dialect!`.
+///
+/// Cargo is told to watch only that file. For one of your own that it includes, print
+/// `cargo::rerun-if-changed` yourself.
 pub fn dialect(file: impl AsRef<Path>) {
     exit_on_error(build_dialect(file.as_ref()));
 }
 
 /// Some ops of one of MLIR's own dialects.
 pub struct Upstream {
+    /// The prefix of its ops' names.
     pub dialect: &'static str,
     /// A path from MLIR's include folder.
     pub file: &'static str,

@@ -8,8 +8,12 @@ use crate::spec::{Arity, DialectSpec, Field, FieldKind, OpSpec};
 const VALUE: &str = "::ge_ir::Value<'ir>";
 const TYPE: &str = "::ge_ir::Type<'ir>";
 const OPERATION: &str = "::ge_ir::Operation<'ir>";
-const RESERVED: &[&str] =
-    &["else", "fn", "in", "loop", "match", "mod", "move", "ref", "type", "use", "where"];
+/// Rust's keywords, which an operand or an attribute may well be called.
+const KEYWORDS: &str = "abstract as async await become box break const continue do dyn else enum extern false \
+    final fn for gen if impl in let loop macro match mod move mut override priv pub ref return static struct \
+    trait true try type typeof unsafe unsized use virtual where while yield";
+/// Keywords that have no raw form, and the names that a view uses itself.
+const TAKEN: &[&str] = &["crate", "self", "super", "build", "builder"];
 
 /// The views, and `AnyOp`, which has a variant for each.
 pub fn ops(dialect: &DialectSpec) -> anyhow::Result<String> {
@@ -244,5 +248,11 @@ fn snake_case(name: &str) -> String {
 
 fn identifier(name: &str) -> String {
     let snake = snake_case(name);
-    if RESERVED.contains(&snake.as_str()) { format!("r#{snake}") } else { snake }
+    if KEYWORDS.split(' ').any(|keyword| keyword == snake) {
+        format!("r#{snake}")
+    } else if TAKEN.contains(&snake.as_str()) {
+        format!("{snake}_")
+    } else {
+        snake
+    }
 }

@@ -18,6 +18,7 @@ printed_by!(Attribute, mlirAttributePrint);
 
 /// A Rust value that can be stored as an attribute.
 pub trait ToAttribute {
+    /// `context` is that of the module in which it will be stored.
     fn to_attribute<'ir>(&self, context: Context<'ir>) -> Attribute<'ir>;
 
     /// How a list of such values is stored.
@@ -32,6 +33,7 @@ pub trait ToAttribute {
 
 /// The inverse of [`ToAttribute`].
 pub trait FromAttribute<'ir>: Sized {
+    /// Fails if the attribute is of another kind, or out of range.
     fn from_attribute(attribute: Attribute<'ir>) -> Result<Self>;
 }
 
@@ -42,24 +44,25 @@ pub struct Keyword<T>(pub T);
 pub struct Symbol<T>(pub T);
 
 impl<'ir> Attribute<'ir> {
+    /// Reads MLIR's syntax, such as `array<i64: 1, 2>`.
     pub fn parse(context: Context<'ir>, text: &str) -> Result<Self> {
-        // The parser reads up to a terminating null.
-        let terminated = format!("{text}\0");
-        let text = string_ref(&terminated[..text.len()]);
-        diagnostic::capture(context, || Self::nullable(mlir!(mlirAttributeParseGet(context.raw, text))))
+        let parse = |text| Self::nullable(mlir!(mlirAttributeParseGet(context.raw, text)));
+        diagnostic::capture(context, || ffi::with_terminated(text, parse))
     }
 
-    /// A constant of an integer or index type, wrapped to its width.
+    /// A constant of an integer or index type, wrapped to its width. Panics for any other type.
     pub fn integer(ty: Type<'ir>, value: i64) -> Self {
         assert!(ty.integer_bits().is_some() || mlir!(mlirTypeIsAIndex(ty.raw)), "{ty} is not an integer");
         Self::wrap(mlir!(mlirIntegerAttrGet(ty.raw, value)))
     }
 
+    /// A constant of a float type, rounded to it. Panics for any other type.
     pub fn float(ty: Type<'ir>, value: f64) -> Self {
         assert!(mlir!(mlirTypeIsAFloat(ty.raw)), "{ty} is not a float");
         Self::wrap(mlir!(mlirFloatAttrDoubleGet(ty.context().raw, ty.raw, value)))
     }
 
+    /// Has no value: it is there or it is not. See [`Operation::set_flag`](crate::Operation::set_flag).
     pub fn unit(context: Context<'ir>) -> Self {
         Self::wrap(mlir!(mlirUnitAttrGet(context.raw)))
     }
@@ -69,6 +72,7 @@ impl<'ir> Attribute<'ir> {
         Self::wrap(mlir!(mlirDenseI32ArrayGet(context.raw, values.len() as isize, values.as_ptr())))
     }
 
+    /// The names must be distinct and not empty. They may come in any order.
     pub fn dictionary(context: Context<'ir>, entries: &[(&str, Self)]) -> Self {
         let entries: Vec<_> = entries.iter().map(|(name, value)| value.named(name)).collect();
         Self::wrap(mlir!(mlirDictionaryAttrGet(context.raw, entries.len() as isize, entries.as_ptr())))
@@ -83,6 +87,7 @@ impl<'ir> Attribute<'ir> {
         Context::wrap(mlir!(mlirAttributeGetContext(self.raw)))
     }
 
+    /// Converts it to a Rust value: `attribute.get::<Vec<usize>>()?`.
     pub fn get<T: FromAttribute<'ir>>(self) -> Result<T> {
         T::from_attribute(self)
     }
@@ -97,12 +102,12 @@ impl<'ir> Attribute<'ir> {
         Ok((0..mlir!(mlirDictionaryAttrGetNumElements(self.raw))).map(entry).collect())
     }
 
-    /// One entry of a dictionary.
+    /// One entry of a dictionary. `None` for any other kind of attribute.
     pub fn entry(self, name: &str) -> Option<Self> {
         self.entries().ok()?.into_iter().find(|(key, _)| *key == name).map(|(_, value)| value)
     }
 
-    /// One element of an array.
+    /// One element of an array, `[a, b]`. Read an `array<i64: ...>` with [`Attribute::get`].
     pub fn element(self, index: usize) -> Option<Self> {
         let is_array = mlir!(mlirAttributeIsAArray(self.raw));
         let exists = is_array && index < mlir!(mlirArrayAttrGetNumElements(self.raw)) as usize;
@@ -129,6 +134,18 @@ impl<'ir> Attribute<'ir> {
 
     pub(crate) fn is_integer(self) -> bool {
         mlir!(mlirAttributeIsAInteger(self.raw))
+    }
+
+    /// Extends an unsigned type with zeros, and any other with its sign.
+    fn integer_value(self) -> Result<i64> {
+        ensure!(self.is_integer(), "{self} is not an integer");
+        let ty = Type::wrap(mlir!(mlirAttributeGetType(self.raw)));
+        let bits = ty.integer_bits();
+        ensure!(bits.is_none_or(|bits| bits <= i64::BITS), "{self} is wider than 64 bits");
+        if bits.is_some() && mlir!(mlirIntegerTypeIsUnsigned(ty.raw)) {
+            return Ok(mlir!(mlirIntegerAttrGetValueUInt(self.raw)).cast_signed());
+        }
+        Ok(mlir!(mlirIntegerAttrGetValueSInt(self.raw)))
     }
 }
 
@@ -166,8 +183,7 @@ macro_rules! convert_integer {
 
         impl FromAttribute<'_> for $ty {
             fn from_attribute(attribute: Attribute<'_>) -> Result<Self> {
-                ensure!(attribute.is_integer(), "{attribute} is not an integer");
-                let $stored = mlir!(mlirIntegerAttrGetValueSInt(attribute.raw));
+                let $stored = attribute.integer_value()?;
                 $from.ok_or_else(|| anyhow!("{} is out of range", $stored))
             }
         }

@@ -24,11 +24,13 @@ impl<'ir> Region<'ir> {
         Block::wrap(mlir!(mlirRegionGetFirstBlock(self.raw)))
     }
 
+    /// The entry block first. A region has several only after control flow has been lowered.
     pub fn blocks(self) -> Vec<Block<'ir>> {
         let first = Block::nullable(mlir!(mlirRegionGetFirstBlock(self.raw)));
         iter::successors(first, |block| Block::nullable(mlir!(mlirBlockGetNextInRegion(block.raw)))).collect()
     }
 
+    /// Whether it has no block, as after `build` or in a declaration.
     pub fn is_empty(self) -> bool {
         mlir!(mlirRegionGetFirstBlock(self.raw)).ptr.is_null()
     }
@@ -51,6 +53,7 @@ impl<'ir> Region<'ir> {
 }
 
 impl<'ir> Block<'ir> {
+    /// The op whose region holds it.
     pub fn parent(self) -> Operation<'ir> {
         Operation::wrap(mlir!(mlirBlockGetParentOperation(self.raw)))
     }
@@ -63,6 +66,7 @@ impl<'ir> Block<'ir> {
         mlir!(mlirBlockGetNumArguments(self.raw)) as usize
     }
 
+    /// Panics if there is none at `index`.
     #[track_caller]
     pub fn argument(self, index: usize) -> Value<'ir> {
         assert!(index < self.argument_count(), "the block has no argument {index}");
@@ -73,6 +77,8 @@ impl<'ir> Block<'ir> {
         (0..self.argument_count()).map(|index| self.argument(index)).collect()
     }
 
+    /// Appends one. For a function's entry block, [`Func::update_type`](crate::func::Func::update_type)
+    /// must follow.
     pub fn add_argument(self, ty: Type<'ir>) -> Value<'ir> {
         Value::wrap(mlir!(mlirBlockAddArgument(self.raw, ty.raw, Location::unknown(ty.context()).raw)))
     }
@@ -91,7 +97,7 @@ impl<'ir> Block<'ir> {
         iter::successors(self.first_op(), |op| op.next()).collect()
     }
 
-    /// The ops that are a `V`.
+    /// The ops that are a `V`, without those in their regions.
     pub fn ops_of<V: View<'ir>>(self) -> Vec<V> {
         iter::successors(self.first_op(), |op| op.next()).filter_map(V::cast).collect()
     }

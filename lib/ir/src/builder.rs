@@ -23,27 +23,28 @@ pub struct Builder<'ir> {
 }
 
 impl<'ir> Builder<'ir> {
-    /// With an unknown location.
+    /// Appends to the block, behind its terminator if it has one. The location is unknown.
     pub fn at_end(block: Block<'ir>) -> Self {
         Self { block, before: None, location: Location::unknown(block.context()) }
     }
 
-    /// With an unknown location.
+    /// Inserts before the op that is now the first. The location is unknown.
     pub fn at_start(block: Block<'ir>) -> Self {
         Self { before: block.first_op(), ..Self::at_end(block) }
     }
 
-    /// With the op's location.
+    /// Inserts before the op, with the op's location. The op must stay where it is while this is used.
     pub fn before(op: impl View<'ir>) -> Self {
         let op = op.operation();
         Self { block: op.block(), before: Some(op), location: op.location() }
     }
 
-    /// With the op's location.
+    /// Inserts between the op and the one that now follows it, with the op's location.
     pub fn after(op: impl View<'ir>) -> Self {
         Self { before: op.operation().next(), ..Self::before(op) }
     }
 
+    /// At the same place, with another location.
     pub fn located(&self, location: Location<'ir>) -> Self {
         Self { location, ..*self }
     }
@@ -58,10 +59,12 @@ impl<'ir> Builder<'ir> {
         Self { block, before: None, location: self.location }
     }
 
+    /// Where it inserts.
     pub fn block(&self) -> Block<'ir> {
         self.block
     }
 
+    /// What new ops get.
     pub fn location(&self) -> Location<'ir> {
         self.location
     }
@@ -70,6 +73,7 @@ impl<'ir> Builder<'ir> {
         self.location.context()
     }
 
+    /// [`Type::tensor`] in this module.
     pub fn tensor_type(&self, ty: &TensorType) -> Type<'ir> {
         Type::tensor(self.context(), ty)
     }
@@ -132,7 +136,7 @@ impl<'ir> Builder<'ir> {
     }
 }
 
-/// An op that is being described.
+/// An op that is being described. [`Builder::op`] starts one.
 #[must_use = "the op exists only after `insert`"]
 pub struct OpBuilder<'a, 'ir> {
     builder: Builder<'ir>,
@@ -159,6 +163,7 @@ impl<'ir> OpBuilder<'_, 'ir> {
         self.attribute(SEGMENT_SIZES, sizes)
     }
 
+    /// Appends results of these types.
     pub fn results(mut self, types: &[Type<'ir>]) -> Self {
         self.results.extend(types);
         self
@@ -170,6 +175,7 @@ impl<'ir> OpBuilder<'_, 'ir> {
         self
     }
 
+    /// Adds one, whether or not the op's definition declares it.
     pub fn attribute(mut self, name: &str, value: impl ToAttribute) -> Self {
         self.attributes.push(value.to_attribute(self.builder.context()).named(name));
         self
@@ -181,7 +187,8 @@ impl<'ir> OpBuilder<'_, 'ir> {
         self
     }
 
-    /// The op is not verified until its pass ends.
+    /// Creates the op, which is not verified until its pass ends. Panics if no registered dialect has
+    /// its name, or if its result types cannot be inferred.
     #[track_caller]
     pub fn insert(self) -> Operation<'ir> {
         let context = self.builder.context();

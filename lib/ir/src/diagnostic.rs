@@ -8,7 +8,7 @@ use mlir_sys::*;
 
 use crate::{Context, Location, ffi};
 
-/// A panic must not unwind into C++, where it would abort the process.
+/// Turns a panic into an `internal fault` error. Unwinding into C++ would abort the process.
 pub fn catch_panic<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
     panic::catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|payload| {
         let text = payload.downcast_ref::<String>().map(String::as_str);

@@ -73,6 +73,12 @@ pub fn string_ref(bytes: &(impl AsRef<[u8]> + ?Sized)) -> MlirStringRef {
     MlirStringRef { data: bytes.as_ptr().cast(), length: bytes.len() }
 }
 
+/// For MLIR's parsers, which read up to a null behind the string.
+pub fn with_terminated<T>(text: &str, work: impl FnOnce(MlirStringRef) -> T) -> T {
+    let terminated = format!("{text}\0");
+    work(string_ref(&terminated[..text.len()]))
+}
+
 /// # Safety
 /// The bytes must live for `'a`.
 pub unsafe fn bytes<'a>(string: MlirStringRef) -> &'a [u8] {

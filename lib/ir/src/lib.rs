@@ -4,6 +4,20 @@
 //! and borrows the module for `'ir`. An erased op is only unlinked; it is freed when the module is
 //! next borrowed mutably, so no handle can dangle.
 //!
+//! | To | Start at |
+//! |---|---|
+//! | Define a pass, and offer it in a tool | [`Pass::new`], [`Registry`], [`tool::opt_main`] |
+//! | Change ops by a pattern | [`Module::rewrite`], [`Rewrite`] |
+//! | Find ops | [`Operation::descendants`], [`Block::ops_of`], [`Value::producer`], [`Value::users`] |
+//! | Build ops | [`Builder`], and the `build` function of each [`View`] |
+//! | Store Rust values in the IR | [`Operation::attribute`], [`ToAttribute`], [`FromAttribute`] |
+//! | Keep the names of the user's nodes | [`Location`], [`Builder::also_named_for`] |
+//! | Define a dialect | [`include_dialect!`] |
+//!
+//! Bad input gives an error. A mistake in a pass, such as an index out of range, panics, and
+//! [`Module::run`] turns that into an `internal fault` error. A handle belongs to its own module:
+//! never give one to the ops of another.
+//!
 //! This is the only crate that uses melior, the C API and the C++ bridge.
 
 #![allow(unsafe_code, reason = "this crate is the boundary to MLIR")]

@@ -44,6 +44,7 @@ impl<'ir> Location<'ir> {
         Self::wrap(mlir!(mlirLocationUnknownGet(context.raw)))
     }
 
+    /// For an op that does the work of one node: `loc("conv1"("Conv"))`.
     pub fn source(context: Context<'ir>, name: &str, op_type: &str) -> Self {
         Self::unknown(context).within(op_type).within(name)
     }
@@ -66,6 +67,7 @@ impl<'ir> Location<'ir> {
         if self == other { self } else { Self::fused(self.context(), [self, other]) }
     }
 
+    /// The nodes of all of them, in order. Unknown and repeated locations are dropped.
     pub fn fused(context: Context<'ir>, locations: impl IntoIterator<Item = Self>) -> Self {
         let mut seen = HashSet::from([Self::unknown(context)]);
         let mut entries = Vec::new();
@@ -74,6 +76,12 @@ impl<'ir> Location<'ir> {
             let parts = if is_list { location.children() } else { vec![location] };
             entries.extend(parts.into_iter().filter(|&part| seen.insert(part)));
         }
+        Self::nest_full_groups(context, &mut entries);
+        Self::list(context, &entries, None)
+    }
+
+    /// Where a level has enough entries, one group of the next level takes the place of the first.
+    fn nest_full_groups(context: Context<'ir>, entries: &mut Vec<Self>) {
         let mut level = 0;
         while entries.len() >= GROUP_SIZE && entries.iter().any(|entry| entry.level() >= level) {
             let members: Vec<_> = entries.iter().copied().filter(|entry| entry.level() == level).collect();
@@ -84,7 +92,6 @@ impl<'ir> Location<'ir> {
             }
             level += 1;
         }
-        Self::list(context, &entries, None)
     }
 
     fn list(context: Context<'ir>, entries: &[Self], metadata: Option<Attribute<'ir>>) -> Self {

@@ -38,7 +38,9 @@ impl Context<'_> {
 /// Whether printed IR holds the data of large tensors.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Weights {
+    /// As hex, so the text is twice their size.
     Included,
+    /// The text still parses and verifies, but reading such a tensor fails.
     Omitted,
 }
 
@@ -56,6 +58,7 @@ pub struct Module {
 }
 
 impl Module {
+    /// An empty module, in which the dialects of `registry` can be used.
     pub fn new(registry: &Registry) -> Self {
         let context = new_context(registry);
         let location = Location::unknown(Context::wrap(context.to_raw()));
@@ -67,13 +70,8 @@ impl Module {
 
     /// Reads and verifies text or bytecode. Errors call it `name`.
     pub fn parse(registry: &Registry, source: impl AsRef<[u8]>, name: &str) -> Result<Self> {
-        let source = source.as_ref();
-        let source = source.strip_prefix("\u{feff}".as_bytes()).unwrap_or(source);
-        // A newer syntax may not parse at all, so the version is looked for first.
-        check_version(version_in_text(source)).with_context(|| name.to_owned())?;
         let context = new_context(registry);
-        let parse = || mlir!(bridge::geParseModule(context.to_raw(), string_ref(source), string_ref(name)));
-        let raw = diagnostic::capture(Context::wrap(context.to_raw()), || Operation::nullable(parse()))?.raw;
+        let raw = parse_module(Context::wrap(context.to_raw()), source.as_ref(), name)?.raw;
         let module = Self { raw, owner: Owner::Rust { context, registry: registry.clone() } };
         module.check_version().with_context(|| name.to_owned())?;
         Ok(module)
@@ -82,10 +80,7 @@ impl Module {
     /// Reads more IR into a `builtin.module` at the end of this one, from where its ops can be
     /// copied. Erase it afterwards.
     pub fn parse_nested(&self, source: impl AsRef<[u8]>, name: &str) -> Result<Operation<'_>> {
-        let (source, context) = (source.as_ref(), self.context());
-        check_version(version_in_text(source)).with_context(|| name.to_owned())?;
-        let parse = || mlir!(bridge::geParseModule(context.raw, string_ref(source), string_ref(name)));
-        let nested = diagnostic::capture(context, || Operation::nullable(parse()))?;
+        let nested = parse_module(self.context(), source.as_ref(), name)?;
         mlir!(mlirBlockAppendOwnedOperation(self.body().raw, nested.raw));
         Ok(nested)
     }
@@ -115,14 +110,17 @@ impl Module {
         self.operation().context()
     }
 
+    /// The block that holds the functions.
     pub fn body(&self) -> Block<'_> {
         self.operation().region(0).block()
     }
 
+    /// Each `func.func`, private ones and declarations too.
     pub fn functions(&self) -> Vec<func::Func<'_>> {
         self.body().ops_of()
     }
 
+    /// By its symbol, without the `@`. It searches the whole module.
     pub fn function(&self, name: &str) -> Option<func::Func<'_>> {
         self.functions().into_iter().find(|function| function.sym_name() == name)
     }
@@ -135,23 +133,21 @@ impl Module {
         main.context("the module has no function @main\n  help: give the model's function that name")
     }
 
+    /// Runs the verifiers of all its ops. The error is the first that they report.
     pub fn verify(&self) -> Result<()> {
         self.operation().verify()
     }
 
     /// Text that parses back, with locations.
     pub fn to_text(&self, weights: Weights) -> String {
-        let flags = mlir!(mlirOpPrintingFlagsCreate());
-        mlir!(mlirOpPrintingFlagsEnableDebugInfo(flags, true, false));
-        if weights == Weights::Omitted {
-            mlir!(mlirOpPrintingFlagsElideLargeResourceString(flags, 0));
-        }
-        let text =
-            ffi::collect_text(|sink, data| mlir!(mlirOperationPrintWithFlags(self.raw, flags, sink, data)));
-        mlir!(mlirOpPrintingFlagsDestroy(flags));
-        text
+        self.operation().print_with_locations(|flags| {
+            if weights == Weights::Omitted {
+                mlir!(mlirOpPrintingFlagsElideLargeResourceString(flags, 0));
+            }
+        })
     }
 
+    /// MLIR's binary format, with locations and weights. [`Module::parse`] reads it.
     pub fn to_bytecode(&self) -> Vec<u8> {
         ffi::collect_bytes(|sink, data| mlir!(mlirOperationWriteBytecode(self.raw, sink, data)))
     }
@@ -215,7 +211,7 @@ impl Drop for Module {
     }
 }
 
-/// Without locations, for tests.
+/// Without locations. [`Module::to_text`] has them.
 impl fmt::Display for Module {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.operation().fmt(f)
@@ -225,6 +221,15 @@ impl fmt::Display for Module {
 /// MLIR's threads stay off: handles are not `Send`, and we go parallel on plain data.
 fn new_context(registry: &Registry) -> melior::Context {
     melior::Context::new_with_registry(&registry.to_mlir(), false)
+}
+
+/// The caller owns the op.
+fn parse_module<'ir>(context: Context<'ir>, source: &[u8], name: &str) -> Result<Operation<'ir>> {
+    let source = source.strip_prefix("\u{feff}".as_bytes()).unwrap_or(source);
+    // A newer syntax may not parse at all, so the version is looked for first.
+    check_version(version_in_text(source)).with_context(|| name.to_owned())?;
+    let parse = || mlir!(bridge::geParseModule(context.raw, string_ref(source), string_ref(name)));
+    diagnostic::capture(context, || Operation::nullable(parse()))
 }
 
 pub(crate) fn register_upstream_passes() {

@@ -36,7 +36,9 @@ handle! {
 
 /// A typed way to see an op, generated from its TableGen definition.
 pub trait View<'ir>: Copy {
+    /// `None` if the op is of another kind.
     fn cast(op: Operation<'ir>) -> Option<Self>;
+    /// The inverse of [`View::cast`].
     fn operation(self) -> Operation<'ir>;
 }
 
@@ -63,10 +65,12 @@ impl<'ir> Operation<'ir> {
         mlir!(ffi::text(mlirIdentifierStr(mlirOperationGetName(self.raw))))
     }
 
+    /// The typed view, if it is that kind of op: `op.view::<func::Func>()`.
     pub fn view<V: View<'ir>>(self) -> Option<V> {
         V::cast(self)
     }
 
+    /// Whether [`Operation::view`] would succeed.
     pub fn is<V: View<'ir>>(self) -> bool {
         V::cast(self).is_some()
     }
@@ -75,10 +79,12 @@ impl<'ir> Operation<'ir> {
         Context::wrap(mlir!(mlirOperationGetContext(self.raw)))
     }
 
+    /// The source nodes whose work it does.
     pub fn location(self) -> Location<'ir> {
         Location::wrap(mlir!(mlirOperationGetLocation(self.raw)))
     }
 
+    /// To add to what it has, pass [`Location::and`] of the two.
     pub fn set_location(self, location: Location<'ir>) {
         mlir!(mlirOperationSetLocation(self.raw, location.raw));
     }
@@ -93,6 +99,7 @@ impl<'ir> Operation<'ir> {
         anyhow!("{}: {message}", self.describe())
     }
 
+    /// Also verifies the ops in its regions. The error is the first that a verifier reports.
     pub fn verify(self) -> Result<()> {
         diagnostic::capture(self.context(), || mlir!(mlirOperationVerify(self.raw)).then_some(()))
     }
@@ -102,6 +109,7 @@ impl<'ir> Operation<'ir> {
         mlir!(bridge::geIsPure(self.raw))
     }
 
+    /// Both are false for an op that declares no effects, though it may have some.
     pub fn operand_effects(self, index: usize) -> Effects {
         let bits = mlir!(bridge::geOperandEffects(self.raw, index as u32));
         Effects { reads: bits & 1 != 0, writes: bits & 2 != 0 }
@@ -114,16 +122,19 @@ impl<'ir> Operation<'ir> {
         mlir!(mlirOperationGetNumOperands(self.raw)) as usize
     }
 
+    /// Panics if there is none at `index`.
     #[track_caller]
     pub fn operand(self, index: usize) -> Value<'ir> {
         assert!(index < self.operand_count(), "{} has no operand {index}", self.name());
         Value::wrap(mlir!(mlirOperationGetOperand(self.raw, index as isize)))
     }
 
+    /// A snapshot, with all groups of operands in one list.
     pub fn operands(self) -> Vec<Value<'ir>> {
         (0..self.operand_count()).map(|index| self.operand(index)).collect()
     }
 
+    /// The value's type is not checked until the op is verified.
     pub fn set_operand(self, index: usize, value: Value<'ir>) {
         assert!(index < self.operand_count(), "{} has no operand {index}", self.name());
         mlir!(mlirOperationSetOperand(self.raw, index as isize, value.raw));
@@ -139,6 +150,7 @@ impl<'ir> Operation<'ir> {
         mlir!(mlirOperationGetNumResults(self.raw)) as usize
     }
 
+    /// Panics if there is none at `index`.
     #[track_caller]
     pub fn result(self, index: usize) -> Value<'ir> {
         assert!(index < self.result_count(), "{} has no result {index}", self.name());
@@ -149,6 +161,7 @@ impl<'ir> Operation<'ir> {
         (0..self.result_count()).map(|index| self.result(index)).collect()
     }
 
+    /// Whether none of its results has a use. True for an op without results.
     pub fn is_unused(self) -> bool {
         (0..self.result_count()).all(|index| self.result(index).is_unused())
     }
@@ -157,6 +170,7 @@ impl<'ir> Operation<'ir> {
         mlir!(mlirOperationGetNumRegions(self.raw)) as usize
     }
 
+    /// Panics if there is none at `index`.
     #[track_caller]
     pub fn region(self, index: usize) -> Region<'ir> {
         assert!(index < self.region_count(), "{} has no region {index}", self.name());
@@ -205,6 +219,7 @@ impl<'ir> Operation<'ir> {
         value.with_context(|| format!("attribute `{name}`"))
     }
 
+    /// As [`Operation::attribute`], but its absence is an error too.
     pub fn required_attribute<T: FromAttribute<'ir>>(self, name: &str) -> Result<T> {
         self.attribute(name)?.with_context(|| format!("attribute `{name}` is missing"))
     }
@@ -214,11 +229,13 @@ impl<'ir> Operation<'ir> {
         Attribute::wrap(mlir!(bridge::geAttributes(self.raw))).entries().expect("a dictionary")
     }
 
+    /// Adds or replaces one. A name that the op does not declare should have a prefix, such as `ge.`.
     pub fn set_attribute(self, name: &str, value: impl ToAttribute) {
         let value = value.to_attribute(self.context());
         mlir!(mlirOperationSetAttributeByName(self.raw, string_ref(name), value.raw));
     }
 
+    /// Does nothing if it is absent.
     pub fn remove_attribute(self, name: &str) {
         mlir!(bridge::geRemoveAttribute(self.raw, string_ref(name)));
     }
@@ -234,11 +251,13 @@ impl<'ir> Operation<'ir> {
 
 /// Its place in the module.
 impl<'ir> Operation<'ir> {
+    /// The block that holds it. Panics for the module, and for an erased op.
     #[track_caller]
     pub fn block(self) -> Block<'ir> {
         Block::wrap(mlir!(mlirOperationGetBlock(self.raw)))
     }
 
+    /// The op whose region holds it. `None` for the module.
     pub fn parent(self) -> Option<Self> {
         Self::nullable(mlir!(mlirOperationGetParentOperation(self.raw)))
     }
@@ -253,10 +272,12 @@ impl<'ir> Operation<'ir> {
         iter::successors(Some(self), |op| op.parent()).find(|op| op.is_linked() && op.block() == block)
     }
 
+    /// The op after it in its block.
     pub fn next(self) -> Option<Self> {
         self.is_linked().then(|| mlir!(mlirOperationGetNextInBlock(self.raw))).and_then(Self::nullable)
     }
 
+    /// The op before it in its block.
     pub fn previous(self) -> Option<Self> {
         Self::nullable(mlir!(bridge::gePreviousOp(self.raw)))
     }
@@ -294,9 +315,13 @@ impl<'ir> Operation<'ir> {
 impl Operation<'_> {
     /// Text that parses back by itself, with locations and without the data of large tensors.
     pub fn to_text(self) -> String {
+        self.print_with_locations(|flags| mlir!(mlirOpPrintingFlagsUseLocalScope(flags)))
+    }
+
+    pub(crate) fn print_with_locations(self, set_flags: impl FnOnce(MlirOpPrintingFlags)) -> String {
         let flags = mlir!(mlirOpPrintingFlagsCreate());
         mlir!(mlirOpPrintingFlagsEnableDebugInfo(flags, true, false));
-        mlir!(mlirOpPrintingFlagsUseLocalScope(flags));
+        set_flags(flags);
         let text =
             ffi::collect_text(|sink, data| mlir!(mlirOperationPrintWithFlags(self.raw, flags, sink, data)));
         mlir!(mlirOpPrintingFlagsDestroy(flags));

@@ -27,6 +27,7 @@ pub struct PassOption {
 }
 
 impl PassOption {
+    /// Takes a text, which the pass reads with [`Options::text`] or [`Options::parse`].
     pub const fn value(name: &'static str, summary: &'static str) -> Self {
         Self { name, summary, is_flag: false }
     }
@@ -38,6 +39,9 @@ impl PassOption {
 }
 
 impl Pass {
+    /// `name` is its flag without the dashes, and `summary` its line in `--help`.
+    ///
+    /// `run` must leave valid IR if it succeeds.
     pub const fn new(
         name: &'static str,
         summary: &'static str,
@@ -51,6 +55,7 @@ impl Pass {
         Self { name, summary, options: &[], steps, run: None }
     }
 
+    /// Declares the options that its function reads. Under `ge-opt` it gets no others.
     #[must_use]
     pub const fn with_options(self, options: &'static [PassOption]) -> Self {
         Self { options, ..self }
@@ -70,10 +75,12 @@ impl Pass {
         self.summary
     }
 
+    /// What a pipeline runs, or what [`Pass::with_steps`] declared.
     pub fn steps(&self) -> &'static [Pass] {
         self.steps
     }
 
+    /// Whether it only runs its steps, and has no function of its own.
     pub fn is_pipeline(&self) -> bool {
         self.run.is_none()
     }
@@ -109,6 +116,7 @@ pub struct Options {
 }
 
 impl Options {
+    /// With no option given.
     pub fn new() -> Self {
         Self::default()
     }
@@ -120,18 +128,22 @@ impl Options {
         self
     }
 
+    /// [`Options::with`], in place.
     pub fn set(&mut self, name: &str, value: impl Display) {
         self.values.insert(name.to_owned(), value.to_string());
     }
 
+    /// `None` if it is not given.
     pub fn text(&self, name: &str) -> Option<&str> {
         self.values.get(name).map(String::as_str).filter(|value| !value.is_empty())
     }
 
+    /// False if it is not given.
     pub fn flag(&self, name: &str) -> bool {
         self.text(name) == Some("true")
     }
 
+    /// `None` if it is not given. The error names the option and its value.
     pub fn parse<T: FromStr<Err: Display>>(&self, name: &str) -> Result<Option<T>> {
         let parse = |text: &str| text.parse().map_err(|error| anyhow!("option {name}={text}: {error}"));
         self.text(name).map(parse).transpose()

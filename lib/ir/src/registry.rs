@@ -14,6 +14,7 @@ pub struct Dialect {
 }
 
 impl Dialect {
+    /// The prefix of its ops' names, without the dot.
     pub fn name(&self) -> &'static str {
         self.name
     }
@@ -32,6 +33,7 @@ pub struct Registry {
 }
 
 impl Registry {
+    /// With only MLIR's own dialects.
     pub fn new() -> Self {
         Self::default()
     }
@@ -57,14 +59,17 @@ impl Registry {
         self
     }
 
+    /// Those that were added, in that order.
     pub fn dialects(&self) -> &[Dialect] {
         &self.dialects
     }
 
+    /// Those that were added, each followed by its steps.
     pub fn passes(&self) -> &[Pass] {
         &self.passes
     }
 
+    /// By its flag, without the dashes.
     pub fn pass(&self, name: &str) -> Option<&Pass> {
         self.passes.iter().find(|pass| pass.name() == name)
     }

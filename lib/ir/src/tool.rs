@@ -17,7 +17,8 @@ use crate::{Module, Options, Pass, Registry, diagnostic};
 /// Where we differ from `mlir-opt`. Node names live in locations, so they are printed.
 const DEFAULT_FLAGS: &[&str] = &["mlir-print-debuginfo", "mlir-disable-threading"];
 
-/// The whole `main` of an `mlir-opt` that knows `registry`. Returns the exit code.
+/// The whole `main` of an `mlir-opt` that knows `registry`. The first argument is the program's name.
+/// Returns the exit code.
 pub fn opt_main(registry: &Registry, arguments: impl IntoIterator<Item = OsString>) -> u8 {
     register_upstream_passes();
     for pass in registry.passes() {
@@ -28,7 +29,7 @@ pub fn opt_main(registry: &Registry, arguments: impl IntoIterator<Item = OsStrin
         let names_flag =
             |argument: &OsString| argument.to_string_lossy().trim_start_matches('-').starts_with(flag);
         if !arguments.iter().any(names_flag) {
-            arguments.insert(1, format!("--{flag}").into());
+            arguments.insert(arguments.len().min(1), format!("--{flag}").into());
         }
     }
     let overview = string_ref("GE's optimiser driver\n\n  Example: ge-opt model.mlir --fuse --plan-memory\n");

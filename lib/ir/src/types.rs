@@ -4,8 +4,7 @@ use anyhow::{Context as _, Result, anyhow, bail, ensure};
 use ge_tensor::{DType, Dim, Layout, TensorType};
 use mlir_sys::*;
 
-use crate::ffi::string_ref;
-use crate::{Attribute, Context, Keyword, ToAttribute, diagnostic};
+use crate::{Attribute, Context, Keyword, ToAttribute, diagnostic, ffi};
 
 /// The keys of a tensor's encoding: `tensor<?x8xf16, {layout = "NC1HWC0", symbols = ["batch"]}>`.
 const LAYOUT: &str = "layout";
@@ -21,11 +20,10 @@ handle! {
 printed_by!(Type, mlirTypePrint);
 
 impl<'ir> Type<'ir> {
+    /// Reads MLIR's syntax. This is the way to a type that has no function here, such as a `memref`.
     pub fn parse(context: Context<'ir>, text: &str) -> Result<Self> {
-        // The parser reads up to a terminating null.
-        let terminated = format!("{text}\0");
-        let text = string_ref(&terminated[..text.len()]);
-        diagnostic::capture(context, || Self::nullable(mlir!(mlirTypeParseGet(context.raw, text))))
+        let parse = |text| Self::nullable(mlir!(mlirTypeParseGet(context.raw, text)));
+        diagnostic::capture(context, || ffi::with_terminated(text, parse))
     }
 
     /// A signless integer, as `arith` wants.
@@ -33,6 +31,7 @@ impl<'ir> Type<'ir> {
         Self::wrap(mlir!(mlirIntegerTypeGet(context.raw, bits)))
     }
 
+    /// MLIR's `index`, an integer as wide as an address.
     pub fn index(context: Context<'ir>) -> Self {
         Self::wrap(mlir!(mlirIndexTypeGet(context.raw)))
     }
@@ -71,6 +70,7 @@ impl<'ir> Type<'ir> {
         Self::wrap(mlir!(mlirRankedTensorTypeGet(sizes.len() as isize, sizes.as_ptr(), element, encoding)))
     }
 
+    /// The inverse of [`Type::signature`].
     pub fn function(context: Context<'ir>, inputs: &[Self], results: &[Self]) -> Self {
         Self::wrap(mlir!(mlirFunctionTypeGet(
             context.raw,
@@ -85,10 +85,12 @@ impl<'ir> Type<'ir> {
         Context::wrap(mlir!(mlirTypeGetContext(self.raw)))
     }
 
+    /// True only for a ranked tensor.
     pub fn is_tensor(self) -> bool {
         mlir!(mlirTypeIsARankedTensor(self.raw))
     }
 
+    /// `None` for any type but an integer, and so for `index`.
     pub fn integer_bits(self) -> Option<u32> {
         mlir!(mlirTypeIsAInteger(self.raw)).then(|| mlir!(mlirIntegerTypeGetWidth(self.raw)))
     }

@@ -18,6 +18,7 @@ printed_by!(Value, mlirValuePrint);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Use<'ir> {
     pub user: Operation<'ir>,
+    /// Its position among the user's operands.
     pub index: usize,
 }
 
@@ -26,14 +27,17 @@ impl<'ir> Value<'ir> {
         Type::wrap(mlir!(mlirValueGetType(self.raw)))
     }
 
+    /// Fails unless it is a ranked tensor whose element type and encoding GE knows.
     pub fn tensor_type(self) -> Result<TensorType> {
         self.ty().to_tensor_type()
     }
 
+    /// In place, so its producer and its users must be valid with the new type.
     pub fn set_type(self, ty: Type<'ir>) {
         mlir!(mlirValueSetType(self.raw, ty.raw));
     }
 
+    /// [`Value::set_type`], with [`Type::tensor`].
     pub fn set_tensor_type(self, ty: &TensorType) {
         self.set_type(Type::tensor(self.context(), ty));
     }
@@ -42,6 +46,7 @@ impl<'ir> Value<'ir> {
         self.ty().context()
     }
 
+    /// That of its defining op, or the argument's own.
     pub fn location(self) -> Location<'ir> {
         Location::wrap(mlir!(mlirValueGetLocation(self.raw)))
     }
@@ -97,6 +102,7 @@ impl<'ir> Value<'ir> {
         self.use_list().next().is_none()
     }
 
+    /// An op that takes it twice makes two uses. See [`Value::only_user`].
     pub fn has_one_use(self) -> bool {
         self.use_list().take(2).count() == 1
     }
@@ -107,12 +113,15 @@ impl<'ir> Value<'ir> {
         users.next().filter(|&first| users.all(|user| user == first))
     }
 
+    /// Also in the replacement's own producer, if that uses it. Spare that with
+    /// [`Value::replace_uses_if`].
     pub fn replace_all_uses_with(self, replacement: Self) {
         if self != replacement {
             mlir!(mlirValueReplaceAllUsesOfWith(self.raw, replacement.raw));
         }
     }
 
+    /// Redirects only the uses that `condition` accepts.
     pub fn replace_uses_if(self, replacement: Self, mut condition: impl FnMut(Use<'ir>) -> bool) {
         for each in self.uses().into_iter().filter(|&each| condition(each)) {
             each.user.set_operand(each.index, replacement);

@@ -3,7 +3,8 @@
 use anyhow::Result;
 use ge_ir::ge_tensor::{DType, Dim, Layout, Tensor, TensorType};
 use ge_ir::{
-    Builder, Effects, Location, Module, Options, Pass, Registry, Rewrite, ToAttribute, Type, Weights,
+    Attribute, Builder, Effects, Location, Module, Options, Pass, Registry, Rewrite, ToAttribute, Type,
+    Weights,
 };
 use ge_ir::{arith, func, llvm, scf};
 
@@ -147,6 +148,29 @@ fn effects_follow_the_traits_of_an_op() -> Result<()> {
     assert_eq!(copy.operand_effects(0), Effects { reads: true, writes: false });
     assert_eq!(copy.operand_effects(1), Effects { reads: false, writes: true });
     Ok(())
+}
+
+#[test]
+fn an_integer_is_extended_as_its_type_says() -> Result<()> {
+    let module = empty();
+    let read = |text| Attribute::parse(module.context(), text)?.get::<i64>();
+    assert_eq!([read("200 : ui8")?, read("200 : i8")?, read("-3 : index")?], [200, -56, -3]);
+    assert!(error_of(read("18446744073709551617 : i128")).contains("wider than 64 bits"));
+    Ok(())
+}
+
+#[test]
+fn naming_all_ports_keeps_their_other_attributes() -> Result<()> {
+    let module = parse("func.func @main(%a: i1 {test.kept}, %b: i1) -> i1 { return %a : i1 }")?;
+    let main = module.main()?;
+    main.set_argument_names(["first", "second"]);
+    main.set_result_names(["only"]);
+    assert_eq!(
+        [main.argument_name(0), main.argument_name(1), main.result_name(0)],
+        ["first", "second", "only"].map(Some)
+    );
+    assert!(main.argument_attribute(0, "test.kept").is_some());
+    module.verify()
 }
 
 #[test]

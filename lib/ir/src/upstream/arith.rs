@@ -4,7 +4,7 @@ use crate::{Attribute, Builder, Type, Value};
 
 include_views!("arith");
 
-/// The `predicate` of [`CmpI`], in MLIR's numbering.
+/// The `predicate` of [`CmpI`], in MLIR's numbering. `S` is signed, and `U` unsigned.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum IntPredicate {
     Eq,
@@ -38,10 +38,12 @@ pub enum FloatPredicate {
     Uno,
 }
 
+/// Builds a constant of an integer or index type.
 pub fn integer<'ir>(builder: &Builder<'ir>, ty: Type<'ir>, value: i64) -> Value<'ir> {
     Constant::build(builder, Attribute::integer(ty, value)).result()
 }
 
+/// Builds a constant of a float type.
 pub fn float<'ir>(builder: &Builder<'ir>, ty: Type<'ir>, value: f64) -> Value<'ir> {
     Constant::build(builder, Attribute::float(ty, value)).result()
 }

@@ -17,10 +17,12 @@ impl<'ir> Func<'ir> {
         function
     }
 
+    /// The block whose arguments are the function's. Panics for a declaration.
     pub fn entry(self) -> Block<'ir> {
         self.body().block()
     }
 
+    /// True unless it is marked `private` or `nested`.
     pub fn is_public(self) -> bool {
         self.sym_visibility().is_none_or(|visibility| visibility == "public")
     }
@@ -57,47 +59,73 @@ impl<'ir> Func<'ir> {
         }
     }
 
+    /// What the source model calls this input.
     pub fn argument_name(self, index: usize) -> Option<&'ir str> {
         self.argument_attribute(index, NAME)?.get().ok()
     }
 
+    /// What the source model calls this output.
     pub fn result_name(self, index: usize) -> Option<&'ir str> {
         self.result_attribute(index, NAME)?.get().ok()
     }
 
+    /// It takes time and memory for each argument, so name them all with [`Func::set_argument_names`].
     pub fn set_argument_name(self, index: usize, name: &str) {
         self.set_argument_attribute(index, NAME, name);
     }
 
-    /// Call this after [`Func::finish`].
+    /// Call this after [`Func::finish`]. Name them all with [`Func::set_result_names`].
     pub fn set_result_name(self, index: usize, name: &str) {
         self.set_result_attribute(index, NAME, name);
     }
 
+    /// Names the arguments from the first on.
+    pub fn set_argument_names(self, names: impl IntoIterator<Item: AsRef<str>>) {
+        self.set_names(ARGUMENTS, names);
+    }
+
+    /// Names the results from the first on. Call this after [`Func::finish`].
+    pub fn set_result_names(self, names: impl IntoIterator<Item: AsRef<str>>) {
+        self.set_names(RESULTS, names);
+    }
+
+    /// An entry of the `{...}` behind an argument's type.
     pub fn argument_attribute(self, index: usize, key: &str) -> Option<Attribute<'ir>> {
         self.attribute::<Attribute>(ARGUMENTS).ok()??.element(index)?.entry(key)
     }
 
+    /// An entry of the `{...}` behind a result's type.
     pub fn result_attribute(self, index: usize, key: &str) -> Option<Attribute<'ir>> {
         self.attribute::<Attribute>(RESULTS).ok()??.element(index)?.entry(key)
     }
 
     /// `key` needs a prefix, such as `ge.`.
     pub fn set_argument_attribute(self, index: usize, key: &str, value: impl ToAttribute) {
-        self.set_entry(ARGUMENTS, index, key, value.to_attribute(self.context()));
+        self.set_entries(ARGUMENTS, key, [(index, value.to_attribute(self.context()))]);
     }
 
+    /// As [`Func::set_argument_attribute`], after [`Func::finish`].
     pub fn set_result_attribute(self, index: usize, key: &str, value: impl ToAttribute) {
-        self.set_entry(RESULTS, index, key, value.to_attribute(self.context()));
+        self.set_entries(RESULTS, key, [(index, value.to_attribute(self.context()))]);
     }
 
-    fn set_entry(self, list: &str, index: usize, key: &str, value: Attribute<'ir>) {
+    fn set_names(self, list: &str, names: impl IntoIterator<Item: AsRef<str>>) {
+        let names = names.into_iter().map(|name| name.as_ref().to_attribute(self.context()));
+        self.set_entries(list, NAME, names.enumerate());
+    }
+
+    /// MLIR keeps each version of the list for ever, so many values are best set at once.
+    fn set_entries(self, list: &str, key: &str, values: impl IntoIterator<Item = (usize, Attribute<'ir>)>) {
         let mut dictionaries = self.dictionaries(list);
-        let mut entries: Vec<(&str, _)> = dictionaries[index].entries().unwrap_or_default();
-        entries.retain(|(name, _)| *name != key);
-        entries.push((key, value));
-        dictionaries[index] = Attribute::dictionary(self.context(), &entries);
-        self.set_attribute(list, dictionaries);
+        for (index, value) in values {
+            let mut entries: Vec<(&str, _)> = dictionaries[index].entries().unwrap_or_default();
+            entries.retain(|(name, _)| *name != key);
+            entries.push((key, value));
+            dictionaries[index] = Attribute::dictionary(self.context(), &entries);
+        }
+        if !dictionaries.is_empty() {
+            self.set_attribute(list, dictionaries);
+        }
     }
 
     /// One for each argument or result in its type.

@@ -21,7 +21,8 @@ unsafe extern "C" {
     fn LLVMDisposeMemoryBuffer(buffer: *mut c_void);
 }
 
-/// Translates functions and globals, as a module of their own, to LLVM bitcode.
+/// Translates functions and globals, as a module of their own, to LLVM bitcode. There must be at
+/// least one.
 ///
 /// Unlike the IR, the bytes can go to another thread.
 pub fn to_bitcode(definitions: &[Operation<'_>]) -> Result<Vec<u8>> {
