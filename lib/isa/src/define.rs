@@ -3,7 +3,7 @@
 use crate::encoding::OPERAND_WORDS;
 
 /// A choice that is fixed when an instruction is compiled, and so is part of its opcode.
-pub trait Modifier: Copy + PartialEq + 'static {
+pub(crate) trait Modifier: Copy + PartialEq + 'static {
     /// The values that can be encoded, in the order of their codes.
     const VALUES: &[Self];
 
@@ -41,9 +41,11 @@ pub(crate) fn suffixes<M: Modifier>() -> Vec<String> {
 /// Where an operand lies among an instruction's 64-bit words.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Field {
+    /// The operand's, as the table and the `ascend` dialect spell it.
     pub name: &'static str,
     /// 0 to 2 are `rs1` to `rs3`. The rest are the configuration registers.
     pub word: usize,
+    /// The number of its lowest bit.
     pub shift: u32,
     pub bits: u32,
 }
@@ -71,15 +73,20 @@ pub type ModifierValues = (&'static str, fn() -> Vec<String>);
 #[derive(Debug)]
 pub struct Definition {
     pub mnemonic: &'static str,
+    /// What the instruction does, as Markdown.
     pub doc: &'static str,
+    /// A pipe, or the modifier that names one.
+    #[cfg(test)]
     pub(crate) pipe: &'static str,
     pub(crate) first_opcode: u16,
     pub(crate) variants: u16,
+    /// In the order in which they are spelled. The last varies fastest in the opcode.
     pub modifiers: &'static [ModifierValues],
     /// The addresses and integers.
     pub fields: &'static [Field],
     /// The strided operands. Each also fills the upper half of its word with its strides.
     pub vectors: &'static [Field],
+    /// Whether it takes a lane mask, in the first pair of configuration registers.
     pub masked: bool,
 }
 
@@ -127,6 +134,7 @@ macro_rules! instructions {
         pub const DEFINITIONS: &[Definition] = &[$(Definition {
             mnemonic: $mnemonic,
             doc: concat!($($doc, "\n"),*),
+            #[cfg(test)]
             pipe: stringify!($pipe),
             first_opcode: $opcode,
             variants: 1 $($(* <$kind as Modifier>::VALUES.len() as u16)*)?,

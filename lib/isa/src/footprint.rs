@@ -66,6 +66,12 @@ impl Footprint {
         self.offset + span(self.outer) + span(self.inner) + self.bytes
     }
 
+    /// The bytes of all its runs.
+    #[inline]
+    pub fn total_bytes(&self) -> u64 {
+        self.bytes * self.inner.count * self.outer.count
+    }
+
     /// Where each run starts, from the address operand.
     #[inline]
     pub fn for_each_run(&self, mut visit: impl FnMut(u64)) {
@@ -150,7 +156,7 @@ fn size(dtype: DType) -> u64 {
 
 #[inline]
 fn c0(dtype: DType) -> u64 {
-    BLOCK >> size(dtype).trailing_zeros()
+    crate::block_lanes(dtype) as u64
 }
 
 impl<A> Instr<A, u64> {

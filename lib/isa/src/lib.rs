@@ -8,7 +8,10 @@
 mod define;
 mod disassemble;
 mod encoding;
+mod fail;
 mod footprint;
+mod forms;
+#[cfg(test)]
 mod manual;
 pub mod memory_map;
 mod operand;
@@ -18,25 +21,24 @@ mod table;
 #[cfg(test)]
 mod tests;
 
-pub use define::{Definition, Field, Modifier, ModifierValues};
+pub use define::{Definition, Field, ModifierValues};
 pub use disassemble::disassemble;
 pub use encoding::{
     CONFIG_PAIRS, Decoded, Encoded, OPERAND_WORDS, Opcode, Operand, Part, REGISTER_WORDS, Word, decode,
 };
+pub use fail::{FailCode, Oversized};
 pub use footprint::{Footprint, Steps};
-pub use manual::manual;
+pub use forms::{is_convertible, is_cube_type, is_vector_type};
+use ge_tensor::DType;
+pub use ge_tensor::{BLOCK_BYTES, FRACTAL_ROWS};
 pub use operand::{
     Access, Comparison, Pipe, Rounding, Space, Strided, VBinaryOp, VReduceOp, VScalarOp, VUnaryOp,
 };
 pub use reflect::Statics;
 pub use table::{DEFINITIONS, Instr};
 
-/// The unit of on-chip alignment and of vector strides.
-pub const BLOCK_BYTES: usize = 32;
 /// What a vector instruction handles of its widest operand in one repeat.
 pub const REPEAT_BYTES: usize = 256;
-/// The rows of a fractal, each one block long.
-pub const FRACTAL_ROWS: usize = 16;
 /// The size of a fractal in L0A and L0B, and the alignment of all L0 addresses.
 pub const FRACTAL_BYTES: usize = FRACTAL_ROWS * BLOCK_BYTES;
 /// The most bursts or rows in one move.
@@ -46,15 +48,13 @@ pub const MAX_REPEATS: usize = 255;
 /// The mask that enables every lane, for any element type. It needs no configuration register.
 pub const FULL_MASK: u128 = u128::MAX;
 
+/// The elements of `dtype` in one block, which the manual calls C0.
+#[inline]
+pub fn block_lanes(dtype: DType) -> usize {
+    BLOCK_BYTES >> dtype.bytes().trailing_zeros()
+}
+
 /// The mask that enables the first `lanes` lanes.
 pub fn first_lanes(lanes: usize) -> u128 {
     if lanes >= 128 { FULL_MASK } else { (1 << lanes) - 1 }
-}
-
-/// Why a kernel stopped with `fail`: the value of its `code` operand.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::FromRepr)]
-#[repr(u64)]
-pub enum FailCode {
-    /// `value` is an index outside an axis of `limit` entries.
-    IndexOutOfRange = 1,
 }

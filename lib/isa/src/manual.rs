@@ -1,4 +1,4 @@
-//! The instruction reference, written from the tables.
+//! Writes `docs/instructions.md` from the tables, and tests that it is current.
 
 use crate::define::{Definition, Field};
 use crate::encoding::REGISTER_WORDS;
@@ -23,6 +23,13 @@ Operands are packed into 64-bit words. Three are in `rs1`, `rs2` and `rs3`, and 
 configuration registers `c0` to `c3`. `config.0` (opcode 0) copies `rs1` and `rs2` to `c0` and `c1`,
 and `config.1` to `c2` and `c3`. Issuing an NPU instruction latches these and clears them.
 
+Not every combination of modifiers exists: each instruction says which types it takes. The verifier
+refuses the others, and their opcodes trap.
+
+A hand-written kernel checks each computed operand that might not fit its field, and executes a `fail`
+that traps if it does not. That `code` has 2 in bits 0-7, the operand's position in bits 8-15 and the
+instruction's opcode above them.
+
 Sizes and strides are in bytes unless stated, and a stride runs from start to start. A count of 0
 does nothing. C0 is the number of elements in a block of 32 bytes.
 
@@ -36,7 +43,7 @@ be the same as a source.
 ";
 
 /// The reference of all instructions, as Markdown.
-pub fn manual() -> String {
+fn manual() -> String {
     let mut text = INTRODUCTION.to_owned();
     for definition in DEFINITIONS {
         text += &section(definition);
@@ -86,4 +93,13 @@ fn word_name(field: &Field) -> String {
         Some(config) => format!("c{config}"),
         None => format!("rs{}", field.word + 1),
     }
+}
+
+#[test]
+fn the_reference_in_the_docs_is_current() {
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/instructions.md");
+    if std::env::var_os("GE_UPDATE_DOCS").is_some() {
+        std::fs::write(path, manual()).unwrap();
+    }
+    assert!(std::fs::read_to_string(path).unwrap() == manual(), "run this test with GE_UPDATE_DOCS=1");
 }

@@ -11,11 +11,9 @@ pub const UB_BASE: u64 = 0x1000_0000;
 pub const STACK_BASE: u64 = 0x2000_0000;
 /// The size of that stack.
 pub const STACK_BYTES: u64 = 256 << 10;
-/// The lowest address of global memory.
-pub const GM_BASE: u64 = 0x1_0000_0000;
 /// The return address that a kernel starts with. Jumping to it ends the kernel.
 pub const EXIT_ADDRESS: u64 = 0x1000;
 /// The largest on-chip buffer that an address operand can span.
 pub const MAX_BUFFER_BYTES: u64 = 1 << 23;
-/// The largest global memory that a stride operand can span.
+/// The largest global memory that a stride operand can span. No address of it is below this.
 pub const MAX_GM_BYTES: u64 = 1 << 40;

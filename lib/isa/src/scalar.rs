@@ -229,7 +229,7 @@ scalar_instructions! {
 
 impl ScalarOp {
     /// The name in RISC-V's manual.
-    pub fn mnemonic(self) -> &'static str {
+    pub(crate) fn mnemonic(self) -> &'static str {
         Self::ROWS[self as usize].0
     }
 

@@ -69,10 +69,10 @@ fn scalar_words_disassemble() {
 }
 
 #[test]
-fn the_reference_in_the_docs_is_current() {
-    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/instructions.md");
-    if std::env::var_os("GE_UPDATE_DOCS").is_some() {
-        std::fs::write(path, manual()).unwrap();
-    }
-    assert!(std::fs::read_to_string(path).unwrap() == manual(), "run this test with GE_UPDATE_DOCS=1");
+fn a_missing_form_has_neighbours_in_other_types() {
+    let (dst, src, mask) = (Strided::dense(0), Strided::dense(0), FULL_MASK);
+    let exp: Instr = Instr::VUnary { op: VUnaryOp::Exp, dtype: DType::I32, dst, src, repeats: 1, mask };
+    assert!(!exp.exists());
+    let names: Vec<_> = exp.nearest_forms().iter().map(Instr::full_name).collect();
+    assert_eq!(names, ["vunary.exp.f32", "vunary.exp.f16"]);
 }
