@@ -44,7 +44,7 @@ const NUMBERS: [(&str, RangeInclusive<i64>); 18] = [
 
 impl Target {
     /// The target that is used when none is named.
-    pub const DEFAULT_NAME: &str = "ascend310p";
+    pub(crate) const DEFAULT_NAME: &str = "ascend310p";
 
     /// The names of the built-in targets.
     pub fn built_in_names() -> impl Iterator<Item = &'static str> {
@@ -95,11 +95,6 @@ impl Target {
     /// A whole target file, which [`Self::from_toml`] reads back.
     pub fn to_toml(&self) -> String {
         format!("version = {VERSION}\n{}", toml::to_string(self).expect("a target is a flat table"))
-    }
-
-    /// Checks a target that did not come through [`Self::from_toml`].
-    pub fn validate(&self) -> Result<()> {
-        validate(&Table::try_from(self)?)
     }
 }
 
@@ -170,12 +165,26 @@ mod tests {
     }
 
     #[test]
+    fn every_number_is_refused_outside_its_range() {
+        for (key, range) in NUMBERS {
+            let with = |value: &str| Target::from_toml(&format!("base = 'ascend310'\n{key} = {value}"));
+            assert!([range.start(), range.end()].iter().all(|end| with(&end.to_string()).is_ok()), "{key}");
+            let too_large = (range.end() + 1).to_string();
+            for value in ["0", "-1", &too_large, "9223372036854775807", "8.5", "inf", "true", "[8]"] {
+                let message = with(value).unwrap_err().to_string();
+                assert!(message.starts_with(&format!("{key} is {value}\n  help:")), "{message}");
+            }
+        }
+    }
+
+    #[test]
     fn mistakes_are_named() {
         for (text, expected) in [
             ("version = 2", "version 2 is newer"),
             ("base = 'ascend310'\nCores = 0", "cores is 0\n  help: it must be a whole number from 1 to 256"),
             ("base = 'ascend310'\ncorse = 2", "unknown key \"corse\""),
             ("base = 'ascend'", "unknown target \"ascend\""),
+            ("base = 'ascend310'\ncores = 99999999999999999999", "line 2"),
             ("name = 'mine'", "cores is missing"),
             ("name = 'mine'\ncores =", "line 2"),
         ] {

@@ -16,6 +16,7 @@ pub const L2_LINE_BYTES: u64 = 512;
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Target {
+    /// What reports and messages call it.
     pub name: String,
     pub cores: usize,
     pub clock_mhz: u64,
