@@ -25,12 +25,13 @@ pub struct Options {
     pub check: bool,
     /// The host threads to use. 0 means one for each of the host's cores.
     pub threads: usize,
+    /// What launches record, until [`Chip::set_trace`] changes it.
     pub trace: Trace,
     /// Whether to do without the host's SIMD extensions.
     pub portable: bool,
-    /// A core whose pipes have been busy for this many cycles in all, in one task, is in a runaway
-    /// loop. So is one that has spent a 32nd of them without writing to global memory, or whose
-    /// record of moves and atomic adds takes a 128th as many bytes.
+    /// A core is in a runaway loop once its instructions and its Vector and Cube cycles add up to
+    /// this, in one task. So is one that does about a 32nd of that work with no new result in global
+    /// memory, or whose record of moves and atomic adds takes a 128th as many bytes.
     pub work_limit: u64,
 }
 

@@ -10,8 +10,6 @@ use ge_isa::{Decoded, Instr, REGISTER_WORDS};
 use object::read::elf::ElfFile64;
 use object::{Architecture, LittleEndian, Object, ObjectSegment, ObjectSymbol, SymbolKind};
 
-use crate::rules;
-
 /// An instruction in the form that the interpreter reads.
 #[derive(Clone, Copy)]
 pub(crate) enum Step {
@@ -30,9 +28,9 @@ pub(crate) enum Step {
 
 /// Kernels and their constants, as they lie at `CODE_BASE`.
 pub struct Code {
-    pub(crate) image: Vec<u8>,
+    image: Vec<u8>,
     /// One for each word of the image.
-    pub(crate) steps: Vec<Step>,
+    steps: Vec<Step>,
     /// The distinct NPU instructions, without their operands.
     pub(crate) blanks: Vec<Instr>,
     symbols: BTreeMap<String, Range<u64>>,
@@ -90,12 +88,24 @@ impl Code {
     }
 
     /// The instruction at an address, as text.
-    pub fn instruction_at(&self, address: u64) -> String {
-        let bytes = self.image.get(address.wrapping_sub(CODE_BASE) as usize..);
-        match bytes.and_then(<[u8]>::first_chunk) {
-            Some(&word) => ge_isa::disassemble(u32::from_le_bytes(word), address),
+    pub(crate) fn instruction_at(&self, address: u64) -> String {
+        match self.bytes_at(address) {
+            Some(word) => ge_isa::disassemble(u32::from_le_bytes(word), address),
             None => "outside the code".to_owned(),
         }
+    }
+
+    /// `None` if `address` is out of bounds or out of alignment.
+    #[inline(always)]
+    pub(crate) fn step_at(&self, address: u64) -> Option<&Step> {
+        // Rotating sends a misaligned address out of bounds.
+        self.steps.get(address.wrapping_sub(CODE_BASE).rotate_right(2) as usize)
+    }
+
+    /// The bytes at `address`, if they all lie in the image.
+    #[inline]
+    pub(crate) fn bytes_at<const N: usize>(&self, address: u64) -> Option<[u8; N]> {
+        self.image.get(address.wrapping_sub(CODE_BASE) as usize..)?.first_chunk().copied()
     }
 
     pub(crate) fn entry(&self, symbol: &str) -> Option<u64> {
@@ -107,7 +117,7 @@ fn decode(word: u32, blanks: &mut Vec<Instr>) -> Step {
     match ge_isa::decode(word) {
         Some(Decoded::Scalar(scalar)) => Step::Scalar(scalar),
         Some(Decoded::Config { pair, registers }) => Step::Config { pair, registers },
-        Some(Decoded::Npu { instr, registers }) if rules::exists(&instr) => {
+        Some(Decoded::Npu { instr, registers }) if instr.exists() => {
             let blank = blanks.iter().position(|known| *known == instr).unwrap_or_else(|| {
                 blanks.push(instr);
                 blanks.len() - 1

@@ -19,7 +19,6 @@ pub struct L2 {
 /// evicting needs no list of lines: it only moves `oldest` past one use that is still a last one.
 struct UseOrder {
     free_lines: usize,
-    capacity: usize,
     now: usize,
     oldest: usize,
     /// A bit for each use, set while no later use of its line has come.
@@ -28,7 +27,7 @@ struct UseOrder {
 
 impl UseOrder {
     fn new(capacity: usize) -> Self {
-        Self { free_lines: capacity, capacity, now: 0, oldest: 1, is_last: vec![0] }
+        Self { free_lines: capacity, now: 0, oldest: 1, is_last: vec![0] }
     }
 
     /// Uses a line, and says whether it missed.
@@ -68,12 +67,6 @@ impl L2 {
     /// An empty cache.
     pub fn new(target: &Target) -> Self {
         Self { last_used: FxHashMap::default(), order: UseOrder::new(target.l2_bytes() / LINE) }
-    }
-
-    /// Empties the cache.
-    pub fn clear(&mut self) {
-        self.last_used.clear();
-        self.order = UseOrder::new(self.order.capacity);
     }
 
     /// Replays a task's moves, one from each core in turn. Returns the bytes that cross DRAM.

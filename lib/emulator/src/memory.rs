@@ -32,6 +32,8 @@ enum Region {
 /// The global memory of one chip.
 pub struct Memory {
     regions: Vec<Region>,
+    constant_bytes: u64,
+    writable_bytes: u64,
 }
 
 impl Default for Memory {
@@ -43,7 +45,7 @@ impl Default for Memory {
 impl Memory {
     /// A memory with no regions.
     pub fn new() -> Self {
-        Self { regions: vec![Region::Absent] }
+        Self { regions: vec![Region::Absent], constant_bytes: 0, writable_bytes: 0 }
     }
 
     /// Adds a writable region, and returns its address. The host commits pages as they are used.
@@ -51,12 +53,15 @@ impl Memory {
         ensure!(bytes as u64 <= MAX_GM_BYTES, "{bytes} bytes are more than global memory can hold");
         let map = MmapMut::map_anon(bytes.max(1))
             .with_context(|| format!("the host has no room for {bytes} bytes of global memory"))?;
+        self.writable_bytes += bytes as u64;
         Ok(self.add(Region::Writable { map: map.into(), len: bytes, written: Bitmap::new(bytes) }))
     }
 
     /// Adds a read-only region that shares the tensor's bytes, and returns its address.
     pub fn add_constant(&mut self, tensor: Tensor) -> u64 {
-        self.add(Region::Constant(tensor.bytes()))
+        let bytes = tensor.bytes();
+        self.constant_bytes += bytes.len() as u64;
+        self.add(Region::Constant(bytes))
     }
 
     fn add(&mut self, region: Region) -> u64 {
@@ -64,11 +69,12 @@ impl Memory {
         (self.regions.len() as u64 - 1) * MAX_GM_BYTES
     }
 
-    /// Frees the region at `address`. Its addresses are not used again.
-    pub fn remove(&mut self, address: u64) {
-        if let Some(region) = self.regions.get_mut(split(address).0) {
-            *region = Region::Absent;
-        }
+    pub(crate) fn writable_bytes(&self) -> u64 {
+        self.writable_bytes
+    }
+
+    pub(crate) fn total_bytes(&self) -> u64 {
+        self.constant_bytes + self.writable_bytes
     }
 
     /// The host's view of some bytes.
@@ -131,6 +137,9 @@ impl Memory {
 
 /// A range of global memory. Other cores may use it at the same time, so it hands out no
 /// references. Cores that race are a wrong program, which reads arbitrary bytes and fails the check.
+///
+/// It is the only way from a program to memory that Rust does not check. [`Memory::window`] holds it
+/// inside one region, and each copy is held inside it, whatever the caller has checked.
 pub(crate) struct Window<'a> {
     start: *mut u8,
     len: usize,

@@ -1,48 +1,11 @@
 //! What an NPU instruction must satisfy before it may execute. Breaking a rule is a trap.
 
-use ge_isa::{BLOCK_BYTES, Footprint, Instr, MAX_BURSTS, Space, VBinaryOp, VScalarOp, VUnaryOp};
+use ge_isa::{BLOCK_BYTES, Footprint, Instr, MAX_BURSTS};
 use ge_target::Target;
-use ge_tensor::DType::{self, Bf16, F16, F32, I8, I32, U32};
 
 use crate::fault::{Outcome, trap};
 
 const BLOCK: u64 = BLOCK_BYTES as u64;
-
-/// Whether the machine has an instruction with these modifiers.
-pub(crate) fn exists(instr: &Instr) -> bool {
-    let bits = |dtype: DType| matches!(dtype.bytes(), 2 | 4);
-    let arithmetic = |dtype| matches!(dtype, F16 | F32 | I32);
-    match *instr {
-        Instr::SetFlag { from, to, .. } | Instr::WaitFlag { from, to, .. } => from != to,
-        Instr::CopyIn { to, .. } => matches!(to, Space::Ub | Space::L1),
-        Instr::LoadA { dtype, .. }
-        | Instr::LoadB { dtype, .. }
-        | Instr::Img2Col { dtype, .. }
-        | Instr::Mmad { dtype, .. } => matches!(dtype, F16 | Bf16 | F32 | I8),
-        Instr::Drain { from, to, .. } => matches!(from, F32 | I32) && to != U32,
-        Instr::VUnary { op: VUnaryOp::Copy | VUnaryOp::Not, dtype, .. }
-        | Instr::VBinary { op: VBinaryOp::And | VBinaryOp::Or, dtype, .. }
-        | Instr::VScalar {
-            op: VScalarOp::And | VScalarOp::Or | VScalarOp::ShiftLeft | VScalarOp::ShiftRight,
-            dtype,
-            ..
-        }
-        | Instr::VFill { dtype, .. }
-        | Instr::VSelect { dtype, .. }
-        | Instr::VSelectScalar { dtype, .. }
-        | Instr::VGather { dtype, .. }
-        | Instr::VBroadcast { dtype, .. } => bits(dtype),
-        Instr::VUnary { op: VUnaryOp::Abs | VUnaryOp::Relu, dtype, .. }
-        | Instr::VBinary { dtype, .. }
-        | Instr::VScalar { dtype, .. }
-        | Instr::VCompare { dtype, .. }
-        | Instr::VCompareScalar { dtype, .. }
-        | Instr::VReduce { dtype, .. } => arithmetic(dtype),
-        Instr::VUnary { dtype, .. } => matches!(dtype, F16 | F32),
-        Instr::VConvert { from, to, .. } => (arithmetic(from) || arithmetic(to)) && from != U32 && to != U32,
-        _ => true,
-    }
-}
 
 /// Checks the operands that are not addresses.
 #[inline]

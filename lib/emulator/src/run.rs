@@ -27,6 +27,7 @@ pub struct CoreRun {
 /// What a task did.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct KernelRun {
+    /// In the order of their numbers.
     pub cores: Vec<CoreRun>,
     /// The bytes that the cores moved to and from global memory.
     pub gm_bytes: u64,

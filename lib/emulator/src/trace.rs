@@ -24,11 +24,14 @@ pub enum Trace {
 /// An NPU instruction that was executed. Times are cycles from the task's start.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Event {
+    /// Where it lies in the code.
     pub address: u64,
     pub instr: Instr,
+    /// When the scalar unit handed it to its pipe.
     pub issued: u64,
     /// When it held its pipe, after any wait.
     pub busy: Range<u64>,
+    /// When its latency had passed.
     pub visible: u64,
 }
 

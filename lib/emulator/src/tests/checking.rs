@@ -1,3 +1,4 @@
+use ge_isa::memory_map::{STACK_BASE, STACK_BYTES, UB_BASE};
 use ge_isa::scalar::ScalarOp;
 use ge_isa::{FULL_MASK, Instr, Pipe, Space, Strided, VUnaryOp};
 use ge_tensor::DType;
@@ -107,14 +108,68 @@ fn broken_rules_trap() {
     }
 }
 
+/// The cycles after which a loop around `body` was stopped.
+fn cycles_of_runaway(body: impl FnOnce(&mut Program) -> &mut Program) -> u64 {
+    let mut program = Program::default();
+    program.copy_in(Space::Ub, 0, INPUT, 4096).sync(Pipe::Mte2, Pipe::Mte3).scalar(ScalarOp::Auipc, 28, 0, 0);
+    let message = body(&mut program).scalar(ScalarOp::Jalr, 0, 28, 0).fault(1);
+    assert!(message.contains("runaway loop"), "{message}");
+    message.rsplit(' ').nth(1).unwrap().parse().unwrap()
+}
+
 #[test]
 fn a_loop_that_keeps_writing_is_stopped_by_its_moves() {
-    let mut program = loaded_for(Pipe::Mte3);
-    program
-        .scalar(ScalarOp::Auipc, 28, 0, 0)
-        .copy_out(OUTPUT, 0, 32)
-        .npu(Instr::Barrier { pipe: Pipe::Mte3 });
-    let message = program.scalar(ScalarOp::Jalr, 0, 28, 0).fault(1);
-    let cycles: u64 = message.rsplit(' ').nth(1).unwrap().parse().unwrap();
-    assert!(message.contains("runaway loop") && cycles < 1 << 20, "{message}");
+    let barrier = Instr::Barrier { pipe: Pipe::Mte3 };
+    let cycles = cycles_of_runaway(|program| program.copy_out(OUTPUT, 0, 32).npu(barrier));
+    assert!(cycles < 1 << 20, "{cycles}");
+}
+
+#[test]
+fn writing_the_same_bytes_again_is_no_progress() {
+    // The record of moves would allow 4096 rounds, of over 150 cycles each.
+    let barrier = Instr::Barrier { pipe: Pipe::Mte3 };
+    let cycles = cycles_of_runaway(|program| program.copy_out(OUTPUT, 0, 4096).npu(barrier));
+    assert!(cycles < 2500 * 200, "{cycles}");
+}
+
+#[test]
+fn a_loop_of_atomic_adds_is_stopped_before_it_fills_the_host() {
+    let (atomic, dst, bytes) = (Some(DType::F32), OUTPUT, 4096);
+    let add = Instr::CopyOut { atomic, dst, src: 0, bursts: 1, bytes, dst_stride: 0, src_stride: 0 };
+    // 32 adds of 36 cycles reach the limit of 128 KiB.
+    let cycles = cycles_of_runaway(|program| program.npu(add));
+    assert!(cycles < 2000, "{cycles}");
+}
+
+#[test]
+fn waiting_for_global_memory_does_not_make_a_scalar_reduction_a_runaway() {
+    let mut program = Program::default();
+    program.constant(5, INPUT);
+    for _ in 0..10_000 {
+        program.scalar(ScalarOp::Ld, 6, 5, 0);
+    }
+    let (_, run) = program.run(1, &[0; 8], 0).unwrap();
+    assert!(run.cycles() > 10_000 * 150);
+}
+
+#[test]
+fn no_address_reaches_past_its_memory() {
+    let ub_end = UB_BASE + (256 << 10);
+    let ends = [0, UB_BASE - 8, ub_end, STACK_BASE - 8, STACK_BASE + STACK_BYTES, INPUT - 8, INPUT + 4096];
+    for address in ends.into_iter().chain([OUTPUT - 8, OUTPUT + 4096, 3 * INPUT, 1 << 63, u64::MAX - 7]) {
+        let scalar = |op| {
+            let mut program = Program::default();
+            program.constant(5, address).scalar(op, 0, 5, 0);
+            program
+        };
+        let parts = ["trap", "out of bounds"];
+        assert_fault(&scalar(ScalarOp::Ld), 1, &parts);
+        assert_fault(&scalar(ScalarOp::Sd), 1, &["trap"]);
+        assert_fault(Program::default().copy_in(Space::Ub, 0, address, 16), 1, &parts);
+        assert_fault(loaded_for(Pipe::Mte3).copy_out(address, 0, 16), 1, &["trap"]);
+    }
+    // The second burst would start the next region.
+    let (src, src_stride) = (INPUT + 32, INPUT - 32);
+    let leap = Instr::CopyIn { to: Space::Ub, dst: 0, src, bursts: 2, bytes: 32, dst_stride: 32, src_stride };
+    assert_fault(Program::default().npu(leap), 1, &["trap", "out of bounds"]);
 }

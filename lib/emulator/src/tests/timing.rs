@@ -55,6 +55,4 @@ fn cores_share_lines_in_l2() {
     assert_eq!(run.gm_bytes, 4 * 1024);
     let mut l2 = L2::new(&Target::default());
     assert_eq!([l2.replay(&run), l2.replay(&run)], [3 * 512, 0]);
-    l2.clear();
-    assert_eq!(l2.replay(&run), 3 * 512);
 }

@@ -1,23 +1,27 @@
 //! One core running one task: fetches, and hands each instruction to the parts that handle it.
 
+mod bus;
+mod watchdog;
+
 use std::io;
 
-use ge_isa::memory_map::{CODE_BASE, EXIT_ADDRESS, STACK_BASE, STACK_BYTES, UB_BASE};
-use ge_isa::{Access, Footprint, Instr, OPERAND_WORDS, REGISTER_WORDS, Space};
-use ge_target::{L2_LINE_BYTES, SCALAR_GM_CYCLES, SCALAR_ON_CHIP_CYCLES, Target};
+use ge_isa::memory_map::{EXIT_ADDRESS, STACK_BASE, STACK_BYTES};
+use ge_isa::{Access, Footprint, Instr, OPERAND_WORDS, Oversized, REGISTER_WORDS, Space, block_lanes};
+use ge_target::Target;
 use memmap2::MmapMut;
 use rustc_hash::FxHashSet;
 
+use self::watchdog::Watchdog;
 use crate::check::{Checker, Shadows, Touched};
 use crate::chip::Options;
 use crate::code::{Code, Step};
 use crate::execute::{Buffers, Sums, Units};
-use crate::fault::{Fault, Outcome, trap};
+use crate::fault::{Fault, Outcome, trap, trap_with};
 use crate::host::Host;
-use crate::memory::{Memory, split};
+use crate::memory::Memory;
 use crate::rules;
 use crate::run::{CoreRun, Move};
-use crate::scalar::{Bus, Registers};
+use crate::scalar::Registers;
 use crate::timing::Timing;
 use crate::trace::Recorder;
 
@@ -70,8 +74,7 @@ pub(crate) struct Core<'a> {
     finished: Finished,
     /// The lines that scalar accesses have reached. Only the first access to each goes through L2.
     scalar_lines: FxHashSet<u64>,
-    wrote_gm: bool,
-    work_at_last_write: u64,
+    watchdog: Watchdog,
 }
 
 impl<'a> Core<'a> {
@@ -85,8 +88,7 @@ impl<'a> Core<'a> {
             recorder: Recorder::new(task.options.trace),
             finished: Finished::default(),
             scalar_lines: FxHashSet::default(),
-            wrote_gm: false,
-            work_at_last_write: 0,
+            watchdog: Watchdog::new(task.options.work_limit, task.memory),
         }
     }
 
@@ -99,7 +101,7 @@ impl<'a> Core<'a> {
             match self.interpret(&mut registers, &mut words) {
                 Ok(executed) => instructions += executed,
                 Err(fault) => {
-                    let (address, text) = (registers.pc, self.describe(registers.pc, &words));
+                    let (address, text) = (registers.pc, self.describe(&registers, words));
                     return Err(Box::new(fault.at(format_args!("core {core}, at {address:#x} ({text})"))));
                 }
             }
@@ -133,9 +135,7 @@ impl<'a> Core<'a> {
     fn interpret(&mut self, registers: &mut Registers, words: &mut [u64; OPERAND_WORDS]) -> Outcome<u64> {
         let code = self.task.code;
         for executed in 0..WATCH_INTERVAL {
-            // Rotating sends a misaligned address out of bounds.
-            let index = registers.pc.wrapping_sub(CODE_BASE).rotate_right(2) as usize;
-            match code.steps.get(index) {
+            match code.step_at(registers.pc) {
                 Some(Step::Scalar(scalar)) => {
                     registers.execute(scalar, self)?;
                     self.timing.advance(1);
@@ -157,30 +157,28 @@ impl<'a> Core<'a> {
                 None => trap!("the program jumped out of bounds or out of alignment"),
             }
         }
+        self.watchdog.count_instructions(WATCH_INTERVAL);
         self.watch_for_runaway()?;
         Ok(WATCH_INTERVAL)
     }
 
     fn watch_for_runaway(&mut self) -> Outcome {
-        let (work, limit) = (self.timing.busy().iter().sum(), self.task.options.work_limit);
-        if std::mem::take(&mut self.wrote_gm) {
-            self.work_at_last_write = work;
-        }
-        // Moves and atomic adds are kept until the task ends, so they must not grow without bound.
         let kept_bytes = size_of_val(&self.finished.moves[..]) + self.finished.sums.bytes();
-        if work > limit || work - self.work_at_last_write > limit / 32 || kept_bytes as u64 > limit / 128 {
+        if self.watchdog.sees_runaway(self.timing.busy(), kept_bytes as u64) {
             trap!("runaway loop: the kernel is still running after {} cycles", self.timing.cycles());
         }
         Ok(())
     }
 
-    fn describe(&self, address: u64, words: &[u64; OPERAND_WORDS]) -> String {
+    /// The instruction at `pc`, with the operands that it has or would have.
+    fn describe(&self, registers: &Registers, mut words: [u64; OPERAND_WORDS]) -> String {
         let code = self.task.code;
-        match code.steps.get(address.wrapping_sub(CODE_BASE).rotate_right(2) as usize) {
-            Some(&Step::Npu { blank, .. }) => {
-                code.blanks[usize::from(blank)].with_operands(words).to_string()
+        match code.step_at(registers.pc) {
+            Some(&Step::Npu { blank, registers: sources }) => {
+                words[..REGISTER_WORDS].copy_from_slice(&sources.map(|source| registers.integer(source)));
+                code.blanks[usize::from(blank)].with_operands(&words).to_string()
             }
-            _ => code.instruction_at(address),
+            _ => code.instruction_at(registers.pc),
         }
     }
 
@@ -190,24 +188,24 @@ impl<'a> Core<'a> {
         rules::check_operands(instr, self.task.target)?;
         let slot = self.timing.issue(instr)?;
         self.recorder.record(address, instr, slot);
+        self.watchdog.count_issue();
         if let Some(checker) = &mut self.checker {
             checker.begin(address, instr)?;
         }
         match *instr {
             Instr::SetFlag { .. } | Instr::WaitFlag { .. } | Instr::Barrier { .. } => return Ok(()),
-            Instr::Fail { code, value, limit } => {
-                return Err(Box::new(Fault::Fail { code, value: value as i64, limit: limit as i64 }));
-            }
+            Instr::Fail { code, value, limit } => return Err(failure(code, value as i64, limit as i64)),
             Instr::Mmad { dtype, m, k, n, .. } => {
-                let k = k.next_multiple_of((ge_isa::BLOCK_BYTES / dtype.bytes()) as u64);
+                let k = k.next_multiple_of(block_lanes(dtype) as u64);
                 self.finished.cube_macs += m.next_multiple_of(16) * k * n.next_multiple_of(16);
             }
             _ => {}
         }
 
-        let (mut verdict, mut writes) = (Ok(()), false);
+        let (mut verdict, mut writes, mut bytes) = (Ok(()), false, 0);
         instr.footprints(|&address, footprint| {
             writes |= footprint.access == Access::Write;
+            bytes += footprint.total_bytes();
             if verdict.is_ok() {
                 verdict = self.admit(address, &footprint);
             }
@@ -216,6 +214,7 @@ impl<'a> Core<'a> {
         if !writes {
             return Ok(());
         }
+        self.watchdog.count_bytes(instr.pipe(), bytes);
         let (host, memory, mut other_reads) = (self.task.host, self.task.memory, Vec::new());
         let mut units = Units { host, memory, buffers: self.buffers, other_reads: &mut other_reads };
         let checker = &mut self.checker;
@@ -223,6 +222,10 @@ impl<'a> Core<'a> {
             Some(checker) => checker.ub_block(address, Access::Read),
             None => Ok(()),
         })?;
+        if let Instr::CopyOut { atomic: Some(_), .. } = instr {
+            // Each keeps a copy of what it adds, so a whole interval of them could fill the host.
+            self.watch_for_runaway()?;
+        }
         other_reads.into_iter().try_for_each(|moved| self.admit_move(moved, Access::Read))
     }
 
@@ -245,76 +248,18 @@ impl<'a> Core<'a> {
     }
 
     fn admit_move(&mut self, moved: Move, access: Access) -> Outcome {
-        self.wrote_gm |= access == Access::Write;
+        self.watchdog.count_gm_access(moved.bytes * moved.count, access);
         self.finished.gm_bytes += moved.bytes * moved.count;
         self.finished.moves.push(moved);
         self.checker.as_mut().map_or(Ok(()), |checker| checker.global(moved, access))
     }
-
-    /// Counts and checks a scalar access to global memory.
-    fn admit_scalar(&mut self, pc: u64, moved: Move, access: Access) -> Outcome {
-        self.timing.advance(SCALAR_GM_CYCLES - 1);
-        self.wrote_gm |= access == Access::Write;
-        self.finished.gm_bytes += moved.bytes;
-        if self.scalar_lines.insert(moved.address / L2_LINE_BYTES) {
-            self.finished.moves.push(moved);
-        }
-        let Some(checker) = &mut self.checker else { return Ok(()) };
-        checker.begin_scalar(pc)?;
-        checker.global(moved, access)
-    }
-
-    /// The bytes that a scalar access reaches in the stack or in UB.
-    #[inline]
-    fn on_chip<const N: usize>(&mut self, pc: u64, address: u64, access: Access) -> Outcome<&mut [u8; N]> {
-        self.timing.advance(SCALAR_ON_CHIP_CYCLES - 1);
-        let in_stack = address >= STACK_BASE;
-        let offset = address.wrapping_sub(if in_stack { STACK_BASE } else { UB_BASE });
-        let window = if in_stack { &mut *self.stack } else { self.buffers.ub_mut() };
-        let Some(bytes) = window.get_mut(offset as usize..).and_then(<[u8]>::first_chunk_mut) else {
-            trap!("address {address:#x} is out of bounds");
-        };
-        if !in_stack && let Some(checker) = &mut self.checker {
-            checker.begin_scalar(pc)?;
-            checker.ub_block(offset, access)?;
-        }
-        Ok(bytes)
-    }
 }
 
-fn check_alignment(address: u64, bytes: usize) -> Outcome {
-    if !address.is_multiple_of(bytes as u64) {
-        trap!("address {address:#x} is out of alignment for {bytes} bytes");
-    }
-    Ok(())
-}
-
-impl Bus for Core<'_> {
-    #[inline]
-    fn load<const N: usize>(&mut self, pc: u64, address: u64) -> Outcome<[u8; N]> {
-        check_alignment(address, N)?;
-        if split(address).0 > 0 {
-            let mut bytes = [0; N];
-            self.task.memory.window(address, N as u64, false)?.read(0, &mut bytes);
-            self.admit_scalar(pc, Move::single(address, N as u64), Access::Read)?;
-            return Ok(bytes);
-        }
-        let constants = self.task.code.image.get(address.wrapping_sub(CODE_BASE) as usize..);
-        if let Some(&bytes) = constants.and_then(<[u8]>::first_chunk) {
-            self.timing.advance(SCALAR_ON_CHIP_CYCLES - 1);
-            return Ok(bytes);
-        }
-        self.on_chip(pc, address, Access::Read).copied()
-    }
-
-    #[inline]
-    fn store<const N: usize>(&mut self, pc: u64, address: u64, bytes: [u8; N]) -> Outcome {
-        check_alignment(address, N)?;
-        if split(address).0 > 0 {
-            self.task.memory.window(address, N as u64, true)?.write(0, &bytes);
-            return self.admit_scalar(pc, Move::single(address, N as u64), Access::Write);
-        }
-        *self.on_chip(pc, address, Access::Write)? = bytes;
-        Ok(())
+/// What a `fail` means: wrong data, or an operand that the program computed wrongly.
+#[cold]
+fn failure(code: u64, value: i64, limit: i64) -> Box<Fault> {
+    match Oversized::from_code(code).and_then(Oversized::name) {
+        Some(operand) => trap_with(format_args!("{operand} is {value}, but must be from 0 to {limit}")),
+        None => Box::new(Fault::Fail { code, value, limit }),
     }
 }

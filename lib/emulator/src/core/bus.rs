@@ -1,0 +1,79 @@
+//! The scalar unit's loads and stores: in its constants, the stack, UB and global memory.
+
+use ge_isa::Access;
+use ge_isa::memory_map::{MAX_GM_BYTES, STACK_BASE, UB_BASE};
+use ge_target::{L2_LINE_BYTES, SCALAR_GM_CYCLES, SCALAR_ON_CHIP_CYCLES};
+
+use super::Core;
+use crate::fault::{Outcome, trap};
+use crate::run::Move;
+use crate::scalar::Bus;
+
+impl Core<'_> {
+    /// Counts and checks a scalar access to global memory.
+    fn admit_scalar(&mut self, pc: u64, moved: Move, access: Access) -> Outcome {
+        self.timing.advance(SCALAR_GM_CYCLES - 1);
+        self.watchdog.count_issue();
+        self.watchdog.count_gm_access(moved.bytes, access);
+        self.finished.gm_bytes += moved.bytes;
+        if self.scalar_lines.insert(moved.address / L2_LINE_BYTES) {
+            self.finished.moves.push(moved);
+        }
+        let Some(checker) = &mut self.checker else { return Ok(()) };
+        checker.begin_scalar(pc)?;
+        checker.global(moved, access)
+    }
+
+    /// The bytes that a scalar access reaches in the stack or in UB.
+    #[inline]
+    fn on_chip<const N: usize>(&mut self, pc: u64, address: u64, access: Access) -> Outcome<&mut [u8; N]> {
+        self.timing.advance(SCALAR_ON_CHIP_CYCLES - 1);
+        let in_stack = address >= STACK_BASE;
+        let offset = address.wrapping_sub(if in_stack { STACK_BASE } else { UB_BASE });
+        let window = if in_stack { &mut *self.stack } else { self.buffers.ub_mut() };
+        let Some(bytes) = window.get_mut(offset as usize..).and_then(<[u8]>::first_chunk_mut) else {
+            trap!("address {address:#x} is out of bounds");
+        };
+        if !in_stack && let Some(checker) = &mut self.checker {
+            checker.begin_scalar(pc)?;
+            checker.ub_block(offset, access)?;
+        }
+        Ok(bytes)
+    }
+}
+
+fn check_alignment(address: u64, bytes: usize) -> Outcome {
+    if !address.is_multiple_of(bytes as u64) {
+        trap!("address {address:#x} is out of alignment for {bytes} bytes");
+    }
+    Ok(())
+}
+
+impl Bus for Core<'_> {
+    #[inline]
+    fn load<const N: usize>(&mut self, pc: u64, address: u64) -> Outcome<[u8; N]> {
+        check_alignment(address, N)?;
+        if address >= MAX_GM_BYTES {
+            let mut bytes = [0; N];
+            self.task.memory.window(address, N as u64, false)?.read(0, &mut bytes);
+            self.admit_scalar(pc, Move::single(address, N as u64), Access::Read)?;
+            return Ok(bytes);
+        }
+        if let Some(bytes) = self.task.code.bytes_at(address) {
+            self.timing.advance(SCALAR_ON_CHIP_CYCLES - 1);
+            return Ok(bytes);
+        }
+        self.on_chip(pc, address, Access::Read).copied()
+    }
+
+    #[inline]
+    fn store<const N: usize>(&mut self, pc: u64, address: u64, bytes: [u8; N]) -> Outcome {
+        check_alignment(address, N)?;
+        if address >= MAX_GM_BYTES {
+            self.task.memory.window(address, N as u64, true)?.write(0, &bytes);
+            return self.admit_scalar(pc, Move::single(address, N as u64), Access::Write);
+        }
+        *self.on_chip(pc, address, Access::Write)? = bytes;
+        Ok(())
+    }
+}
