@@ -2,7 +2,7 @@
 
 use ge_ops::{BinaryOp, Computation, ComputationBuilder, Op, Predicate, ReduceOp, UnaryOp, ValueId, Window};
 use ge_tensor::DType::{self, Bf16, F16, F32, I8, I32, I64};
-use ge_tensor::{Dim, Layout, Scalar, Tensor, TensorType};
+use ge_tensor::{Layout, Scalar, Tensor, TensorType, dims};
 use itertools::Itertools;
 
 const SIZES: &[usize] = &[1, 1, 2, 3, 4, 5, 8, 16, 17, 24, 33, 64, 100];
@@ -13,10 +13,6 @@ pub struct Regions {
     builder: ComputationBuilder,
     inputs: Vec<Tensor>,
     outputs: Vec<ValueId>,
-}
-
-fn dims(sizes: &[usize]) -> Vec<Dim> {
-    sizes.iter().map(|&size| size.into()).collect()
 }
 
 impl Regions {
@@ -136,8 +132,7 @@ impl Regions {
     fn movement(&mut self, x: ValueId) -> ValueId {
         let mut shape = self.shape(x);
         let (rank, axis) = (shape.len(), self.random.usize(..shape.len()));
-        let along =
-            |amount: usize| dims(&(0..rank).map(|dim| if dim == axis { amount } else { 0 }).collect_vec());
+        let along = |amount: usize| dims((0..rank).map(|dim| if dim == axis { amount } else { 0 }));
         match self.random.usize(..6) {
             0 | 1 => {
                 let mut perm = (0..rank).collect_vec();
@@ -146,14 +141,14 @@ impl Regions {
             }
             2 => {
                 self.random.shuffle(&mut shape);
-                self.push(Op::Reshape { shape: dims(&shape) }, &[x])
+                self.push(Op::Reshape { shape: dims(shape) }, &[x])
             }
             3 => {
                 let (start, step) = (self.random.usize(..shape[axis]), self.pick(&[1_i64, 1, 2, 3, -1, -2]));
                 shape[axis] = if step > 0 { shape[axis] - start } else { start + 1 }
                     .div_ceil(step.unsigned_abs() as usize);
                 let steps = (0..rank).map(|dim| if dim == axis { step } else { 1 }).collect();
-                self.push(Op::Slice { starts: along(start), steps, sizes: dims(&shape) }, &[x])
+                self.push(Op::Slice { starts: along(start), steps, sizes: dims(shape) }, &[x])
             }
             4 => {
                 shape[axis] = self.pick(&[1, 3, 16]);

@@ -20,16 +20,8 @@ fn seeds() -> Range<u64> {
 
 /// A chip so small that modest shapes need many tiles, chunks and slices.
 fn cramped() -> Target {
-    let mut text = Target::default().to_toml();
-    for (key, value) in
-        [("cores", 3), ("ub_kib", 40), ("l1_kib", 64), ("l0a_kib", 16), ("l0b_kib", 16), ("l0c_kib", 32)]
-    {
-        text = text
-            .lines()
-            .map(|line| if line.starts_with(key) { format!("{key} = {value}") } else { line.into() })
-            .join("\n");
-    }
-    Target::from_toml(&text).unwrap()
+    let sizes = "cores = 3\nub_kib = 40\nl1_kib = 64\nl0a_kib = 16\nl0b_kib = 16\nl0c_kib = 32";
+    Target::from_toml(&format!("base = 'ascend310p'\n{sizes}")).unwrap()
 }
 
 fn mismatch(region: &Computation, actual: &[Tensor], expected: &[Tensor]) -> Option<String> {

@@ -24,6 +24,7 @@ pub use program::Program;
 /// Why no tiled schedule can run a region.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Unsupported {
+    /// Worded for the report, as in "its tiles do not fit in UB".
     pub reason: String,
 }
 

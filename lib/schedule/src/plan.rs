@@ -16,11 +16,15 @@ use crate::vector::schedule::VectorStage;
 /// How many tilings [`plan`] estimates, of those that a schedule ranks best.
 const USUAL_BREADTH: usize = 8;
 
+/// A way to generate tiled code. A region's ops decide which one it gets.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::Display, strum::EnumString)]
 #[strum(serialize_all = "snake_case")]
 pub enum Schedule {
+    /// For a region with no product.
     Vector,
+    /// For products and convolutions, with the ops before and after them.
     Cube,
+    /// For two products with a softmax between them.
     Attention,
 }
 
@@ -124,33 +128,15 @@ fn ranked(
     let (schedule, stages) = stages(region)?;
     let cores = max_cores.clamp(1, target.cores);
     let cold_bytes = cold_bytes(region, target);
-    let mut choices: Vec<Vec<Plan>> = Vec::new();
-    for stage in &stages {
-        let (mut plans, mut failure) = (Vec::<Plan>::new(), Unsupported::new("no tiling fits on chip"));
-        stage.search(target, cores, breadth, &mut |choice| match try_out(
-            stage.as_ref(),
-            schedule,
-            target,
-            &choice,
-        ) {
-            Ok(plan) => {
-                plans.push(plan);
-                true
-            }
-            Err(reason) => {
-                failure = reason;
-                false
-            }
-        })?;
+    let plans_of = |stage: &dyn Stage| -> Result<Vec<Plan>, Unsupported> {
+        let mut plans = stage_plans(stage, schedule, target, cores, breadth)?;
         // Where DRAM decides the time, cores that finish early still leave a margin.
         plans.sort_by_key(|plan| {
             plan.cycles.max((cold_bytes + plan.dram_bytes) / target.dram_rate) + plan.cycles / 8
         });
-        if plans.is_empty() {
-            return Err(failure);
-        }
-        choices.push(plans);
-    }
+        Ok(plans)
+    };
+    let choices: Vec<Vec<Plan>> = stages.iter().map(|stage| plans_of(stage.as_ref())).try_collect()?;
 
     let slowest = choices.iter().position_max_by_key(|plans| plans[0].cycles);
     let whole = |rank: usize| {
@@ -166,6 +152,28 @@ fn ranked(
         Plan { dram_bytes: sum.dram_bytes + cold_bytes.min(sum.gm_bytes), ..sum }
     };
     Ok((0..slowest.map_or(1, |index| choices[index].len())).map(whole).collect())
+}
+
+/// The tilings that a stage offers and that fit. If none does, the last one's reason is the error.
+fn stage_plans(
+    stage: &dyn Stage,
+    schedule: Schedule,
+    target: &Target,
+    cores: usize,
+    breadth: usize,
+) -> Result<Vec<Plan>, Unsupported> {
+    let mut plans = Vec::new();
+    let mut failure = Unsupported::new("no tiling fits on chip");
+    stage.search(target, cores, breadth, &mut |choice| {
+        let outcome = try_out(stage, schedule, target, &choice);
+        let fits = outcome.is_ok();
+        match outcome {
+            Ok(plan) => plans.push(plan),
+            Err(reason) => failure = reason,
+        }
+        fits
+    })?;
+    if plans.is_empty() { Err(failure) } else { Ok(plans) }
 }
 
 fn try_out(

@@ -5,17 +5,19 @@
 
 use anyhow::{Context, Result, bail};
 use ge_ops::{Computation, Node, Op, ValueId};
+use ge_target::SCALAR_GM_CYCLES;
 
-/// What a scalar load or store in GM costs, and roughly what any other node does.
-const GM_CYCLES: u64 = 150;
+/// Roughly what a node costs, beside its accesses to GM.
 const NODE_CYCLES: u64 = 4;
 /// Every element type is aligned at a multiple of this.
 const WORKSPACE_ALIGNMENT: usize = 8;
 
+/// Which values of a region are written to GM, and how the cores share them.
 #[derive(Clone, Debug)]
 pub struct ScalarPlan {
     /// The region in primitives, with every shape fixed.
     pub region: Computation,
+    /// Of each value of `region`.
     pub shapes: Vec<Vec<usize>>,
     /// In the order in which they run.
     pub stages: Vec<Stage>,
@@ -25,6 +27,7 @@ pub struct ScalarPlan {
     pub cycles: u64,
 }
 
+/// The loops that write one value to one place.
 #[derive(Clone, Debug)]
 pub struct Stage {
     pub value: ValueId,
@@ -34,13 +37,16 @@ pub struct Stage {
     pub split_axes: Vec<usize>,
 }
 
+/// Where in GM a stage writes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Home {
+    /// A position among the region's outputs.
     Output(usize),
     /// An offset in bytes.
     Workspace(usize),
 }
 
+/// Fails only if a shape is open, or depends on data.
 pub fn plan(region: &Computation, max_cores: usize) -> Result<ScalarPlan> {
     let region = region.decompose(|_| false);
     if let Some(node) = region.nodes.iter().find(|node| gives_open_shape(&node.op)) {
@@ -103,8 +109,8 @@ impl ScalarPlan {
                 [only] if !is_output && self.is_cheap_in_place(id, node, only.times) => only,
                 _ => {
                     stored[id.0] = true;
-                    uses[id.0].iter().for_each(|read| spend(read.times, GM_CYCLES));
-                    spend(self.elements(id), GM_CYCLES);
+                    uses[id.0].iter().for_each(|read| spend(read.times, SCALAR_GM_CYCLES));
+                    spend(self.elements(id), SCALAR_GM_CYCLES);
                     Use { origin: (id, None), times: self.elements(id) }
                 }
             };
@@ -118,7 +124,10 @@ impl ScalarPlan {
                 }
             }
         }
-        uses[..self.region.inputs.len()].iter().flatten().for_each(|read| spend(read.times, GM_CYCLES));
+        uses[..self.region.inputs.len()]
+            .iter()
+            .flatten()
+            .for_each(|read| spend(read.times, SCALAR_GM_CYCLES));
         (stored, cycles)
     }
 

@@ -2,7 +2,7 @@
 
 use ge_ops::{BinaryOp, Computation, ComputationBuilder, Op, ReduceOp, UnaryOp, ValueId};
 use ge_target::Target;
-use ge_tensor::{DType, Dim, Layout, TensorType};
+use ge_tensor::{DType, Layout, TensorType, dims};
 
 use crate::cube::drain::Drain;
 use crate::nest::normalise;
@@ -34,7 +34,7 @@ fn chain(inputs: &[&[usize]], ops: &[Op]) -> Computation {
 }
 
 fn reshape(shape: &[usize]) -> Op {
-    Op::Reshape { shape: shape.iter().map(|&size| Dim::from(size)).collect() }
+    Op::Reshape { shape: dims(shape.iter().copied()) }
 }
 
 #[test]
@@ -133,6 +133,23 @@ fn no_tiling_from_a_file_can_make_generation_panic() {
             .map(|(index, number)| [&plan.tiling[..index], &[number], &plan.tiling[index + 1..]].concat());
         assert!(edited.filter(|tiling| !accepts(tiling)).count() >= plan.tiling.len());
     }
+}
+
+#[test]
+fn a_tile_whose_rows_lie_further_apart_than_a_stride_reaches_is_refused() {
+    let target = Target::from_toml("base = 'ascend310p'\nub_kib = 8192").unwrap();
+    let in_one_tile = |columns: usize| {
+        let region = chain(&[&[2, columns]], &[Op::Reduce { op: ReduceOp::Max, axes: vec![1] }]);
+        let sizes = normalise(&region).unwrap().remove(0).sizes;
+        let lane = sizes.iter().position(|&size| size == columns).unwrap();
+        let tiling: Vec<_> = [lane].into_iter().chain(sizes).map(|number| number as u32).collect();
+        generate(&region, &target, Schedule::Vector, 1, &tiling).map(drop).map_err(|refusal| refusal.reason)
+    };
+    assert_eq!(in_one_tile((1 << 19) + 32), Ok(()));
+    assert_eq!(
+        in_one_tile((1 << 20) + 32).unwrap_err(),
+        "its tiles are too large for an instruction's operands"
+    );
 }
 
 #[test]

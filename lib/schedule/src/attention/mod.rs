@@ -19,6 +19,7 @@ pub use self::pattern::is_attention;
 use self::running::{Running, Update};
 use crate::Unsupported;
 use crate::cube::accumulator::{Accumulator, SUM_BYTES, longest_step, multiply};
+use crate::cube::drain::most_sums_in_ub;
 use crate::cube::fetch::{Fetcher, InL1, Room};
 use crate::cube::operand::Operand;
 use crate::nest::{Axis, AxisSet, Kind, Nest};
@@ -29,8 +30,6 @@ use crate::stage::{Choice, Stage, TryOut};
 const QUERY_FRACTALS: [usize; 12] = [1, 2, 3, 4, 5, 6, 7, 8, 12, 16, 24, 32];
 const KEY_PARTS: [usize; 6] = [1, 2, 3, 4, 6, 8];
 const KEY_BLOCKS: [usize; 6] = [512, 384, 256, 128, 64, 16];
-/// A score takes at least this much of UB: where it is drained to, and two slots to leave from.
-const LEAST_BYTES_PER_SCORE: usize = 6;
 /// A prologue's slice, as a share of the most scores that UB holds.
 const PROLOGUE_SHARE: usize = 16;
 /// For ranking tilings: the scores that the Vector unit handles in a cycle, and a block's latencies.
@@ -151,8 +150,7 @@ impl Stage for AttentionStage {
         breadth: usize,
         try_out: TryOut,
     ) -> Result<(), Unsupported> {
-        let (size, most_scores) =
-            (self.nest.size(self.key), target.capacity(Space::Ub) / LEAST_BYTES_PER_SCORE);
+        let (size, most_scores) = (self.nest.size(self.key), most_sums_in_ub(target));
         let lengths = QUERY_FRACTALS.into_iter().map(|fractals| fractals * FRACTAL_ROWS);
         let tiles =
             lengths.map(|length| (length, self.query_tile(length))).unique_by(|(_, tile)| tile.clone());
@@ -209,7 +207,7 @@ impl Stage for AttentionStage {
             [&self.keys, &self.values].map(|operand| Fetcher::new(operand, Room::new(target, slice)));
         let mut generation = Generation { stage: self, fetchers, steps, sum_slots };
         let used = self.tiles(&tile).min(cores);
-        b.stage(target, &self.nest.sizes, (used, cores), |b| {
+        b.stage(target, &self.nest.sizes, used, cores, |b| {
             b.share_tiles(&tile, &Var::CORE.into(), used, |b| {
                 let queries = Fetcher::new(&self.queries, Room::new(target, slice)).fetch(b, self.key, 2);
                 let update = self.running.start(b, block == size);

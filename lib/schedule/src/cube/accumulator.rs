@@ -1,6 +1,6 @@
 //! A tile of sums in L0C: multiplying into it, and draining it to UB.
 
-use ge_isa::{FRACTAL_ROWS, Instr, Space};
+use ge_isa::{FRACTAL_ROWS, Instr, Space, block_lanes};
 use ge_ops::Scalar;
 use ge_tensor::DType;
 
@@ -10,7 +10,7 @@ use super::operand::Operand;
 use crate::nest::{Axis, AxisSet};
 use crate::program::{Address, Builder, Expr};
 use crate::vector::ops::bits;
-use crate::vector::view::{Frame, View, block_lanes};
+use crate::vector::view::{Frame, View};
 
 /// A sum is an f32 or an i32.
 pub const SUM_BYTES: usize = 4;
@@ -24,11 +24,27 @@ pub const DRAIN_ROWS: usize = ge_isa::FRACTAL_BYTES / ROW_BYTES;
 pub struct Accumulator {
     address: Address,
     dtype: DType,
-    /// Each row axis, with the rows that one step of it moves, and the tile's origin.
-    rows: Vec<(Axis, usize, Expr)>,
+    /// The outermost first.
+    rows: Vec<RowAxis>,
     row_count: usize,
-    column: (Axis, Expr),
+    column: Axis,
+    first_column: Expr,
     column_count: usize,
+}
+
+struct RowAxis {
+    axis: Axis,
+    /// The rows that one step along it moves.
+    stride: usize,
+    /// Where the tile starts along it.
+    origin: Expr,
+}
+
+/// Runs of rows with gaps between them in L0C, as the images of a convolution have. Strides are in bytes.
+struct Segments {
+    count: usize,
+    dst_stride: i64,
+    src_stride: usize,
 }
 
 impl Accumulator {
@@ -45,10 +61,11 @@ impl Accumulator {
                 .rows
                 .iter()
                 .zip(strides)
-                .map(|(&axis, stride)| (axis, stride, b.span(axis).origin.clone()))
+                .map(|(&axis, stride)| RowAxis { axis, stride, origin: b.span(axis).origin.clone() })
                 .collect(),
             row_count,
-            column: (column, b.span(column).origin.clone()),
+            column,
+            first_column: b.span(column).origin.clone(),
             column_count,
         }
     }
@@ -57,31 +74,37 @@ impl Accumulator {
     pub fn drain(&self, b: &mut Builder, frame: &Frame, axes: AxisSet, drain: Drain) -> View {
         let Drain { scale, relu, to } = drain;
         let shape = frame.shape(b, axes);
-        let (tile, lane) = (frame.over(&shape), self.column.0);
+        let (tile, lane) = (frame.over(&shape), self.column);
         let dst = tile.temporary(b, to);
         let src_stride = self.row_count.next_multiple_of(FRACTAL_ROWS) * ROW_BYTES;
-        let mut src = self.address.plus((&b.span(lane).origin - &self.column.1) / FRACTAL_ROWS * src_stride);
-        let (mut rows, mut row_stride, mut segments) = (1, 0, (1, 0, 0));
-        for (axis, stride, origin) in self.rows.iter().rev() {
+        let mut src =
+            self.address.plus((&b.span(lane).origin - &self.first_column) / FRACTAL_ROWS * src_stride);
+        let (mut rows, mut row_stride) = (1, 0);
+        let mut segments = Segments { count: 1, dst_stride: 0, src_stride: 0 };
+        for RowAxis { axis, stride, origin } in self.rows.iter().rev() {
             let span = b.span(*axis);
             src = src.plus((&span.origin - origin) * (stride * ROW_BYTES));
             if *stride == rows {
                 row_stride = if rows == 1 { dst.offset(*axis, 1) } else { row_stride };
                 rows *= span.extent;
             } else if span.extent > 1 {
-                segments = (span.extent, dst.offset(*axis, 1), stride * ROW_BYTES);
+                segments = Segments {
+                    count: span.extent,
+                    dst_stride: dst.offset(*axis, 1),
+                    src_stride: stride * ROW_BYTES,
+                };
             }
         }
         let (columns, padded) = (b.span(lane).extent, shape.extent(lane).unwrap_or(1));
         let (group, group_stride) = dst.grouping.map_or((padded, 0), |group| (group.lanes, group.stride));
         b.batch(|b| {
-            b.repeat(segments.0, |b, segment| {
+            b.repeat(segments.count, |b, segment| {
                 b.issue(Instr::Drain {
                     from: self.dtype,
                     to,
                     relu,
-                    dst: dst.address.plus(segment * segments.1),
-                    src: src.plus(segment * segments.2),
+                    dst: dst.address.plus(segment * segments.dst_stride),
+                    src: src.plus(segment * segments.src_stride),
                     rows: rows.into(),
                     columns: columns.into(),
                     src_stride: src_stride.into(),

@@ -1,6 +1,8 @@
 //! What a product's sums go through on their way to UB, at no cost.
 
+use ge_isa::Space;
 use ge_ops::{BinaryOp, Op, Scalar, UnaryOp};
+use ge_target::Target;
 use ge_tensor::DType;
 use itertools::Itertools;
 
@@ -47,6 +49,12 @@ impl Drain {
             _ => None,
         }
     }
+}
+
+/// The most sums that can pass through UB at a time. Even as an f16, each needs a place to be drained
+/// to and two slots to leave from.
+pub fn most_sums_in_ub(target: &Target) -> usize {
+    target.capacity(Space::Ub) / (3 * DType::F16.bytes())
 }
 
 /// The type that holds sums of type `dtype` in UB.

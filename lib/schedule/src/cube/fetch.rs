@@ -1,6 +1,6 @@
 //! The way of an operand's tile: from GM, or from the Vector unit, through L1 into L0A or L0B.
 
-use ge_isa::{BLOCK_BYTES, FRACTAL_BYTES, FRACTAL_ROWS, Instr, MAX_BURSTS, Space};
+use ge_isa::{BLOCK_BYTES, FRACTAL_BYTES, FRACTAL_ROWS, Instr, MAX_BURSTS, Space, block_lanes};
 use ge_target::Target;
 use itertools::Itertools;
 
@@ -13,7 +13,7 @@ use crate::nest::{Access, Axis};
 use crate::program::{Address, Base, Builder, Expr};
 use crate::transfer::{Direction, Leg, Transfer};
 use crate::vector::emitter::Emitter;
-use crate::vector::view::{Dim, Grouping, Shape, View, block_lanes, dims, merged, offset_at};
+use crate::vector::view::{Dim, Grouping, Shape, View, dims, merged, offset_at};
 
 /// An operand's tile in L1.
 pub struct InL1 {

@@ -110,7 +110,7 @@ impl Stage for CubeStage {
         let mut emitter = Emitter::new(&self.epilogue, &self.frame, &[], &self.stores);
         let ([outer, inner], core) =
             (self.loops(&tiling.extents, tiling.columns_outside), Expr::from(Var::CORE));
-        b.stage(target, &self.nest.sizes, (tiling.cores(), cores), |b| {
+        b.stage(target, &self.nest.sizes, tiling.cores(), cores, |b| {
             b.share_tiles(&outer, &(&core / tiling.grid[1]), tiling.grid[0], |b| {
                 b.share_tiles(&inner, &(&core % tiling.grid[1]), tiling.grid[1], |b| {
                     self.tile(b, &tiling, &mut multiplier, &mut emitter);

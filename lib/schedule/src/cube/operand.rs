@@ -1,6 +1,6 @@
 //! One side of a product: where its elements come from, and which axes make its rows.
 
-use ge_isa::FRACTAL_ROWS;
+use ge_isa::{FRACTAL_ROWS, block_lanes, is_cube_type};
 use ge_tensor::DType;
 use itertools::Itertools;
 
@@ -9,7 +9,7 @@ use crate::Unsupported;
 use crate::nest::{Access, Axis, AxisSet, Kind, Nest, NodeId, Patches};
 use crate::vector::lower::Lowering;
 use crate::vector::steps::{Action, StepId, Steps};
-use crate::vector::view::{Frame, block_lanes};
+use crate::vector::view::Frame;
 
 /// The Vector unit's steps that compute an operand.
 pub struct Prologue {
@@ -50,7 +50,7 @@ impl Operand {
         most: usize,
     ) -> Result<Self, Unsupported> {
         let node = nest.node(id);
-        if !matches!(node.dtype, DType::F16 | DType::Bf16 | DType::F32 | DType::I8) {
+        if !is_cube_type(node.dtype) {
             return Err(Unsupported::new(format!("the Cube does not multiply {}", node.dtype)));
         }
         let operand = |source, rows, transposed| Self {

@@ -1,6 +1,6 @@
 //! A convolution's input: the patch that a tile of pixels reads goes to L1, and is unfolded from there.
 
-use ge_isa::{BLOCK_BYTES, FRACTAL_BYTES, FRACTAL_ROWS, Instr, Space};
+use ge_isa::{BLOCK_BYTES, FRACTAL_BYTES, FRACTAL_ROWS, Instr, MAX_BURSTS, Space};
 use ge_tensor::DType;
 use itertools::Itertools;
 
@@ -13,6 +13,8 @@ use crate::vector::ops::bits;
 
 /// The largest window size, stride, dilation or padding that `img2col` is given.
 const MOST_STEP: usize = 1023;
+/// The greatest height or width of its patch.
+const MOST_LINES: usize = u16::MAX as usize;
 
 /// The row axes of a tile: an axis of images, and those of the pixels.
 pub fn rows(patches: &Patches) -> Result<Vec<Axis>, Unsupported> {
@@ -96,6 +98,7 @@ pub fn load(b: &mut Builder, operand: &Operand, patches: &Patches, column: Axis,
         Reach::new(patches, side, &b.origin(&patches.pixel[side]), pixels[side], pixels[side] == all[side])
     });
     let [height, width] = &reach;
+    b.require_at_most(height.room.max(width.room), MOST_LINES);
     let image = operand.rows.first().copied().filter(|axis| !patches.pixel_axes().contains(*axis));
     let images = image.map_or(1, |axis| b.span(axis).extent);
     let image_stride = image.map_or(0, |axis| patches.image.coefficient(axis)) * operand.dtype.bytes() as i64;
@@ -144,7 +147,7 @@ pub fn load(b: &mut Builder, operand: &Operand, patches: &Patches, column: Axis,
             };
             if line.as_const() == Some(gm_line as i64) && height.skip == 1 {
                 b.issue(copy(dst.clone(), src.clone(), &planes, &(&line * &height.lines), by_plane));
-            } else if most_planes < height.room {
+            } else if most_planes < height.room && height.room <= MAX_BURSTS {
                 b.repeat(&planes, |b, index| {
                     let (dst, src) = at(index, &by_plane);
                     b.issue(copy(dst, src, &height.lines, &line, by_line));

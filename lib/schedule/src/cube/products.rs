@@ -1,6 +1,7 @@
 //! Products over the same rows and columns, and the loops over their depth.
 
 use itertools::{Itertools, izip};
+use num_integer::{gcd, lcm};
 
 use super::accumulator::{Accumulator, multiply};
 use super::drain::Drain;
@@ -9,7 +10,7 @@ use super::operand::{Operand, Source};
 use super::patches;
 use super::tiling::{ChainTiling, Residence};
 use crate::Unsupported;
-use crate::nest::{Axis, AxisSet, Kind, Nest, NodeId, gcd};
+use crate::nest::{Axis, AxisSet, Kind, Nest, NodeId};
 use crate::program::{Builder, Span};
 use crate::vector::emitter::Emitter;
 use crate::vector::lower::Lowering;
@@ -35,7 +36,7 @@ impl Chain {
 
     /// What a chunk of the depth must be a multiple of, unless it is all of it.
     pub fn chunk_granule(&self) -> usize {
-        self.operands().map(Operand::depth_granule).fold(1, |a, b| a * b / gcd(a, b))
+        self.operands().map(Operand::depth_granule).fold(1, lcm)
     }
 }
 

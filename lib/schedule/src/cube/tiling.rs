@@ -1,6 +1,6 @@
 //! The choices that the Cube schedule makes, and the rules that they obey.
 
-use ge_isa::{FRACTAL_ROWS, MAX_BURSTS};
+use ge_isa::{FRACTAL_ROWS, MAX_BURSTS, block_lanes};
 use itertools::Itertools;
 
 use super::CubeStage;
@@ -9,7 +9,6 @@ use super::operand::Operand;
 use super::products::Chain;
 use crate::nest::{Axis, Index};
 use crate::stage::checked_extents;
-use crate::vector::view::block_lanes;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Residence {
@@ -118,10 +117,10 @@ impl CubeStage {
             |chain: &Chain| chain.lhs.patches().is_some_and(|patches| patches.image.axes().contains(axis));
         let within_group = axis != self.products.column
             || self.products.group_width().is_none_or(|width| width.is_multiple_of(extent));
-        within_group
-            && (extent == size
-                || !self.epilogue.reduced().contains(axis) && extent.is_multiple_of(self.granule(axis)))
-            && (size.is_multiple_of(extent) || !self.products.chains.iter().any(is_image))
+        let may_divide =
+            || !self.epilogue.reduced().contains(axis) && extent.is_multiple_of(self.granule(axis));
+        let leaves_ragged_images = !size.is_multiple_of(extent) && self.products.chains.iter().any(is_image);
+        within_group && (extent == size || may_divide()) && !leaves_ragged_images
     }
 
     fn allows_tile(&self, extents: &[usize]) -> bool {

@@ -9,6 +9,7 @@ mod reduction;
 use std::collections::HashMap;
 
 use ge_ops::{Computation, Op, ValueId};
+use ge_tensor::{Layout, row_major_strides};
 use indexmap::{IndexMap, IndexSet};
 use itertools::Itertools;
 
@@ -185,7 +186,7 @@ impl<'a> Walk<'a> {
 
     /// AIPP is a load that computes its elements on the way.
     fn image(&self, value: ValueId, position: &Index) -> Result<Recipe, Stop> {
-        let (inputs, layout, shape) = (self.inputs(value), ge_tensor::Layout::RowMajor, self.shape(value));
+        let (inputs, layout, shape) = (self.inputs(value), Layout::RowMajor, self.shape(value));
         let images = self.stored(inputs[0], layout, "the input of AIPP")?;
         let settings = self.stored(inputs[1], layout, "the record of AIPP settings")?;
         let image = Image {
@@ -259,12 +260,7 @@ impl<'a> Walk<'a> {
     }
 
     /// The input of the kernel that `value` must be, for an op that reads GM in a way of its own.
-    fn stored(
-        &self,
-        value: ValueId,
-        layout: ge_tensor::Layout,
-        role: &str,
-    ) -> Result<Argument<'a>, Unsupported> {
+    fn stored(&self, value: ValueId, layout: Layout, role: &str) -> Result<Argument<'a>, Unsupported> {
         if self.region.node(value).is_some() || self.region.ty(value).layout != layout {
             return Err(Unsupported::new(format!("{role} must lie in GM as {layout}")));
         }
@@ -275,8 +271,9 @@ impl<'a> Walk<'a> {
     }
 }
 
+/// Signed, as the coefficients of an [`Index`] are.
 fn row_major(shape: &[usize]) -> Vec<i64> {
-    (0..shape.len()).map(|dim| shape[dim + 1..].iter().product::<usize>() as i64).collect()
+    row_major_strides(shape).into_iter().map(|stride| stride as i64).collect()
 }
 
 /// Row-major strides that are 0 along the dimensions of size 1.

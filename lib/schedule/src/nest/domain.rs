@@ -8,6 +8,7 @@ use std::cmp::Reverse;
 use ge_ops::ValueId;
 use indexmap::IndexMap;
 use itertools::Itertools;
+use num_integer::gcd;
 
 use super::index::{Axis, AxisSet, Index};
 use crate::Unsupported;
@@ -180,8 +181,4 @@ impl Domain {
         }
         Ok(sum)
     }
-}
-
-pub fn gcd(a: usize, b: usize) -> usize {
-    if b == 0 { a } else { gcd(b, a % b) }
 }

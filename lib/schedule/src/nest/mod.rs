@@ -10,7 +10,6 @@ mod index;
 
 pub use access::{Access, Blocked, Halo, Image, Lookup, Patches};
 pub use demand::normalise;
-pub use domain::gcd;
 use ge_ops::{Op, ReduceOp, Scalar};
 use ge_tensor::DType;
 pub use index::{Axis, AxisSet, Index};

@@ -48,7 +48,7 @@ pub enum Expr {
 }
 
 impl Expr {
-    pub fn as_const(&self) -> Option<i64> {
+    pub(crate) fn as_const(&self) -> Option<i64> {
         match self {
             Self::Const(value) => Some(*value),
             _ => None,
@@ -56,7 +56,7 @@ impl Expr {
     }
 
     /// The value, given that of each variable.
-    pub fn evaluate(&self, vars: &[i64]) -> i64 {
+    pub(crate) fn evaluate(&self, vars: &[i64]) -> i64 {
         match self {
             Self::Const(value) => *value,
             Self::Var(var) => vars[var.0],

@@ -16,17 +16,20 @@ use ge_isa::{Instr, Space};
 use ge_ops::Computation;
 use ge_tensor::DType;
 
+/// What every core of a kernel runs, each with its own number in [`Var::CORE`].
 #[derive(Clone, Debug)]
 pub struct Program {
     pub buffers: Vec<Buffer>,
     /// How many variables there are, [`Var::CORE`] included.
-    pub vars: usize,
+    pub(crate) vars: usize,
     pub body: Vec<Statement>,
 }
 
+/// A position in [`Program::buffers`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct BufferId(pub usize);
 
+/// Room on the chip, which has no address yet.
 #[derive(Clone, Debug)]
 pub struct Buffer {
     pub space: Space,
@@ -37,6 +40,7 @@ pub struct Buffer {
     pub slots: usize,
 }
 
+/// What an [`Address`] counts from.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Base {
     /// The region's inputs, then its outputs, in GM.

@@ -3,11 +3,11 @@
 //! A step may hold a node's value in any type that loses nothing: a bool as a float 0 or 1, a small
 //! integer as an i32, a bf16 result as the f32 that it was computed in.
 
-use ge_isa::{Comparison, Rounding, VBinaryOp, VScalarOp, VUnaryOp};
+use ge_isa::{Comparison, Rounding, VBinaryOp, VScalarOp, VUnaryOp, is_convertible, is_vector_type};
 use ge_ops::{BinaryOp, Op, Predicate, ReduceOp, UnaryOp};
 use ge_tensor::DType::{self, Bf16, Bool, F16, F32, I32};
 
-use super::steps::{Action, StepId, Steps, holder, is_convertible, is_native};
+use super::steps::{Action, StepId, Steps, holder};
 use crate::Unsupported;
 use crate::nest::{AxisSet, Kind, Nest, Node, NodeId, Store};
 
@@ -96,7 +96,7 @@ impl<'a> Lowering<'a> {
 
     /// The type to do arithmetic on `dtype` in.
     fn arithmetic_type(dtype: DType) -> Option<DType> {
-        if dtype == Bf16 { Some(F32) } else { is_native(dtype).then_some(dtype) }
+        if dtype == Bf16 { Some(F32) } else { is_vector_type(dtype).then_some(dtype) }
     }
 
     /// A type in which to order or choose among `nodes`, which only needs it to hold them.
@@ -229,17 +229,12 @@ impl<'a> Lowering<'a> {
 
     fn cast(&mut self, x: StepId, from: DType, to: DType) -> StepId {
         let held = self.steps[x].dtype;
-        let holds_all = from == Bool
-            || from
-                .integer_range()
-                .zip(to.integer_range())
-                .is_some_and(|(from, to)| to.0 <= from.0 && from.1 <= to.1);
         if to.is_float() {
             self.steps.convert(x, to)
-        } else if holds_all {
+        } else if to.holds_all(from) {
             x
         } else if to == Bool && is_convertible(held) {
-            let x = if is_native(held) { x } else { self.steps.convert(x, F32) };
+            let x = if is_vector_type(held) { x } else { self.steps.convert(x, F32) };
             let zero = self.steps.constant(0.0, self.steps[x].dtype);
             self.steps.compare(Comparison::Ne, x, zero)
         } else if from.is_float() && to != Bool {

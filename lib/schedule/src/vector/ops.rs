@@ -1,11 +1,11 @@
 //! Single vector operations on whole tiles.
 
-use ge_isa::{Comparison, Instr, Rounding, VBinaryOp, VScalarOp, VUnaryOp};
+use ge_isa::{Comparison, Instr, Rounding, VBinaryOp, VScalarOp, VUnaryOp, block_lanes};
 use ge_ops::Scalar;
 use ge_tensor::DType;
 
 use super::sweep::Sweep;
-use super::view::{Dim, Frame, Shape, View, block_lanes, dims};
+use super::view::{Dim, Frame, Shape, View, dims};
 use crate::program::{Builder, Expr};
 
 /// The box that operations run over.

@@ -1,12 +1,12 @@
 //! Reduces a tile along some of its axes.
 
-use ge_isa::{BLOCK_BYTES, Instr, Strided, VBinaryOp, VReduceOp, first_lanes};
+use ge_isa::{BLOCK_BYTES, Instr, Strided, VBinaryOp, VReduceOp, block_lanes, first_lanes};
 use ge_ops::{BinaryOp, ReduceOp, Scalar};
 use ge_tensor::DType;
 
 use super::shuffle::{ALIGNED_REPEATS, spread};
 use super::sweep::{REPEAT_BLOCKS, in_pieces};
-use super::view::{Frame, Shape, View, block_lanes, dims, merged, packed};
+use super::view::{Frame, Shape, View, dims, merged, packed};
 use crate::nest::{Axis, AxisSet};
 use crate::program::Builder;
 
@@ -142,14 +142,11 @@ impl Partial<'_> {
             _ => VReduceOp::Sum,
         };
         let totals = b.temporary(rows.points() * dtype.bytes());
-        let blocks = |bytes: i64| (bytes / BLOCK_BYTES as i64) as u16;
+        let [block_stride, repeat_stride] = [self.view.offset(lane, unit), row_stride]
+            .map(|bytes| b.vector_stride(bytes / BLOCK_BYTES as i64));
         in_pieces(b, rows.points(), ALIGNED_REPEATS, |first, repeats| {
             let address = self.view.address.plus(&first * row_stride);
-            let src = Strided {
-                address,
-                block_stride: blocks(self.view.offset(lane, unit)),
-                repeat_stride: blocks(row_stride),
-            };
+            let src = Strided { address, block_stride, repeat_stride };
             Instr::VReduce {
                 op,
                 dtype,

@@ -4,13 +4,14 @@
 
 use ge_target::Target;
 use itertools::Itertools;
+use num_integer::gcd;
 
 use super::emitter::Emitter;
 use super::lower::Lowering;
 use super::steps::{StepId, Steps};
 use super::view::Frame;
 use crate::Unsupported;
-use crate::nest::{Axis, AxisSet, Nest, gcd};
+use crate::nest::{Axis, AxisSet, Nest};
 use crate::program::{Builder, Var};
 use crate::stage::{Choice, Stage, TryOut, checked_extents};
 
@@ -37,6 +38,11 @@ impl VectorStage {
     /// The axes that are shared among the cores.
     fn shared(&self) -> AxisSet {
         self.nest.parallel - self.steps.reduced()
+    }
+
+    /// How many tiles of these `extents` there are to share.
+    fn tiles(&self, extents: &[usize]) -> usize {
+        self.shared().iter().map(|axis| self.nest.size(axis).div_ceil(extents[axis.0])).product()
     }
 
     fn frames(&self) -> Result<Vec<Frame>, Unsupported> {
@@ -134,15 +140,10 @@ impl Stage for VectorStage {
                 while budget > 0 && fitted < SIZES_TRIED && (fitted == 0 || budget >= SMALLEST_TILE) {
                     let extents = self.shrink(share.clone(), &frame, &order, budget);
                     if extents != previous {
-                        let tiles: usize = self
-                            .shared()
-                            .iter()
-                            .map(|axis| self.nest.size(axis).div_ceil(extents[axis.0]))
-                            .product();
                         let tiling = [frame.lane.0].into_iter().chain(extents.iter().copied()).collect();
                         fitted += usize::from(try_out(Choice {
                             tiling,
-                            cores: tiles.min(cores),
+                            cores: self.tiles(&extents).min(cores),
                             refetched_bytes: 0,
                         }));
                     }
@@ -173,12 +174,10 @@ impl Stage for VectorStage {
         let mut chunked = tile(self.steps.reduced());
         chunked.retain(|&(axis, extent)| extent < self.nest.size(axis));
         let (shared, own) = (tile(self.shared()), tile(self.nest.parallel - self.shared()));
-        let tiles: usize =
-            shared.iter().map(|&(axis, extent)| self.nest.size(axis).div_ceil(extent)).product();
-        let used = tiles.min(cores);
+        let used = self.tiles(extents).min(cores);
 
         let mut emitter = Emitter::new(&self.steps, &frame, &chunked, &self.stores);
-        b.stage(target, &self.nest.sizes, (used, cores), |b| {
+        b.stage(target, &self.nest.sizes, used, cores, |b| {
             b.share_tiles(&shared, &Var::CORE.into(), used, |b| {
                 b.for_each_tile(&own, |b| emitter.evaluate(b, &self.stores));
             });

@@ -5,11 +5,12 @@ use std::sync::Arc;
 use ge_isa::{BLOCK_BYTES, Instr, MAX_REPEATS, REPEAT_BYTES, Strided, VScalarOp, first_lanes};
 use ge_ops::{Computation, ValueId};
 use ge_tensor::{DType, TensorType};
+use num_integer::lcm;
 
 use super::ops::with_scalar;
 use super::sweep::{REPEAT_BLOCKS, Sweep, in_pieces};
 use super::view::{Dim, Frame, Shape, View, dims, merged, packed};
-use crate::nest::{AxisSet, gcd};
+use crate::nest::AxisSet;
 use crate::program::{Address, Builder, Expr, Statement};
 
 const WORD_BYTES: usize = 4;
@@ -74,7 +75,7 @@ pub fn ramp(b: &mut Builder, table: &Address, entries: usize, loops: Vec<Dim>, f
     }
     let place = |dim: usize| loops.get(dim).map_or(entries, |dim| dim.strides[0] as usize);
     let seeded = (0..loops.len()).rfind(|&dim| !place(dim).is_multiple_of(BLOCK_WORDS)).unwrap_or(0);
-    let period = place(seeded) * BLOCK_WORDS / gcd(place(seeded), BLOCK_WORDS);
+    let period = lcm(place(seeded), BLOCK_WORDS);
     let mut done = period.min(place(seeded + 1));
     b.batch(|b| {
         b.repeat(done, |b, entry| {

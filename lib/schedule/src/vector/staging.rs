@@ -1,12 +1,12 @@
 //! The buffers that loads arrive in and stores leave from. They keep the order of GM, so that moves
 //! have long bursts, and the Vector unit reads them through strides where it can.
 
-use ge_isa::{BLOCK_BYTES, Space};
+use ge_isa::{BLOCK_BYTES, Space, block_lanes};
 use ge_ops::Scalar;
 use itertools::Itertools;
 
 use super::steps::stored_as;
-use super::view::{Frame, Grouping, Shape, View, block_lanes};
+use super::view::{Frame, Grouping, Shape, View};
 use crate::nest::{Access, Axis, AxisSet, Halo, Index};
 use crate::program::{Address, Base, Builder, Expr, Statement};
 use crate::transfer::{Direction, Leg, Transfer};

@@ -3,13 +3,15 @@
 
 use std::sync::Arc;
 
-use ge_isa::{Comparison, Rounding, VBinaryOp, VScalarOp, VUnaryOp};
+use ge_isa::{
+    Comparison, Rounding, VBinaryOp, VScalarOp, VUnaryOp, block_lanes, is_convertible, is_vector_type,
+};
 use ge_ops::{BinaryOp, Computation, ComputationBuilder, Op, Scalar, ValueId};
 use ge_tensor::{DType, TensorType};
 use indexmap::IndexSet;
 use itertools::Itertools;
 
-use super::view::{Frame, block_lanes};
+use super::view::Frame;
 use crate::Unsupported;
 use crate::nest::{Access, Axis, AxisSet, Index};
 
@@ -70,16 +72,6 @@ impl std::ops::Index<StepId> for Steps {
 /// The type that holds a `dtype` in UB after a load.
 pub fn holder(dtype: DType) -> DType {
     if dtype.bytes() == 1 { DType::F16 } else { dtype }
-}
-
-/// Whether the Vector unit can convert from and to `dtype`.
-pub fn is_convertible(dtype: DType) -> bool {
-    dtype.bytes() <= 4 && dtype != DType::U32
-}
-
-/// Whether the Vector unit does arithmetic in `dtype`.
-pub fn is_native(dtype: DType) -> bool {
-    matches!(dtype, DType::F16 | DType::F32 | DType::I32)
 }
 
 /// The type that a conversion reads or writes for `dtype`.
@@ -252,7 +244,7 @@ impl Steps {
             _ if !is_convertible(from) || !is_convertible(to) => {
                 self.element(&Op::Cast(to), &[(x, from)], to, to)
             }
-            _ if !is_native(from) && !is_native(to) => {
+            _ if !is_vector_type(from) && !is_vector_type(to) => {
                 let wide = self.convert(x, DType::F32);
                 self.convert_rounding(wide, to, rounding)
             }

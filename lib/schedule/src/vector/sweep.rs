@@ -3,10 +3,10 @@
 //! An instruction walks two dimensions: the blocks of a repeat, and its repeats. A sweep gives each
 //! the dimension of the tile that suits it best, and makes loops of the rest.
 
-use ge_isa::{BLOCK_BYTES, FULL_MASK, Instr, MAX_REPEATS, REPEAT_BYTES, Strided, first_lanes};
+use ge_isa::{BLOCK_BYTES, FULL_MASK, Instr, MAX_REPEATS, REPEAT_BYTES, Strided, block_lanes, first_lanes};
 use ge_tensor::DType;
 
-use super::view::{Dim, Frame, Shape, View, block_lanes, dims, merged, offset_at};
+use super::view::{Dim, Frame, Shape, View, dims, merged, offset_at};
 use crate::program::{Address, Builder, Expr};
 
 pub const REPEAT_BLOCKS: usize = REPEAT_BYTES / BLOCK_BYTES;
@@ -128,21 +128,22 @@ impl Sweep {
             for pass in &self.passes {
                 let counts: Vec<Expr> = pass.loops.iter().map(|dim| dim.count.into()).collect();
                 b.repeat_each(&counts, |b, indices| {
-                    b.issue(instruction(self.stroke(pass, indices, bits_start)))
+                    let stroke = self.stroke(b, pass, indices, bits_start);
+                    b.issue(instruction(stroke));
                 });
                 bits_start += pass.instructions() * self.bits_of(pass);
             }
         });
     }
 
-    fn stroke(&self, pass: &Pass, indices: &[Expr], bits_start: usize) -> Stroke {
+    fn stroke(&self, b: &mut Builder, pass: &Pass, indices: &[Expr], bits_start: usize) -> Stroke {
         let operand = |(operand, start): (usize, &Address)| {
             let address = start.plus(offset_at(&pass.loops, indices, operand) + pass.offsets[operand]);
             let repeat_stride = pass.repeats.strides[operand] / BLOCK_BYTES as i64;
             Strided {
                 address,
-                block_stride: pass.block_strides[operand] as u16,
-                repeat_stride: repeat_stride as u16,
+                block_stride: b.vector_stride(pass.block_strides[operand]),
+                repeat_stride: b.vector_stride(repeat_stride),
             }
         };
         let mask = (0..pass.units).fold(0, |mask, unit| mask | self.unit_mask << (unit * self.unit));

@@ -6,11 +6,6 @@ use ge_tensor::DType;
 use crate::nest::{Axis, AxisSet};
 use crate::program::{Address, Builder, Expr};
 
-/// The elements of `dtype` in one block.
-pub fn block_lanes(dtype: DType) -> usize {
-    BLOCK_BYTES / dtype.bytes()
-}
-
 /// A box of elements: an extent for each of some axes, the outermost first and the lane axis last.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Shape(pub Vec<(Axis, usize)>);

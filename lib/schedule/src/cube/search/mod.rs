@@ -4,13 +4,14 @@ mod rough;
 mod sides;
 mod slices;
 
-use ge_isa::{FRACTAL_ROWS, Space};
+use ge_isa::FRACTAL_ROWS;
 use ge_target::Target;
 use itertools::{Itertools, iproduct};
 
 use self::rough::{Candidate, Rough};
 use self::sides::{COLUMNS, ROWS, Side};
 use super::CubeStage;
+use super::drain::most_sums_in_ub;
 use super::tiling::Tiling;
 use crate::stage::{Choice, TryOut};
 
@@ -20,8 +21,6 @@ const VARIANTS_KEPT: usize = 2;
 const SPARE_ATTEMPTS: usize = 40;
 /// The slice sizes that are tried for each tile.
 const SLICES_TRIED: usize = 2;
-/// An f16 sum takes at least this much of UB: where it is drained to, and two slots to leave from.
-const LEAST_BYTES_PER_SUM: usize = 6;
 
 pub fn search(stage: &CubeStage, target: &Target, cores: usize, breadth: usize, try_out: TryOut) {
     let rough = Rough::new(stage, target);
@@ -92,7 +91,7 @@ fn offer(rough: &Rough, candidate: &Candidate, try_out: TryOut) -> bool {
     };
 
     let has_prologue = stage.products.operands().any(|operand| operand.prologue().is_some());
-    let largest = rough.target.capacity(Space::Ub) / LEAST_BYTES_PER_SUM;
+    let largest = most_sums_in_ub(rough.target);
     let budgets = std::iter::successors(Some(largest), |budget| Some(budget / 2));
     let sliced = |budget: usize| {
         let slice = slices::largest(stage, &tile.extents, budget)?;

@@ -1,6 +1,6 @@
 //! A closed formula for a tiling's time. It only has to put the best tilings near the top.
 
-use ge_isa::{BLOCK_BYTES, Instr, REPEAT_BYTES, Space};
+use ge_isa::{BLOCK_BYTES, Instr, REPEAT_BYTES, Space, block_lanes};
 use ge_target::{GM_LATENCY, Target};
 
 use super::sides::{COLUMNS, Panel, ROWS, Side};
@@ -12,7 +12,6 @@ use crate::cube::products::{Chain, Products};
 use crate::cube::tiling::{ChainTiling, Residence};
 use crate::nest::Axis;
 use crate::vector::steps::{Action, Step, Steps};
-use crate::vector::view::block_lanes;
 
 const LATENCY: f64 = GM_LATENCY as f64;
 /// What a step of the depth costs its pipes in flags and latencies.

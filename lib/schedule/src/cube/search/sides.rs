@@ -1,6 +1,6 @@
 //! The rows and the columns that a tile can have, and what loading their operands costs.
 
-use ge_isa::{BLOCK_BYTES, FRACTAL_ROWS, Instr, Space};
+use ge_isa::{BLOCK_BYTES, FRACTAL_ROWS, Instr, Space, block_lanes};
 use ge_target::Target;
 use itertools::Itertools;
 
@@ -9,7 +9,6 @@ use crate::cube::operand::{Operand, Source};
 use crate::cube::products::{Chain, Product, Products};
 use crate::cube::{CubeStage, patches};
 use crate::nest::{Axis, Nest};
-use crate::vector::view::block_lanes;
 
 pub const ROWS: usize = 0;
 pub const COLUMNS: usize = 1;

@@ -1,7 +1,8 @@
 //! The positions that matrix products and convolutions read.
 
+use ge_isa::{FRACTAL_ROWS, block_lanes};
 use ge_ops::{Scalar, ValueId, Window};
-use ge_tensor::{BLOCK_BYTES, FRACTAL_ROWS, Layout};
+use ge_tensor::Layout;
 use itertools::Itertools;
 
 use super::{Recipe, Source, Walk, broadcasting};
@@ -49,7 +50,7 @@ impl Walk<'_> {
     ) -> Result<Recipe, Stop> {
         let (input, shape) = (self.inputs(value)[0], self.shape(value));
         let weights = self.stored(self.inputs(value)[1], Layout::FractalZ, "a convolution's weights")?;
-        let c0 = BLOCK_BYTES / weights.dtype.bytes();
+        let c0 = block_lanes(weights.dtype);
         let group_width = group_width.filter(|&width| width < shape[1]);
         let channel = self.whole_axis(position, shape, 1)?;
         let is_pointwise = group_width.is_none()

@@ -1,6 +1,6 @@
 //! The steps that move tiles in and out of UB.
 
-use ge_isa::{Rounding, Space, VScalarOp};
+use ge_isa::{Rounding, Space, VScalarOp, block_lanes};
 use ge_ops::Scalar;
 use ge_tensor::DType;
 
@@ -13,7 +13,7 @@ use crate::vector::shuffle::{copying, for_each_element, is_packed, shuffle, spre
 use crate::vector::staging::Staging;
 use crate::vector::steps::{Action, StepId, holder};
 use crate::vector::sweep::Sweep;
-use crate::vector::view::{Frame, Grouping, Shape, View, block_lanes};
+use crate::vector::view::{Frame, Grouping, Shape, View};
 
 impl Emitter<'_> {
     pub(super) fn start_load(&mut self, b: &mut Builder, id: StepId, access: &Access) {
