@@ -32,6 +32,23 @@ func.func @rotating(%n: i64) attributes {ascend.kernel} {
   return
 }
 
+// Only the second count might not fit its 8 bits.
+// CHECK-LABEL: llvm.func @checked
+// CHECK-NOT:     llvm.cond_br
+// CHECK:         llvm.inline_asm
+// CHECK:         llvm.icmp "ult"
+// CHECK:         llvm.cond_br
+// CHECK:         llvm.inline_asm has_side_effects ".insn r4 11, 0, 0, x8, $0, $1, $2"
+func.func @checked(%core: i64) attributes {ascend.kernel, ascend.check_operands} {
+  %c0 = arith.constant 0 : i64
+  %c100 = arith.constant 100 : i64
+  %u = ascend.alloc ub 65536 at 0
+  ascend.vfill f32 dst %u[%c0] repeats %core value %c0
+  %many = arith.muli %core, %c100 : i64
+  ascend.vfill f32 dst %u[%c0] repeats %many value %c0
+  return
+}
+
 // CHECK-LABEL: func.func @not_a_kernel
 // CHECK-NEXT:    arith.addi
 func.func @not_a_kernel(%n: i64) -> i64 {

@@ -18,6 +18,33 @@ func.func @unknown_modifier(%n: i64) {
 
 // -----
 
+func.func @missing_type(%n: i64) {
+  %u = ascend.alloc ub 256
+  // expected-error @+1 {{has no form vunary.exp.i32}}
+  ascend.vunary exp i32 dst %u[%n] src %u[%n] repeats %n
+  return
+}
+
+// -----
+
+func.func @flag_within_a_pipe(%n: i64) {
+  // expected-error @+1 {{has no form set_flag.v.v}}
+  ascend.set_flag v -> v id %n
+  return
+}
+
+// -----
+
+func.func @offset_beyond_its_field(%n: i64) {
+  %far = arith.constant 16777216 : i64
+  %u = ascend.alloc ub 256
+  // expected-error @+1 {{has the offset 16777216 for `dst`, beyond any on-chip memory}}
+  ascend.vfill f32 dst %u[%far] repeats %n value %n
+  return
+}
+
+// -----
+
 func.func @too_many_repeats(%n: i64) {
   %c256 = arith.constant 256 : i64
   %u = ascend.alloc ub 65536
@@ -59,8 +86,15 @@ func.func @lanes_out_of_order(%n: i64) {
 // -----
 
 func.func @chosen_buffer(%n: i64, %which: i1) {
+  // expected-error @+1 {{gives a buffer to `arith.select`}}
   %a = ascend.alloc ub 256
-  %b = ascend.alloc ub 256
+  %u = arith.select %which, %a, %a : !ascend.buffer
+  return
+}
+
+// -----
+
+func.func @chosen_argument(%n: i64, %which: i1, %a: !ascend.buffer, %b: !ascend.buffer) {
   %u = arith.select %which, %a, %b : !ascend.buffer
   // expected-error @+1 {{neither an `ascend.alloc` nor an argument}}
   ascend.vfill f32 dst %u[%n] repeats %n value %n

@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 
 use ge_ir::arith::AnyOp as Arith;
-use ge_ir::{Value, arith, scf};
+use ge_ir::{Value, arith, func, scf};
+use itertools::iproduct;
 
 /// Both ends are included.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,17 +20,19 @@ impl Bounds {
         self.low == self.high
     }
 
+    /// Whether every value lies in `0..=most`.
+    pub fn fits(self, most: u64) -> bool {
+        self.low >= 0 && self.high as u64 <= most
+    }
+
     /// For an op whose extremes lie at the ends of its operands. `None` is an overflow.
     fn combine(self, other: Self, op: fn(i64, i64) -> Option<i64>) -> Self {
-        let corners = [self.low, self.high].into_iter().flat_map(|a| [op(a, other.low), op(a, other.high)]);
-        let widen = |so_far: Option<Self>, corner: Option<i64>| {
-            let corner = corner.map_or(Self::ANY, |value| Self { low: value, high: value });
-            Some(so_far.map_or(corner, |so_far| Self {
-                low: so_far.low.min(corner.low),
-                high: so_far.high.max(corner.high),
-            }))
-        };
-        corners.fold(None, widen).unwrap_or(Self::ANY)
+        let mut bounds = Self { low: i64::MAX, high: i64::MIN };
+        for (a, b) in iproduct!([self.low, self.high], [other.low, other.high]) {
+            let Some(corner) = op(a, b) else { return Self::ANY };
+            bounds = Self { low: bounds.low.min(corner), high: bounds.high.max(corner) };
+        }
+        bounds
     }
 }
 
@@ -39,6 +42,12 @@ pub struct Analysis<'ir> {
 }
 
 impl<'ir> Analysis<'ir> {
+    /// For a kernel that runs on at most `cores`.
+    pub fn new(kernel: func::Func<'ir>, cores: usize) -> Self {
+        let core = Bounds { low: 0, high: cores as i64 - 1 };
+        Self { known: HashMap::from([(kernel.entry().argument(0), core)]) }
+    }
+
     pub fn of(&mut self, value: Value<'ir>) -> Bounds {
         if let Some(&bounds) = self.known.get(&value) {
             return bounds;
@@ -54,11 +63,7 @@ impl<'ir> Analysis<'ir> {
         }
         let Some(op) = value.defining_op() else {
             let counted = value.block().parent().view::<scf::For>().filter(|_| value.index() == 0)?;
-            let low = self.of(counted.lower_bound()).low;
-            return Some(Bounds {
-                low,
-                high: self.of(counted.upper_bound()).high.saturating_sub(1).max(low),
-            });
+            return self.counter(counted);
         };
         let arithmetic = op.view::<Arith>().filter(|_| op.operand_count() == 2)?;
         let (a, b) = (self.of(op.operand(0)), self.of(op.operand(1)));
@@ -68,14 +73,18 @@ impl<'ir> Analysis<'ir> {
             Arith::MulI(_) => a.combine(b, i64::checked_mul),
             Arith::MinSI(_) => a.combine(b, |a, b| Some(a.min(b))),
             Arith::MaxSI(_) => a.combine(b, |a, b| Some(a.max(b))),
-            Arith::DivUI(_) if a.low >= 0 && b.low > 0 => a.combine(b, i64::checked_div),
+            Arith::DivUI(_) | Arith::DivSI(_) if a.low >= 0 && b.low > 0 => a.combine(b, i64::checked_div),
+            Arith::CeilDivUI(_) | Arith::CeilDivSI(_) if a.low >= 0 && b.low > 0 => {
+                a.combine(b, |a, b| Some(a.checked_add(b - 1)? / b))
+            }
             Arith::RemUI(_) if b.low > 0 => Bounds { low: 0, high: b.high - 1 },
             _ => return None,
         })
     }
 
-    /// States what is known of a value from outside, such as the core's number.
-    pub fn assume(&mut self, value: Value<'ir>, bounds: Bounds) {
-        self.known.insert(value, bounds);
+    fn counter(&mut self, counted: scf::For<'ir>) -> Option<Bounds> {
+        let (start, end) = (self.of(counted.lower_bound()), self.of(counted.upper_bound()));
+        let counts_up = self.of(counted.step()).low > 0 && !counted.has_attribute("unsignedCmp");
+        counts_up.then(|| Bounds { low: start.low, high: end.high.saturating_sub(1).max(start.low) })
     }
 }

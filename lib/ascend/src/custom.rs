@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 use ge_graph::GraphValue;
-use ge_ir::{Builder, Mapping, Operation, Value, arith, func};
+use ge_ir::{Builder, Mapping, Operation, Value, arith, func, llvm};
 use ge_kernel::Fused;
 
 use crate::{Cores, Size, kernel};
@@ -19,6 +19,12 @@ pub fn check_custom_kernel(function: func::Func, tensors: usize) -> Result<()> {
     for (name, _) in function.attributes() {
         let is_unknown = name.starts_with("ascend.") && !known.contains(&name);
         ensure!(!is_unknown, "it has the unknown attribute `{name}`\n  help: use {}", known.join(", "));
+    }
+    // LLVM ends the process when its assembler meets a mistake.
+    if let Some(assembly) = function.descendants::<llvm::InlineAsm>().first() {
+        return Err(
+            assembly.error("a kernel cannot hold assembly\n  help: each instruction has an `ascend` op")
+        );
     }
     let has_workspace = function.attribute::<usize>(WORKSPACE_BYTES)?.is_some_and(|bytes| bytes > 0);
     ensure!(function.attribute::<usize>(MAX_CORES)? != Some(0), "`{MAX_CORES}` must be 1 or more");
@@ -57,6 +63,7 @@ pub fn instantiate<'ir>(fused: Fused<'ir>, kernel: func::Func<'ir>) -> Result<()
         builder.clone_op(op, &mut mapping);
     }
     kernel.set_flag(kernel::SYNCHRONIZED, written.has_attribute(kernel::SYNCHRONIZED));
+    kernel.set_flag(kernel::CHECK_OPERANDS, true);
 
     for size in kernel.descendants::<Size>() {
         let port = ports.get(size.buffer().index() - 1);

@@ -5,6 +5,7 @@ use std::sync::LazyLock;
 
 use anyhow::{Context, Result, bail, ensure};
 use ge_ir::{Attribute, Builder, Operation, Value, func};
+use ge_isa::memory_map::MAX_BUFFER_BYTES;
 use ge_isa::{DEFINITIONS, Definition, FULL_MASK, Instr, Pipe, Space, Statics, Strided, first_lanes};
 use itertools::Itertools;
 
@@ -13,6 +14,9 @@ use crate::{Alloc, Load, Store};
 
 const PREFIX: &str = "ascend.";
 const LANES: &str = "lanes";
+
+/// The largest offset into an on-chip buffer. With the buffer's address, it still fits its field.
+pub const MAX_OFFSET: u64 = MAX_BUFFER_BYTES - 1;
 
 /// The operands `%buffer[%offset]`.
 #[derive(Clone, Copy, Debug)]
@@ -38,10 +42,11 @@ pub fn pipe_of(op: Operation) -> Result<Option<Pipe>> {
         return Ok(Some(Pipe::S));
     }
     let has_addresses =
-        |instr: &Instruction| row(instr.mnemonic()).is_some_and(|row| !row.1.addresses.is_empty());
+        |instr: &Instruction| row(instr.mnemonic()).is_some_and(|(_, op)| !op.addresses.is_empty());
     Ok(read(op)?.filter(has_addresses).map(|instr| instr.pipe()))
 }
 
+/// The instruction table's row of this name, and the op that it becomes.
 fn row(mnemonic: &str) -> Option<&'static (&'static Definition, Signature)> {
     static ROWS: LazyLock<HashMap<&str, (&Definition, Signature)>> =
         LazyLock::new(|| DEFINITIONS.iter().map(|row| (row.mnemonic, (row, Signature::of(row)))).collect());

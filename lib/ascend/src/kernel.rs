@@ -4,11 +4,14 @@ use anyhow::Result;
 use ge_ir::{Builder, Context, Module, Type, func};
 
 use crate::buffer_type;
+use crate::verify::verify_users;
 
 /// Marks a function as a kernel.
 pub const KERNEL: &str = "ascend.kernel";
 /// Marks a kernel whose flags and barriers are all there.
 pub const SYNCHRONIZED: &str = "ascend.synchronized";
+/// Marks a kernel whose computed operands may not fit their fields, and so are checked as it runs.
+pub const CHECK_OPERANDS: &str = "ascend.check_operands";
 
 /// The core's number, then `buffers` buffers.
 fn argument_types(context: Context<'_>, buffers: usize) -> Vec<Type<'_>> {
@@ -24,6 +27,7 @@ pub fn create<'ir>(builder: &Builder<'ir>, name: &str, buffers: usize) -> func::
     kernel
 }
 
+/// Whether the function has the attribute `ascend.kernel`.
 pub fn is_kernel(function: func::Func) -> bool {
     function.has_attribute(KERNEL)
 }
@@ -38,7 +42,8 @@ pub fn check(kernel: func::Func) -> Result<()> {
     let (arguments, results) = kernel.function_type().signature().unwrap_or_default();
     let expected = argument_types(kernel.context(), arguments.len().saturating_sub(1));
     if arguments == expected && results.is_empty() && kernel.body().blocks().len() == 1 {
-        return Ok(());
+        let verdict = kernel.entry().arguments().into_iter().skip(1).try_for_each(verify_users);
+        return verdict.map_err(|error| kernel.error(format!("kernel @{} {error}", kernel.sym_name())));
     }
     Err(kernel.error(format!(
         "kernel @{} must take an i64 and then buffers, return nothing, and have one block\n  \

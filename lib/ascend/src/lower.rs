@@ -5,15 +5,16 @@
 
 use std::collections::HashMap;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use ge_ir::{Block, Builder, Module, Operation, Options, Pass, Type, Value, View, arith, func, llvm};
 use ge_isa::memory_map::UB_BASE;
-use ge_isa::{Opcode, Operand, REGISTER_WORDS, Space, Word};
+use ge_isa::{Instr, Opcode, Operand, Oversized, REGISTER_WORDS, Space, Word};
 use itertools::Itertools;
 
+use crate::bounds::Analysis;
 use crate::emit::{Emitter, Kind, Num};
-use crate::instruction::{self, Instruction, Pointer, space_of};
-use crate::kernel::kernels;
+use crate::instruction::{self, Instruction, MAX_OFFSET, Pointer, space_of};
+use crate::kernel::{CHECK_OPERANDS, kernels};
 use crate::{Alloc, AnyOp};
 
 pub const PASS: Pass = Pass::new("convert-ascend-to-llvm", "Lowers each kernel to the llvm dialect", run);
@@ -22,14 +23,15 @@ const UPSTREAM: &str =
     "llvm.func(convert-scf-to-cf,convert-math-to-llvm,convert-arith-to-llvm),convert-cf-to-llvm";
 
 fn run(module: &mut Module, _: &Options) -> Result<()> {
+    let cores = ge_kernel::target_of(module)?.cores;
     for kernel in kernels(module)? {
-        lower_body(kernel)?;
+        lower_body(kernel, cores)?;
         replace_function(kernel)?;
     }
     module.run_upstream(UPSTREAM)
 }
 
-fn lower_body(kernel: func::Func) -> Result<()> {
+fn lower_body(kernel: func::Func, cores: usize) -> Result<()> {
     let entry = kernel.entry();
     let ops = kernel.descendants::<AnyOp>();
     let emitter = Emitter::new(entry, Builder::at_end(entry));
@@ -39,6 +41,7 @@ fn lower_body(kernel: func::Func) -> Result<()> {
         pointer_type: Type::parse(kernel.context(), "!llvm.ptr")?,
         starts: HashMap::new(),
         slots: HashMap::new(),
+        bounds: kernel.has_attribute(CHECK_OPERANDS).then(|| Analysis::new(kernel, cores)),
     };
     for &buffer in &entry.arguments()[1..] {
         buffer.set_type(emitter.ty(Kind::Int));
@@ -73,6 +76,8 @@ struct Lowering<'e> {
     starts: HashMap<Value<'e>, Num<'e>>,
     /// Buffers of one block with equally many slots share a counter.
     slots: HashMap<(Block<'e>, usize), Num<'e>>,
+    /// Only if the kernel's operands are to be checked.
+    bounds: Option<Analysis<'e>>,
 }
 
 impl<'e> Lowering<'e> {
@@ -107,7 +112,11 @@ impl<'e> Lowering<'e> {
                     self.scalar_pointer(store.buffer(), store.offset())?,
                 );
             }
-            _ => self.issue(&instruction::read(operation)?.context("not an instruction")?)?,
+            _ => {
+                let instr = instruction::read(operation)?.context("not an instruction")?;
+                self.check_operands(&instr)?;
+                self.issue(&instr)?;
+            }
         }
         Ok(())
     }
@@ -145,9 +154,30 @@ impl<'e> Lowering<'e> {
         Ok(llvm::IntToPtr::build(&self.emitter.builder(), self.pointer_type, address.value()).res())
     }
 
+    /// Fails before `instr` if an operand would spill into the next field. Those that surely fit cost nothing.
+    fn check_operands(&mut self, instr: &Instruction<'e>) -> Result<()> {
+        for (operand, part) in (0..).zip(instr.operands()) {
+            let (value, most) = match part.operand {
+                _ if part.field.bits == u64::BITS => continue,
+                Operand::Address(pointer, _) => (pointer.offset, MAX_OFFSET),
+                Operand::Integer(&value) => (value, part.field.max()),
+            };
+            if self.bounds.as_mut().is_none_or(|bounds| bounds.of(value).fits(most)) {
+                continue;
+            }
+            let code = Oversized { opcode: instr.encode()?.opcode, operand }.code();
+            let [code, limit] = [code, most].map(|number| self.emitter.int(number as i64).value());
+            let fits = self.emitter.existing(value).is_index_below(most as usize + 1);
+            let mut outcome = Ok(());
+            (!fits).when(|| outcome = self.issue(&Instr::Fail { code, value, limit }));
+            outcome?;
+        }
+        Ok(())
+    }
+
     fn issue(&self, instr: &Instruction<'e>) -> Result<()> {
         let encoded = instr.encode()?;
-        let words = encoded.words.iter().map(|word| self.pack(word)).collect_vec();
+        let words: Vec<_> = encoded.words.iter().map(|word| self.pack(word)).try_collect()?;
         let (registers, configuration) = words.split_at(REGISTER_WORDS);
         for (pair, words) in configuration.chunks(2).enumerate() {
             if words.iter().any(|word| word.as_known() != Some(0)) {
@@ -160,7 +190,7 @@ impl<'e> Lowering<'e> {
 
     /// Fields are added, not or-ed, so that LLVM can merge them with address arithmetic and step
     /// the whole word through a loop.
-    fn pack(&self, word: &Word<Pointer<'e>, Value<'e>>) -> Num<'e> {
+    fn pack(&self, word: &Word<Pointer<'e>, Value<'e>>) -> Result<Num<'e>> {
         let mut constant = self.emitter.int(word.constant as i64);
         let mut computed = self.emitter.int(0);
         for part in &word.parts {
@@ -168,13 +198,17 @@ impl<'e> Lowering<'e> {
                 Operand::Address(pointer, _) => self.address(*pointer),
                 Operand::Integer(value) => self.emitter.existing(*value),
             };
+            if let Some(known) = value.as_known() {
+                let (name, most) = (part.field.name, part.field.max());
+                ensure!(known as u64 <= most, "it needs `{name}` from 0 to {most}, but has {known}");
+            }
             let placed = if part.field.shift == 0 { value } else { value << part.field.shift as usize };
             match placed.as_known() {
                 Some(_) => constant = constant | placed,
                 None => computed = computed + placed,
             }
         }
-        computed + constant
+        Ok(computed + constant)
     }
 
     fn assemble(&self, opcode: Opcode, words: &[Num<'e>]) {

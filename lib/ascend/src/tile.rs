@@ -1,6 +1,6 @@
 //! `tile-kernels`: replaces each NPU kernel's graph ops with the code that its schedule generates.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, anyhow, ensure};
 use ge_ir::{Builder, Module, Options, Pass, func};
 use ge_kernel::{Engine, Fused, ScheduleKind};
 use ge_schedule::Schedule;
@@ -65,7 +65,13 @@ fn generate(fused: Fused, kernel: func::Func, target: &Target) -> Result<()> {
     let buffers = arguments[1..].iter().map(|&buffer| emitter.start_of(buffer)).collect_vec();
     if let Some(schedule) = fused.schedule().and_then(tiled_schedule) {
         let tiling = fused.tiling().unwrap_or_default();
-        let generated = ge_schedule::generate(&region, target, schedule, cores, &tiling)?;
+        let generated =
+            ge_schedule::generate(&region, target, schedule, cores, &tiling).map_err(|reason| {
+                anyhow!(
+                    "{reason}\n  help: compile from the fused IR or the model, to plan it for {}",
+                    target.name
+                )
+            })?;
         program::emit(&emitter, &generated, core, &buffers)?;
     } else {
         scalar_plan = ge_schedule::scalar::plan(&region, cores)?;

@@ -1,17 +1,19 @@
 //! What a valid `ascend` op satisfies, beyond its definition:
 //!
 //! - Each buffer comes from `ascend.alloc` or is an argument, and lies in the memory that the op needs.
+//! - Only `ascend` ops take a buffer.
+//! - The machine has the instruction, with these types and other modifiers.
 //! - Each constant operand fits its field, and each constant offset on the chip is aligned.
 //! - An instruction whose operands are all constant stays inside its on-chip buffers.
 //! - A batch uses one pipe, apart from scalar loads, and allocates nothing.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use ge_ir::{Operation, Value, View, arith};
 use ge_isa::memory_map::MAX_BUFFER_BYTES;
-use ge_isa::{Operand, Space};
+use ge_isa::{Instr, Operand, Space};
 use itertools::Itertools;
 
-use crate::instruction::{self, Instruction, Pointer, space_of};
+use crate::instruction::{self, Instruction, MAX_OFFSET, Pointer, space_of};
 use crate::{Alloc, AnyOp, Batch, Load};
 
 const MAX_SLOTS: usize = 8;
@@ -42,7 +44,19 @@ fn verify_alloc(alloc: Alloc) -> Result<()> {
     }
     let (address, alignment) = (alloc.address().unwrap_or(0), space.alignment());
     ensure!(address.is_multiple_of(alignment), "is at {address}, but {space} aligns to {alignment} bytes");
-    Ok(())
+    verify_users(alloc.buffer())
+}
+
+/// A buffer that went through a loop, a branch or a call could not be told from another.
+pub fn verify_users(buffer: Value) -> Result<()> {
+    match buffer.users().into_iter().find(|user| !user.is::<AnyOp>()) {
+        Some(user) => bail!(
+            "gives a buffer to `{}`, but only `ascend` ops may take one\n  \
+             help: name the buffer in each instruction, and compute its offset instead",
+            user.name()
+        ),
+        None => Ok(()),
+    }
 }
 
 fn verify_batch(batch: Batch) -> Result<()> {
@@ -71,6 +85,11 @@ fn verify_scalar_access(buffer: Value, offset: Value, value: Value) -> Result<()
 }
 
 fn verify_instruction(instr: &Instruction) -> Result<()> {
+    if !instr.exists() {
+        let others = instr.nearest_forms().iter().map(Instr::full_name).join(", ");
+        let help = if others.is_empty() { "one that docs/instructions.md gives" } else { &others };
+        bail!("has no form {}\n  help: use {help}", instr.full_name());
+    }
     for part in instr.operands() {
         let name = part.field.name;
         match part.operand {
@@ -97,6 +116,10 @@ fn verify_pointer(name: &str, pointer: Pointer, space: Space) -> Result<()> {
     let (offset, alignment) =
         (arith::constant_integer(pointer.offset).unwrap_or(0), space.alignment() as i64);
     ensure!(offset >= 0, "has the negative offset {offset} for `{name}`");
+    ensure!(
+        space == Space::Gm || offset as u64 <= MAX_OFFSET,
+        "has the offset {offset} for `{name}`, beyond any on-chip memory"
+    );
     ensure!(
         offset % alignment == 0,
         "has the offset {offset} for `{name}`, but {space} aligns to {alignment} bytes"

@@ -9,7 +9,7 @@ mod riscv;
 
 use std::collections::BTreeMap;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, anyhow};
 use ge_ir::{Module, Pass, llvm};
 use ge_isa::memory_map::CODE_BASE;
 use rayon::prelude::*;
@@ -21,6 +21,7 @@ pub const LOWER: Pass =
 /// The passes of this crate.
 pub const PASSES: &[Pass] = &[LOWER];
 
+/// Compiled kernels, which a cache may keep apart before [`link`] joins them.
 pub struct Objects {
     /// A relocatable object for each kernel, by its symbol.
     pub objects: BTreeMap<String, Vec<u8>>,
@@ -34,7 +35,13 @@ pub fn compile(module: &Module, want_llvm_ir: bool) -> Result<Objects> {
     for function in module.body().ops_of::<llvm::LLVMFunc>() {
         if !function.body().is_empty() {
             let name = function.sym_name();
-            kernels.push((name, llvm::to_bitcode(&[*function]).with_context(|| format!("kernel @{name}"))?));
+            let bitcode = llvm::to_bitcode(&[*function]).map_err(|error| {
+                anyhow!(
+                    "kernel @{name}: {error:#}\n  \
+                     help: use only `ascend` ops, scf.for, scf.if, and arithmetic that RV64IMFD has"
+                )
+            })?;
+            kernels.push((name, bitcode));
         }
     }
     let compile_one = |(name, bitcode): &(&str, Vec<u8>)| {

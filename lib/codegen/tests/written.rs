@@ -62,3 +62,33 @@ fn a_library_call_is_refused_by_name() {
     let error = compiled(text, &Options::new()).unwrap_err().to_string();
     assert!(error.contains("`expf`") && error.contains("no library"), "{error}");
 }
+
+#[test]
+fn a_computed_operand_that_does_not_fit_is_named() {
+    let text = "
+    func.func @kernel(%core: i64, %x: !ascend.buffer) attributes {ascend.kernel, ascend.check_operands} {
+      %c0 = arith.constant 0 : i64
+      %c8 = arith.constant 8 : i64
+      %at = ascend.load %x[%c0] : i64
+      %repeats = ascend.load %x[%c8] : i64
+      %u = ascend.alloc ub 65536
+      ascend.batch {
+        ascend.vfill f32 dst %u[%at] repeats %repeats value %c0
+      }
+      return
+    }";
+    let elf = compiled(text, &Options::new()).unwrap();
+    let fault = |operands: [i64; 2]| {
+        let inputs = [Tensor::from_vec(&[2], operands.to_vec())];
+        launch(&Default::default(), &elf, 1, &inputs, &[]).err().map(|error| error.to_string())
+    };
+    assert_eq!(fault([32, 255]), None);
+    for (operands, expected) in [
+        ([0, 256], "`repeats` of vfill.f32 is 256, but must be from 0 to 255"),
+        ([0, -1], "`repeats` of vfill.f32 is -1"),
+        ([1 << 24, 1], "`dst` of vfill.f32 is 16777216"),
+    ] {
+        let message = fault(operands).unwrap();
+        assert!(message.starts_with("trap in") && message.contains(expected), "{message}");
+    }
+}

@@ -24,10 +24,8 @@ pub struct Reader<'ir> {
 
 impl<'ir> Reader<'ir> {
     pub fn read(kernel: func::Func<'ir>, cores: usize) -> Result<Self> {
-        let mut reader = Self::default();
-        let arguments = kernel.entry().arguments();
-        reader.bounds.assume(arguments[0], Bounds { low: 0, high: cores as i64 - 1 });
-        for &argument in &arguments[1..] {
+        let mut reader = Self { bounds: Analysis::new(kernel, cores), ..Self::default() };
+        for &argument in &kernel.entry().arguments()[1..] {
             reader.add_buffer(argument, Buffer { space: Space::Gm, block: ENTRY, slots: 1, addresses: 0..0 });
         }
         reader.read_block(kernel.entry(), None, false)?;
