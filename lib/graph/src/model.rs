@@ -34,7 +34,7 @@ pub fn model_of(
         });
     }
     main.finish(&computation.outputs.iter().map(|output| values[output.0]).collect::<Vec<_>>());
-    (0..main.entry().argument_count()).for_each(|index| main.set_argument_name(index, &format!("x{index}")));
-    (0..computation.outputs.len()).for_each(|index| main.set_result_name(index, &format!("y{index}")));
+    main.set_argument_names((0..main.entry().argument_count()).map(|index| format!("x{index}")));
+    main.set_result_names((0..computation.outputs.len()).map(|index| format!("y{index}")));
     Ok(module)
 }

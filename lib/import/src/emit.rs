@@ -38,12 +38,8 @@ pub fn emit(
     emitter.emitted.extend(ids.into_iter().zip(main.entry().arguments()));
     emitter.fill(&builder.inside(main.entry()), BlockId::MAIN)?;
     main.finish(&emitter.operands(&output_ids));
-    for (index, name) in names.iter().enumerate() {
-        main.set_argument_name(index, name);
-    }
-    for (index, (name, _)) in outputs.iter().enumerate() {
-        main.set_result_name(index, name);
-    }
+    main.set_argument_names(names);
+    main.set_result_names(outputs.iter().map(|(name, _)| name));
     Ok(module)
 }
 
