@@ -18,6 +18,7 @@ use std::ffi::OsString;
 use anyhow::Result;
 use clap::{CommandFactory, Parser};
 use ge_compiler::Compiler;
+pub use ge_ir::tool::lsp_server_main;
 
 use crate::commands::{atc, check, compare, compile, inspect, pack, run, tune};
 pub use crate::logging::start as start_logging;

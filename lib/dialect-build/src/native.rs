@@ -46,8 +46,6 @@ pub fn build_dialect(llvm: &Llvm, file: &Path, spec: &DialectSpec) -> Result<()>
 pub fn build_bridge(llvm: &Llvm) -> Result<()> {
     watch(&["dialects/Bridge.cpp", "cmake"]);
     build(cmake::Config::new(repository().join("cmake")), llvm, "ge_bridge")?;
-    // Dependents read this as DEP_GE_BRIDGE_LLVM_LIB.
-    println!("cargo::metadata=llvm_lib={}", llvm.lib().display());
     write_c_api_script(llvm)
 }
 
@@ -66,7 +64,7 @@ fn build(mut config: cmake::Config, llvm: &Llvm, library: &str) -> Result<()> {
     let installed = config.define("GE_LIBRARY", library).define("GE_LLVM_PREFIX", &llvm.prefix).build();
     println!("cargo::rustc-link-search=native={}", installed.join("lib").display());
     println!("cargo::rustc-link-lib=static={library}");
-    println!("cargo::rustc-link-arg=-Wl,-rpath,{}", llvm.lib().display());
+    ge_toolchain::add_rpath();
     Ok(())
 }
 

@@ -1,5 +1,5 @@
 //! MLIR's language server, with GE's dialects.
 
 fn main() -> std::process::ExitCode {
-    ge_ir::tool::lsp_server_main(&ge_compiler::registry(), std::env::args_os()).into()
+    ge_cli::lsp_server_main(&ge_compiler::registry(), std::env::args_os()).into()
 }
