@@ -3,6 +3,7 @@
 
 #include "mlir/CAPI/IR.h"
 #include "mlir/CAPI/Support.h"
+#include "mlir/CAPI/Utils.h"
 #include "mlir/IR/BuiltinDialect.h"
 #include "mlir/IR/DialectResourceBlobManager.h"
 #include "mlir/Interfaces/SideEffectInterfaces.h"
@@ -11,13 +12,21 @@
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Tools/mlir-lsp-server/MlirLspServerMain.h"
 #include "mlir/Tools/mlir-opt/MlirOptMain.h"
+#include "llvm/Support/Signals.h"
 #include "llvm/Support/SourceMgr.h"
+#include <csignal>
 #include <deque>
 
 using namespace mlir;
 
 namespace {
 class RustPass;
+
+// Rust ignores SIGPIPE, and LLVM's streams then report a fatal error.
+struct QuietOnClosedPipe {
+  void (*before)(int) = std::signal(SIGPIPE, SIG_DFL);
+  ~QuietOnClosedPipe() { std::signal(SIGPIPE, before); }
+};
 
 struct OptionSpec {
   MlirStringRef name, summary;
@@ -129,10 +138,33 @@ bool geRunNestedPipeline(RustPass *parent, MlirStringRef pipeline) {
          parent->runNested(steps);
 }
 
-int geOptMain(int argc, char **argv, MlirStringRef overview,
-              MlirDialectRegistry registry) {
-  return asMainReturnCode(
-      MlirOptMain(argc, argv, unwrap(overview), *unwrap(registry)));
+bool geParseOptCommand(int argc, char **argv, MlirStringRef overview,
+                       MlirDialectRegistry registry, MlirStringRef *input,
+                       MlirStringRef *output) {
+  QuietOnClosedPipe quiet;
+  static std::pair<std::string, std::string> files;
+  files = registerAndParseCLIOptions(argc, argv, unwrap(overview),
+                                     *unwrap(registry));
+  *input = wrap(StringRef(files.first));
+  *output = wrap(StringRef(files.second));
+  auto config = MlirOptMainConfig::createFromCLOptions();
+  return !config.shouldShowDialects() && !config.shouldListPasses();
+}
+
+bool geRunOptCommand(MlirDialectRegistry registry, MlirStringRef bytes,
+                     MlirStringRef name, bool asBytecode,
+                     MlirStringCallback print, void *printed) {
+  QuietOnClosedPipe quiet;
+  llvm::sys::PrintStackTraceOnErrorSignal("");
+  auto config = MlirOptMainConfig::createFromCLOptions();
+  config.emitBytecode(asBytecode || config.shouldEmitBytecode());
+  detail::CallbackOstream output(print, printed);
+  auto source =
+      llvm::MemoryBuffer::getMemBufferCopy(unwrap(bytes), unwrap(name));
+  auto result =
+      MlirOptMain(output, std::move(source), *unwrap(registry), config);
+  llvm::outs().flush();
+  return succeeded(result);
 }
 
 int geLspServerMain(int argc, char **argv, MlirDialectRegistry registry) {

@@ -22,6 +22,11 @@
 // RUN: ge-opt %s --mlir-print-debuginfo=false | FileCheck %s --check-prefix=BARE
 // BARE-NOT: loc(
 
+// Unlike mlir-opt, it reads text with a byte order mark, and takes bytecode from the output's name.
+// RUN: iconv -t UTF-16 %s | ge-opt -o %t.mlirbc
+// RUN: head -c 2 %t.mlirbc | grep ML
+// RUN: ge-opt %t.mlirbc | FileCheck %s --check-prefix=NAMES
+
 // A failure leaves a reproducer, which fails in the same way.
 // RUN: rm -f %t.mlir
 // RUN: not ge-opt %s --fuse=fusion-rules=absent.json --mlir-pass-pipeline-crash-reproducer=%t.mlir

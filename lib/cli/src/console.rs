@@ -1,6 +1,7 @@
 //! What the user sees: results on standard output, and progress on a terminal.
 
 use std::io::{self, ErrorKind, IsTerminal, Write};
+use std::path::Path;
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
@@ -31,11 +32,25 @@ pub fn end_progress() {
     }
 }
 
-/// A reader that has stopped listening, as `head` does, is no failure.
 pub fn print(text: &str) -> Result<()> {
+    write_standard_output(printable(text).as_bytes())
+}
+
+/// Whether a file's name stands for standard input or output.
+pub fn is_standard_stream(path: &Path) -> bool {
+    path.as_os_str() == "-"
+}
+
+/// Writes a tool's only result, unchanged, to a file or to standard output.
+pub fn write_result(path: &Path, bytes: &[u8]) -> Result<()> {
+    if is_standard_stream(path) { write_standard_output(bytes) } else { ge_files::write(path, bytes) }
+}
+
+/// A reader that has stopped listening, as `head` does, is no failure.
+fn write_standard_output(bytes: &[u8]) -> Result<()> {
     end_progress();
     let mut stdout = io::stdout().lock();
-    match stdout.write_all(printable(text).as_bytes()).and_then(|()| stdout.flush()) {
+    match stdout.write_all(bytes).and_then(|()| stdout.flush()) {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
         written => written.context("cannot write to standard output"),
     }

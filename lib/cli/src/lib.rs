@@ -1,4 +1,4 @@
-//! The `ge` command. It is a library so that a tool with more dialects needs only a `main`:
+//! The tools' command lines. They are a library so that a tool with more dialects needs only a `main`:
 //!
 //! ```text
 //! ge_cli::main(Compiler::new().with_dialect(DIALECT, &[LOWER_TO_GRAPH]), std::env::args_os())
@@ -8,6 +8,7 @@ mod arrays;
 mod commands;
 mod console;
 mod logging;
+mod opt;
 mod picture;
 mod process;
 mod summary;
@@ -22,7 +23,8 @@ pub use ge_ir::tool::lsp_server_main;
 
 use crate::commands::{atc, check, compare, compile, inspect, pack, run, tune};
 pub use crate::logging::start as start_logging;
-pub use crate::process::STACK_BYTES;
+pub use crate::opt::opt_main;
+pub use crate::process::on_large_stack;
 pub use crate::translate::translate_main;
 
 /// GE compiles neural networks for an Ascend-style NPU, and runs them on its emulator.
@@ -52,15 +54,6 @@ Environment:
   GE_LOG               What to log, by level and by pass: `debug`, or `warn,form-kernels=debug`
   GE_DISABLE_FUSION    1 acts as --no-fuse
   GE_PROFILING_OUTPUT  A folder acts as --profile";
-
-/// The whole `main` of a `ge-opt` that knows `registry`. It shows the passes' warnings as `ge` does.
-pub fn opt_main(registry: &ge_ir::Registry, arguments: impl IntoIterator<Item = OsString>) -> u8 {
-    if let Err(error) = logging::start(None) {
-        console::complain(&format!("error: {error:#}"));
-        return 1;
-    }
-    ge_ir::tool::opt_main(registry, arguments)
-}
 
 /// Runs a command line, whose first word is the program's name, and returns the exit code.
 pub fn main(compiler: Compiler, arguments: impl IntoIterator<Item = OsString>) -> u8 {

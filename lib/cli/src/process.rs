@@ -10,7 +10,7 @@ use signal_hook::iterator::Signals;
 use crate::console;
 
 /// MLIR's parser and verifier recurse. Only the pages in use take memory.
-pub const STACK_BYTES: usize = 64 << 20;
+const STACK_BYTES: usize = 64 << 20;
 
 /// While this is set, the first interrupt only sets [`STOP_REQUESTED`].
 static STOPS_BY_ITSELF: AtomicBool = AtomicBool::new(false);
@@ -28,16 +28,34 @@ impl fmt::Display for Usage {
 
 impl std::error::Error for Usage {}
 
+/// A failure whose message the user has seen.
+#[derive(Debug)]
+pub struct AlreadyShown;
+
+impl fmt::Display for AlreadyShown {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("see the errors above")
+    }
+}
+
+impl std::error::Error for AlreadyShown {}
+
 /// Runs a command, reports its failure, and returns the exit code.
-pub fn supervise(command: impl FnOnce() -> Result<()> + Send + 'static) -> u8 {
-    let Err(error) = watch_signals().and_then(|()| guarded(command)) else { return 0 };
-    console::complain(&format!("error: {error:#}"));
+pub fn supervise(command: impl FnOnce() -> Result<()> + Send) -> u8 {
+    let Err(error) = watch_signals().and_then(|()| on_large_stack(command)) else { return 0 };
+    if !error.is::<AlreadyShown>() {
+        console::complain(&format!("error: {error:#}"));
+    }
     if error.is::<Usage>() { 2 } else { 1 }
 }
 
-fn guarded(command: impl FnOnce() -> Result<()> + Send + 'static) -> Result<()> {
-    let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn(|| ge_ir::catch_panic(command))?;
-    thread.join().unwrap_or_else(|_| Err(anyhow!("internal fault while ending")))
+/// Runs `work` on a stack that is large enough for MLIR, and turns a panic into an error.
+pub fn on_large_stack<T: Send>(work: impl FnOnce() -> Result<T> + Send) -> Result<T> {
+    std::thread::scope(|scope| {
+        let thread = std::thread::Builder::new().stack_size(STACK_BYTES);
+        let running = thread.spawn_scoped(scope, || ge_ir::catch_panic(work))?;
+        running.join().unwrap_or_else(|_| Err(anyhow!("internal fault while ending")))
+    })
 }
 
 /// For work that has something to save: the first interrupt sets the flag instead of exiting.

@@ -1,7 +1,6 @@
 //! The `ge-translate` command.
 
 use std::ffi::OsString;
-use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result};
@@ -9,7 +8,8 @@ use clap::{Args, Parser};
 use ge_import::{ImportOptions, InputShapes};
 use ge_ir::{Registry, Weights};
 
-use crate::{logging, parse_and_run};
+use crate::commands::ensure_distinct;
+use crate::{console, logging, parse_and_run};
 
 /// Imports a model into the graph dialect
 #[derive(Parser)]
@@ -37,8 +37,8 @@ struct Arguments {
     #[arg(long, conflicts_with = "emit_bytecode")]
     omit_weights: bool,
     /// Where to write, instead of standard output
-    #[arg(short, long, value_name = "FILE")]
-    output: Option<PathBuf>,
+    #[arg(short, long, value_name = "FILE", default_value = "-", hide_default_value = true)]
+    output: PathBuf,
 }
 
 #[derive(Args)]
@@ -62,18 +62,12 @@ pub fn translate_main(registry: Registry, arguments: impl IntoIterator<Item = Os
 
 fn run(registry: &Registry, arguments: &Arguments) -> Result<()> {
     logging::start(None)?;
+    ensure_distinct(&arguments.model, [&arguments.output])?;
     let bytes = match (&arguments.action.dialect_reference, &arguments.model) {
         (Some(dialect), _) => reference(registry, dialect)?.into(),
         (None, model) => translate(registry, model.as_ref().context("no model is given")?, arguments)?,
     };
-    match arguments.output.as_ref().filter(|path| path.as_os_str() != "-") {
-        Some(path) => ge_files::write(path, bytes),
-        None => match io::stdout().write_all(&bytes).and_then(|()| io::stdout().flush()) {
-            // The reader, such as `head`, has seen enough.
-            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-            written => written.context("cannot write to standard output"),
-        },
-    }
+    console::write_result(&arguments.output, &bytes)
 }
 
 fn reference(registry: &Registry, name: &str) -> Result<&'static str> {
@@ -93,7 +87,7 @@ fn translate(registry: &Registry, model: &Path, arguments: &Arguments) -> Result
     let import =
         if arguments.action.import_tf { ge_import::import_tensorflow } else { ge_import::import_onnx };
     let module = import(registry, model, &options)?;
-    let names_bytecode = arguments.output.as_ref().is_some_and(|path| ge_files::extension(path) == "mlirbc");
+    let names_bytecode = ge_files::extension(&arguments.output) == "mlirbc";
     Ok(if arguments.emit_bytecode || names_bytecode {
         module.to_bytecode()
     } else {

@@ -38,6 +38,7 @@ pub use crate::compare::{Cause, Comparison, is_within};
 use crate::compilation::Compilation;
 pub use crate::options::{CompileOptions, Entries, InputFormat, Precision};
 pub use crate::registry::registry;
+pub use crate::source::decode_ir;
 pub use crate::tune::{Bank, Budget, Tuned};
 
 #[derive(Clone)]

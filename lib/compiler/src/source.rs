@@ -6,9 +6,11 @@ use anyhow::{Context, Result, bail, ensure};
 use ge_import::{CustomOp, CustomOps, ImportOptions, SOURCE_NODES};
 use ge_ir::Module;
 use ge_runtime::Arrays;
-use ge_tensor::TensorType;
+use ge_tensor::{Bytes, TensorType};
 
 use crate::{CompileOptions, Compiler};
+
+const BYTECODE_MAGIC: &[u8] = b"ML\xefR";
 
 /// The functions of `--custom-ops`, and after them the caller's host ops.
 struct UsersOps<'a> {
@@ -80,11 +82,12 @@ fn read_ir(compiler: &Compiler, path: &Path, options: &CompileOptions) -> Result
             "{name}: {flag} applies when a model is imported\n  help: give it to ge-translate"
         );
     }
-    let bytes = ge_files::map(path)?;
-    if bytes.starts_with(b"ML\xefR") {
-        return Module::parse(&compiler.registry, &bytes, &name);
-    }
-    Module::parse(&compiler.registry, ge_files::decode_text(&bytes).context(name.clone())?, &name)
+    Module::parse(&compiler.registry, decode_ir(ge_files::map(path)?).context(name.clone())?, &name)
+}
+
+/// A user's IR as MLIR's parser wants it: bytecode as it is, and text as plain UTF-8.
+pub fn decode_ir(file: Bytes) -> Result<Bytes> {
+    Ok(if file.starts_with(BYTECODE_MAGIC) { file } else { ge_files::decode_text(&file)?.into() })
 }
 
 /// IR that was written by hand has a node for each op.

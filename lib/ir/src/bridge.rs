@@ -2,7 +2,7 @@
 
 use std::ffi::{c_char, c_int, c_void};
 
-use mlir_sys::{MlirAttribute, MlirBlock, MlirContext, MlirDialectRegistry, MlirOperation, MlirStringRef};
+use mlir_sys::{MlirAttribute, MlirBlock, MlirContext, MlirDialectRegistry, MlirOperation, MlirStringCallback, MlirStringRef};
 
 #[repr(C)]
 pub struct OptionSpec {
@@ -32,12 +32,23 @@ unsafe extern "C" {
     /// `values` has one entry for each option, empty if it is not set.
     pub fn geRunNestedPass(parent: RunningPass, spec: *const PassSpec, values: *const MlirStringRef) -> bool;
     pub fn geRunNestedPipeline(parent: RunningPass, pipeline: MlirStringRef) -> bool;
-    pub fn geOptMain(
+    /// Gives the files' names, which live until the next call. False if no input is needed.
+    pub fn geParseOptCommand(
         argc: c_int,
         argv: *const *const c_char,
         overview: MlirStringRef,
         registry: MlirDialectRegistry,
-    ) -> c_int;
+        input: *mut MlirStringRef,
+        output: *mut MlirStringRef,
+    ) -> bool;
+    pub fn geRunOptCommand(
+        registry: MlirDialectRegistry,
+        bytes: MlirStringRef,
+        name: MlirStringRef,
+        as_bytecode: bool,
+        print: MlirStringCallback,
+        printed: *mut c_void,
+    ) -> bool;
     pub fn geLspServerMain(argc: c_int, argv: *const *const c_char, registry: MlirDialectRegistry) -> c_int;
 
     /// Parses text or bytecode, and verifies it. Null after an error.

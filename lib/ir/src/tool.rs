@@ -4,9 +4,11 @@ use std::collections::BTreeMap;
 use std::ffi::{CString, OsString, c_char, c_int, c_void};
 use std::fmt;
 use std::os::unix::ffi::OsStringExt;
+use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
 
 use anyhow::{Result, ensure};
+use melior::dialect::DialectRegistry;
 use mlir_sys::{MlirOperation, MlirStringRef};
 
 use crate::bridge::{self, OptionSpec, PassSpec, RunningPass};
@@ -16,15 +18,49 @@ use crate::{Module, Options, Pass, Registry, diagnostic};
 
 /// Where we differ from `mlir-opt`. Node names live in locations, so they are printed.
 const DEFAULT_FLAGS: &[&str] = &["mlir-print-debuginfo", "mlir-disable-threading"];
+const OVERVIEW: &str = "GE's optimiser driver\n\n  Example: ge-opt model.mlir --fuse --plan-memory\n";
 
-/// The whole `main` of an `mlir-opt` that knows `registry`. The first argument is the program's name.
-/// Returns the exit code.
-pub fn opt_main(registry: &Registry, arguments: impl IntoIterator<Item = OsString>) -> u8 {
-    register_upstream_passes();
-    for pass in registry.passes() {
-        mlir!(bridge::geRegisterPass(spec_of(pass)));
+/// The command line of an `mlir-opt`. The caller reads and writes the files, since MLIR's own driver
+/// deletes the output file when a pass fails.
+pub struct OptCommand {
+    /// `-` stands for standard input. `None` if the command only lists dialects or passes.
+    pub input: Option<PathBuf>,
+    /// `-` stands for standard output.
+    pub output: PathBuf,
+    dialects: DialectRegistry,
+}
+
+impl OptCommand {
+    /// Ends the process after `--help`, or on an unknown flag.
+    pub fn parse(registry: &Registry, arguments: impl IntoIterator<Item = OsString>) -> Self {
+        register_upstream_passes();
+        for pass in registry.passes() {
+            mlir!(bridge::geRegisterPass(spec_of(pass)));
+        }
+        let (dialects, overview) = (registry.to_mlir(), string_ref(OVERVIEW));
+        let (mut input, mut output) = (string_ref(""), string_ref(""));
+        let needs_input = with_argv(with_default_flags(arguments.into_iter().collect()), |argc, argv| {
+            let dialects = dialects.to_raw();
+            mlir!(bridge::geParseOptCommand(argc, argv, overview, dialects, &raw mut input, &raw mut output))
+        });
+        // SAFETY: the bridge keeps both names until it parses another command line.
+        let path = |name| PathBuf::from(OsString::from_vec(unsafe { ffi::bytes(name) }.to_vec()));
+        Self { input: needs_input.then(|| path(input)), output: path(output), dialects }
     }
-    let mut arguments: Vec<OsString> = arguments.into_iter().collect();
+
+    /// Runs the passes on text or bytecode, and returns what is to be written. After a failure, MLIR
+    /// has shown its message, and the error holds the output of the pieces that did not fail.
+    pub fn run(&self, source: &[u8], name: &str, as_bytecode: bool) -> Result<Vec<u8>, Vec<u8>> {
+        let (dialects, source, name) = (self.dialects.to_raw(), string_ref(source), string_ref(name));
+        let mut succeeded = false;
+        let output = ffi::collect_bytes(|print, printed| {
+            succeeded = mlir!(bridge::geRunOptCommand(dialects, source, name, as_bytecode, print, printed));
+        });
+        if succeeded { Ok(output) } else { Err(output) }
+    }
+}
+
+fn with_default_flags(mut arguments: Vec<OsString>) -> Vec<OsString> {
     for flag in DEFAULT_FLAGS {
         let names_flag =
             |argument: &OsString| argument.to_string_lossy().trim_start_matches('-').starts_with(flag);
@@ -32,25 +68,24 @@ pub fn opt_main(registry: &Registry, arguments: impl IntoIterator<Item = OsStrin
             arguments.insert(arguments.len().min(1), format!("--{flag}").into());
         }
     }
-    let overview = string_ref("GE's optimiser driver\n\n  Example: ge-opt model.mlir --fuse --plan-memory\n");
-    let dialects = registry.to_mlir();
-    call_main(arguments, |argc, argv| mlir!(bridge::geOptMain(argc, argv, overview, dialects.to_raw())))
+    arguments
 }
 
-/// The whole `main` of a language server that knows `registry`.
+/// The whole `main` of a language server that knows `registry`. Returns the exit code.
 pub fn lsp_server_main(registry: &Registry, arguments: impl IntoIterator<Item = OsString>) -> u8 {
     let dialects = registry.to_mlir();
-    call_main(arguments.into_iter().collect(), |argc, argv| {
+    let code = with_argv(arguments.into_iter().collect(), |argc, argv| {
         mlir!(bridge::geLspServerMain(argc, argv, dialects.to_raw()))
-    })
+    });
+    u8::from(code != 0)
 }
 
-fn call_main(arguments: Vec<OsString>, main: impl FnOnce(c_int, *const *const c_char) -> c_int) -> u8 {
+fn with_argv<T>(arguments: Vec<OsString>, main: impl FnOnce(c_int, *const *const c_char) -> T) -> T {
     let to_c = |argument: OsString| CString::new(argument.into_vec()).expect("arguments hold no null");
     let arguments: Vec<_> = arguments.into_iter().map(to_c).collect();
     let mut pointers: Vec<_> = arguments.iter().map(|argument| argument.as_ptr()).collect();
     pointers.push(std::ptr::null());
-    u8::from(main(arguments.len() as c_int, pointers.as_ptr()) != 0)
+    main(arguments.len() as c_int, pointers.as_ptr())
 }
 
 /// MLIR keeps a pass's description until the process ends, and knows the pass by its address.

@@ -1,4 +1,4 @@
 fn main() -> std::process::ExitCode {
     let registry = ge_compiler::registry().with(dsp::DIALECT, &[dsp::LOWER]);
-    ge_cli::opt_main(&registry, std::env::args_os()).into()
+    ge_cli::opt_main(registry, std::env::args_os()).into()
 }

@@ -6,7 +6,7 @@ use ge_compiler::{Cause, Comparison, CompileOptions, Compiler, is_within};
 use ge_files::Outputs;
 use itertools::Itertools;
 
-use super::ensure_distinct;
+use super::{ensure_distinct, files_read};
 use crate::arrays;
 use crate::console::{self, table};
 use crate::summary::summary;
@@ -43,8 +43,8 @@ fn parse_tolerance(text: &str) -> Result<f64, &'static str> {
 
 impl Arguments {
     pub fn execute(self, compiler: &Compiler) -> Result<()> {
-        let read = self.inputs.as_deref().into_iter().chain([self.model.as_path()]).collect_vec();
-        ensure_distinct(&read, self.write_keep_dtype.as_deref().into_iter().chain(self.report.as_deref()))?;
+        let read = files_read(&self.model, self.inputs.as_deref(), &self.options)?;
+        ensure_distinct(read, self.write_keep_dtype.iter().chain(&self.report))?;
         let given = arrays::read_for_source(self.inputs.as_deref(), compiler, &self.model, &self.options)?;
         let model = Arc::new(compiler.compile_for(&self.model, &self.options, given.as_ref())?);
         let inputs = arrays::or_random(given, &model)?;

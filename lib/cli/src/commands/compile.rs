@@ -5,7 +5,7 @@ use ge_compiler::{CompileOptions, Compiler};
 use ge_files::Outputs;
 use ge_runtime::Report;
 
-use super::ensure_distinct;
+use super::{ensure_distinct, files_read};
 use crate::console;
 use crate::summary::summary;
 
@@ -27,7 +27,8 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn execute(self, compiler: &Compiler) -> Result<()> {
-        ensure_distinct(&[&self.model], self.report.as_deref().into_iter().chain([self.output.as_path()]))?;
+        let read = files_read(&self.model, None, &self.options)?;
+        ensure_distinct(read, self.report.iter().chain([&self.output]))?;
         let model = compiler.compile(&self.model, &self.options)?;
         let report = Report::of_model(&model);
 

@@ -19,7 +19,7 @@ pub struct Arguments {
 
 impl Arguments {
     pub fn execute(self) -> Result<()> {
-        ensure_distinct(&[&self.buffers], [self.output.as_path()])?;
+        ensure_distinct([&self.buffers], [&self.output])?;
         let name = self.buffers.display().to_string();
         let problem = CsvProblem::parse(&ge_files::read_text(&self.buffers)?).context(name.clone())?;
         console::progress("packing");

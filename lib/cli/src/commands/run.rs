@@ -10,7 +10,7 @@ use ge_runtime::{AippSettings, Arrays, Mpi, Ranks, Report, Run, RunOptions, Sess
 use ge_tensor::{Layout, npy};
 use itertools::Itertools;
 
-use super::{ensure_distinct, inspect};
+use super::{ensure_distinct, files_read, inspect};
 use crate::process::Usage;
 use crate::summary::{summary, task_table};
 use crate::{arrays, console, picture};
@@ -81,8 +81,8 @@ impl Arguments {
     fn execute_ranks(mut self, compiler: &Compiler, ranks: Ranks) -> Result<()> {
         let from_environment = std::env::var_os("GE_PROFILING_OUTPUT").filter(|folder| !folder.is_empty());
         self.profile = self.profile.or(from_environment.map(PathBuf::from));
-        let read = self.inputs.as_deref().into_iter().chain([self.model.as_path()]).collect_vec();
-        ensure_distinct(&read, self.outputs.as_deref().into_iter().chain(self.report.as_deref()))?;
+        let read = files_read(&self.model, self.inputs.as_deref(), &self.options)?;
+        ensure_distinct(read.iter().chain(&self.aipp_settings), self.outputs.iter().chain(&self.report))?;
         let (model, given) = self.prepare(compiler)?;
         ensure!(
             model.parallel().is_some() || !self.timing_only,

@@ -4,9 +4,8 @@ use std::time::Duration;
 
 use anyhow::Result;
 use ge_compiler::{Budget, CompileOptions, Compiler, Tuned};
-use itertools::Itertools;
 
-use super::ensure_distinct;
+use super::{ensure_distinct, files_read};
 use crate::console::{self, counted};
 use crate::{arrays, process};
 
@@ -40,8 +39,10 @@ fn parse_seconds(text: &str) -> Result<Duration, &'static str> {
 
 impl Arguments {
     pub fn execute(self, compiler: &Compiler) -> Result<()> {
-        let read = self.inputs.as_deref().into_iter().chain([self.model.as_path()]).collect_vec();
-        ensure_distinct(&read, [self.output.as_path()])?;
+        // The new bank includes the one that it starts from, so it may replace that.
+        let others = CompileOptions { tuning: None, ..self.options.resolved()? };
+        let read = files_read(&self.model, self.inputs.as_deref(), &others)?;
+        ensure_distinct(read.iter().chain(&self.options.config), [&self.output])?;
         // Finds an unwritable output now, and not after the search.
         ge_files::Outputs::new().write(&self.output, "")?;
         let inputs = arrays::read_for_source(self.inputs.as_deref(), compiler, &self.model, &self.options)?;

@@ -15,7 +15,7 @@ use itertools::Itertools;
 use serde_json::{Value, json};
 
 use self::flags::Flags;
-use super::{ensure_distinct, inspect};
+use super::{ensure_distinct, files_read, inspect};
 use crate::console;
 use crate::process::Usage;
 use crate::summary::summary;
@@ -66,7 +66,7 @@ fn gom_path(stem: &str) -> PathBuf {
 fn compile(compiler: &Compiler, flags: &Flags, output: Option<PathBuf>) -> Result<()> {
     let translation = translate::translate(flags)?;
     let source = &translation.model;
-    ensure_distinct(&[source], output.as_deref())?;
+    ensure_distinct(files_read(source, None, &translation.options)?, &output)?;
     translation.notices.iter().for_each(|notice| console::complain(&format!("note: {notice}")));
     let model = compiler.compile(source, &translation.options)?;
     let report = Report::of_model(&model);
