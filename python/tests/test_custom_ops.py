@@ -75,3 +75,9 @@ def test_the_example_file_implements_both_of_its_ops(write_model: WriteModel, di
     expected = (x / (1 + np.exp(-x)) * x.max(0) - x) ** 2
     np.testing.assert_allclose(model.run({"x": x}, check=True)["y"], expected, rtol=1e-4, atol=1e-5)
     assert [task["schedule"] for task in model.report["tasks"] if "distance" in task["nodes"]] == ["custom"]
+
+
+def test_every_rank_calls_the_op(write_model: WriteModel) -> None:
+    ge_npu.register_op("Double", domain="test")(lambda x: 2 * x)
+    model = ge_npu.compile(write_model([node("Double")], (2, 6)), data_parallel=2, shard="x", gradients="y")
+    np.testing.assert_allclose(model.run({"x": X})["y"], X[:2] + X[2:], atol=1e-6)

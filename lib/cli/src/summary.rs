@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use ge_files::format_bytes;
-use ge_model::{Body, Model};
+use ge_model::{Body, Engine, Model};
 use ge_runtime::{Communication, Report, TaskReport};
 use itertools::Itertools;
 
@@ -11,7 +11,7 @@ use crate::console::{counted, table};
 
 /// Nodes to kernels, memory and, after a run, time.
 pub fn summary(source: &Path, model: &Model, report: &Report) -> String {
-    let kernels: Vec<_> = report.tasks.iter().filter(|task| task.engine == "npu").collect();
+    let kernels: Vec<_> = report.tasks.iter().filter(|task| task.engine == Engine::Npu).collect();
     let schedules = kernels.iter().filter_map(|task| task.schedule.as_ref()).counts().into_iter().sorted();
     let schedules = schedules.map(|(schedule, count)| format!("{count} {schedule}")).join(", ");
     let mut text = format!(
@@ -22,7 +22,9 @@ pub fn summary(source: &Path, model: &Model, report: &Report) -> String {
         if schedules.is_empty() { String::new() } else { format!(" ({schedules})") },
         report.target,
     );
-    for (engine, noun) in [("host", "host task"), ("copy", "copy"), ("collective", "collective")] {
+    for (engine, noun) in
+        [(Engine::Host, "host task"), (Engine::Copy, "copy"), (Engine::Collective, "collective")]
+    {
         match report.tasks.iter().filter(|task| task.engine == engine).count() {
             0 => {}
             count => text += &format!(", {}", counted(count, noun)),
@@ -86,7 +88,7 @@ pub fn task_table<'a>(tasks: impl Iterator<Item = (usize, &'a TaskReport)>) -> S
         [
             index.to_string(),
             task.name.clone(),
-            task.schedule.clone().unwrap_or_else(|| task.engine.into()),
+            task.schedule.clone().unwrap_or_else(|| task.engine.to_string()),
             task.stream.to_string(),
             task.cores.map_or(String::new(), |cores| cores.to_string()),
             task.counted.as_ref().map_or("-".into(), |ran| format!("{:.2}", ran.end_us - ran.start_us)),

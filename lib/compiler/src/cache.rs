@@ -6,6 +6,8 @@
 
 use std::hash::Hash;
 use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+use std::time::SystemTime;
 
 use anyhow::Result;
 use ge_files::Outputs;
@@ -21,11 +23,13 @@ const KERNELS_IN_MEMORY: usize = 2048;
 pub struct Key(Xxh3);
 
 impl Key {
-    /// Starts with this compiler's version. Its program's size and time tell builds of one version apart.
+    /// Starts with this compiler's version. Its file's size and time tell builds of one version apart.
     pub fn new() -> Self {
-        let program = std::env::current_exe().and_then(std::fs::metadata).ok();
-        let build = program.map(|program| (program.len(), program.modified().ok()));
-        Self(Xxh3::new()).with((env!("CARGO_PKG_VERSION"), build))
+        static BUILD: LazyLock<Option<(u64, SystemTime)>> = LazyLock::new(|| {
+            let file = std::fs::metadata(own_file()?).ok()?;
+            Some((file.len(), file.modified().ok()?))
+        });
+        Self(Xxh3::new()).with((env!("CARGO_PKG_VERSION"), *BUILD))
     }
 
     #[must_use]
@@ -37,6 +41,17 @@ impl Key {
     fn path(&self, folder: &Path, kind: &str, extension: &str) -> PathBuf {
         folder.join(kind).join(format!("{:032x}.{extension}", self.0.digest128()))
     }
+}
+
+/// The file that holds this code. Under Python that is a library, and not the running program.
+fn own_file() -> Option<PathBuf> {
+    let address = (own_file as *const ()).addr();
+    let maps = std::fs::read_to_string("/proc/self/maps").ok()?;
+    maps.lines().find_map(|line| {
+        let (start, end) = line.split(' ').next()?.split_once('-')?;
+        let range = usize::from_str_radix(start, 16).ok()?..usize::from_str_radix(end, 16).ok()?;
+        line.find('/').filter(|_| range.contains(&address)).map(|path| line[path..].into())
+    })
 }
 
 fn store(path: &Path, write: impl FnOnce(&mut dyn std::io::Write) -> Result<()>) {
@@ -96,6 +111,11 @@ impl KernelCache {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_program_finds_its_own_file() {
+        assert_eq!(own_file(), Some(std::env::current_exe().unwrap()));
+    }
 
     #[test]
     fn a_damaged_kernel_is_a_miss() {

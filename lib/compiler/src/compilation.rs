@@ -1,25 +1,20 @@
 //! One model's way from IR to a [`Model`].
 
-use std::collections::HashMap;
 use std::ops::RangeInclusive;
 
-use anyhow::{Context, Result, bail, ensure};
-use ge_files::Outputs;
+use anyhow::{Result, bail, ensure};
 use ge_fusion::Switches;
 use ge_graph::Constant;
-use ge_ir::{Module, Operation, Weights};
-use ge_kernel::Fused;
+use ge_ir::{Module, Weights};
 use ge_model::{Body, Executable, Model, Port};
 use ge_target::Target;
-use ge_tensor::{Bindings, Bytes};
+use ge_tensor::Bindings;
 use itertools::Itertools;
 
 use crate::cache::{self, KernelCache, Key};
+use crate::dumps::Dumps;
 use crate::pipeline::{Phase, Pipeline};
 use crate::{Bank, CompileOptions, Compiler, gears, ports, source, stages};
-
-/// As text, weights take twice their size in every dump. A model with more leaves them out.
-const MOST_DUMPED_WEIGHTS: usize = 8 << 20;
 
 pub struct Compilation<'a> {
     pub compiler: &'a Compiler,
@@ -30,10 +25,8 @@ pub struct Compilation<'a> {
     pub pass_options: ge_ir::Options,
     /// Goes before each message of progress.
     pub activity: String,
-    pipeline: Pipeline,
-    dumps: Outputs,
-    /// Keeps the dumps of each gear apart.
-    dump_prefix: String,
+    pub pipeline: Pipeline,
+    pub dumps: Dumps,
 }
 
 impl<'a> Compilation<'a> {
@@ -51,8 +44,7 @@ impl<'a> Compilation<'a> {
             pass_options: options.for_passes()?,
             bank: None,
             activity: String::new(),
-            dumps: Outputs::new(),
-            dump_prefix: String::new(),
+            dumps: Dumps::new(options.dump_ir.clone()),
             options,
         })
     }
@@ -127,7 +119,7 @@ impl<'a> Compilation<'a> {
         } else {
             self.options.ensure_none_for_graphs()?;
         }
-        self.dump("00-input.mlir", || Ok(dump_text(module, Module::to_text)?.into()))?;
+        self.dumps.add_ir("00-input.mlir", module, Module::to_text)?;
         self.pipeline.resume(module)?;
         self.run_passes(module, Phase::Simplify..=Phase::Fuse)?;
         Ok(Model {
@@ -159,7 +151,7 @@ impl<'a> Compilation<'a> {
         }
         let script = stages::whole(module)?;
         let gear = |(index, sizes)| {
-            self.dump_prefix = format!("gear{index}-");
+            self.dumps.prefix = format!("gear{index}-");
             self.specialise(&script, &script.segments[0], sizes)
         };
         Ok(Body::Gears(gears.iter().enumerate().map(gear).try_collect()?))
@@ -195,99 +187,17 @@ impl<'a> Compilation<'a> {
         Ok(Executable { tasks, code, weights })
     }
 
-    fn run_passes(&mut self, module: &mut Module, phases: RangeInclusive<Phase>) -> Result<()> {
+    pub fn run_passes(&mut self, module: &mut Module, phases: RangeInclusive<Phase>) -> Result<()> {
         for (number, step) in self.pipeline.clone().steps(phases) {
             self.progress(step.pass.name());
             module.run(&step.pass, &self.pass_options)?;
             let print = |module: &Module, weights| step.dump(module, |module| module.to_text(weights));
-            self.dump(&format!("{number:02}-{}.mlir", step.pass.name()), || {
-                Ok(dump_text(module, print)?.into())
-            })?;
+            self.dumps.add_ir(&format!("{number:02}-{}.mlir", step.pass.name()), module, print)?;
         }
         Ok(())
     }
 
-    /// Lowers and compiles the kernels that the cache lacks. Dumps show all kernels, so they bypass it.
-    fn generate_code(&mut self, mut module: Module, symbols: &[&str]) -> Result<Bytes> {
-        let is_dumping = self.options.dump_ir.is_some();
-        let folder = self.options.cache_dir.clone();
-        let steps =
-            self.pipeline.steps(Phase::Tile..=Phase::Lower).map(|(_, step)| step.pass.name()).collect_vec();
-        let main = module.main()?;
-        let named = |op: Operation<'_>| op.attribute::<&str>("sym_name").ok().flatten().map(String::from);
-        let mut definitions: HashMap<_, _> =
-            module.body().ops().into_iter().filter_map(|op| Some((named(op)?, op))).collect();
-        definitions.remove(main.sym_name());
-        // A kernel may call a hand-written function, so each key covers all of those.
-        let hand_written = definitions.values().filter(|op| op.descendants::<Fused>().is_empty());
-        let common = Key::new().with((
-            &self.target,
-            steps,
-            hand_written.map(|op| op.to_text()).sorted().collect_vec(),
-        ));
-        let mut kernels = Vec::new();
-        for &symbol in symbols {
-            let definition =
-                definitions.get(symbol).with_context(|| format!("there is no kernel @{symbol}"))?;
-            let key = common.clone().with(definition.to_text());
-            let object = if is_dumping { None } else { self.kernels.load(folder.as_deref(), &key) };
-            kernels.push((symbol, key, object));
-        }
-        if !is_dumping {
-            main.erase();
-            kernels
-                .iter()
-                .filter(|(.., object)| object.is_some())
-                .for_each(|(symbol, ..)| definitions[*symbol].erase());
-        }
-
-        self.run_passes(&mut module, Phase::Tile..=Phase::Lower)?;
-        self.progress("generating code");
-        let mut generated = ge_codegen::compile(&module, is_dumping)?;
-        let mut objects = Vec::new();
-        for (symbol, key, cached) in kernels {
-            objects.push(match (cached, generated.objects.remove(symbol)) {
-                (Some(object), _) => object,
-                (None, Some(object)) => {
-                    let object = Bytes::from(object);
-                    self.kernels.store(folder.as_deref(), &key, object.clone());
-                    object
-                }
-                (None, None) => {
-                    bail!("kernel @{symbol} has not been lowered\n  help: tile and lower cannot be left out")
-                }
-            });
-        }
-        let elf = ge_codegen::link(&objects.iter().map(|object| &object[..]).collect_vec())?;
-        self.dump("kernels.ll", || Ok(generated.llvm_ir.unwrap_or_default().into()))?;
-        self.dump("kernels.elf", || Ok(elf.clone()))?;
-        Ok(elf.into())
-    }
-
-    fn progress(&self, step: &str) {
+    pub fn progress(&self, step: &str) {
         (self.compiler.progress)(&format!("{}{step}", self.activity));
     }
-
-    fn dump(&mut self, name: &str, contents: impl FnOnce() -> Result<Vec<u8>>) -> Result<()> {
-        let Some(folder) = &self.options.dump_ir else { return Ok(()) };
-        self.dumps.folder(folder)?;
-        self.dumps.write(&folder.join(format!("{}{name}", self.dump_prefix)), contents()?)
-    }
-}
-
-fn dump_text(module: &Module, print: impl FnOnce(&Module, Weights) -> String) -> Result<String> {
-    let constants = module.operation().descendants::<Constant>();
-    let bytes: usize = constants
-        .iter()
-        .map(|constant| constant.value())
-        .map_ok(|value| value.stored_bytes().len())
-        .sum::<Result<_>>()?;
-    if bytes <= MOST_DUMPED_WEIGHTS {
-        return Ok(print(module, Weights::Included));
-    }
-    let size = ge_files::format_bytes(bytes as u64);
-    Ok(format!(
-        "// {size} of weights are left out, so this cannot be run. ge-opt keeps them.\n{}",
-        print(module, Weights::Omitted)
-    ))
 }

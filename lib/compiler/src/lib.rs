@@ -7,9 +7,11 @@
 //! ```
 
 mod cache;
+mod code;
 mod compare;
 mod compilation;
 mod config;
+mod dumps;
 mod gears;
 mod options;
 mod pipeline;
@@ -34,13 +36,14 @@ use ge_model::{Model, Port};
 use ge_runtime::{Arrays, RunOptions, Session};
 use ge_tensor::Tensor;
 
-pub use crate::compare::{Cause, Comparison, is_within};
+pub use crate::compare::{Cause, Comparison};
 use crate::compilation::Compilation;
 pub use crate::options::{CompileOptions, Entries, InputFormat, Precision};
 pub use crate::registry::registry;
 pub use crate::source::decode_ir;
 pub use crate::tune::{Bank, Budget, Tuned};
 
+/// The dialects, passes and custom ops to compile with. It keeps nothing between compilations.
 #[derive(Clone)]
 pub struct Compiler {
     registry: Registry,

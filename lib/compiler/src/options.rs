@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, anyhow, bail, ensure};
 use clap::error::ErrorKind;
 use clap::{Args, Command, FromArgMatches, ValueEnum};
 use itertools::Itertools;
@@ -12,7 +12,8 @@ use serde_json::{Map, Value};
 /// Options by the names of their flags, without the dashes in front.
 pub type Entries = Map<String, Value>;
 
-/// Passes receive each of these under its flag's name.
+// Passes receive each of these under its flag's name. More will come, so build it with
+// `..Default::default()`. A doc comment here would replace the commands' help.
 #[derive(Args, Clone, Debug, Default, PartialEq, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub struct CompileOptions {
@@ -176,9 +177,17 @@ impl CompileOptions {
     /// Checks the entries as the command line would. Names may have `_` for `-`, in any letter case.
     pub fn from_entries(entries: &Entries) -> Result<Self> {
         let command = Self::command();
-        let flags: Vec<_> =
-            entries.iter().map(|(name, value)| as_flag(&command, name, value)).try_collect()?;
-        let matches = command.try_get_matches_from(flags.into_iter().flatten()).map_err(|error| {
+        let checked = |(name, value): (&String, &Value)| {
+            let flag = as_flag(&command, name, value)?;
+            Self::from_flags(flag.as_slice()).map(|_| flag)
+        };
+        let (flags, mistakes): (Vec<_>, Vec<_>) = entries.iter().map(checked).partition_result();
+        ensure!(mistakes.is_empty(), "{}", mistakes.iter().join("\n"));
+        Self::from_flags(&flags.into_iter().flatten().collect_vec())
+    }
+
+    fn from_flags(flags: &[String]) -> Result<Self> {
+        let matches = Self::command().try_get_matches_from(flags).map_err(|error| {
             let text = error.render().to_string();
             let is_cause = |line: &&str| !line.is_empty() && !line.starts_with("Usage");
             let lines = if error.kind() == ErrorKind::InvalidValue { 2 } else { 1 };
@@ -291,12 +300,7 @@ mod tests {
 
     #[test]
     fn mistakes_are_named() {
-        let mistakes = [
-            json!({"presicion": "fp16"}),
-            json!({"precision": "fp8"}),
-            json!({"streams": 0}),
-            json!({"no_fuse": 1}),
-        ];
-        insta::assert_snapshot!(mistakes.map(|entries| parse(entries).unwrap_err()).iter().join("\n"));
+        let mistakes = json!({"presicion": "fp16", "precision": "fp8", "streams": 0, "no_fuse": 1});
+        insta::assert_snapshot!(parse(mistakes).unwrap_err());
     }
 }

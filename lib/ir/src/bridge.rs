@@ -2,7 +2,10 @@
 
 use std::ffi::{c_char, c_int, c_void};
 
-use mlir_sys::{MlirAttribute, MlirBlock, MlirContext, MlirDialectRegistry, MlirOperation, MlirStringCallback, MlirStringRef};
+use mlir_sys::{
+    MlirAttribute, MlirBlock, MlirContext, MlirDialectRegistry, MlirOperation, MlirStringCallback,
+    MlirStringRef,
+};
 
 #[repr(C)]
 pub struct OptionSpec {

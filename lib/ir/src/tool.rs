@@ -80,12 +80,14 @@ pub fn lsp_server_main(registry: &Registry, arguments: impl IntoIterator<Item = 
     u8::from(code != 0)
 }
 
+/// LLVM's options point into the arguments until the process ends, so they are leaked.
 fn with_argv<T>(arguments: Vec<OsString>, main: impl FnOnce(c_int, *const *const c_char) -> T) -> T {
-    let to_c = |argument: OsString| CString::new(argument.into_vec()).expect("arguments hold no null");
-    let arguments: Vec<_> = arguments.into_iter().map(to_c).collect();
-    let mut pointers: Vec<_> = arguments.iter().map(|argument| argument.as_ptr()).collect();
-    pointers.push(std::ptr::null());
-    main(arguments.len() as c_int, pointers.as_ptr())
+    let count = arguments.len() as c_int;
+    let to_c = |argument: OsString| {
+        CString::new(argument.into_vec()).expect("arguments hold no null").into_raw().cast_const()
+    };
+    let pointers: Vec<_> = arguments.into_iter().map(to_c).chain([std::ptr::null()]).collect();
+    main(count, pointers.leak().as_ptr())
 }
 
 /// MLIR keeps a pass's description until the process ends, and knows the pass by its address.

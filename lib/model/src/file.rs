@@ -84,6 +84,7 @@ impl<'a> Data<'a> {
 }
 
 impl Model {
+    /// Writes the `.gom` file. Equal models give equal bytes.
     pub fn write_to(&self, file: &mut dyn Write) -> Result<()> {
         let mut data = Data::default();
         let code = self.executables().iter().map(|executable| data.place(&executable.code)).collect();
@@ -119,6 +120,7 @@ impl Model {
         Self::from_bytes(&ge_files::map(path)?).with_context(|| path.display().to_string())
     }
 
+    /// Checks a `.gom` file and reads it. The weights share its bytes.
     pub fn from_bytes(file: &Bytes) -> Result<Self> {
         let index_bytes = check_envelope(file)?;
         let model = read_contents(file, index_bytes);

@@ -11,10 +11,11 @@ use serde::{Deserialize, Serialize};
 
 pub use script::{Block, Definition, Kernel, Script, Segment, Slot, Source, Stage, Work};
 pub use tasks::{
-    Action, Address, Buffer, CustomOp, Launch, MemoryPlan, Operand, Parallel, Region, SourceNode, Step, Task,
-    TaskList,
+    Action, Address, Buffer, CustomOp, Engine, Launch, MemoryPlan, Operand, Parallel, Region, SourceNode,
+    Step, Task, TaskList,
 };
 
+/// All that a run needs, and all that a report says about the compilation.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Model {
     #[serde(with = "file::target_as_toml")]
@@ -62,6 +63,7 @@ pub struct RuleCount {
     pub kernels: usize,
 }
 
+/// The work itself, in the form that the model's shapes allow.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Body {
     Fixed(Executable),

@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{SourceNode, Task};
 
+/// The stages of a run, and the IR that they are compiled from.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Script {
     /// Takes the model's inputs and gives its outputs.
@@ -23,6 +24,7 @@ pub struct Script {
     pub weights: Vec<Tensor>,
 }
 
+/// A stretch of the model within which no new size is found.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Segment {
     /// A module of fused IR whose shapes are fixed once `symbols` have values.
@@ -30,6 +32,7 @@ pub struct Segment {
     pub symbols: Vec<String>,
 }
 
+/// A fused region that has no schedule yet.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Kernel {
     pub name: String,
@@ -39,6 +42,7 @@ pub struct Kernel {
     pub reason: Option<String>,
 }
 
+/// Stages that run in order: the whole model, a branch, or one round of a loop.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Block {
     pub inputs: Vec<Definition>,
@@ -46,6 +50,7 @@ pub struct Block {
     pub outputs: Vec<Source>,
 }
 
+/// Work, with where its inputs come from and where its outputs go.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Stage {
     pub work: Work,
@@ -69,6 +74,7 @@ pub enum Work {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Slot(pub usize);
 
+/// Where a stage finds a value.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Source {
     Slot(Slot),
@@ -76,6 +82,7 @@ pub enum Source {
     Weight(usize),
 }
 
+/// Where a new value is kept, and the sizes that it reveals.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Definition {
     pub slot: Slot,

@@ -29,6 +29,7 @@ pub struct Parallel {
     pub averaged: Vec<usize>,
 }
 
+/// One entry of a task list.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Step {
     Task(Arc<Task>),
@@ -55,6 +56,7 @@ pub enum Step {
     },
 }
 
+/// A kernel launch, a host computation, a copy or a collective, on one stream.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Task {
     pub name: String,
@@ -70,12 +72,14 @@ pub struct Task {
     pub action: Action,
 }
 
+/// A node of the user's model, by the name and op type that it has there.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct SourceNode {
     pub name: String,
     pub op_type: String,
 }
 
+/// What a task does with its operands.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Action {
     Launch(Launch),
@@ -89,6 +93,18 @@ pub enum Action {
     },
     /// Calls the user's own function on the host. Its operands lie as for `Host`.
     Custom(CustomOp),
+}
+
+/// What carries a task out.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, strum::Display, strum::IntoStaticStr)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Engine {
+    #[default]
+    Npu,
+    Host,
+    Copy,
+    Collective,
 }
 
 /// An op that the program which runs the model must implement.
@@ -114,6 +130,7 @@ pub struct Launch {
     pub estimated_cycles: Option<u64>,
 }
 
+/// A tensor at its planned place.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Operand {
     /// The source tensor, or else the node that made it.
@@ -122,6 +139,7 @@ pub struct Operand {
     pub address: Address,
 }
 
+/// A number of bytes into a region.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Address {
     pub region: Region,
@@ -142,6 +160,7 @@ pub enum Region {
     Host,
 }
 
+/// The size of each region that a run must allocate, and how the arena is used.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct MemoryPlan {
     pub arena_bytes: u64,
@@ -188,13 +207,12 @@ impl TaskList {
 }
 
 impl Task {
-    /// npu, host, copy or collective.
-    pub fn engine(&self) -> &'static str {
+    pub fn engine(&self) -> Engine {
         match self.action {
-            Action::Launch(_) => "npu",
-            Action::Host(_) | Action::Custom(_) => "host",
-            Action::Copy => "copy",
-            Action::AllReduce { .. } => "collective",
+            Action::Launch(_) => Engine::Npu,
+            Action::Host(_) | Action::Custom(_) => Engine::Host,
+            Action::Copy => Engine::Copy,
+            Action::AllReduce { .. } => Engine::Collective,
         }
     }
 

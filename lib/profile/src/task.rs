@@ -23,7 +23,7 @@ pub fn op_type(task: &Task) -> &str {
 
 /// The schedule of a kernel, or else the engine.
 pub fn kind(task: &Task) -> &str {
-    task.launch().map_or(task.engine(), |launch| &launch.schedule)
+    task.launch().map_or(task.engine().into(), |launch| &launch.schedule)
 }
 
 /// The core that ended last. Of several, the first.

@@ -20,7 +20,7 @@ pub use aipp::AippSettings;
 pub use ge_collective::Mpi;
 pub use inputs::{Arrays, conform_inputs, random_inputs};
 pub use parallel::{Communication, RankSpan, Ranks};
-pub use report::{LayerError, MemoryReport, Report, RunReport, TaskReport};
+pub use report::{Counted, LayerError, MemoryReport, Report, RunReport, TaskReport};
 pub use run::{Run, TaskRun};
 pub use session::{HostOps, RunOptions, Session, Specialiser};
 

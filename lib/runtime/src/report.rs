@@ -1,10 +1,11 @@
 //! The report: what the compiler made and, after a run, what the emulator counted.
 
-use ge_model::{Action, Body, Buffer, Kernel, MemoryPlan, Model, NotFused, SourceNode, Task};
+use ge_model::{Action, Body, Buffer, Engine, Kernel, MemoryPlan, Model, NotFused, SourceNode, Task};
 use serde::Serialize;
 
 use crate::{Communication, Run, TaskRun};
 
+/// What `--report` writes. `docs/tools.md` explains each field.
 #[derive(Clone, Debug, Serialize)]
 pub struct Report {
     pub target: String,
@@ -22,10 +23,11 @@ pub struct Report {
     pub first_mismatch: Option<String>,
 }
 
+/// One task, without its operands.
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct TaskReport {
     pub name: String,
-    pub engine: &'static str,
+    pub engine: Engine,
     pub schedule: Option<String>,
     pub stream: usize,
     pub nodes: Vec<String>,
@@ -39,6 +41,7 @@ pub struct TaskReport {
     pub counted: Option<Counted>,
 }
 
+/// What the emulator counted for one task. Times are modelled.
 #[derive(Clone, Debug, Serialize)]
 pub struct Counted {
     pub start_us: f64,
@@ -52,6 +55,7 @@ pub struct Counted {
     pub cube_macs: u64,
 }
 
+/// The use of GM, apart from the model's inputs and outputs.
 #[derive(Clone, Debug, Serialize)]
 pub struct MemoryReport {
     pub weights_bytes: u64,
@@ -62,6 +66,7 @@ pub struct MemoryReport {
     pub buffers: Vec<Buffer>,
 }
 
+/// Totals for one inference. Times in µs are modelled, and those in ms are the host's.
 #[derive(Clone, Debug, Serialize)]
 pub struct RunReport {
     pub cycles: u64,
@@ -74,6 +79,7 @@ pub struct RunReport {
     pub specialise_ms: f64,
 }
 
+/// How far a kernel's result lies from the reference's value for a source node.
 #[derive(Clone, Debug, Serialize)]
 pub struct LayerError {
     pub node: String,
@@ -99,6 +105,7 @@ impl Report {
         }
     }
 
+    /// Lists the tasks that ran, with their times.
     pub fn of_run(model: &Model, run: &Run) -> Self {
         let total = |count: fn(&TaskRun) -> u64| run.tasks.iter().map(count).sum();
         let counted = RunReport {
@@ -174,7 +181,7 @@ impl TaskReport {
     fn of_kernel(kernel: &Kernel) -> Self {
         Self {
             name: kernel.name.clone(),
-            engine: if kernel.on_host { "host" } else { "npu" },
+            engine: if kernel.on_host { Engine::Host } else { Engine::Npu },
             nodes: names(&kernel.nodes),
             rule: kernel.rule.clone(),
             reason: kernel.reason.clone(),

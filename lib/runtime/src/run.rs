@@ -10,6 +10,7 @@ use ge_tensor::Tensor;
 
 use crate::{Arrays, Communication, RankSpan};
 
+/// The outputs of one inference, and the timeline that it took.
 #[derive(Default)]
 pub struct Run {
     pub outputs: Arrays,
@@ -30,6 +31,7 @@ pub struct Run {
     pub other_ranks: Vec<Vec<RankSpan>>,
 }
 
+/// One execution of a task. A task in a loop has one for each round.
 pub struct TaskRun {
     pub task: Arc<Task>,
     /// Its launch comes before the start.

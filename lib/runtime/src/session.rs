@@ -15,6 +15,7 @@ use crate::parallel::{Job, Ranks, shard};
 use crate::script::{Interpreter, Specialisations};
 use crate::{Arrays, Run};
 
+/// What a session records and checks. None of it changes a result or a modelled time.
 #[derive(Clone, Default)]
 pub struct RunOptions {
     /// Look for hazards, and for reads of bytes that nothing wrote.
@@ -29,6 +30,7 @@ pub struct RunOptions {
     pub keep_results: bool,
     /// Called after each task.
     pub on_task: Option<Arc<OnTask>>,
+    /// Needed if the model has custom ops that run on the host.
     pub host_ops: Option<Arc<dyn HostOps>>,
 }
 
@@ -44,6 +46,7 @@ pub trait Specialiser: Send {
     fn specialise(&mut self, script: &Script, segment: &Segment, sizes: &Bindings) -> Result<Executable>;
 }
 
+/// Keeps a model's decoded code, and what was compiled for new shapes, from run to run.
 pub struct Session {
     model: Arc<Model>,
     engines: Engines,
@@ -90,6 +93,7 @@ impl Session {
         &self.model
     }
 
+    /// Runs one inference. There must be one array for each of the model's inputs.
     pub fn run(&mut self, arrays: &Arrays) -> Result<Run> {
         self.run_ranks(arrays, Ranks::All)
     }

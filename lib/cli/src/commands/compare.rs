@@ -2,7 +2,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
-use ge_compiler::{Cause, Comparison, CompileOptions, Compiler, is_within};
+use ge_compiler::{Cause, Comparison, CompileOptions, Compiler};
 use ge_files::Outputs;
 use itertools::Itertools;
 
@@ -78,7 +78,7 @@ impl Arguments {
 
         let tolerance = comparison.tolerance;
         let wrong =
-            comparison.outputs.iter().filter(|(_, difference)| !is_within(difference.max_error, tolerance));
+            comparison.outputs.iter().filter(|(_, difference)| !comparison.allows(difference.max_error));
         match (wrong.map(|(name, _)| format!("\"{name}\"")).join(", "), &comparison.report.first_mismatch) {
             (names, _) if names.is_empty() => {
                 console::print(&format!("\nEvery output is within {tolerance:e}.\n"))
@@ -108,7 +108,7 @@ fn explain(cause: Cause) -> &'static str {
 
 fn describe(comparison: &Comparison) -> String {
     let row = |name: String, cosine: f64, error: f64, overflows: usize| {
-        let verdict = if is_within(error, comparison.tolerance) { "" } else { "out of tolerance" };
+        let verdict = if comparison.allows(error) { "" } else { "out of tolerance" };
         [name, format!("{cosine:.6}"), format!("{error:.1e}"), overflows.to_string(), verdict.into()]
     };
     let layers = comparison.report.layers.iter();

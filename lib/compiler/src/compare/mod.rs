@@ -102,8 +102,14 @@ pub fn default_tolerance(model: &Model, precision: Option<Precision>) -> f64 {
 }
 
 impl Comparison {
+    /// Whether an error is within the tolerance.
+    pub fn allows(&self, error: f64) -> bool {
+        is_within(error, self.tolerance)
+    }
+
+    /// Whether every output is within the tolerance. Layers need not be.
     pub fn passed(&self) -> bool {
-        self.outputs.iter().all(|(_, difference)| is_within(difference.max_error, self.tolerance))
+        self.outputs.iter().all(|(_, difference)| self.allows(difference.max_error))
     }
 
     /// For a comparison that did not pass. Compiles and runs the model up to twice more.

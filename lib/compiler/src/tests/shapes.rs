@@ -75,7 +75,7 @@ fn a_loop_may_find_a_new_size_in_each_round() {
     let x = Tensor::from_vec(&[8], vec![0.0f32, 1.0, 5.0, 2.0, 0.0, 3.0, 4.0, 2.0]);
     let run = agrees(&mut session, PEELING, &[x.clone(), Tensor::from_bools(&[1], [true])]);
     assert_eq!(run.outputs[0].to_f32(), [0.0, 0.0, 2.0, 0.0, 0.0, 0.0, 1.0, 0.0]);
-    assert_eq!(run.tasks.iter().filter(|ran| ran.task.engine() == "host").count(), 3);
+    assert_eq!(run.tasks.iter().filter(|ran| ran.task.engine() == ge_model::Engine::Host).count(), 3);
     assert!(run.tasks.last().unwrap().task.launch().is_some(), "what follows a size runs on the NPU");
 
     let skipped = agrees(&mut session, PEELING, &[x, Tensor::from_bools(&[1], [false])]);

@@ -15,6 +15,7 @@ use xxhash_rust::xxh3::xxh3_64;
 
 const VERSION: u64 = 1;
 
+/// The file that `ge tune` writes and `--tuning` reads.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Bank {

@@ -23,9 +23,9 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 
 use self::bank::{Choice, Entry, key_of, open_kernels};
-use crate::compare::default_tolerance;
+use crate::compare::{default_tolerance, is_within};
 use crate::compilation::Compilation;
-use crate::{CompileOptions, Compiler, is_within, source, stages};
+use crate::{CompileOptions, Compiler, source, stages};
 
 /// How many tilings of each kernel are tried, if time allows.
 const CANDIDATES: usize = 24;
@@ -41,6 +41,7 @@ pub struct Budget<'a> {
     pub stop: &'a AtomicBool,
 }
 
+/// The result of [`Compiler::tune`], with the modelled time without the bank and with it.
 pub struct Tuned {
     pub bank: Bank,
     pub before_us: f64,

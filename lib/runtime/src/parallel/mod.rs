@@ -12,10 +12,10 @@ use ge_model::{Action, Executable, Model, Parallel, Step, Task};
 use ge_tensor::Tensor;
 use itertools::Itertools;
 
-use crate::Run;
 use crate::device::{Device, Loaded, row_major};
 use crate::engine::Effort;
 use crate::session::Engines;
+use crate::{Run, RunOptions};
 pub use batch::{shard, whole_batch_type};
 pub use timing::{Communication, RankSpan};
 
@@ -76,11 +76,8 @@ impl Job<'_> {
         }
         let Engines { chip, options } = engines;
         // Only rank 0's tasks are reported, so the others need keep nothing.
-        let unobserved = crate::RunOptions {
-            check: options.check,
-            on_task: options.on_task.clone(),
-            ..Default::default()
-        };
+        let unobserved =
+            RunOptions { keep_results: false, pipe_spans: false, trace: None, ..options.clone() };
         let mut devices = Vec::new();
         for (rank, tensors) in inputs {
             devices.push(Device::new(

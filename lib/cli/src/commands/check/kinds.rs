@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Context, Result, bail};
 use ge_compiler::{CompileOptions, Compiler};
 use ge_ir::Module;
-use ge_model::Model;
+use ge_model::{Engine, Model};
 use ge_runtime::{Report, RunOptions};
 use itertools::Itertools;
 
@@ -154,7 +154,8 @@ fn advise(model: Model, compiler: &Compiler) -> Result<()> {
     }
     for task in Report::of_model(&model).tasks.iter().unique_by(|task| &task.reason) {
         if let Some(reason) = &task.reason {
-            let place = if task.engine == "host" { "on the host" } else { "on the slow scalar schedule" };
+            let place =
+                if task.engine == Engine::Host { "on the host" } else { "on the slow scalar schedule" };
             tracing::warn!("task \"{}\" runs {place}: {reason}", task.name);
         }
     }
