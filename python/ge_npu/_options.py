@@ -9,17 +9,6 @@ import numpy as np
 
 from ge_npu._native import Error
 
-# What stands between the items of a list, for the options where it is not a comma.
-_SEPARATORS = {
-    "dynamic_dims": ";",
-    "dynamic_image_size": ";",
-    "input_fp16_nodes": ";",
-    "input_shape": ";",
-    "keep_nodes": "\n",
-    "out_nodes": ";",
-    "output_type": ";",
-}
-
 
 def encode_options(options: Mapping[str, Any]) -> str:
     return json.dumps({name: _plain(name, value) for name, value in options.items()})
@@ -37,13 +26,11 @@ def _plain(name: str, value: Any) -> Any:
             return os.fspath(value)
         case Mapping() if keyword == "input_shape":
             return ";".join(f"{input_name}:{_with_commas(shape)}" for input_name, shape in value.items())
-        case [*items] if keyword in _SEPARATORS:
-            return _SEPARATORS[keyword].join(map(_with_commas, items))
         case [*items]:
             return [_plain(name, item) for item in items]
     raise Error(f'option "{name}" takes text, a whole number, a bool or a list, not {value!r}')
 
 
 def _with_commas(sizes: object) -> str:
-    """A shape or a gear as the command line spells it. Text and a lone size stay as they are."""
+    """A shape as the command line spells it. Text and a lone size stay as they are."""
     return ",".join(map(str, np.ravel(np.asarray(sizes, dtype=object))))

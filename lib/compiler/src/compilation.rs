@@ -50,6 +50,7 @@ impl<'a> Compilation<'a> {
     }
 
     pub fn run(mut self, module: Module) -> Result<Model> {
+        self.options.warn_of_idle();
         self.choose_target(&module)?;
         let folder = self.options.cache_dir.clone().filter(|_| self.options.dump_ir.is_none());
         let entry = folder.map(|folder| self.model_key(&module).map(|key| (folder, key))).transpose()?;

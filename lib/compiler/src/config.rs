@@ -1,9 +1,11 @@
 //! Options from a config file and from the environment.
 
+use std::fmt;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::ValueHint;
+use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
 use serde_json::Value;
 
 use crate::CompileOptions;
@@ -35,7 +37,7 @@ impl CompileOptions {
 
     pub(crate) fn from_config(text: &str, folder: &Path) -> Result<Self> {
         let is_json = text.lines().any(|line| line.trim_start().starts_with('{'));
-        let written: Entries = if is_json { serde_json::from_str(text)? } else { toml::from_str(text)? };
+        let Pairs(written) = if is_json { serde_json::from_str(text)? } else { toml::from_str(text)? };
         let mut entries = Entries::new();
         for (name, value) in written {
             let name = flag_name(&name);
@@ -60,8 +62,32 @@ impl CompileOptions {
     }
 }
 
+/// A table's entries as they are written. A JSON object would keep only the last of two equal keys.
+struct Pairs(Vec<(String, Value)>);
+
+impl<'de> Deserialize<'de> for Pairs {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_map(Self(Vec::new()))
+    }
+}
+
+impl<'de> Visitor<'de> for Pairs {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("a table of options")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut table: A) -> Result<Self, A::Error> {
+        while let Some(pair) = table.next_entry()? {
+            self.0.push(pair);
+        }
+        Ok(self)
+    }
+}
+
 fn relative_to(folder: &Path, name: &str, value: Value) -> Value {
-    let Value::String(text) = &value else { return value };
+    let Some(text) = value.as_str().filter(|text| !text.is_empty()) else { return value };
     let command = CompileOptions::command();
     let is_path = |argument: &clap::Arg| {
         argument.get_long() == Some(name) && argument.get_value_hint() == ValueHint::AnyPath
@@ -108,6 +134,13 @@ mod tests {
         let options =
             CompileOptions::from_config(r#"{"version": "1", "streams": 2.0}"#, Path::new("")).unwrap();
         assert_eq!(options.streams, Some(2));
+    }
+
+    #[test]
+    fn a_repeated_key_is_refused() {
+        let error =
+            CompileOptions::from_config(r#"{"streams": 1, "streams": 2}"#, Path::new("")).unwrap_err();
+        assert_eq!(error.to_string(), "option \"streams\" is given twice");
     }
 
     #[test]

@@ -96,7 +96,7 @@ pub struct CompileOptions {
     #[arg(long, value_name = "TYPE,TYPE", help_heading = TASKS)]
     pub host_ops: Option<String>,
 
-    /// Run on this many devices of one server
+    /// Run on this many devices, in servers of eight
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..), help_heading = PARALLEL)]
     pub data_parallel: Option<u32>,
     /// Run on the devices of an HCCL rank table
@@ -225,6 +225,18 @@ impl CompileOptions {
         }
     }
 
+    /// Warns of options that do nothing without another.
+    pub(crate) fn warn_of_idle(&self) {
+        let lists = [
+            ("--keep-dtype", self.keep_dtype.is_some()),
+            ("--keep-nodes", self.keep_nodes.is_some()),
+            ("--mixlist", self.mixlist.is_some()),
+        ];
+        for (flag, _) in lists.into_iter().filter(|&(_, is_given)| is_given && self.precision.is_none()) {
+            tracing::warn!("{flag} does nothing without --precision fp16 or bf16");
+        }
+    }
+
     /// The files whose contents decide what is compiled.
     pub fn input_files(&self) -> impl Iterator<Item = &PathBuf> {
         let Self { aipp, custom_ops, keep_dtype, mixlist, fusion_rules, fusion_switch_file, .. } = self;
@@ -276,7 +288,20 @@ fn as_flag(command: &Command, name: &str, value: &Value) -> Result<Option<String
             bail!("option \"{name}\" takes text or a number, not {value}")
         }
         (Value::Array(items), true) if items.is_empty() => Ok(None),
+        (Value::Array(items), true) => {
+            Ok(Some(format!("--{flag}={}", items.iter().map(text).join(separator(&flag)))))
+        }
         (_, true) => Ok(Some(format!("--{flag}={}", text(value)))),
+    }
+}
+
+/// What stands between the items of an option's list on the command line.
+fn separator(flag: &str) -> &'static str {
+    match flag {
+        "dynamic-dims" | "dynamic-image-size" | "input-fp16-nodes" | "input-shape" | "out-nodes"
+        | "output-type" => ";",
+        "keep-nodes" => "\n",
+        _ => ",",
     }
 }
 
@@ -296,6 +321,14 @@ mod tests {
         let options = parse(entries).unwrap();
         assert_eq!(options.to_flags().unwrap(), ["--precision=fp16", "--no-fuse", "--shard=x,y"]);
         assert_eq!(CompileOptions::from_entries(&options.entries().unwrap()).unwrap(), options);
+    }
+
+    #[test]
+    fn a_list_is_joined_as_its_flag_is_split() {
+        let lists =
+            json!({"dynamic-dims": [[1, 32], [4, 64]], "out-nodes": ["a:0", "b"], "keep-nodes": ["a", "b"]});
+        let flags = parse(lists).unwrap().to_flags().unwrap();
+        assert_eq!(flags, ["--dynamic-dims=1,32;4,64", "--out-nodes=a:0;b", "--keep-nodes=a\nb"]);
     }
 
     #[test]

@@ -6,6 +6,7 @@ use ge_emulator::Code;
 use ge_model::{Body, Executable, Model};
 use ge_runtime::Report;
 use ge_target::Target;
+use ge_tensor::{Symbol, TensorType};
 use itertools::Itertools;
 
 use crate::console::{self, table};
@@ -87,7 +88,17 @@ pub fn ensure_known(report: &Report, node: &str) -> Result<()> {
 fn ports(model: &Model) -> String {
     let sides = [("input", &model.inputs), ("output", &model.outputs)];
     let rows = sides.iter().flat_map(|(side, ports)| {
-        ports.iter().map(|port| [side.to_string(), port.name.clone(), port.ty.to_string()])
+        ports.iter().map(|port| [side.to_string(), port.name.clone(), port.ty.to_string(), ranges(&port.ty)])
     });
-    table(["", "name", "type"], rows)
+    table(["", "name", "type", ""], rows)
+}
+
+/// The open sizes that were given a range, which is written as in `--input-shape`.
+fn ranges(ty: &TensorType) -> String {
+    let range = |Symbol { name, min, max }| match max {
+        Symbol::DEFAULT_MAX if min <= 1 => None,
+        Symbol::DEFAULT_MAX => Some(format!("{name} is {min}~-1")),
+        _ => Some(format!("{name} is {min}~{max}")),
+    };
+    ty.symbols().into_iter().filter_map(range).join(", ")
 }

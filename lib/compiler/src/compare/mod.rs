@@ -118,7 +118,9 @@ impl Comparison {
         let is_mixed = options.precision.is_some_and(|precision| precision != Precision::Origin);
         Ok(if !options.no_fuse && trial.passes(&CompileOptions { no_fuse: true, ..options.clone() })? {
             Cause::Fusion
-        } else if is_mixed && trial.passes(&CompileOptions { precision: None, ..options.clone() })? {
+        } else if is_mixed
+            && trial.passes(&CompileOptions { precision: Some(Precision::Origin), ..options.clone() })?
+        {
             Cause::Precision
         } else {
             Cause::Neither

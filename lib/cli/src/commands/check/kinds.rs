@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
-use ge_compiler::{CompileOptions, Compiler};
+use ge_compiler::{CompileOptions, Compiler, Precision};
 use ge_ir::Module;
 use ge_model::{Engine, Model};
 use ge_runtime::{Report, RunOptions};
@@ -93,7 +93,6 @@ impl Kind {
     pub fn check(self, path: &Path, compiler: &Compiler, options: &CompileOptions) -> Result<()> {
         let file = Some(path.to_owned());
         let plain = CompileOptions { target: options.target.clone(), ..CompileOptions::default() };
-        let mixed = CompileOptions { precision: Some(ge_compiler::Precision::Fp16), ..plain.clone() };
         let trial = match self {
             Self::Model => return advise(compiler.compile(path, options)?, compiler),
             Self::Compiled => return advise(Model::load(path)?, compiler),
@@ -106,17 +105,18 @@ impl Kind {
             Self::Rules => CompileOptions { fusion_rules: file, ..plain },
             Self::Switches => CompileOptions { fusion_switch_file: file, ..plain },
             Self::Bank => CompileOptions { tuning: file, ..plain },
-            Self::KeepDtype => CompileOptions { keep_dtype: file, ..mixed },
-            Self::Mixlist => CompileOptions { mixlist: file, ..mixed },
+            Self::KeepDtype => CompileOptions { keep_dtype: file, ..plain },
+            Self::Mixlist => CompileOptions { mixlist: file, ..plain },
         };
-        try_options(compiler, &trial)
+        try_options(compiler, trial)
     }
 }
 
-fn try_options(compiler: &Compiler, options: &CompileOptions) -> Result<()> {
-    compiler
-        .compile_module(Module::parse(compiler.registry(), SMALLEST_MODEL, "the probe")?, options)
-        .map(drop)
+fn try_options(compiler: &Compiler, options: CompileOptions) -> Result<()> {
+    // The lists of mixed precision are still read, but not held against the probe's one node.
+    let options = CompileOptions { precision: Some(Precision::Origin), ..options };
+    let probe = Module::parse(compiler.registry(), SMALLEST_MODEL, "the probe")?;
+    compiler.compile_module(probe, &options).map(drop)
 }
 
 /// What depends on a model's inputs and outputs cannot be checked without it.
@@ -126,12 +126,10 @@ fn check_config(path: &Path, compiler: &Compiler) -> Result<()> {
     if let Some(shapes) = &config.input_shape {
         shapes.parse::<ge_import::InputShapes>().context("input-shape")?;
     }
-    let CompileOptions { target, precision, keep_dtype, mixlist, custom_ops, passes, disable_pass, .. } =
-        config;
+    let CompileOptions { target, keep_dtype, mixlist, custom_ops, passes, disable_pass, .. } = config;
     let CompileOptions { fusion_rules, fusion_switch_file, tuning, .. } = config;
     let for_any_model = CompileOptions {
         target,
-        precision,
         keep_dtype,
         mixlist,
         custom_ops,
@@ -142,7 +140,7 @@ fn check_config(path: &Path, compiler: &Compiler) -> Result<()> {
         disable_pass,
         ..CompileOptions::default()
     };
-    try_options(compiler, &for_any_model)
+    try_options(compiler, for_any_model)
 }
 
 /// Warns of what is deprecated, and of what works but slowly.
