@@ -278,6 +278,8 @@ impl Regions {
 
     pub fn product(&mut self) -> ValueId {
         let [m, k, n] = [(); 3].map(|()| self.pick(LONG_SIZES));
+        // Equal sizes tempt a schedule to take one axis for another.
+        let n = self.pick(&[n, n, k]);
         let (batch, dtype, transpose_b) =
             (self.pick(&[1, 1, 3]), self.pick(&[F32, F16, F16, Bf16, I8]), self.one_in(2));
         let mut lhs = self.operand(dtype, &[batch, m, k]);

@@ -128,6 +128,20 @@ fn a_batch_norm_folds_neither_across_a_relu_nor_into_padding() {
 }
 
 #[test]
+fn a_norm_before_a_square_product_runs_over_the_depth_and_not_the_columns() {
+    for (rows, width) in [(1, 48), (20, 257), (49, 100)] {
+        let norms = [Op::Softmax { axes: vec![1] }, Op::RmsNorm { axes: vec![1], epsilon: 1e-5.into() }];
+        for norm in norms {
+            let mut net = Net::default();
+            let x = net.input(&[rows, width]);
+            let normal = net.0.push(norm, &[x]);
+            let y = net.linear(normal, width, width);
+            net.check(&[y]);
+        }
+    }
+}
+
+#[test]
 fn explicit_zeros_take_part_in_a_max_pool() {
     let mut net = Net::default();
     let x = net.input_around(MAP, -5.0, 1.0);

@@ -13,6 +13,7 @@ use super::{RandomGraph, Sketch};
 
 /// Sizes on both sides of the hardware's blocks.
 const SIZES: [usize; 10] = [1, 2, 3, 5, 7, 8, 16, 17, 24, 33];
+const LARGEST_SQUARE: usize = 128;
 /// A larger tensor is sliced next.
 const MOST_ELEMENTS: usize = 20_000;
 
@@ -255,7 +256,9 @@ impl Generator {
 
     fn linear(&mut self, x: ValueId) -> ValueId {
         let &[.., _, depth] = &self.shape(x)[..] else { return self.unary(x) };
-        let (columns, transpose_b) = (self.pick(&SIZES), self.rng.bool());
+        let (any, transpose_b) = (self.pick(&SIZES), self.rng.bool());
+        // Equal sizes tempt a schedule to take one axis for another.
+        let columns = self.pick(&[any, any, depth.min(LARGEST_SQUARE)]);
         let weights = self.weights(&if transpose_b { [columns, depth] } else { [depth, columns] }, depth);
         let product = self.sketch.push(Op::MatMul { transpose_b, result: DType::F32 }, &[x, weights]);
         self.with_constant(product)

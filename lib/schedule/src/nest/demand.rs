@@ -88,6 +88,22 @@ enum Source {
     Leaf(Box<Node>),
 }
 
+impl Recipe {
+    /// The values that it reads, each at its position.
+    fn values(&self) -> Vec<(ValueId, &Index)> {
+        match self {
+            Self::Same(value, position) => vec![(*value, position)],
+            Self::Node(_, sources) => {
+                let values = sources.iter().filter_map(|source| match source {
+                    Source::Value(value, position) => Some((*value, position)),
+                    Source::Leaf(_) => None,
+                });
+                values.collect()
+            }
+        }
+    }
+}
+
 struct Walk<'a> {
     region: &'a Computation,
     shapes: &'a [Vec<usize>],
@@ -95,11 +111,21 @@ struct Walk<'a> {
     positions: Vec<IndexSet<Index>>,
     /// The positions at which values of each shape were needed. Reductions share axes with these.
     seen: HashMap<&'a [usize], IndexSet<Index>>,
+    /// For each value, the axes that only the other side of a product that it feeds varies along.
+    /// The Cube cuts those into tiles, so a reduction in the operand must not borrow them.
+    foreign_axes: Vec<AxisSet>,
 }
 
 impl<'a> Walk<'a> {
     fn new(region: &'a Computation, shapes: &'a [Vec<usize>], domain: &'a mut Domain) -> Self {
-        Self { region, shapes, domain, positions: vec![IndexSet::new(); shapes.len()], seen: HashMap::new() }
+        Self {
+            region,
+            shapes,
+            domain,
+            positions: vec![IndexSet::new(); shapes.len()],
+            seen: HashMap::new(),
+            foreign_axes: vec![AxisSet::EMPTY; shapes.len()],
+        }
     }
 
     fn nest(mut self, outputs: &[usize]) -> Result<Nest, Stop> {
@@ -118,7 +144,7 @@ impl<'a> Walk<'a> {
         for value in (0..self.shapes.len()).rev().map(ValueId) {
             for position in self.positions[value.0].clone() {
                 let recipe = self.recipe(value, &position)?;
-                self.need_sources(&recipe)?;
+                self.need_sources(value, &position, &recipe)?;
                 recipes[value.0].push(recipe);
             }
         }
@@ -130,14 +156,14 @@ impl<'a> Walk<'a> {
         Ok(Nest { sizes: self.domain.sizes.clone(), parallel: self.domain.parallel(), nodes, stores })
     }
 
-    fn need_sources(&mut self, recipe: &Recipe) -> Result<(), Unsupported> {
-        match recipe {
-            Recipe::Same(value, position) => self.need(*value, position),
-            Recipe::Node(_, sources) => sources.iter().try_for_each(|source| match source {
-                Source::Value(value, position) => self.need(*value, position),
-                Source::Leaf(_) => Ok(()),
-            }),
+    fn need_sources(&mut self, value: ValueId, position: &Index, recipe: &Recipe) -> Result<(), Unsupported> {
+        let is_product = matches!(recipe, Recipe::Node(Kind::Contract(_), _));
+        for (source, at) in recipe.values() {
+            let lacking = if is_product { position.axes() - at.axes() } else { AxisSet::EMPTY };
+            self.foreign_axes[source.0] = self.foreign_axes[source.0] | self.foreign_axes[value.0] | lacking;
+            self.need(source, at)?;
         }
+        Ok(())
     }
 
     fn need(&mut self, value: ValueId, position: &Index) -> Result<(), Unsupported> {
