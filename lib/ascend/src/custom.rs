@@ -3,19 +3,17 @@
 use anyhow::{Context, Result, ensure};
 use ge_graph::GraphValue;
 use ge_ir::{Builder, Mapping, Operation, Value, arith, func, llvm};
-use ge_kernel::Fused;
+use ge_kernel::{CUSTOM_MAX_CORES, CUSTOM_WORKSPACE_BYTES, Fused};
 
 use crate::{Cores, Size, kernel};
 
 /// The tensors that a hand-written kernel takes and gives, as a function type.
 pub const SIGNATURE: &str = "ascend.signature";
-const WORKSPACE_BYTES: &str = "ascend.workspace_bytes";
-const MAX_CORES: &str = "ascend.max_cores";
 
 /// Checks the form of a kernel that takes and gives `tensors` tensors in all.
 pub fn check_custom_kernel(function: func::Func, tensors: usize) -> Result<()> {
     kernel::check(function)?;
-    let known = [kernel::KERNEL, kernel::SYNCHRONIZED, SIGNATURE, WORKSPACE_BYTES, MAX_CORES];
+    let known = [kernel::KERNEL, kernel::SYNCHRONIZED, SIGNATURE, CUSTOM_WORKSPACE_BYTES, CUSTOM_MAX_CORES];
     for (name, _) in function.attributes() {
         let is_unknown = name.starts_with("ascend.") && !known.contains(&name);
         ensure!(!is_unknown, "it has the unknown attribute `{name}`\n  help: use {}", known.join(", "));
@@ -26,13 +24,16 @@ pub fn check_custom_kernel(function: func::Func, tensors: usize) -> Result<()> {
             assembly.error("a kernel cannot hold assembly\n  help: each instruction has an `ascend` op")
         );
     }
-    let has_workspace = function.attribute::<usize>(WORKSPACE_BYTES)?.is_some_and(|bytes| bytes > 0);
-    ensure!(function.attribute::<usize>(MAX_CORES)? != Some(0), "`{MAX_CORES}` must be 1 or more");
+    let has_workspace = function.attribute::<usize>(CUSTOM_WORKSPACE_BYTES)?.is_some_and(|bytes| bytes > 0);
+    ensure!(
+        function.attribute::<usize>(CUSTOM_MAX_CORES)? != Some(0),
+        "`{CUSTOM_MAX_CORES}` must be 1 or more"
+    );
     let (needed, found) = (tensors + usize::from(has_workspace), function.entry().argument_count() - 1);
     ensure!(
         needed == found,
         "it takes {found} buffers, but needs {needed}\n  \
-         help: give it one for each input and result, then one more if it has `{WORKSPACE_BYTES}`"
+         help: give it one for each input and result, then one more if it has `{CUSTOM_WORKSPACE_BYTES}`"
     );
     Ok(())
 }

@@ -59,9 +59,7 @@ pub fn whole(module: &Module) -> Result<Script> {
     let (entry, returned) = (cutter.main.entry(), cutter.main.returned());
     let ops = entry.ops().into_iter().dropping_back(1).filter(|&op| !is_weight(op)).collect_vec();
     let function = cutter.outline(&ops, &entry.arguments(), &returned);
-    for (index, port) in crate::ports::outputs(cutter.main)?.iter().enumerate() {
-        function.set_result_name(index, &port.name);
-    }
+    function.set_result_names(crate::ports::outputs(cutter.main)?.iter().map(|port| &port.name));
     cutter.add_segment(function);
     Ok(cutter.script)
 }
@@ -227,14 +225,8 @@ impl<'ir> Cutter<'ir> {
             Builder::at_end(function.entry()).clone_op(op, &mut mapping);
         }
         function.finish(&outputs.iter().map(|output| mapping[output]).collect_vec());
-        inputs
-            .iter()
-            .enumerate()
-            .for_each(|(index, &input)| function.set_argument_name(index, &self.name(input)));
-        outputs
-            .iter()
-            .enumerate()
-            .for_each(|(index, &output)| function.set_result_name(index, &self.name(output)));
+        function.set_argument_names(inputs.iter().map(|&input| self.name(input)));
+        function.set_result_names(outputs.iter().map(|&output| self.name(output)));
         function
     }
 

@@ -10,7 +10,9 @@ mod target;
 pub use dialect::{DIALECT, Engine, Fused, ScheduleKind, Yield};
 pub use fuse::{Settings, form_kernels, not_fused, rule_counts};
 use ge_ir::Pass;
-pub use schedule::{SCHEDULE_KERNELS, fuse_again_without, impose, schedule_kernel};
+pub use schedule::{
+    CUSTOM_MAX_CORES, CUSTOM_WORKSPACE_BYTES, SCHEDULE_KERNELS, fuse_again_without, impose, schedule_kernel,
+};
 pub use target::{set_target, target_of};
 
 /// From a simplified graph to kernels. It accepts symbolic shapes, and leaves fused IR as it is.

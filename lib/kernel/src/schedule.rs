@@ -13,9 +13,10 @@ use rayon::prelude::*;
 use crate::fuse::{self, Settings};
 use crate::{Engine, Fused, ScheduleKind, target_of};
 
-/// What a hand-written kernel may declare on its function.
-const CUSTOM_MAX_CORES: &str = "ascend.max_cores";
-const CUSTOM_WORKSPACE_BYTES: &str = "ascend.workspace_bytes";
+/// On a hand-written kernel's function: the most cores that it may run on.
+pub const CUSTOM_MAX_CORES: &str = "ascend.max_cores";
+/// On a hand-written kernel's function: the GM that its cores share.
+pub const CUSTOM_WORKSPACE_BYTES: &str = "ascend.workspace_bytes";
 
 /// Leaves alone the kernels that have a schedule, and those with symbolic sizes.
 pub const SCHEDULE_KERNELS: Pass =
