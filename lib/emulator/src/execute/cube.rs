@@ -8,21 +8,7 @@ use super::arithmetic::{canonical, map1, relu};
 use super::convert::convert;
 use super::walk::{Walk, store};
 use super::{Buffers, CHUNK, Units, fractals_at};
-use crate::host::{Fractal, Lanes, Strip, simd_fn};
-
-/// Sixteen accumulators.
-type Row = [Lanes; 2];
-
-#[derive(Clone, Copy)]
-struct Product<'a> {
-    dtype: DType,
-    a: &'a [Fractal],
-    b: &'a [Fractal],
-    rows: usize,
-    depth_tiles: usize,
-    column_tiles: usize,
-    accumulate: bool,
-}
+use crate::host::{Host, Lanes, Product, Row, Strip, simd_fn};
 
 impl Units<'_> {
     pub(super) fn cube(&mut self, instr: &Instr) {
@@ -110,6 +96,17 @@ simd_fn!(
     }
 );
 
+fn multiply(host: Host, dst: &mut [Row], product: Product) {
+    if !host.multiply_with_avx512(dst, product) {
+        multiply_in_strips(host, dst, product);
+    }
+    if !product.accumulate {
+        for sums in dst.chunks_exact_mut(product.rows.next_multiple_of(ROWS)).take(product.column_tiles) {
+            sums[product.rows..].fill([[0; 8]; 2]);
+        }
+    }
+}
+
 /// The rows to take next, of `left` in a fractal. Even parts keep enough sums in flight.
 fn strip_rows(left: usize) -> usize {
     [1, 1, 2, 2, 4, 5, 6, 5, 4, 5, 5, 6, 6, 5, 5, 5, 6][left]
@@ -117,7 +114,7 @@ fn strip_rows(left: usize) -> usize {
 
 simd_fn!(
     /// One column of `b` stays in the host's first cache while the rows of `a` stream past it.
-    fn multiply(dst: &mut [Row], product: Product) {
+    fn multiply_in_strips(dst: &mut [Row], product: Product) {
         macro_rules! strip {
             ($rows:literal, $sums:expr, $strip:expr) => {{
                 let sums = $sums.first_chunk_mut().expect("a strip lies within its fractal");
@@ -147,9 +144,33 @@ simd_fn!(
                 }
                 row += count;
             }
-            if !accumulate {
-                sums[rows..].fill([[0; 8]; 2]);
-            }
         }
     }
 );
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::host::Fractal;
+
+    #[test]
+    fn every_kind_of_host_gives_the_same_sums() {
+        let word = |index: usize| ((index * 37 % 101) as f32 / 7.0 - 6.0).to_bits();
+        let fractal =
+            |at: usize| std::array::from_fn(|i| std::array::from_fn(|j| word(at * 272 + i * 8 + j)));
+        let fractals: Vec<Fractal> = (0..9).map(fractal).collect();
+        let cases =
+            itertools::iproduct!([DType::F32, DType::F16, DType::I8], [1, 8, 13, 35], 1..=3, [false, true]);
+        for (dtype, rows, column_tiles, accumulate) in cases {
+            let (a, b) = (&fractals[..], &fractals[..]);
+            let product = Product { dtype, a, b, rows, depth_tiles: 3, column_tiles, accumulate };
+            let [widest, narrower, portable] =
+                [Host::detect(), Host::detect().without_avx512(), Host::PORTABLE].map(|host| {
+                    let mut sums: Vec<Row> = (0..150).map(|row| [[word(row); 8]; 2]).collect();
+                    multiply(host, &mut sums, product);
+                    sums
+                });
+            assert!(widest == portable && narrower == portable, "{dtype}, {rows} by {column_tiles} tiles");
+        }
+    }
+}

@@ -1,9 +1,13 @@
 //! The host's SIMD. `avx2` and `portable` offer the same few functions with the same results, bit
-//! for bit, and [`simd_fn`] compiles a loop once with each.
+//! for bit, and [`simd_fn`] compiles a loop once with each. `avx512` has only the Cube's product.
 
 #[cfg(target_arch = "x86_64")]
 pub(crate) mod avx2;
+#[cfg(target_arch = "x86_64")]
+mod avx512;
 pub(crate) mod portable;
+
+use ge_tensor::DType;
 
 /// Eight 32-bit lanes: one host vector. They hold f32 or i32 bits.
 pub(crate) type Lanes = [u32; 8];
@@ -12,6 +16,21 @@ pub(crate) type Lanes = [u32; 8];
 /// two int8. L0A holds 16 rows of 8 or 16 words. L0B holds the transpose, so that the Cube's inner
 /// loop reads whole vectors. The two spare vectors keep fractals in different sets of the host's cache.
 pub(crate) type Fractal = [Lanes; 34];
+
+/// Sixteen accumulators.
+pub(crate) type Row = [Lanes; 2];
+
+/// The operands of one `mmad`.
+#[derive(Clone, Copy)]
+pub(crate) struct Product<'a> {
+    pub dtype: DType,
+    pub a: &'a [Fractal],
+    pub b: &'a [Fractal],
+    pub rows: usize,
+    pub depth_tiles: usize,
+    pub column_tiles: usize,
+    pub accumulate: bool,
+}
 
 /// The operands of a few rows of one 16 by 16 product.
 #[derive(Clone, Copy)]
@@ -25,14 +44,15 @@ pub(crate) struct Strip<'a> {
     pub accumulate: bool,
 }
 
-/// Which code the host may run. Only [`Host::detect`] can turn AVX2 on.
+/// Which code the host may run. Only [`Host::detect`] can turn an extension on.
 #[derive(Clone, Copy)]
 pub(crate) struct Host {
     avx2: bool,
+    avx512: bool,
 }
 
 impl Host {
-    pub const PORTABLE: Self = Self { avx2: false };
+    pub const PORTABLE: Self = Self { avx2: false, avx512: false };
 
     pub fn detect() -> Self {
         #[cfg(target_arch = "x86_64")]
@@ -40,13 +60,30 @@ impl Host {
             && is_x86_feature_detected!("fma")
             && is_x86_feature_detected!("f16c")
         {
-            return Self { avx2: true };
+            let avx512 = is_x86_feature_detected!("avx512f") && is_x86_feature_detected!("avx512bw");
+            return Self { avx2: true, avx512 };
         }
         Self::PORTABLE
     }
 
     pub fn has_avx2(self) -> bool {
         self.avx2
+    }
+
+    #[cfg(test)]
+    pub fn without_avx512(self) -> Self {
+        Self { avx512: false, ..self }
+    }
+
+    /// Does nothing, and returns false, on a host without it.
+    #[allow(unsafe_code)]
+    pub fn multiply_with_avx512(self, dst: &mut [Row], product: Product) -> bool {
+        #[cfg(target_arch = "x86_64")]
+        if self.avx512 {
+            // SAFETY: a `Host` has AVX-512 only if both features were detected.
+            unsafe { avx512::multiply(dst, product) }
+        }
+        self.avx512
     }
 }
 
