@@ -6,7 +6,7 @@ use ge_compiler::{Cause, Comparison, CompileOptions, Compiler};
 use ge_files::Outputs;
 use itertools::Itertools;
 
-use super::{ensure_distinct, files_read};
+use super::{ensure_distinct, resolve};
 use crate::arrays;
 use crate::console::{self, table};
 use crate::summary::summary;
@@ -42,8 +42,9 @@ fn parse_tolerance(text: &str) -> Result<f64, &'static str> {
 }
 
 impl Arguments {
-    pub fn execute(self, compiler: &Compiler) -> Result<()> {
-        let read = files_read(&self.model, self.inputs.as_deref(), &self.options)?;
+    pub fn execute(mut self, compiler: &Compiler) -> Result<()> {
+        let named = resolve(&mut self.options)?;
+        let read = named.iter().chain(&self.inputs).chain([&self.model]);
         ensure_distinct(read, self.write_keep_dtype.iter().chain(&self.report))?;
         let given = arrays::read_for_source(self.inputs.as_deref(), compiler, &self.model, &self.options)?;
         let model = Arc::new(compiler.compile_for(&self.model, &self.options, given.as_ref())?);

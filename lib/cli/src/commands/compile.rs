@@ -5,7 +5,7 @@ use ge_compiler::{CompileOptions, Compiler};
 use ge_files::Outputs;
 use ge_runtime::Report;
 
-use super::{ensure_distinct, files_read};
+use super::{ensure_distinct, resolve};
 use crate::console;
 use crate::summary::summary;
 
@@ -26,9 +26,9 @@ pub struct Arguments {
 }
 
 impl Arguments {
-    pub fn execute(self, compiler: &Compiler) -> Result<()> {
-        let read = files_read(&self.model, None, &self.options)?;
-        ensure_distinct(read, self.report.iter().chain([&self.output]))?;
+    pub fn execute(mut self, compiler: &Compiler) -> Result<()> {
+        let named = resolve(&mut self.options)?;
+        ensure_distinct(named.iter().chain([&self.model]), self.report.iter().chain([&self.output]))?;
         let model = compiler.compile(&self.model, &self.options)?;
         let report = Report::of_model(&model);
 

@@ -16,12 +16,12 @@ use ge_compiler::CompileOptions;
 
 use crate::process::Usage;
 
-/// The model, the arrays, and every file that the options name, those of a config file included.
-fn files_read(model: &Path, inputs: Option<&Path>, options: &CompileOptions) -> Result<Vec<PathBuf>> {
-    let resolved = options.resolved()?;
-    let others = [Some(model), inputs, options.config.as_deref(), resolved.target.as_deref().map(Path::new)];
-    let named = resolved.input_files().map(PathBuf::as_path);
-    Ok(named.chain(others.into_iter().flatten()).map(PathBuf::from).collect())
+/// Reads the config file into `options`, so that nothing reads it again: it may be a pipe. Returns it
+/// and every other file that they name.
+fn resolve(options: &mut CompileOptions) -> Result<Vec<PathBuf>> {
+    let config = options.config.clone();
+    *options = options.resolved()?;
+    Ok(options.input_files().cloned().chain(config).chain(options.target.iter().map(PathBuf::from)).collect())
 }
 
 /// Refuses to write a result over a file that the command reads.

@@ -10,7 +10,7 @@ use ge_runtime::{AippSettings, Arrays, Mpi, Ranks, Report, Run, RunOptions, Sess
 use ge_tensor::{Layout, npy};
 use itertools::Itertools;
 
-use super::{ensure_distinct, files_read, inspect};
+use super::{ensure_distinct, inspect, resolve};
 use crate::process::Usage;
 use crate::summary::{summary, task_table};
 use crate::{arrays, console, picture};
@@ -81,8 +81,9 @@ impl Arguments {
     fn execute_ranks(mut self, compiler: &Compiler, ranks: Ranks) -> Result<()> {
         let from_environment = std::env::var_os("GE_PROFILING_OUTPUT").filter(|folder| !folder.is_empty());
         self.profile = self.profile.or(from_environment.map(PathBuf::from));
-        let read = files_read(&self.model, self.inputs.as_deref(), &self.options)?;
-        ensure_distinct(read.iter().chain(&self.aipp_settings), self.outputs.iter().chain(&self.report))?;
+        let named = if self.is_compiled() { Vec::new() } else { resolve(&mut self.options)? };
+        let read = named.iter().chain(&self.inputs).chain([&self.model]);
+        ensure_distinct(read.chain(&self.aipp_settings), self.outputs.iter().chain(&self.report))?;
         let (model, given) = self.prepare(compiler)?;
         ensure!(
             model.parallel().is_some() || !self.timing_only,
@@ -145,7 +146,7 @@ impl Arguments {
     }
 
     fn load(&self, compiler: &Compiler, inputs: Option<&Path>) -> Result<(Model, Option<Arrays>)> {
-        if ge_files::extension(&self.model) != "gom" {
+        if !self.is_compiled() {
             let given = arrays::read_for_source(inputs, compiler, &self.model, &self.options)?;
             return Ok((compiler.compile_for(&self.model, &self.options, given.as_ref())?, given));
         }
@@ -159,6 +160,10 @@ impl Arguments {
         let model = Model::load(&self.model)?;
         let given = inputs.map(|path| arrays::read(path, || Ok(model.inputs.clone()))).transpose()?;
         Ok((model, given))
+    }
+
+    fn is_compiled(&self) -> bool {
+        ge_files::extension(&self.model) == "gom"
     }
 
     fn run_options(&self) -> RunOptions {

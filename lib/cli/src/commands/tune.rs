@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::Result;
 use ge_compiler::{Budget, CompileOptions, Compiler, Tuned};
 
-use super::{ensure_distinct, files_read};
+use super::{ensure_distinct, resolve};
 use crate::console::{self, counted};
 use crate::{arrays, process};
 
@@ -38,11 +38,11 @@ fn parse_seconds(text: &str) -> Result<Duration, &'static str> {
 }
 
 impl Arguments {
-    pub fn execute(self, compiler: &Compiler) -> Result<()> {
+    pub fn execute(mut self, compiler: &Compiler) -> Result<()> {
+        let mut named = resolve(&mut self.options)?;
         // The new bank includes the one that it starts from, so it may replace that.
-        let others = CompileOptions { tuning: None, ..self.options.resolved()? };
-        let read = files_read(&self.model, self.inputs.as_deref(), &others)?;
-        ensure_distinct(read.iter().chain(&self.options.config), [&self.output])?;
+        named.retain(|path| Some(path) != self.options.tuning.as_ref());
+        ensure_distinct(named.iter().chain(&self.inputs).chain([&self.model]), [&self.output])?;
         // Finds an unwritable output now, and not after the search.
         ge_files::Outputs::new().write(&self.output, "")?;
         let inputs = arrays::read_for_source(self.inputs.as_deref(), compiler, &self.model, &self.options)?;

@@ -15,7 +15,7 @@ use itertools::Itertools;
 use serde_json::{Value, json};
 
 use self::flags::Flags;
-use super::{ensure_distinct, files_read, inspect};
+use super::{ensure_distinct, inspect, resolve};
 use crate::console;
 use crate::process::Usage;
 use crate::summary::summary;
@@ -66,9 +66,10 @@ fn gom_path(stem: &str) -> PathBuf {
 fn compile(compiler: &Compiler, flags: &Flags, output: Option<PathBuf>) -> Result<()> {
     let translation = translate::translate(flags)?;
     let source = &translation.model;
-    ensure_distinct(files_read(source, None, &translation.options)?, &output)?;
+    let mut options = translation.options.clone();
+    ensure_distinct(resolve(&mut options)?.iter().chain([source]), &output)?;
     translation.notices.iter().for_each(|notice| console::complain(&format!("note: {notice}")));
-    let model = compiler.compile(source, &translation.options)?;
+    let model = compiler.compile(source, &options)?;
     let report = Report::of_model(&model);
     let mut text = summary(source, &model, &report);
     let Some(output) = output else { return console::print(&(text + "  check   passed\n")) };
