@@ -1,4 +1,4 @@
-// One op for each row of the instruction table in lib/isa. Do not edit: run
+// One op for each row of the instruction table in lib/npu/isa. Do not edit: run
 // `GE_UPDATE_DOCS=1 cargo test -p ge-ascend --lib tablegen`.
 
 def Ascend_FailOp : Ascend_Op<"fail"> {

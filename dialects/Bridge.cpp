@@ -1,5 +1,5 @@
 // The few things that ge-ir needs and MLIR's C API lacks. It holds no logic
-// of the compiler. lib/ir/src/bridge.rs declares and documents each function.
+// of the compiler. lib/mlir/ir/src/bridge.rs declares and documents each function.
 
 #include "mlir/CAPI/IR.h"
 #include "mlir/CAPI/Support.h"

@@ -1,7 +1,7 @@
-// RUN: ge-opt %s --insert-aipp=aipp=%root/lib/aipp/samples/camera.cfg | FileCheck %s
+// RUN: ge-opt %s --insert-aipp=aipp=%root/lib/support/aipp/samples/camera.cfg | FileCheck %s
 // RUN: ge-opt %s --insert-aipp=aipp=%S/Inputs/dynamic-aipp.cfg | FileCheck %s --check-prefix=DYNAMIC
 // RUN: ge-opt %s --insert-aipp | FileCheck %s --check-prefix=UNCHANGED
-// RUN: not ge-opt %s --insert-aipp="aipp=%root/lib/aipp/samples/camera.cfg input-format=NCHW" 2>&1 \
+// RUN: not ge-opt %s --insert-aipp="aipp=%root/lib/support/aipp/samples/camera.cfg input-format=NCHW" 2>&1 \
 // RUN:   | FileCheck %s --check-prefix=REFUSED
 
 // 40 rows of Y and 20 of U, V pairs make 60. The model takes NHWC in f16, and AIPP gives NCHW in f32.

@@ -1,3 +1,0 @@
-fn main() {
-    ge_dialect_build::dialect("../../dialects/Kernel.td");
-}
