@@ -97,6 +97,14 @@ impl<F> Collector<F> {
         }
     }
 
+    #[inline]
+    fn bursts<'a, A>(&mut self, at: &'a A, space: Space, access: Access, bytes: u64, count: u64, stride: u64)
+    where
+        F: FnMut(&'a A, Footprint),
+    {
+        self.add(at, Footprint::new(space, access, bytes).times(count, stride));
+    }
+
     /// A strided operand: one footprint for each run of blocks that have an enabled lane.
     #[inline]
     fn vector<'a, A>(&mut self, operand: &'a Strided<A>, access: Access, dtype: DType, lanes: Lanes)
@@ -167,89 +175,47 @@ impl<A> Instr<A, u64> {
     #[inline]
     pub fn footprints<'s>(&'s self, visit: impl FnMut(&'s A, Footprint)) {
         let mut all = Collector(visit);
-        let mut bursts = |address, space, access, bytes, count, stride| {
-            all.add(address, Footprint::new(space, access, bytes).times(count, stride));
-        };
         match *self {
+            Self::Fail { .. } | Self::Barrier { .. } | Self::SetFlag { .. } | Self::WaitFlag { .. } => {}
             Self::CopyIn { to, ref dst, ref src, bursts: count, bytes, dst_stride, src_stride } => {
-                bursts(src, Gm, Read, bytes, count, src_stride);
-                bursts(dst, to, Write, bytes, count, dst_stride);
+                all.bursts(src, Gm, Read, bytes, count, src_stride);
+                all.bursts(dst, to, Write, bytes, count, dst_stride);
             }
             Self::LoadNz { ref dst, ref src, rows, bytes, dst_stride, src_stride } => {
-                bursts(src, Gm, Read, bytes, rows, src_stride);
-                bursts(dst, L1, Write, rows * BLOCK, bytes.div_ceil(BLOCK), dst_stride);
+                all.bursts(src, Gm, Read, bytes, rows, src_stride);
+                all.bursts(dst, L1, Write, rows * BLOCK, bytes.div_ceil(BLOCK), dst_stride);
             }
             Self::LoadImage { ref dst, bursts: count, bytes, dst_stride, .. } => {
-                bursts(dst, L1, Write, bytes, count, dst_stride);
+                all.bursts(dst, L1, Write, bytes, count, dst_stride);
             }
-            Self::FillL1 { ref dst, bytes, .. } => bursts(dst, L1, Write, bytes, 1, 0),
+            Self::FillL1 { ref dst, bytes, .. } => all.bursts(dst, L1, Write, bytes, 1, 0),
             Self::CopyOut { ref dst, ref src, bursts: count, bytes, dst_stride, src_stride, .. } => {
-                bursts(src, Ub, Read, bytes, count, src_stride);
-                bursts(dst, Gm, Write, bytes, count, dst_stride);
+                all.bursts(src, Ub, Read, bytes, count, src_stride);
+                all.bursts(dst, Gm, Write, bytes, count, dst_stride);
             }
             Self::CopyToL1 { ref dst, ref src, bursts: count, bytes, dst_stride, src_stride } => {
-                bursts(src, Ub, Read, bytes, count, src_stride);
-                bursts(dst, L1, Write, bytes, count, dst_stride);
+                all.bursts(src, Ub, Read, bytes, count, src_stride);
+                all.bursts(dst, L1, Write, bytes, count, dst_stride);
             }
             Self::CopyToUb { ref dst, ref src, bursts: count, bytes, dst_stride, src_stride } => {
-                bursts(src, L1, Read, bytes, count, src_stride);
-                bursts(dst, Ub, Write, bytes, count, dst_stride);
+                all.bursts(src, L1, Read, bytes, count, src_stride);
+                all.bursts(dst, Ub, Write, bytes, count, dst_stride);
             }
             Self::LoadA { dtype, transposed, ref dst, ref src, rows, depth, src_stride }
             | Self::LoadB { dtype, transposed, ref dst, ref src, rows, depth, src_stride } => {
                 let (lines, across) = if transposed { (depth, rows) } else { (rows, depth) };
-                bursts(src, L1, Read, lines * BLOCK, across.div_ceil(c0(dtype)), src_stride);
+                all.bursts(src, L1, Read, lines * BLOCK, across.div_ceil(c0(dtype)), src_stride);
                 let space = if matches!(self, Self::LoadA { .. }) { L0a } else { L0b };
-                bursts(dst, space, Write, rows.div_ceil(16) * depth.div_ceil(c0(dtype)) * FRACTAL, 1, 0);
+                all.bursts(dst, space, Write, rows.div_ceil(16) * depth.div_ceil(c0(dtype)) * FRACTAL, 1, 0);
             }
             Self::Mmad { dtype, ref dst, ref a, ref b, m, k, n, accumulate } if m * k * n > 0 => {
                 let (m1, k1, n1) = (m.div_ceil(16), k.div_ceil(c0(dtype)), n.div_ceil(16));
-                bursts(a, L0a, Read, m1 * k1 * FRACTAL, 1, 0);
-                bursts(b, L0b, Read, k1 * n1 * FRACTAL, 1, 0);
-                bursts(dst, L0c, Read, n1 * m1 * 2 * FRACTAL, accumulate, 0);
-                bursts(dst, L0c, Write, n1 * m1 * 2 * FRACTAL, 1, 0);
+                all.bursts(a, L0a, Read, m1 * k1 * FRACTAL, 1, 0);
+                all.bursts(b, L0b, Read, k1 * n1 * FRACTAL, 1, 0);
+                all.bursts(dst, L0c, Read, n1 * m1 * 2 * FRACTAL, accumulate, 0);
+                all.bursts(dst, L0c, Write, n1 * m1 * 2 * FRACTAL, 1, 0);
             }
             Self::Img2Col { .. } => self.img2col_footprints(&mut all),
-            _ => self.vector_footprints(&mut all),
-        }
-    }
-
-    fn img2col_footprints<'s>(&'s self, all: &mut Collector<impl FnMut(&'s A, Footprint)>) {
-        let Self::Img2Col {
-            ref dst,
-            ref src,
-            height,
-            width,
-            plane_stride,
-            pad_top,
-            out_width,
-            kernel_h,
-            kernel_w,
-            stride_h,
-            dilation_h,
-            rows,
-            k_start,
-            k_blocks,
-            ..
-        } = *self
-        else {
-            return;
-        };
-        let taps = kernel_h * kernel_w;
-        if rows == 0 || k_blocks == 0 || taps == 0 || out_width == 0 {
-            return;
-        }
-        let (first_plane, last_plane) = (k_start / taps, (k_start + k_blocks - 1) / taps);
-        let last_line = (rows - 1) / out_width * stride_h + (kernel_h - 1) * dilation_h;
-        let lines = (last_line + 1).saturating_sub(pad_top).min(height);
-        let plane = Footprint::new(L1, Read, lines * width * BLOCK).at(first_plane * plane_stride);
-        all.add(src, plane.times(last_plane - first_plane + 1, plane_stride));
-        all.add(dst, Footprint::new(L0a, Write, rows.div_ceil(16) * k_blocks * FRACTAL));
-    }
-
-    #[inline]
-    fn vector_footprints<'s>(&'s self, all: &mut Collector<impl FnMut(&'s A, Footprint)>) {
-        match *self {
             Self::Drain {
                 to,
                 ref dst,
@@ -267,6 +233,8 @@ impl<A> Instr<A, u64> {
                 all.add(dst, part(group).times(columns / group, group_stride));
                 all.add(dst, part(columns % group).at(columns / group * group_stride));
             }
+            // These have no elements.
+            Self::Mmad { .. } | Self::Drain { .. } => {}
             Self::VFill { dtype, ref dst, repeats, mask, .. } => {
                 all.vector(dst, Write, dtype, Lanes::new(dtype, mask, repeats));
             }
@@ -342,7 +310,39 @@ impl<A> Instr<A, u64> {
                 all.add(src, row(Read).times(16, src_row_stride).times(tiles, src_tile_stride));
                 all.add(dst, row(Write).times(16, dst_row_stride).times(tiles, dst_tile_stride));
             }
-            _ => {}
         }
+    }
+
+    fn img2col_footprints<'s>(&'s self, all: &mut Collector<impl FnMut(&'s A, Footprint)>) {
+        let Self::Img2Col {
+            ref dst,
+            ref src,
+            height,
+            width,
+            plane_stride,
+            pad_top,
+            out_width,
+            kernel_h,
+            kernel_w,
+            stride_h,
+            dilation_h,
+            rows,
+            k_start,
+            k_blocks,
+            ..
+        } = *self
+        else {
+            return;
+        };
+        let taps = kernel_h * kernel_w;
+        if rows == 0 || k_blocks == 0 || taps == 0 || out_width == 0 {
+            return;
+        }
+        let (first_plane, last_plane) = (k_start / taps, (k_start + k_blocks - 1) / taps);
+        let last_line = (rows - 1) / out_width * stride_h + (kernel_h - 1) * dilation_h;
+        let lines = (last_line + 1).saturating_sub(pad_top).min(height);
+        let plane = Footprint::new(L1, Read, lines * width * BLOCK).at(first_plane * plane_stride);
+        all.add(src, plane.times(last_plane - first_plane + 1, plane_stride));
+        all.add(dst, Footprint::new(L0a, Write, rows.div_ceil(16) * k_blocks * FRACTAL));
     }
 }

@@ -54,7 +54,15 @@ impl<A, I> Instr<A, I> {
             Self::VConvert { from, to, .. } => {
                 (is_vector_type(from) || is_vector_type(to)) && is_convertible(from) && is_convertible(to)
             }
-            _ => true,
+            Self::Fail { .. }
+            | Self::Barrier { .. }
+            | Self::LoadNz { .. }
+            | Self::FillL1 { .. }
+            | Self::LoadImage { .. }
+            | Self::CopyOut { .. }
+            | Self::CopyToL1 { .. }
+            | Self::CopyToUb { .. }
+            | Self::VTranspose { .. } => true,
         }
     }
 

@@ -107,7 +107,17 @@ impl Units<'_> {
             Instr::VGather { .. } | Instr::VBroadcast { .. } | Instr::VTranspose { .. } => {
                 self.shuffle(instr, gathered)?
             }
-            _ => self.vector(instr),
+            Instr::VFill { .. }
+            | Instr::VUnary { .. }
+            | Instr::VBinary { .. }
+            | Instr::VScalar { .. }
+            | Instr::VCompare { .. }
+            | Instr::VCompareScalar { .. }
+            | Instr::VSelect { .. }
+            | Instr::VSelectScalar { .. }
+            | Instr::VConvert { .. }
+            | Instr::VReduce { .. } => self.vector(instr),
+            Instr::Fail { .. } | Instr::Barrier { .. } | Instr::SetFlag { .. } | Instr::WaitFlag { .. } => {}
         }
         Ok(())
     }
