@@ -6,6 +6,7 @@ use ge_isa::Pipe;
 use ge_model::{Action, Operand, Task};
 use ge_runtime::Run;
 use ge_target::Target;
+use ge_tensor::DType;
 use itertools::Itertools;
 
 use crate::task::{busy_share, op_type};
@@ -60,7 +61,7 @@ pub fn op_summary(target: &Target, run: &Run) -> String {
         let task = &*ran.task;
         let waited = ran.start_us - stream_ends.insert(task.stream, ran.end_us).unwrap_or(0.0);
         let core_time = target.microseconds(ran.cycles());
-        let mut row = vec![id.to_string(), task.stream.to_string(), text(&task.name), text(op_type(task))];
+        let mut row = vec![id.to_string(), task.stream.to_string(), text(&task.name), text(&op_type(task))];
         row.push(task_type(task).to_owned());
         row.extend([ran.start_us, ran.duration_us(), waited.max(0.0)].map(number));
         row.push(ran.cores.len().to_string());
@@ -109,9 +110,22 @@ fn operand_cells(operands: &[Operand]) -> [String; 3] {
     let types = || operands.iter().map(|operand| &operand.ty);
     [
         types().map(|ty| ty.shape.iter().join(",")).join(";"),
-        types().map(|ty| ty.dtype).join(";"),
+        types().map(|ty| type_name(ty.dtype)).join(";"),
         types().map(|ty| ty.layout).join(";"),
     ]
+}
+
+/// As msprof spells it.
+fn type_name(dtype: DType) -> String {
+    match dtype {
+        DType::Bool => "BOOL".into(),
+        DType::F16 => "FLOAT16".into(),
+        DType::Bf16 => "DT_BF16".into(),
+        DType::F32 => "FLOAT".into(),
+        DType::F64 => "DOUBLE".into(),
+        DType::I8 | DType::I16 | DType::I32 | DType::I64 => format!("INT{}", dtype.bits()),
+        DType::U8 | DType::U16 | DType::U32 | DType::U64 => format!("UINT{}", dtype.bits()),
+    }
 }
 
 fn number(value: f64) -> String {

@@ -6,19 +6,37 @@ use ge_emulator::CoreRun;
 use ge_isa::Pipe;
 use ge_model::{Action, Task};
 use ge_runtime::{Run, TaskRun};
+use ge_tensor::Layout;
 
 /// The source types that give their name to a kernel, whatever else is fused into it.
 const LEADING_TYPES: [&str; 5] = ["Conv", "MatMul", "Gemm", "Attention", "Einsum"];
 
 /// The type of the source node that does most of the task's work.
-pub fn op_type(task: &Task) -> &str {
-    let types = || task.nodes.iter().map(|node| node.op_type.as_str());
+pub fn op_type(task: &Task) -> String {
+    let types = || task.nodes.iter().map(|node| node.op_type.as_str()).filter(|name| !name.is_empty());
     let leading = types().find(|name| LEADING_TYPES.iter().any(|leading| name.contains(leading)));
-    leading.or(types().next()).unwrap_or(match task.action {
-        Action::Launch(_) | Action::Host(_) | Action::Custom(_) => "TransData",
-        Action::Copy => "MemCopy",
-        Action::AllReduce { .. } => "AllReduce",
-    })
+    leading.or(types().next()).map_or_else(|| type_of_work(task), String::from)
+}
+
+/// For ops that we added, and for IR that was written without source nodes.
+fn type_of_work(task: &Task) -> String {
+    let has_filters = || task.inputs.iter().any(|input| input.ty.layout == Layout::FractalZ);
+    // Such a kernel is named after its main op, with a number if that name is taken: `layer_norm_2`.
+    let main_op = task.name.trim_end_matches(|letter: char| letter.is_ascii_digit() || letter == '_');
+    let capitalised = |word: &str| {
+        let (first, rest) = word.split_at(word.ceil_char_boundary(1));
+        first.to_uppercase() + rest
+    };
+    match (&task.action, kind(task), main_op) {
+        (Action::Copy, ..) => "MemCopy".into(),
+        (Action::AllReduce { .. }, ..) => "AllReduce".into(),
+        (Action::Custom(custom), ..) => custom.op_type.clone(),
+        (_, "attention", _) => "Attention".into(),
+        (_, "cube", _) if has_filters() || main_op == "conv" => "Conv".into(),
+        (_, "cube", _) | (_, _, "matmul") => "MatMul".into(),
+        (_, _, "relayout") => "TransData".into(),
+        _ => main_op.split('_').map(capitalised).collect(),
+    }
 }
 
 /// The schedule of a kernel, or else the engine.

@@ -86,6 +86,29 @@ fn a_large_trace_says_what_it_left_out() {
 }
 
 #[test]
+fn no_process_or_thread_of_a_trace_is_zero() {
+    let trace: Value = serde_json::from_str(&file("trace.json", &chain(&["a"], 1))).unwrap();
+    let events = trace["traceEvents"].as_array().unwrap();
+    for id in ["pid", "tid"] {
+        assert_eq!(events.iter().map(|event| event[id].as_u64()).min(), Some(Some(1)));
+    }
+}
+
+#[test]
+fn a_task_without_source_nodes_has_the_type_of_its_work() {
+    let op_type = |name: &str, schedule: &str| {
+        let mut task = Task { nodes: Vec::new(), ..(*chain(&[name], 1).1.tasks[0].task).clone() };
+        if let Action::Launch(launch) = &mut task.action {
+            launch.schedule = schedule.into();
+        }
+        crate::task::op_type(&task)
+    };
+    assert_eq!(op_type("dense", "cube"), "MatMul");
+    assert_eq!(op_type("layer_norm_2", "vector"), "LayerNorm");
+    assert_eq!(op_type("relayout_3", "vector"), "TransData");
+}
+
+#[test]
 fn a_task_is_described() {
     let (model, run) = chain(&["stem"], 1);
     insta::assert_snapshot!(crate::describe_task(&model.target, &run.tasks[0].task));

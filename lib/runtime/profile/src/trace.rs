@@ -10,7 +10,7 @@ use ge_model::Action;
 use ge_runtime::{Run, TaskRun};
 use ge_target::Target;
 use itertools::Itertools;
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
 use crate::task::{kind, pipe_name, span_count, within_budget};
@@ -20,11 +20,18 @@ const MOST_PIPE_SPANS: usize = 150_000;
 /// A pipe's spans repeat their task's name, so a long one is cut.
 const LONGEST_SPAN_NAME: usize = 60;
 
+/// Perfetto gives process 0 and thread 0 meanings of their own, so ours are written from 1.
+fn from_one<S: Serializer>(id: &usize, serializer: S) -> Result<S::Ok, S::Error> {
+    (id + 1).serialize(serializer)
+}
+
 #[derive(Serialize)]
 struct Event<'a> {
     name: &'a str,
     ph: char,
+    #[serde(serialize_with = "from_one")]
     pid: usize,
+    #[serde(serialize_with = "from_one")]
     tid: usize,
     ts: f64,
     #[serde(skip_serializing_if = "Option::is_none")]

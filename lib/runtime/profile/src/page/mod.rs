@@ -23,13 +23,13 @@ struct Page<'a> {
     pipes: Vec<String>,
     communication: Option<&'a Communication>,
     /// One for each of the report's tasks.
-    details: Vec<Details<'a>>,
+    details: Vec<Details>,
 }
 
 /// What the page shows of a task beyond the JSON report.
 #[derive(Serialize)]
-struct Details<'a> {
-    op_type: &'a str,
+struct Details {
+    op_type: String,
     inputs: Vec<String>,
     outputs: Vec<String>,
     /// The tasks whose results it reads.
@@ -41,8 +41,8 @@ struct Details<'a> {
     spans: Option<Vec<Vec<[u64; 2]>>>,
 }
 
-impl<'a> Details<'a> {
-    fn new(target: &Target, ran: &'a TaskRun, producers: Vec<usize>, with_spans: bool) -> Self {
+impl Details {
+    fn new(target: &Target, ran: &TaskRun, producers: Vec<usize>, with_spans: bool) -> Self {
         let types = |operands: &[Operand]| operands.iter().map(|operand| operand.ty.to_string()).collect();
         let spans = |core: &CoreRun| {
             core.spans.iter().map(|spans| spans.iter().map(|span| [span.start, span.end]).collect()).collect()
