@@ -68,8 +68,19 @@ impl Block {
 
     /// A name wins over a position. Without either, it is the first input.
     pub fn related(&self) -> Related<'_> {
-        self.text("related_input_name")
-            .map_or(Related::Position(self.size("related_input_rank")), Related::Name)
+        let name = self.text("related_input_name").filter(|name| !name.is_empty());
+        name.map_or(Related::Position(self.size("related_input_rank")), Related::Name)
+    }
+
+    /// `input_edge_idx` picks one of the nodes that read the input. The others would get the raw bytes.
+    pub fn ensure_covers(&self, readers: usize) -> Result<()> {
+        let Some(edge) = self.number("input_edge_idx") else { return Ok(()) };
+        let why = format!(
+            "selects only reader {edge} of the input, which has {readers}\n  \
+             help: AIPP serves all readers of an input, so remove this key"
+        );
+        ensure!(edge == 0.0 && readers <= 1, self.error("input_edge_idx", why));
+        Ok(())
     }
 
     /// For dynamic AIPP, the most bytes that a batch of images may have.

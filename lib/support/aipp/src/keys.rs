@@ -56,8 +56,10 @@ const KEYS: &[(&str, u32, Kind)] = &[
     ("support_rotation", 0, Kind::Unused),
     ("single_line_mode", 0, Kind::Unused),
     ("cpadding_value", 0, Kind::Unused),
-    ("raw_rgbir_to_f16_n", 0, Kind::Unused),
-    ("input_edge_idx", 0, Kind::Unused),
+    ("rotation_angle", 0, Kind::Unused),
+    // It counts only for raw formats, which `input_format` never is.
+    ("raw_rgbir_to_f16_n", 0, Kind::Integer(0, 31)),
+    ("input_edge_idx", 0, Kind::Integer(0, i32::MAX as i64)),
 ];
 
 pub fn known_keys() -> impl Iterator<Item = (String, Kind)> {

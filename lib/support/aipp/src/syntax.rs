@@ -32,6 +32,17 @@ impl Token<'_> {
     }
 }
 
+/// Chinese input methods type these in place of ASCII.
+fn plain_form(letter: char) -> Option<(char, char)> {
+    let plain = match letter {
+        '！'..='～' => char::from_u32(letter as u32 - '！' as u32 + '!' as u32)?,
+        '“' | '”' => '"',
+        '。' => '.',
+        _ => return None,
+    };
+    Some((letter, plain))
+}
+
 struct Lexer<'a> {
     rest: &'a str,
     line: usize,
@@ -68,7 +79,14 @@ impl<'a> Lexer<'a> {
                 }
                 Some(_) => {
                     let ends = |letter: char| letter.is_whitespace() || "{}:,;#\"'".contains(letter);
-                    return Ok(Token::Word(self.take_until(ends)));
+                    let word = self.take_until(ends);
+                    if let Some((wide, plain)) = word.chars().find_map(plain_form) {
+                        bail!(
+                            "line {}: `{wide}` is a full-width character\n  help: type `{plain}` instead",
+                            self.line
+                        );
+                    }
+                    return Ok(Token::Word(word));
                 }
             };
         }

@@ -23,6 +23,23 @@ fn spelling_does_not_matter() {
 }
 
 #[test]
+fn the_defaults_of_canns_template_change_nothing() {
+    let defaults = "{ related_input_name: \"\" raw_rgbir_to_f16_n: 8 rotation_angle: 0 cpadding_value: 0.0 ";
+    let text = SAMPLE.replacen('{', defaults, 1);
+    assert_eq!(resolve(&text).unwrap(), resolve(SAMPLE).unwrap());
+    assert_eq!(parse(&text).unwrap()[0].related(), Related::Position(0));
+}
+
+#[test]
+fn an_edge_must_be_the_only_one() {
+    let covers = |edge: usize, readers| {
+        let text = SAMPLE.replacen('{', &format!("{{ input_edge_idx: {edge} "), 1);
+        parse(&text).unwrap()[0].ensure_covers(readers).is_ok()
+    };
+    assert_eq!([covers(0, 1), covers(0, 2), covers(1, 2), covers(1, 1)], [true, false, false, false]);
+}
+
+#[test]
 fn swaps_pick_the_bytes() {
     let offsets =
         |keys: &str| resolve(&format!("aipp_op {{ aipp_mode: static {keys} }}")).unwrap().settings.offsets;
@@ -36,6 +53,8 @@ fn a_mistake_is_named_with_its_line() {
     for (keys, expected) in [
         ("maen_chn_0: 1", "unknown key \"maen_chn_0\"\n  help: did you mean"),
         ("crop true", "crop has no colon"),
+        ("crop：true", "`：` is a full-width character\n  help: type `:` instead"),
+        ("crop : true，", "`，` is a full-width character"),
         ("crop:\npadding: true", "crop has no value"),
         ("aipp_mode: static", "aipp_mode is already given in line 1"),
         ("mean_chn_0: 1.5", "mean_chn_0 is \"1.5\""),

@@ -1,5 +1,6 @@
 //! Makes a model take camera bytes, as an AIPP config says.
 
+use std::collections::HashSet;
 use std::path::Path;
 
 use anyhow::{Context, Result, ensure};
@@ -52,6 +53,8 @@ fn apply(main: Func, block: &Block, input_format: Option<&str>) -> Result<()> {
     let picture = Picture { channels: shape[1].as_fixed().unwrap_or_default(), size };
 
     let uses: Vec<_> = input.users().into_iter().map(|user| (user, user.operands())).collect();
+    // The ops of one source node are one reader.
+    block.ensure_covers(uses.iter().map(|(user, _)| user.describe()).collect::<HashSet<_>>().len())?;
     let b = Builder::at_start(main.entry()).located(Location::source(
         input.context(),
         &format!("{name}_aipp"),

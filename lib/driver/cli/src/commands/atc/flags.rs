@@ -22,6 +22,7 @@ pub enum Treatment {
 use Treatment::{Ignored, Option as Same, Refused, Translated};
 
 const ONE_IMPLEMENTATION: &str = "each op has one implementation; see --keep_dtype for precision";
+const NO_HOST_CODE: &str = "a .gom holds no host code";
 const OTHER_BANKS: &str = "CANN's banks do not apply; see `ge tune`";
 
 pub const FLAGS: &[(&str, Treatment)] = &[
@@ -37,6 +38,10 @@ pub const FLAGS: &[(&str, Treatment)] = &[
     ("input_shape_range", Translated("--input-shape")),
     ("disable_reuse_memory", Translated("--no-memory-reuse")),
     ("enable_single_stream", Translated("--streams 1")),
+    ("op_debug_level", Translated("from 1 to 4, --dump-ir DEBUG_DIR/kernel_meta")),
+    ("debug_dir", Translated("the folder for --op_debug_level; the default is the working one")),
+    ("op_compiler_cache_mode", Translated("enable gives --cache-dir OP_COMPILER_CACHE_DIR/kernel_cache")),
+    ("op_compiler_cache_dir", Translated("the folder for --op_compiler_cache_mode")),
     ("input_shape", Same("input-shape")),
     ("input_format", Same("input-format")),
     ("dynamic_batch_size", Same("dynamic-batch-size")),
@@ -61,6 +66,15 @@ pub const FLAGS: &[(&str, Treatment)] = &[
     ("mdl_bank_path", Ignored(OTHER_BANKS)),
     ("check_report", Ignored("`ge check --format json` writes such a report")),
     ("external_weight", Ignored("the weights are always inside the .gom")),
+    ("host_env_os", Ignored(NO_HOST_CODE)),
+    ("host_env_cpu", Ignored(NO_HOST_CODE)),
+    ("op_debug_config", Ignored("`ge run --check` checks the kernels' accesses")),
+    ("status_check", Ignored("`ge compare` counts overflows")),
+    ("deterministic", Ignored("results are always the same from run to run")),
+    ("allow_hf32", Ignored("f32 products are always computed in f32")),
+    ("atomic_clean_policy", Ignored("no buffer needs clearing")),
+    ("jit_compile", Ignored("there are no prebuilt kernels")),
+    ("oo_level", Ignored("`ge compile --disable-pass` leaves out an optimisation")),
     ("weight", Refused("Caffe models are not read; convert the model to ONNX")),
     ("singleop", Refused("single-op JSON is not read; write the op as an ONNX model of one node")),
 ];

@@ -1,6 +1,6 @@
 //! From ATC's flags to our options.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
 use ge_compiler::{CompileOptions, Entries, Precision};
@@ -68,9 +68,32 @@ pub fn translate(flags: &Flags) -> Result<Translation> {
         precision: Some(precision(flags, &mut notices)?),
         no_memory_reuse: flags.choose("disable_reuse_memory", SWITCH)? == Some(true),
         streams: (flags.choose("enable_single_stream", SWITCH)? == Some(true)).then_some(1),
+        dump_ir: debug_folder(flags, &mut notices)?,
+        cache_dir: cache_folder(flags, &mut notices)?,
         ..CompileOptions::from_entries(&entries).map_err(|error| Usage(error.to_string()))?
     };
     Ok(Translation { model, options, notices })
+}
+
+fn debug_folder(flags: &Flags, notices: &mut Vec<String>) -> Result<Option<PathBuf>> {
+    let levels = [("0", false), ("1", true), ("2", true), ("3", true), ("4", true)];
+    let (is_on, folder) = (flags.choose("op_debug_level", &levels)? == Some(true), flags.get("debug_dir"));
+    if !is_on && folder.is_some() {
+        notices.push("--debug_dir has no effect: --op_debug_level is 0".into());
+    }
+    Ok(is_on.then(|| Path::new(folder.unwrap_or("")).join("kernel_meta")))
+}
+
+fn cache_folder(flags: &Flags, notices: &mut Vec<String>) -> Result<Option<PathBuf>> {
+    let modes = [("enable", true), ("force", false), ("disable", false)];
+    let is_on = flags.choose("op_compiler_cache_mode", &modes)? == Some(true);
+    let folder = flags.get("op_compiler_cache_dir");
+    match (is_on, folder) {
+        (true, None) => notices.push("nothing is cached without --op_compiler_cache_dir".into()),
+        (false, Some(_)) => notices.push("nothing is cached without --op_compiler_cache_mode=enable".into()),
+        _ => {}
+    }
+    Ok(folder.filter(|_| is_on).map(|folder| Path::new(folder).join("kernel_cache")))
 }
 
 fn exclusive(flags: &Flags, one: &str, other: &str) -> Result<()> {
@@ -156,6 +179,9 @@ mod tests {
             "--soc_version=Ascend310 --enable_small_channel=1 --enable_single_stream=true --precision_mode_v2=origin",
             "--soc_version=Ascend310 --precision_mode=force_fp16 --precision_mode_v2=fp16",
             "--soc_version=Ascend310 --dynamic_dims=1;2 --dynamic_batch_size=1,2",
+            "--soc_version=Ascend310 --op_debug_level=3 --debug_dir=debug --host_env_os=linux",
+            "--soc_version=Ascend310 --debug_dir=debug --op_compiler_cache_mode=enable --op_compiler_cache_dir=kept",
+            "--soc_version=Ascend310 --op_debug_level=5",
             "--soc_version=Kirin990",
             "--input=x",
             "--out_nodse=a",

@@ -50,6 +50,7 @@ const TELLTALES: &[(&str, Kind)] = &[
     ("match_rules", Kind::Rules),
     ("\"switch\"", Kind::Switches),
     ("server_list", Kind::RankTable),
+    ("group_list", Kind::RankTable),
     ("\"black-list\"", Kind::Mixlist),
     ("\"white-list\"", Kind::Mixlist),
     ("\"gray-list\"", Kind::Mixlist),
