@@ -8,6 +8,7 @@ use ge_ir::func::Func;
 use ge_ir::{Builder, Location, Module, Operation, Region, Registry, Type};
 
 use crate::draft::{BlockId, Body, Call, CallKind, Definition, Draft, Value, ValueId, refuse_lists};
+use crate::given;
 
 /// The module attribute that counts the nodes of the source model's top-level graph.
 pub const SOURCE_NODES: &str = "ge.source_nodes";
@@ -25,8 +26,12 @@ pub fn emit(
     module.operation().set_attribute(SOURCE_NODES, source_nodes as i64);
     let values = draft.values();
     let output_ids: Vec<_> = outputs.iter().map(|(_, id)| *id).collect();
-    let mut emitter =
-        Emitter { values: &values, blocks: needed_by_block(&values, &output_ids), emitted: HashMap::new() };
+    let mut emitter = Emitter {
+        values: &values,
+        blocks: needed_by_block(&values, &output_ids),
+        detached: given::detached_results(&values, &output_ids),
+        emitted: HashMap::new(),
+    };
 
     let builder = Builder::at_end(module.body());
     let input = |(index, value): (usize, &Value)| match &value.definition {
@@ -72,6 +77,7 @@ fn needed_by_block(values: &[Value], outputs: &[ValueId]) -> HashMap<BlockId, Ve
 struct Emitter<'a, 'ir> {
     values: &'a [Value],
     blocks: HashMap<BlockId, Vec<ValueId>>,
+    detached: HashMap<ValueId, ValueId>,
     emitted: HashMap<ValueId, ge_ir::Value<'ir>>,
 }
 
@@ -112,7 +118,9 @@ impl<'ir> Emitter<'_, 'ir> {
                 | Definition::List(_)
                 | Definition::Result { .. } => continue,
             };
-            self.emitted.insert(id, value);
+            let attached =
+                self.detached.get(&id).map(|input| given::attach(&builder, value, self.emitted[input]));
+            self.emitted.insert(id, attached.unwrap_or(Ok(value))?);
         }
         Ok(())
     }

@@ -7,6 +7,7 @@ mod aten;
 mod diagnostics;
 mod draft;
 mod emit;
+mod given;
 mod input_shapes;
 mod model_file;
 mod onnx;

@@ -40,9 +40,21 @@ pub struct Memory {
     answers: RefCell<BTreeMap<(ValueId, Basis), Known>>,
     /// What has been spent of [`EVALUATION_BUDGET`].
     evaluated: Cell<usize>,
+    /// The last input, with at least one element, whose given value was read.
+    given: Cell<Option<ValueId>>,
+    /// Whether the current node has got an answer that holds only for the run at hand.
+    relies_on_run: Cell<bool>,
 }
 
 impl Memory {
+    /// Imports a node. If that relied on given values, this also returns an input that has one.
+    pub fn watch<T>(&self, import: impl FnOnce() -> T) -> (T, Option<ValueId>) {
+        let outer = self.relies_on_run.take();
+        let result = import();
+        let relied = self.relies_on_run.replace(outer);
+        (result, self.given.get().filter(|_| relied))
+    }
+
     pub fn forget_from(&self, first: ValueId) {
         self.answers.borrow_mut().split_off(&(first, Basis::Model));
     }
@@ -77,6 +89,9 @@ impl Draft {
                 Definition::Input { given: Some(tensor), .. }
                     if basis == Basis::Run && tensor.len() <= MOST_GIVEN_ELEMENTS =>
                 {
+                    if !tensor.is_empty() {
+                        self.known.given.set(Some(id));
+                    }
                     Known::Tensor(tensor.clone())
                 }
                 // A window's work is not bounded by its result, and no shape is computed with one.
@@ -100,7 +115,12 @@ impl Draft {
             };
             answers.insert((id, basis), answer);
         }
-        Ok(answers[&(target, basis)].clone())
+        let answer = answers[&(target, basis)].clone();
+        // The model's own knowledge is always asked for first.
+        if basis == Basis::Run && !matches!(answer, Known::Nothing) {
+            self.known.relies_on_run.set(true);
+        }
+        Ok(answer)
     }
 
     /// Why a value that [`Self::know`] was asked about is not known, and what to do about it.

@@ -82,7 +82,11 @@ impl Draft {
     pub fn within<T>(&self, name: &str, op_type: &str, import: impl FnOnce() -> Result<T>) -> Result<T> {
         let source = Source { name: name.to_owned(), op_type: op_type.to_owned() };
         let outer = self.source.replace(Some(Rc::new(source)));
-        let result = self.spend(name.len() / 8).and_then(|()| import());
+        let first = self.values().len();
+        let (result, input) = self.known.watch(|| self.spend(name.len() / 8).and_then(|()| import()));
+        if input.is_some() {
+            self.values.borrow_mut().iter_mut().skip(first).for_each(|value| value.decided_by = input);
+        }
         self.source.replace(outer);
         self.check().and(result)
     }
@@ -105,6 +109,7 @@ impl Draft {
             block: self.block.get(),
             source: self.source.borrow().clone(),
             tensor: None,
+            decided_by: None,
         });
         Expr::new(self, ValueId(values.len() - 1))
     }

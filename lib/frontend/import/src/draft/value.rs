@@ -31,6 +31,8 @@ pub struct Value {
     pub source: Option<Rc<Source>>,
     /// Its name in the user's model, if it is the output of a node.
     pub tensor: Option<String>,
+    /// An input whose given value decided what its node became.
+    pub decided_by: Option<ValueId>,
 }
 
 #[derive(Clone, Debug)]

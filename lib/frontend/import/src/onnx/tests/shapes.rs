@@ -74,6 +74,18 @@ fn axes_come_from_the_given_inputs() {
 }
 
 #[test]
+fn work_behind_a_given_length_is_not_folded() {
+    let net = Net::new(&["steps = Range zero n one", "y = Mul steps steps"], "y").input("n", DType::I64, "1");
+    let net = net.constant("zero", ints(&[0])).constant("one", ints(&[1]));
+    let given = [("n".to_owned(), ints(&[4]))].into();
+    let mut module = net.import_with(&ImportOptions { given, ..Default::default() }).unwrap();
+    module.run(&ge_graph::SIMPLIFY, &ge_ir::Options::new()).unwrap();
+    assert_eq!(result_type(&module), "i64[4]");
+    assert!(module.to_text(Weights::Omitted).contains("graph.mul"));
+    assert_eq!(run(&module, &[ints(&[4])]), [ints(&[0, 1, 4, 9])]);
+}
+
+#[test]
 fn out_nodes_drop_what_follows_them() {
     let mut net = Net::new(&["a b = Split x num_outputs=2", "y = Frob a"], "y").constant("x", ints(&[1, 2]));
     net.graph.nodes[0].name = "halves".into();
