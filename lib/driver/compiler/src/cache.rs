@@ -1,20 +1,20 @@
 //! Compiled models and kernels, kept so that they are not compiled twice.
 //!
-//! An entry's name is a hash of all that it depends on, and it carries a checksum. It is written
-//! under another name and then renamed, so several processes may share a folder. A cache that
-//! cannot be read or written costs time, and never fails a compilation.
+//! An entry's name is a hash of all that it depends on, and its contents prove that name and that
+//! they are whole. It is written under another name and then renamed, so several processes may share
+//! a folder. A cache that cannot be read or written costs time, and never fails a compilation.
 
 use std::hash::Hash;
 use std::path::{Path, PathBuf};
 use std::sync::LazyLock;
 use std::time::SystemTime;
 
-use anyhow::Result;
-use ge_files::Outputs;
+use anyhow::{Context, Result};
+use ge_files::{Inputs, Outputs};
 use ge_model::Model;
 use ge_tensor::Bytes;
 use indexmap::IndexMap;
-use xxhash_rust::xxh3::{Xxh3, xxh3_128};
+use xxhash_rust::xxh3::Xxh3;
 
 /// How many kernels stay in memory. The least recently used one goes first.
 const KERNELS_IN_MEMORY: usize = 2048;
@@ -36,6 +36,11 @@ impl Key {
     pub fn with(mut self, part: impl Hash) -> Self {
         part.hash(&mut self.0);
         self
+    }
+
+    /// Differs for the same contents under another key.
+    fn checksum(&self, contents: &[u8]) -> [u8; 16] {
+        self.clone().with(contents).0.digest128().to_le_bytes()
     }
 
     fn path(&self, folder: &Path, kind: &str, extension: &str) -> PathBuf {
@@ -65,13 +70,23 @@ fn store(path: &Path, write: impl FnOnce(&mut dyn std::io::Write) -> Result<()>)
     }
 }
 
+/// The entry is a `.gom` file, which has its own checksum, and then the key.
 pub fn load_model(folder: &Path, key: &Key) -> Option<Model> {
-    let loaded = Model::load(&key.path(folder, "models", "gom"));
+    let path = key.path(folder, "models", "bin");
+    // It is none of the command's inputs: a damaged one is to be replaced.
+    let loaded = Inputs::default().protect(|| ge_files::map(&path)).and_then(|entry| {
+        let model = entry.strip_suffix(&key.0.digest128().to_le_bytes());
+        let model = model.with_context(|| format!("{} is damaged, or another entry", path.display()))?;
+        Model::from_bytes(&entry.slice_ref(model))
+    });
     loaded.inspect_err(|error| tracing::info!(target: "cache", "compiling, since {error:#}")).ok()
 }
 
 pub fn store_model(folder: &Path, key: &Key, model: &Model) {
-    store(&key.path(folder, "models", "gom"), |file| model.write_to(file));
+    store(&key.path(folder, "models", "bin"), |file| {
+        model.write_to(file)?;
+        Ok(file.write_all(&key.0.digest128().to_le_bytes())?)
+    });
 }
 
 /// Each kernel's object file.
@@ -85,7 +100,7 @@ impl KernelCache {
         let from_disk = || {
             let file = Bytes::from(std::fs::read(key.path(folder?, "kernels", "bin")).ok()?);
             let (checksum, object) = file.split_first_chunk()?;
-            (xxh3_128(object) == u128::from_le_bytes(*checksum)).then(|| file.slice_ref(object))
+            (key.checksum(object) == *checksum).then(|| file.slice_ref(object))
         };
         let object = self.recent.shift_remove(&key.0.digest128()).or_else(from_disk)?;
         self.remember(key, object.clone());
@@ -94,7 +109,7 @@ impl KernelCache {
 
     pub fn store(&mut self, folder: Option<&Path>, key: &Key, object: Bytes) {
         if let Some(folder) = folder {
-            let entry = [&xxh3_128(&object).to_le_bytes()[..], &object].concat();
+            let entry = [&key.checksum(&object)[..], &object].concat();
             store(&key.path(folder, "kernels", "bin"), |file| Ok(file.write_all(&entry)?));
         }
         self.remember(key, object);
@@ -118,7 +133,7 @@ mod tests {
     }
 
     #[test]
-    fn a_damaged_kernel_is_a_miss() {
+    fn a_damaged_or_misnamed_kernel_is_a_miss() {
         let (folder, key) = (tempfile::tempdir().unwrap(), Key::new().with("kernel"));
         let load = |key| KernelCache::default().load(Some(folder.path()), key);
         KernelCache::default().store(Some(folder.path()), &key, Bytes::from_static(b"object"));
@@ -127,6 +142,8 @@ mod tests {
         assert_eq!(load(&other), None);
 
         let path = key.path(folder.path(), "kernels", "bin");
+        std::fs::copy(&path, other.path(folder.path(), "kernels", "bin")).unwrap();
+        assert_eq!(load(&other), None);
         std::fs::write(&path, &std::fs::read(&path).unwrap()[..20]).unwrap();
         assert_eq!(load(&key), None);
     }

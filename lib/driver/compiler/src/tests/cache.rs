@@ -38,6 +38,11 @@ fn the_key_covers_weights_and_options_and_damage_is_mended() {
 
     assert_eq!(build(3.0, &cached), build(3.0, &CompileOptions::default()));
     assert_eq!(counts(), [2, 1], "other weights need no other kernel");
+
+    let models = entries(folder.path(), "models");
+    fs::copy(&models[0], &models[1]).unwrap();
+    assert_ne!(build(2.0, &cached), build(3.0, &cached), "an entry under another's name is a miss");
+
     build(3.0, &CompileOptions { target: Some("ascend310".into()), ..cached });
     assert_eq!(counts(), [3, 2]);
 }
