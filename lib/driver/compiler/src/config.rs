@@ -1,11 +1,9 @@
 //! Options from a config file and from the environment.
 
-use std::fmt;
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use clap::ValueHint;
-use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
 use serde_json::Value;
 
 use crate::CompileOptions;
@@ -37,7 +35,7 @@ impl CompileOptions {
 
     pub(crate) fn from_config(text: &str, folder: &Path) -> Result<Self> {
         let is_json = text.lines().any(|line| line.trim_start().starts_with('{'));
-        let Pairs(written) = if is_json { serde_json::from_str(text)? } else { toml::from_str(text)? };
+        let written: Entries = if is_json { ge_json::parse(text)? } else { toml::from_str(text)? };
         let mut entries = Entries::new();
         for (name, value) in written {
             let name = flag_name(&name);
@@ -59,30 +57,6 @@ impl CompileOptions {
 
     pub(crate) fn to_config(&self) -> Result<String> {
         Ok(format!("version = {VERSION}\n{}", toml::to_string(&self.entries()?)?))
-    }
-}
-
-/// A table's entries as they are written. A JSON object would keep only the last of two equal keys.
-struct Pairs(Vec<(String, Value)>);
-
-impl<'de> Deserialize<'de> for Pairs {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_map(Self(Vec::new()))
-    }
-}
-
-impl<'de> Visitor<'de> for Pairs {
-    type Value = Self;
-
-    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str("a table of options")
-    }
-
-    fn visit_map<A: MapAccess<'de>>(mut self, mut table: A) -> Result<Self, A::Error> {
-        while let Some(pair) = table.next_entry()? {
-            self.0.push(pair);
-        }
-        Ok(self)
     }
 }
 
@@ -139,8 +113,8 @@ mod tests {
     #[test]
     fn a_repeated_key_is_refused() {
         let error =
-            CompileOptions::from_config(r#"{"streams": 1, "streams": 2}"#, Path::new("")).unwrap_err();
-        assert_eq!(error.to_string(), "option \"streams\" is given twice");
+            CompileOptions::from_config(r#"{"no_fuse": true, "no-fuse": false}"#, Path::new("")).unwrap_err();
+        assert_eq!(error.to_string(), "option \"no-fuse\" is given twice");
     }
 
     #[test]

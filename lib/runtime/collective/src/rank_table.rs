@@ -1,6 +1,6 @@
 //! Reads HCCL's rank table. Only its shape matters: the addresses in it are never used.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
@@ -18,7 +18,7 @@ impl Topology {
 }
 
 fn parse(text: &str) -> Result<Topology> {
-    let table: Value = serde_json::from_str(text).context("the rank table is not valid JSON")?;
+    let table: Value = ge_json::parse(text).context("the rank table is not valid JSON")?;
     if let Some(version) = text_field(&table, "version") {
         let is_known = version.split('.').next() == Some("1");
         ensure!(is_known, "the rank table has version {version:?}, and this release reads versions 1.x");
@@ -27,22 +27,81 @@ fn parse(text: &str) -> Result<Topology> {
         let is_complete = status.eq_ignore_ascii_case("completed");
         ensure!(is_complete, "the rank table's status is {status:?}\n  help: wait until it is \"completed\"");
     }
-    let servers = list(&table, "server_list")?;
-    if field(&table, "server_count").is_some() {
-        let count = number(&table, "server_count")?;
-        ensure!(count == servers.len(), "server_count is {count}, but server_list has {}", servers.len());
-    }
+    let is_older = field(&table, "server_list").is_none() && field(&table, "group_list").is_some();
+    topology(&if is_older { grouped_servers(&table)? } else { listed_servers(&table)? })
+}
 
-    let (mut names, mut taken) = (Vec::new(), HashSet::new());
+#[derive(Default)]
+struct Server {
+    name: String,
+    devices: HashSet<String>,
+    ranks: Vec<usize>,
+}
+
+impl Server {
+    fn add(&mut self, device: &Value, rank: usize) -> Result<()> {
+        if let Some(id) = text_field(device, "device_id") {
+            ensure!(self.devices.insert(id.clone()), "device {id:?} is listed twice");
+        }
+        self.ranks.push(rank);
+        Ok(())
+    }
+}
+
+fn listed_servers(table: &Value) -> Result<Vec<Server>> {
+    let mut taken = HashSet::new();
+    let read = |(index, entry): (usize, &Value)| {
+        let name = text_field(entry, "server_id").unwrap_or_else(|| index.to_string());
+        ensure!(taken.insert(name.clone()), "server {name:?} is listed twice");
+        let mut server = Server { name: name.clone(), ..Server::default() };
+        let add = |device| server.add(device, number(device, "rank_id")?);
+        let added = list(entry, "device").and_then(|devices| devices.iter().try_for_each(add));
+        added.with_context(|| format!("server {name:?}")).map(|()| server)
+    };
+    counted_list(table, "server_list", "server_count")?.iter().enumerate().map(read).collect()
+}
+
+/// The older form lists instances, of which several may share a server. Where it gives no ranks, they
+/// follow the devices' order, one server after another.
+fn grouped_servers(table: &Value) -> Result<Vec<Server>> {
+    let (mut servers, mut places) = (Vec::new(), HashMap::new());
+    let (mut count, mut numbered) = (0, 0);
+    for group in counted_list(table, "group_list", "group_count")? {
+        let before = count;
+        for instance in counted_list(group, "instance_list", "instance_count")? {
+            let name = text_field(instance, "server_id").filter(|name| !name.is_empty());
+            let name = name.unwrap_or_else(|| format!("of device {count}"));
+            let about = || format!("server {name:?}");
+            let place = *places.entry(name.clone()).or_insert_with(|| {
+                servers.push(Server { name: name.clone(), ..Server::default() });
+                servers.len() - 1
+            });
+            for device in list(instance, "devices").with_context(about)? {
+                let holder = [device, instance].into_iter().find(|holder| field(holder, "rank_id").is_some());
+                let rank = holder.map_or(Ok(count), |holder| number(holder, "rank_id"));
+                rank.and_then(|rank| servers[place].add(device, rank)).with_context(about)?;
+                (count, numbered) = (count + 1, numbered + usize::from(holder.is_some()));
+            }
+        }
+        ensure_count(group, "device_count", "its group", count - before)?;
+    }
+    ensure!(numbered == 0 || numbered == count, "only some devices have a rank_id\n  {NUMBERING}");
+    if numbered == 0 {
+        servers
+            .iter_mut()
+            .flat_map(|server| &mut server.ranks)
+            .zip(0..)
+            .for_each(|(rank, next)| *rank = next);
+    }
+    Ok(servers)
+}
+
+fn topology(servers: &[Server]) -> Result<Topology> {
     let mut server_of_rank = BTreeMap::new();
     for (index, server) in servers.iter().enumerate() {
-        let name = text_field(server, "server_id").unwrap_or_else(|| index.to_string());
-        ensure!(taken.insert(name.clone()), "server {name:?} is listed twice");
-        let ranks = ranks_of(server).with_context(|| format!("server {name:?}"))?;
-        names.push(name);
-        for rank in ranks {
+        for &rank in &server.ranks {
             if let Some(other) = server_of_rank.insert(rank, index) {
-                let (first, second) = (&names[other], &names[index]);
+                let (first, second) = (&servers[other].name, &server.name);
                 bail!(
                     "rank {rank} appears twice, in server {first:?} and in server {second:?}\n  {NUMBERING}"
                 );
@@ -59,20 +118,25 @@ fn parse(text: &str) -> Result<Topology> {
         ensure!(
             seen.insert(run[0]),
             "the ranks of server {:?} are not consecutive\n  {NUMBERING}",
-            names[run[0]]
+            servers[run[0]].name
         );
         sizes.push(run.len());
     }
     Topology::new(&sizes)
 }
 
-fn ranks_of(server: &Value) -> Result<Vec<usize>> {
-    let devices = list(server, "device")?;
-    let mut seen = HashSet::new();
-    for id in devices.iter().filter_map(|device| text_field(device, "device_id")) {
-        ensure!(seen.insert(id.clone()), "device {id:?} is listed twice");
+/// A list, with the key that may say how long it is.
+fn counted_list<'a>(object: &'a Value, name: &str, count: &str) -> Result<&'a [Value]> {
+    let items = list(object, name)?;
+    ensure_count(object, count, name, items.len()).map(|()| items)
+}
+
+fn ensure_count(object: &Value, key: &str, counted: &str, found: usize) -> Result<()> {
+    if field(object, key).is_some() {
+        let count = number(object, key)?;
+        ensure!(count == found, "{key} is {count}, but {counted} has {found}");
     }
-    devices.iter().map(|device| number(device, "rank_id")).collect()
+    Ok(())
 }
 
 fn field<'a>(object: &'a Value, name: &str) -> Option<&'a Value> {
@@ -121,6 +185,20 @@ mod tests {
     fn order_and_letter_case_do_not_matter() {
         let text = table(&[&[3], &[2, 0, 1]]).to_string().to_uppercase();
         assert_eq!(parse(&text).unwrap().server_sizes(), [3, 1]);
+    }
+
+    #[test]
+    fn the_instances_of_a_group_list_are_joined_by_server() {
+        let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("samples/group-list.json");
+        assert_eq!(Topology::from_rank_table(&path).unwrap().server_sizes(), [3, 1]);
+
+        let instance = |server: &str, rank: &str| json!({"server_id": server, "rank_id": rank, "devices": [{"device_id": rank}]});
+        let instances = [instance("a", "1"), instance("a", "2"), instance("b", "0")];
+        let table =
+            |count: &str| json!({"group_list": [{"device_count": count, "instance_list": instances}]});
+        assert_eq!(parse(&table("3").to_string()).unwrap().server_sizes(), [1, 2]);
+        let error = parse(&table("8").to_string()).unwrap_err();
+        assert_eq!(error.to_string(), "device_count is 8, but its group has 3");
     }
 
     #[test]

@@ -3,6 +3,7 @@
 use std::fmt;
 
 use anyhow::{Result, anyhow};
+use ge_json::DistinctKeys;
 use serde::de::{self, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde_json::Value;
 
@@ -31,11 +32,11 @@ impl Document {
     pub fn parse(text: &str) -> Result<Self> {
         // Text from a web page may have spaces that do not break, which neither format knows.
         let text = text.replace('\u{a0}', " ");
-        let json_error = match serde_json::from_str(&text) {
+        let json_error = match ge_json::parse(&text) {
             Ok(root) => return Ok(Self { text, is_json: true, root }),
             Err(error) => error,
         };
-        match serde_norway::from_str(&text) {
+        match serde_norway::from_str::<DistinctKeys>(&text).and_then(|_| serde_norway::from_str(&text)) {
             Ok(root) => Ok(Self { text, is_json: false, root }),
             // JSON's messages are the better ones for a file that is meant as JSON.
             Err(_) if text.trim_start().starts_with(['{', '[']) => {

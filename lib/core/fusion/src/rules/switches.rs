@@ -53,7 +53,7 @@ impl Switches {
     pub fn parse(text: &str) -> Result<Self> {
         let mut switches = Self::default();
         if text.trim_start().starts_with('{') {
-            switches.read_json(&serde_json::from_str(text).context("not valid JSON")?)?;
+            switches.read_json(&ge_json::parse(text).context("not valid JSON")?)?;
             return Ok(switches);
         }
         for (index, line) in text.lines().enumerate() {

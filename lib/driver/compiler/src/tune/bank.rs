@@ -78,8 +78,7 @@ impl Bank {
 
     fn parse(text: &str) -> Result<Self> {
         let not_a_bank = |error| anyhow!("this is not a tuning bank: {error}\n  help: `ge tune` writes one");
-        let version =
-            serde_json::from_str::<serde_json::Value>(text).map_err(not_a_bank)?["version"].as_u64();
+        let version = ge_json::parse::<serde_json::Value>(text).map_err(not_a_bank)?["version"].as_u64();
         let version = version.unwrap_or(VERSION);
         ensure!(
             version <= VERSION,
@@ -99,6 +98,10 @@ impl Bank {
             "{path}: this bank is for another target ({theirs}) than this {ours}, so it is not used"
         );
         Ok(empty)
+    }
+
+    pub fn has_target_of(&self, other: &Self) -> bool {
+        self.target_key == other.target_key
     }
 
     pub fn to_json(&self) -> String {

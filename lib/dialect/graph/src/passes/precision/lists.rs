@@ -54,7 +54,7 @@ impl Lists {
     }
 
     fn add_mixlist(&mut self, text: &str) -> Result<()> {
-        let root: Json = serde_json::from_str(text).context("this is not valid JSON")?;
+        let root: Json = ge_json::parse(text).context("this is not valid JSON")?;
         for (list, changes) in entries(&root, &["black-list", "white-list", "gray-list"])? {
             for (change, types) in entries(changes, &["to-add", "to-remove"])? {
                 let types: Vec<String> = serde_json::from_value(types.clone())
