@@ -12,10 +12,12 @@
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Tools/mlir-lsp-server/MlirLspServerMain.h"
 #include "mlir/Tools/mlir-opt/MlirOptMain.h"
+#include "llvm/Support/JSON.h"
 #include "llvm/Support/Signals.h"
 #include "llvm/Support/SourceMgr.h"
 #include <csignal>
 #include <deque>
+#include <map>
 
 using namespace mlir;
 
@@ -27,6 +29,18 @@ struct QuietOnClosedPipe {
   void (*before)(int) = std::signal(SIGPIPE, SIG_DFL);
   ~QuietOnClosedPipe() { std::signal(SIGPIPE, before); }
 };
+
+// LLVM also takes over the signals that ask a process to stop, and the one for
+// a file size limit. Those stay with the tool, which has files to remove.
+void printStackOnCrash() {
+  std::map<int, struct sigaction> before;
+  for (int signal : {SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2,
+                     SIGXCPU, SIGXFSZ})
+    sigaction(signal, nullptr, &before[signal]);
+  llvm::sys::PrintStackTraceOnErrorSignal("");
+  for (auto &[signal, action] : before)
+    sigaction(signal, &action, nullptr);
+}
 
 struct OptionSpec {
   MlirStringRef name, summary;
@@ -155,7 +169,7 @@ bool geRunOptCommand(MlirDialectRegistry registry, MlirStringRef bytes,
                      MlirStringRef name, bool asBytecode,
                      MlirStringCallback print, void *printed) {
   QuietOnClosedPipe quiet;
-  llvm::sys::PrintStackTraceOnErrorSignal("");
+  printStackOnCrash();
   auto config = MlirOptMainConfig::createFromCLOptions();
   config.emitBytecode(asBytecode || config.shouldEmitBytecode());
   detail::CallbackOstream output(print, printed);
@@ -180,6 +194,27 @@ MlirOperation geParseModule(MlirContext context, MlirStringRef bytes,
       llvm::SMLoc());
   auto module = parseSourceFile<ModuleOp>(sources, unwrap(context));
   return wrap(module ? module.release().getOperation() : nullptr);
+}
+
+MlirOperation geFindBrokenText(MlirOperation root, MlirAttribute *text) {
+  AttrTypeWalker walker;
+  walker.addWalk([&](StringAttr string) {
+    *text = wrap(Attribute(string));
+    return llvm::json::isUTF8(string) ? WalkResult::advance()
+                                      : WalkResult::interrupt();
+  });
+  auto holdsIt = [&](auto part) { return walker.walk(part).wasInterrupted(); };
+  Operation *found = nullptr;
+  unwrap(root)->walk([&](Operation *op) {
+    if (!holdsIt(op->getAttrDictionary()) &&
+        !holdsIt(LocationAttr(op->getLoc())) &&
+        llvm::none_of(op->getOperandTypes(), holdsIt) &&
+        llvm::none_of(op->getResultTypes(), holdsIt))
+      return WalkResult::advance();
+    found = op;
+    return WalkResult::interrupt();
+  });
+  return wrap(found);
 }
 
 MlirOperation gePreviousOp(MlirOperation op) {

@@ -56,6 +56,8 @@ unsafe extern "C" {
 
     /// Parses text or bytecode, and verifies it. Null after an error.
     pub fn geParseModule(context: MlirContext, bytes: MlirStringRef, name: MlirStringRef) -> MlirOperation;
+    /// An op with a string that is not UTF-8, and that string. Null if there is none.
+    pub fn geFindBrokenText(root: MlirOperation, text: *mut MlirAttribute) -> MlirOperation;
     pub fn gePreviousOp(op: MlirOperation) -> MlirOperation;
     pub fn geLastOp(block: MlirBlock) -> MlirOperation;
     pub fn geAttributes(op: MlirOperation) -> MlirAttribute;

@@ -90,14 +90,14 @@ pub unsafe fn bytes<'a>(string: MlirStringRef) -> &'a [u8] {
     unsafe { std::slice::from_raw_parts(string.data.cast(), string.length) }
 }
 
-/// The string up to its first byte that is not UTF-8.
+/// A module with a string that is not UTF-8 is refused. Until then, as when it is verified, the whole
+/// string reads as U+FFFD.
 ///
 /// # Safety
 /// The bytes must live for `'a`.
 pub unsafe fn text<'a>(string: MlirStringRef) -> &'a str {
     // SAFETY: the caller's promise.
-    let bytes = unsafe { bytes(string) };
-    str::from_utf8(bytes).unwrap_or_else(|_| bytes.utf8_chunks().next().map_or("", |chunk| chunk.valid()))
+    str::from_utf8(unsafe { bytes(string) }).unwrap_or("\u{fffd}")
 }
 
 /// Gathers what a print function passes to its callback.

@@ -10,7 +10,8 @@ use mlir_sys::*;
 use crate::bridge::{self, RunningPass};
 use crate::ffi::{self, string_ref};
 use crate::{
-    Block, Location, Operation, Options, Pass, Registry, diagnostic, elements, func, operation, tool,
+    Attribute, Block, Location, Operation, Options, Pass, Registry, diagnostic, elements, func, operation,
+    tool,
 };
 
 /// The version of our dialects' syntax. A module without one is taken to be current.
@@ -229,7 +230,21 @@ fn parse_module<'ir>(context: Context<'ir>, source: &[u8], name: &str) -> Result
     // A newer syntax may not parse at all, so the version is looked for first.
     check_version(version_in_text(source)).with_context(|| name.to_owned())?;
     let parse = || mlir!(bridge::geParseModule(context.raw, string_ref(source), string_ref(name)));
-    diagnostic::capture(context, || Operation::nullable(parse()))
+    let module = diagnostic::capture(context, || Operation::nullable(parse()))?;
+    check_text(module).inspect_err(|_| mlir!(mlirOperationDestroy(module.raw)))?;
+    Ok(module)
+}
+
+/// MLIR's strings may hold any bytes, written as `\FF`. Ours are names, and must be text.
+pub(crate) fn check_text(module: Operation) -> Result<()> {
+    let mut text = mlir!(mlirAttributeGetNull());
+    match Operation::nullable(mlir!(bridge::geFindBrokenText(module.raw, &raw mut text))) {
+        Some(op) => Err(op.error(format!(
+            "the string {} is not UTF-8\n  help: write its letters in UTF-8, or rename it",
+            Attribute::wrap(text)
+        ))),
+        None => Ok(()),
+    }
 }
 
 pub(crate) fn register_upstream_passes() {

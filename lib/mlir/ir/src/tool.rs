@@ -7,13 +7,13 @@ use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use melior::dialect::DialectRegistry;
 use mlir_sys::{MlirOperation, MlirStringRef};
 
 use crate::bridge::{self, OptionSpec, PassSpec, RunningPass};
 use crate::ffi::{self, string_ref};
-use crate::module::register_upstream_passes;
+use crate::module::{check_text, register_upstream_passes};
 use crate::{Module, Options, Pass, Registry, diagnostic};
 
 /// Where we differ from `mlir-opt`. Node names live in locations, so they are printed.
@@ -122,14 +122,16 @@ unsafe extern "C" fn run_pass(
 ) -> bool {
     // SAFETY: `spec_of` leaked this pass.
     let pass = unsafe { &*pass.cast::<Pass>() };
-    let mut options = Options::new();
-    for (index, option) in pass.all_options().iter().enumerate() {
-        // SAFETY: the bridge passes one live value for each option of the spec.
-        options.set(option.name, unsafe { ffi::text(*values.add(index)) });
-    }
     let mut module = Module::lent(module, running);
     let result = diagnostic::catch_panic(|| {
+        let mut options = Options::new();
+        for (index, option) in pass.all_options().iter().enumerate() {
+            // SAFETY: the bridge passes one live value for each option of the spec.
+            let value = str::from_utf8(unsafe { ffi::bytes(*values.add(index)) });
+            options.set(option.name, value.with_context(|| format!("option {} is not UTF-8", option.name))?);
+        }
         module.check_version()?;
+        check_text(module.operation())?;
         pass.execute(&mut module, &options)
     });
     if let Err(error) = &result
