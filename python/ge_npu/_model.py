@@ -71,7 +71,7 @@ class Model:
         return {name: _arrays.unpack(array) for name, array in outputs}
 
     def save(self, path: StrPath) -> None:
-        """Writes a .gom file, which `load` and `ge run` read."""
+        """Writes a .gom file, which `load` and `ge run` read. It cannot replace a file that `compile` read."""
         self._native.save(_path(path, "path"))
 
     def __repr__(self) -> str:
@@ -115,7 +115,10 @@ def _compile_with_torch(model: Any, options: dict[str, Any]) -> Model:
         from ge_npu._torch import compile_exported
     except ModuleNotFoundError as error:
         raise Error(f"{model}: reading it needs {error.name}\n  help: pip install 'ge-npu[torch]'") from error
-    return compile_exported(model, options)
+    compiled = compile_exported(model, options)
+    if isinstance(model, str | os.PathLike):
+        compiled._native.add_source(Path(model))
+    return compiled
 
 
 def _path(value: object, what: str) -> Path:

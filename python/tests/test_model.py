@@ -34,6 +34,14 @@ def test_a_saved_model_gives_the_same_results(digits: Path, tmp_path: Path) -> N
     assert ge_npu.last_report() == loaded.report
 
 
+def test_a_model_is_not_saved_over_its_source(relu: Path, tmp_path: Path) -> None:
+    before, link = relu.read_bytes(), tmp_path / "link.gom"
+    link.symlink_to(relu)
+    with pytest.raises(ge_npu.Error, match="is an input too"):
+        ge_npu.compile(relu).save(link)
+    assert relu.read_bytes() == before
+
+
 def test_open_sizes_are_named_and_follow_the_inputs(relu: Path) -> None:
     model = ge_npu.compile(relu)
     assert model.inputs == {"x": ge_npu.Spec(("rows", 6), np.dtype(np.float32))}

@@ -4,7 +4,8 @@ use std::fmt;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use anyhow::{Result, anyhow};
-use signal_hook::consts::{SIGINT, SIGTERM, SIGXFSZ};
+use ge_files::{Inputs, IsAnInput};
+use signal_hook::consts::{SIGALRM, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGXCPU, SIGXFSZ};
 use signal_hook::iterator::Signals;
 
 use crate::console;
@@ -42,11 +43,12 @@ impl std::error::Error for AlreadyShown {}
 
 /// Runs a command, reports its failure, and returns the exit code.
 pub fn supervise(command: impl FnOnce() -> Result<()> + Send) -> u8 {
-    let Err(error) = watch_signals().and_then(|()| on_large_stack(command)) else { return 0 };
+    let protected = || Inputs::default().protect(command);
+    let Err(error) = watch_signals().and_then(|()| on_large_stack(protected)) else { return 0 };
     if !error.is::<AlreadyShown>() {
         console::complain(&format!("error: {error:#}"));
     }
-    if error.is::<Usage>() { 2 } else { 1 }
+    if error.is::<Usage>() || error.is::<IsAnInput>() { 2 } else { 1 }
 }
 
 /// Runs `work` on a stack that is large enough for MLIR, and turns a panic into an error.
@@ -64,8 +66,17 @@ pub fn stop_flag() -> &'static AtomicBool {
     &STOP_REQUESTED
 }
 
+/// One bit for each signal that the process was started to ignore, as `nohup` has it ignore SIGHUP.
+fn ignored_signals() -> Option<u64> {
+    let status = std::fs::read_to_string("/proc/self/status").ok()?;
+    u64::from_str_radix(status.lines().find_map(|line| line.strip_prefix("SigIgn:"))?.trim(), 16).ok()
+}
+
 fn watch_signals() -> Result<()> {
-    let mut signals = Signals::new([SIGINT, SIGTERM, SIGXFSZ])?;
+    let ignored = ignored_signals().unwrap_or(0);
+    let others = [SIGHUP, SIGQUIT, SIGALRM, SIGUSR1, SIGUSR2, SIGXCPU].into_iter();
+    let others = others.filter(|signal| ignored >> (signal - 1) & 1 == 0);
+    let mut signals = Signals::new(others.chain([SIGINT, SIGTERM, SIGXFSZ]))?;
     std::thread::Builder::new().spawn(move || {
         // Catching SIGXFSZ is enough: the write past the size limit then fails like any other.
         for signal in signals.forever().filter(|&signal| signal != SIGXFSZ) {

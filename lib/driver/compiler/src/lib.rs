@@ -30,6 +30,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
+use ge_files::Inputs;
 use ge_import::CustomOps;
 use ge_ir::{Dialect, Module, Pass, Registry};
 use ge_model::{Model, Port};
@@ -92,18 +93,21 @@ impl Compiler {
     }
 
     /// As [`Self::compile`], taking open dimensions from the arrays that the model will be run on.
+    /// Of an array with more than 64 elements, only the shape and the type count.
     pub fn compile_for(
         &self,
         path: &Path,
         options: &CompileOptions,
         inputs: Option<&Arrays>,
     ) -> Result<Model> {
-        let compilation = Compilation::new(self, options.resolved()?)?;
-        let module = source::read(self, path, &compilation.options, inputs)?;
-        if let Some(inputs) = inputs {
-            shards::fix_open_sizes(&module, &compilation.options, inputs)?;
-        }
-        compilation.run(module).with_context(|| path.display().to_string())
+        Inputs::current().protect(|| {
+            let compilation = Compilation::new(self, options.resolved()?)?;
+            let module = source::read(self, path, &compilation.options, inputs)?;
+            if let Some(inputs) = inputs {
+                shards::fix_open_sizes(&module, &compilation.options, inputs)?;
+            }
+            compilation.run(module).with_context(|| path.display().to_string())
+        })
     }
 
     /// Compiles an ATen graph from the Python package, with the weights that it names.

@@ -5,6 +5,7 @@ use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result};
 use ge_compiler::{CompileOptions, Compiler};
+use ge_files::Inputs;
 use ge_model::Port;
 use ge_runtime::{Arrays, Report, Run, RunOptions, Session};
 use pyo3::prelude::*;
@@ -23,8 +24,8 @@ pub fn compile(py: Python, path: PathBuf, options: &str, host: Py<PyAny>) -> PyR
     let host = Arc::new(Host(host));
     guarded(py, || {
         let options = parse_options(options)?;
-        let model = Compiler::new().with_host_ops(host.clone()).compile(&path, &options)?;
-        Ok(Model::new(model, host, options.cache_dir))
+        let compile = || Compiler::new().with_host_ops(host.clone()).compile(&path, &options);
+        Model::compiled(compile, host.clone(), &options)
     })
 }
 
@@ -39,8 +40,8 @@ pub fn compile_aten(
     guarded(py, || {
         let options = parse_options(options)?;
         let constants = constants.into_iter().map(|(name, array)| Ok((name, arrays::to_tensor(array)?)));
-        let model = Compiler::new().compile_aten(graph, &constants.collect::<Result<_>>()?, &options)?;
-        Ok(Model::new(model, Arc::new(Host(host)), options.cache_dir))
+        let compile = || Compiler::new().compile_aten(graph, &constants.collect::<Result<_>>()?, &options);
+        Model::compiled(compile, Arc::new(Host(host)), &options)
     })
 }
 
@@ -62,13 +63,25 @@ pub struct Model {
     model: Arc<ge_model::Model>,
     host: Arc<Host>,
     cache_dir: Option<PathBuf>,
+    /// The files that it was compiled from, which it never writes over.
+    sources: Inputs,
     /// Sessions that no thread is using. Each keeps what it compiled for open shapes.
     idle: Mutex<Vec<(Mode, Session)>>,
 }
 
 impl Model {
     pub fn new(model: ge_model::Model, host: Arc<Host>, cache_dir: Option<PathBuf>) -> Self {
-        Self { model: Arc::new(model), host, cache_dir, idle: Mutex::default() }
+        Self { model: Arc::new(model), host, cache_dir, sources: Inputs::default(), idle: Mutex::default() }
+    }
+
+    fn compiled(
+        compile: impl FnOnce() -> Result<ge_model::Model>,
+        host: Arc<Host>,
+        options: &CompileOptions,
+    ) -> Result<Self> {
+        let sources = Inputs::default();
+        let model = sources.protect(compile)?;
+        Ok(Self { sources, ..Self::new(model, host, options.cache_dir.clone()) })
     }
 
     /// No lock is held during a run, so threads can share a model and a host op can call it.
@@ -113,7 +126,12 @@ impl Model {
     }
 
     fn save(&self, py: Python, path: PathBuf) -> PyResult<()> {
-        guarded(py, || self.model.save(&path))
+        guarded(py, || self.sources.protect(|| self.model.save(&path)))
+    }
+
+    /// For a file that Python read.
+    fn add_source(&self, path: PathBuf) {
+        self.sources.add(&path);
     }
 
     fn run<'py>(
@@ -138,7 +156,7 @@ impl Model {
                 for (name, contents) in ge_profile::files(&self.model, &run) {
                     files.write(&folder.join(name), contents)?;
                 }
-                files.commit()?;
+                self.sources.protect(|| files.commit())?;
             }
             Ok(run)
         })?;

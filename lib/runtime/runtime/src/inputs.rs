@@ -7,7 +7,8 @@ use ge_tensor::{Bindings, DType, Layout, Tensor, TensorType, format_shape};
 use indexmap::IndexMap;
 use itertools::Itertools;
 
-use crate::parallel::whole_batch_type;
+use crate::parallel::{shard, whole_batch_type};
+use crate::session::executable_for;
 
 /// Tensors by the names of the model's inputs or outputs.
 pub type Arrays = IndexMap<String, Tensor>;
@@ -16,6 +17,15 @@ pub type Arrays = IndexMap<String, Tensor>;
 const RANDOM_SIZE: i64 = 1;
 /// Random inputs are for trying a model out, not for filling the host's memory.
 const MOST_RANDOM_BYTES: usize = 8 << 30;
+
+/// Refuses arrays whose names, types or shapes a run would refuse. A splat stays one meanwhile.
+pub fn check_inputs(model: &Model, arrays: &Arrays) -> Result<()> {
+    let mut inputs = conform_inputs(&model.inputs, arrays)?;
+    if let Some(parallel) = model.parallel() {
+        inputs = shard(parallel, &model.inputs, &inputs, 0)?;
+    }
+    executable_for(model, &inputs).map(drop)
+}
 
 /// Puts the arrays in the order of `ports`, with their element types. Shapes are left to check.
 pub fn conform_inputs<'a>(ports: &[Port], arrays: &'a Arrays) -> Result<Vec<Tensor>> {

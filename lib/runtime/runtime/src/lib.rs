@@ -18,7 +18,7 @@ mod timeline;
 
 pub use aipp::AippSettings;
 pub use ge_collective::Mpi;
-pub use inputs::{Arrays, conform_inputs, random_inputs};
+pub use inputs::{Arrays, check_inputs, conform_inputs, random_inputs};
 pub use parallel::{Communication, RankSpan, Ranks};
 pub use report::{Counted, LayerError, MemoryReport, Report, RunReport, TaskReport};
 pub use run::{Run, TaskRun};

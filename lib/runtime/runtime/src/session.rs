@@ -127,7 +127,7 @@ impl Session {
 }
 
 /// The index of the executable that takes one device's `inputs`.
-fn executable_for(model: &Model, inputs: &[Tensor]) -> Result<usize> {
+pub(crate) fn executable_for(model: &Model, inputs: &[Tensor]) -> Result<usize> {
     match &model.body {
         Body::Gears(gears) => pick_gear(&model.inputs, gears, inputs),
         _ => bind_shapes(&model.inputs, inputs).map(|_| 0),

@@ -1,11 +1,13 @@
 //! Reading users' files, and writing results that are whole or absent.
 
+mod inputs;
 mod map;
 mod names;
 mod output;
 mod size;
 mod text;
 
+pub use inputs::{Inputs, IsAnInput};
 pub use map::map;
 pub use names::{closest, did_you_mean, extension, matches_glob, safe_file_name};
 pub use output::{Outputs, discard_unfinished, write};

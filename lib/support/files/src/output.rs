@@ -8,6 +8,8 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use anyhow::{Context, Result, ensure};
 
+use crate::Inputs;
+
 /// The temporary files and new folders of every open [`Outputs`], oldest first. It is global so
 /// that an interrupt can remove them.
 static UNFINISHED: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
@@ -37,6 +39,7 @@ pub fn write(path: &Path, contents: impl AsRef<[u8]>) -> Result<()> {
 }
 
 /// Files that wait under temporary names until [`Outputs::commit`]. Dropping this removes them.
+/// None may replace one of the command's [`Inputs`].
 #[derive(Default)]
 pub struct Outputs {
     files: Vec<Staged>,
@@ -92,6 +95,7 @@ impl Outputs {
         path: &Path,
         fill: impl FnOnce(&mut BufWriter<&File>) -> Result<()>,
     ) -> Result<()> {
+        Inputs::current().ensure_spared(path)?;
         let written = self.stage(path).and_then(|file| {
             let mut writer = BufWriter::new(&file);
             fill(&mut writer)?;
@@ -129,6 +133,9 @@ impl Outputs {
 
     /// Gives every file its name.
     pub fn commit(mut self) -> Result<()> {
+        // A file may have been read since its replacement was staged.
+        let inputs = Inputs::current();
+        self.files.iter().try_for_each(|staged| inputs.ensure_spared(staged.destination()))?;
         // Streams go first, since they are what can still fail.
         for staged in &mut self.files {
             if let Staged::Stream { contents, destination } = staged {

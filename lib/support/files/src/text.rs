@@ -5,9 +5,12 @@ use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, ensure};
 
-/// Opens a user's file. The error names it.
+use crate::Inputs;
+
+/// Opens a user's file, and adds it to the command's [`Inputs`]. The error names it.
 pub fn open(path: &Path) -> Result<File> {
     ensure!(!path.is_dir(), "{}: this is a folder, and a file is needed", path.display());
+    Inputs::current().add(path);
     File::open(path).with_context(|| format!("{}: cannot read it", path.display()))
 }
 

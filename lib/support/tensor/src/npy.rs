@@ -11,28 +11,47 @@ use crate::{Bytes, DType, Layout, Tensor};
 
 const MAGIC: &[u8] = b"\x93NUMPY";
 const HEADER_ALIGNMENT: usize = 64;
+/// Beyond any plain array's, and any that the first version of the format can hold.
+const LONGEST_HEADER: u64 = 1 << 17;
 const PLAIN_ARRAYS: &str = "save an array of floats, integers or bools";
+
+/// What an array's header says.
+struct Header {
+    dtype: DType,
+    big_endian: bool,
+    shape: Vec<usize>,
+    order: Order,
+    /// Where the elements start.
+    length: usize,
+}
+
+impl Header {
+    fn read(file: &[u8]) -> Result<Self> {
+        ensure!(file.starts_with(MAGIC), "this is not an npy array\n  help: write it with numpy.save");
+        ensure!(
+            has_flat_header(file),
+            "the array holds records, or its header is damaged\n  help: {PLAIN_ARRAYS}"
+        );
+        let mut rest = file;
+        let header = NpyHeader::from_reader(&mut rest).context("the array's header is damaged")?;
+        let (dtype, big_endian) = element_type(&header.dtype())?;
+        let shape = header.shape().iter().map(|&size| size as usize).collect();
+        Ok(Self { dtype, big_endian, shape, order: header.order(), length: file.len() - rest.len() })
+    }
+}
 
 /// Reads the contents of an `.npy` file, in either byte order and either axis order.
 pub fn read_npy(file: impl Into<Bytes>) -> Result<Tensor> {
     let file: Bytes = file.into();
-    ensure!(file.starts_with(MAGIC), "this is not an npy array\n  help: write it with numpy.save");
-    ensure!(
-        has_flat_header(&file),
-        "the array holds records, or its header is damaged\n  help: {PLAIN_ARRAYS}"
-    );
-    let mut rest = &file[..];
-    let header = NpyHeader::from_reader(&mut rest).context("the array's header is damaged")?;
-    let (dtype, big_endian) = element_type(&header.dtype())?;
-    let mut data = file.slice_ref(rest);
+    let Header { dtype, big_endian, mut shape, order, length } = Header::read(&file)?;
+    let mut data = file.slice(length..);
     if big_endian {
         data = data.chunks(dtype.bytes()).flat_map(|element| element.iter().rev().copied()).collect();
     }
     if dtype == DType::Bool {
         data = data.iter().map(|&byte| u8::from(byte != 0)).collect();
     }
-    let mut shape: Vec<_> = header.shape().iter().map(|&size| size as usize).collect();
-    if header.order() == Order::C {
+    if order == Order::C {
         return Tensor::from_bytes(dtype, &shape, data);
     }
     shape.reverse();
@@ -90,19 +109,62 @@ pub fn write_npy(tensor: &Tensor) -> Vec<u8> {
 
 /// Reads the contents of an `.npz` file, compressed or not, into its named arrays.
 pub fn read_npz(file: &[u8]) -> Result<Vec<(String, Tensor)>> {
-    let Ok(mut archive) = ZipArchive::new(Cursor::new(file)) else {
-        bail!("this is not an npz archive, or it is cut short\n  help: write it with numpy.savez");
-    };
-    let mut arrays = Vec::new();
-    for index in 0..archive.len() {
-        let mut entry = archive.by_index(index).context("the archive is damaged")?;
-        let path = String::from_utf8_lossy(entry.name_raw()).into_owned();
-        let name = path.strip_suffix(".npy").unwrap_or(&path);
-        let mut contents = Vec::new();
-        let tensor = entry.read_to_end(&mut contents).map_err(Into::into).and_then(|_| read_npy(contents));
-        arrays.push((name.to_owned(), tensor.with_context(|| format!("array {name:?}"))?));
+    let mut archive = Npz::open(Bytes::copy_from_slice(file))?;
+    let arrays = archive.arrays()?;
+    arrays.into_iter().map(|array| Ok((array.name.clone(), archive.read(&array)?))).collect()
+}
+
+/// An `.npz` file. A small one may inflate to any size, so its arrays can be seen before they are read.
+pub struct Npz(ZipArchive<Cursor<Bytes>>);
+
+/// An array of an [`Npz`], as its header describes it.
+pub struct NpzArray {
+    pub name: String,
+    /// A splat of zeros with its type and shape.
+    pub stand_in: Tensor,
+    index: usize,
+    bytes: u64,
+}
+
+impl Npz {
+    pub fn open(file: Bytes) -> Result<Self> {
+        let archive = ZipArchive::new(Cursor::new(file)).ok().map(Self);
+        archive.context("this is not an npz archive, or it is cut short\n  help: write it with numpy.savez")
     }
-    Ok(arrays)
+
+    pub fn arrays(&mut self) -> Result<Vec<NpzArray>> {
+        let count = self.0.len();
+        let array = |index| {
+            let entry = self.0.by_index(index).context("the archive is damaged")?;
+            let path = String::from_utf8_lossy(entry.name_raw()).into_owned();
+            let name = path.strip_suffix(".npy").unwrap_or(&path).to_owned();
+            let bytes = entry.size();
+            let stand_in = describe(bytes, entry).with_context(|| format!("array {name:?}"))?;
+            Ok(NpzArray { name, stand_in, index, bytes })
+        };
+        (0..count).map(array).collect()
+    }
+
+    pub fn read(&mut self, array: &NpzArray) -> Result<Tensor> {
+        let mut read = || {
+            let mut contents = Vec::new();
+            // One byte more reaches the end, where the checksum is tested.
+            self.0.by_index(array.index)?.take(array.bytes.saturating_add(1)).read_to_end(&mut contents)?;
+            read_npy(contents)
+        };
+        read().with_context(|| format!("array {:?}", array.name))
+    }
+}
+
+/// Reads only the start of an `.npy` file of this many bytes, and gives a splat in its likeness.
+fn describe(bytes: u64, file: impl Read) -> Result<Tensor> {
+    let mut start = Vec::new();
+    file.take(LONGEST_HEADER).read_to_end(&mut start)?;
+    let header = Header::read(&start)?;
+    let splat = Tensor::splat(header.dtype, &header.shape, 0);
+    let (needed, found) = (splat.byte_len() as u64, bytes.saturating_sub(header.length as u64));
+    ensure!(needed == found, "{} needs {needed} bytes, but there are {found}", splat.ty());
+    Ok(splat)
 }
 
 /// The contents of an uncompressed `.npz` file. Equal arrays give equal bytes.

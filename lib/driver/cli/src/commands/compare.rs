@@ -46,9 +46,9 @@ impl Arguments {
         let named = resolve(&mut self.options)?;
         let read = named.iter().chain(&self.inputs).chain([&self.model]);
         ensure_distinct(read, self.write_keep_dtype.iter().chain(&self.report))?;
-        let given = arrays::read_for_source(self.inputs.as_deref(), compiler, &self.model, &self.options)?;
-        let model = Arc::new(compiler.compile_for(&self.model, &self.options, given.as_ref())?);
-        let inputs = arrays::or_random(given, &model)?;
+        let (model, given) =
+            arrays::compile_for(self.inputs.as_deref(), compiler, &self.model, &self.options)?;
+        let (inputs, model) = (arrays::or_random(given, &self.model, &model)?, Arc::new(model));
         let comparison = compiler.compare(&self.model, &self.options, model, inputs, self.tolerance)?;
         console::print(
             &(summary(&self.model, &comparison.model, &comparison.report) + &describe(&comparison)),

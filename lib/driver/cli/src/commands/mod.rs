@@ -11,10 +11,9 @@ pub mod tune;
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use ge_compiler::CompileOptions;
-
-use crate::process::Usage;
+use ge_files::Inputs;
 
 /// Reads the config file into `options`, so that nothing reads it again: it may be a pipe. Returns it
 /// and every other file that they name.
@@ -24,22 +23,13 @@ fn resolve(options: &mut CompileOptions) -> Result<Vec<PathBuf>> {
     Ok(options.input_files().cloned().chain(config).chain(options.target.iter().map(PathBuf::from)).collect())
 }
 
-/// Refuses to write a result over a file that the command reads.
+/// Refuses a clash among the files that the command line names, before any work is done. One with
+/// another file, such as a model's external data, shows when the result is written.
 pub fn ensure_distinct(
     read: impl IntoIterator<Item = impl AsRef<Path>>,
     written: impl IntoIterator<Item = impl AsRef<Path>>,
 ) -> Result<()> {
-    let read = read.into_iter().filter_map(|path| path.as_ref().canonicalize().ok());
-    let read: Vec<_> = read.filter(|path| path.is_file()).collect();
-    for path in written {
-        let path = path.as_ref();
-        ensure!(
-            !path.canonicalize().is_ok_and(|path| read.contains(&path)),
-            Usage(format!(
-                "{}: this is an input too\n  help: write the result under another name",
-                path.display()
-            ))
-        );
-    }
-    Ok(())
+    let inputs = Inputs::current();
+    read.into_iter().for_each(|path| inputs.add(path.as_ref()));
+    Ok(written.into_iter().try_for_each(|path| inputs.ensure_spared(path.as_ref()))?)
 }

@@ -11,6 +11,7 @@ use ge_tensor::{Layout, npy};
 use itertools::Itertools;
 
 use super::{ensure_distinct, inspect, resolve};
+use crate::arrays::Given;
 use crate::process::Usage;
 use crate::summary::{summary, task_table};
 use crate::{arrays, console, picture};
@@ -95,7 +96,7 @@ impl Arguments {
         if let Some(node) = &self.trace {
             inspect::ensure_known(&Report::of_model(&model), node).context("--trace")?;
         }
-        let (inputs, model) = (arrays::or_random(given, &model)?, Arc::new(model));
+        let (inputs, model) = (arrays::or_random(given, &self.model, &model)?, Arc::new(model));
         let mut session =
             compiler.session(model.clone(), self.run_options(), self.options.cache_dir.as_deref())?;
         let files = [Some(&self.model), self.inputs.as_ref()].into_iter().flatten();
@@ -130,25 +131,24 @@ impl Arguments {
     }
 
     /// The model and its inputs. Only the compiled model knows what to make of a picture or of settings.
-    fn prepare(&self, compiler: &Compiler) -> Result<(Model, Option<Arrays>)> {
+    fn prepare(&self, compiler: &Compiler) -> Result<(Model, Option<Given>)> {
         let settings = self.aipp_settings.as_deref().map(AippSettings::read).transpose()?;
         let Some(path) = self.inputs.as_deref() else { return self.load(compiler, None) };
         let picture = picture::read(path)?;
         let (model, mut given) = self.load(compiler, picture.is_none().then_some(path))?;
         if let Some(picture) = picture {
             let arrays = picture::as_input(&picture, &model.inputs, settings.as_ref());
-            given = Some(arrays.with_context(|| path.display().to_string())?);
+            given = Some(Given::new(path, arrays.with_context(|| path.display().to_string())?));
         }
-        if let (Some(settings), Some(arrays)) = (settings, &mut given) {
-            settings.add_to(arrays, &model.inputs)?;
+        if let (Some(settings), Some(given)) = (settings, &mut given) {
+            settings.add_to(&mut given.arrays, &model.inputs)?;
         }
         Ok((model, given))
     }
 
-    fn load(&self, compiler: &Compiler, inputs: Option<&Path>) -> Result<(Model, Option<Arrays>)> {
+    fn load(&self, compiler: &Compiler, inputs: Option<&Path>) -> Result<(Model, Option<Given>)> {
         if !self.is_compiled() {
-            let given = arrays::read_for_source(inputs, compiler, &self.model, &self.options)?;
-            return Ok((compiler.compile_for(&self.model, &self.options, given.as_ref())?, given));
+            return arrays::compile_for(inputs, compiler, &self.model, &self.options);
         }
         let too_late = CompileOptions { cache_dir: None, ..self.options.clone() }.entries()?;
         let flags = too_late.keys().map(|name| format!("--{name}")).join(", ");
@@ -158,7 +158,7 @@ impl Arguments {
             Usage(format!("{} is compiled already, so {flags} cannot apply\n  {help}", self.model.display()))
         );
         let model = Model::load(&self.model)?;
-        let given = inputs.map(|path| arrays::read(path, || Ok(model.inputs.clone()))).transpose()?;
+        let given = inputs.map(|path| Given::open(path, || Ok(model.inputs.clone()))).transpose()?;
         Ok((model, given))
     }
 

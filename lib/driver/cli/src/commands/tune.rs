@@ -1,9 +1,11 @@
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use anyhow::Result;
-use ge_compiler::{Budget, CompileOptions, Compiler, Tuned};
+use anyhow::{Result, ensure};
+use ge_compiler::{Bank, Budget, CompileOptions, Compiler, Tuned};
+use ge_files::Inputs;
+use ge_runtime::Arrays;
 
 use super::{ensure_distinct, resolve};
 use crate::console::{self, counted};
@@ -39,16 +41,20 @@ fn parse_seconds(text: &str) -> Result<Duration, &'static str> {
 
 impl Arguments {
     pub fn execute(mut self, compiler: &Compiler) -> Result<()> {
-        let mut named = resolve(&mut self.options)?;
-        // The new bank includes the one that it starts from, so it may replace that.
-        named.retain(|path| Some(path) != self.options.tuning.as_ref());
+        let named = resolve(&mut self.options)?;
+        let replaced = self.replaced_bank()?;
         ensure_distinct(named.iter().chain(&self.inputs).chain([&self.model]), [&self.output])?;
+        let inputs = self.inputs.as_deref().map(|path| self.read_inputs(path, compiler)).transpose()?;
         // Finds an unwritable output now, and not after the search.
         ge_files::Outputs::new().write(&self.output, "")?;
-        let inputs = arrays::read_for_source(self.inputs.as_deref(), compiler, &self.model, &self.options)?;
         let budget = Budget { time: self.budget, stop: process::stop_flag() };
         let Tuned { bank, before_us, after_us, trials } =
             compiler.tune(&self.model, &self.options, inputs, budget)?;
+        ensure!(
+            replaced.is_none_or(|old| old.has_target_of(&bank)),
+            "{}: this bank is for another target, and would be lost\n  help: write the result under another name",
+            self.output.display()
+        );
         ge_files::write(&self.output, bank.to_json())?;
 
         let gain = 100.0 * (before_us - after_us) / before_us.max(f64::MIN_POSITIVE);
@@ -60,5 +66,18 @@ impl Arguments {
             self.output.display(),
             counted(bank.kernel_count(), "kernel"),
         ))
+    }
+
+    /// The new bank includes the one that it starts from, so it may replace that.
+    fn replaced_bank(&self) -> Result<Option<Bank>> {
+        let is_output = |path: &&PathBuf| path.canonicalize().ok() == self.output.canonicalize().ok();
+        let Some(path) = self.options.tuning.as_ref().filter(is_output) else { return Ok(None) };
+        Inputs::current().allow_replacing(path);
+        Bank::load(path).map(Some)
+    }
+
+    fn read_inputs(&self, path: &Path, compiler: &Compiler) -> Result<Arrays> {
+        let (model, given) = arrays::compile_for(Some(path), compiler, &self.model, &self.options)?;
+        arrays::or_random(given, &self.model, &model)
     }
 }

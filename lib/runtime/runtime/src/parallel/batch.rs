@@ -30,8 +30,15 @@ pub fn shard(parallel: &Parallel, ports: &[Port], inputs: &[Tensor], rank: usize
             );
         }
         shape[0] = rows / ranks;
-        let (bytes, size) = (whole.bytes(), whole.byte_len() / ranks);
-        own[index] = Tensor::from_bytes(whole.dtype(), &shape, bytes.slice(rank * size..(rank + 1) * size))?;
+        let size = whole.byte_len() / ranks;
+        own[index] = match whole.as_splat() {
+            Some(value) => Tensor::splat(whole.dtype(), &shape, value),
+            None => Tensor::from_bytes(
+                whole.dtype(),
+                &shape,
+                whole.bytes().slice(rank * size..(rank + 1) * size),
+            )?,
+        };
     }
     Ok(own)
 }
