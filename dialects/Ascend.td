@@ -19,6 +19,12 @@ def Ascend_Dialect : GE_Dialect<"ascend"> {
             dst_stride %c0 src_stride %c0
         ascend.vunary exp f32 dst %a[%c0] src %a[%c0] repeats %c1 lanes [0, 50]
 
+    Where an instruction takes the bits of a float, the op takes the number, which
+    may be `inf`, `-inf` or `nan`. It is rounded to the instruction's type, or
+    for `scale` to f32. An `i64` value in its place gives the bits.
+
+        ascend.vscalar mul f16 dst %a[%c0] src %a[%c0] repeats %c1 scalar 0.5
+
     Buffers have no shape and no element type, since instructions have their
     own strides and types. They are never passed through loops or branches, so
     every access names its buffer, and `insert-sync` needs no alias analysis.

@@ -326,7 +326,7 @@ def Ascend_Img2colOp : Ascend_Op<"img2col"> {
     I64:$rows,
     I64:$k_start,
     I64:$k_blocks,
-    I64:$pad_value);
+    Optional<I64>:$pad_value);
   let assemblyFormat = [{
     custom<Keyword>($dtype)
     `dst` $dst `[` $dst_offset `]`
@@ -346,8 +346,7 @@ def Ascend_Img2colOp : Ascend_Op<"img2col"> {
     `rows` $rows
     `k_start` $k_start
     `k_blocks` $k_blocks
-    `pad_value` $pad_value
-    attr-dict
+    `pad_value` custom<Element>("\"pad_value\"", $pad_value, attr-dict)
   }];
 }
 
@@ -401,7 +400,7 @@ def Ascend_DrainOp : Ascend_Op<"drain"> {
     I64:$row_stride,
     I64:$group,
     I64:$group_stride,
-    I64:$scale);
+    Optional<I64>:$scale);
   let assemblyFormat = [{
     custom<Keyword>($from)
     `->` custom<Keyword>($to)
@@ -414,8 +413,7 @@ def Ascend_DrainOp : Ascend_Op<"drain"> {
     `row_stride` $row_stride
     `group` $group
     `group_stride` $group_stride
-    `scale` $scale
-    attr-dict
+    `scale` custom<Element>("\"scale\"", $scale, attr-dict)
   }];
 }
 
@@ -429,16 +427,14 @@ def Ascend_VfillOp : Ascend_Op<"vfill"> {
     Ascend_BufferType:$dst, I64:$dst_offset,
     OptionalAttr<DenseI64ArrayAttr>:$dst_strides,
     I64:$repeats,
-    I64:$value,
+    Optional<I64>:$value,
     OptionalAttr<DenseI64ArrayAttr>:$lanes);
   let assemblyFormat = [{
     custom<Keyword>($dtype)
     `dst` $dst `[` $dst_offset `]`
     (`strides` $dst_strides^)?
     `repeats` $repeats
-    `value` $value
-    (`lanes` $lanes^)?
-    attr-dict
+    `value` custom<Element>("\"value\"", $value, $lanes, attr-dict)
   }];
 }
 
@@ -517,7 +513,7 @@ def Ascend_VscalarOp : Ascend_Op<"vscalar"> {
     Ascend_BufferType:$src, I64:$src_offset,
     OptionalAttr<DenseI64ArrayAttr>:$src_strides,
     I64:$repeats,
-    I64:$scalar,
+    Optional<I64>:$scalar,
     OptionalAttr<DenseI64ArrayAttr>:$lanes);
   let assemblyFormat = [{
     custom<Keyword>($op)
@@ -527,9 +523,7 @@ def Ascend_VscalarOp : Ascend_Op<"vscalar"> {
     `src` $src `[` $src_offset `]`
     (`strides` $src_strides^)?
     `repeats` $repeats
-    `scalar` $scalar
-    (`lanes` $lanes^)?
-    attr-dict
+    `scalar` custom<Element>("\"scalar\"", $scalar, $lanes, attr-dict)
   }];
 }
 
@@ -575,7 +569,7 @@ def Ascend_VcompareScalarOp : Ascend_Op<"vcompare_scalar"> {
     Ascend_BufferType:$src, I64:$src_offset,
     OptionalAttr<DenseI64ArrayAttr>:$src_strides,
     I64:$repeats,
-    I64:$scalar,
+    Optional<I64>:$scalar,
     OptionalAttr<DenseI64ArrayAttr>:$lanes);
   let assemblyFormat = [{
     custom<Keyword>($predicate)
@@ -584,9 +578,7 @@ def Ascend_VcompareScalarOp : Ascend_Op<"vcompare_scalar"> {
     `src` $src `[` $src_offset `]`
     (`strides` $src_strides^)?
     `repeats` $repeats
-    `scalar` $scalar
-    (`lanes` $lanes^)?
-    attr-dict
+    `scalar` custom<Element>("\"scalar\"", $scalar, $lanes, attr-dict)
   }];
 }
 
@@ -634,7 +626,7 @@ def Ascend_VselectScalarOp : Ascend_Op<"vselect_scalar"> {
     OptionalAttr<DenseI64ArrayAttr>:$src_strides,
     Ascend_BufferType:$bits, I64:$bits_offset,
     I64:$repeats,
-    I64:$scalar,
+    Optional<I64>:$scalar,
     OptionalAttr<DenseI64ArrayAttr>:$lanes);
   let assemblyFormat = [{
     custom<Keyword>($dtype)
@@ -644,9 +636,7 @@ def Ascend_VselectScalarOp : Ascend_Op<"vselect_scalar"> {
     (`strides` $src_strides^)?
     `bits` $bits `[` $bits_offset `]`
     `repeats` $repeats
-    `scalar` $scalar
-    (`lanes` $lanes^)?
-    attr-dict
+    `scalar` custom<Element>("\"scalar\"", $scalar, $lanes, attr-dict)
   }];
 }
 

@@ -34,8 +34,8 @@ func.func @SquaredDistance(%core: i64, %a: !ascend.buffer, %b: !ascend.buffer, %
     // A ragged tile ends inside a repeat, whose other lanes must hold something.
     %is_ragged = arith.cmpi slt, %bytes, %tile : i64
     scf.if %is_ragged {
-      ascend.vfill f32 dst %p[%c0] repeats %repeats value %c0
-      ascend.vfill f32 dst %q[%c0] repeats %repeats value %c0
+      ascend.vfill f32 dst %p[%c0] repeats %repeats value 0.0
+      ascend.vfill f32 dst %q[%c0] repeats %repeats value 0.0
     }
     ascend.copy_in ub dst %p[%c0] src %a[%at] bursts %c1 bytes %bytes dst_stride %c0 src_stride %c0
     ascend.copy_in ub dst %q[%c0] src %b[%at] bursts %c1 bytes %bytes dst_stride %c0 src_stride %c0

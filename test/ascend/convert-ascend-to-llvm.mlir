@@ -17,6 +17,18 @@ func.func @packed(%core: i64) attributes {ascend.kernel} {
   return
 }
 
+// A float becomes its bits in the instruction's type: 0x3c00 for 1.0 in f16.
+// CHECK-LABEL: llvm.func @float
+// CHECK-DAG:     %[[BITS:.+]] = llvm.mlir.constant(15360 : i64)
+// CHECK:         llvm.inline_asm {{.*}} %[[BITS]]
+func.func @float(%core: i64) attributes {ascend.kernel} {
+  %c0 = arith.constant 0 : i64
+  %c2 = arith.constant 2 : i64
+  %u = ascend.alloc ub 512 at 512
+  ascend.vfill f16 dst %u[%c0] repeats %c2 value 1.0
+  return
+}
+
 // Each execution takes the other slot.
 // CHECK-LABEL: llvm.func @rotating
 // CHECK:         %[[COUNTER:.+]] = llvm.alloca

@@ -3,14 +3,15 @@
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
-use anyhow::{Context, Result, bail, ensure};
-use ge_ir::{Attribute, Builder, Operation, Value, func};
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use ge_ir::{Attribute, Builder, Operation, Value, arith, func};
 use ge_isa::memory_map::MAX_BUFFER_BYTES;
 use ge_isa::{DEFINITIONS, Definition, FULL_MASK, Instr, Pipe, Space, Statics, Strided, first_lanes};
+use ge_tensor::DType;
 use itertools::Itertools;
 
 use crate::signature::{ModifierForm, Signature, strides_name};
-use crate::{Alloc, Load, Store};
+use crate::{Alloc, Load, Store, literal};
 
 const PREFIX: &str = "ascend.";
 const LANES: &str = "lanes";
@@ -25,7 +26,24 @@ pub struct Pointer<'ir> {
     pub offset: Value<'ir>,
 }
 
-pub type Instruction<'ir> = Instr<Pointer<'ir>, Value<'ir>>;
+/// An integer operand.
+#[derive(Clone, Copy, Debug)]
+pub enum Integer<'ir> {
+    Value(Value<'ir>),
+    /// Those of a float that the op holds itself.
+    Bits(u64),
+}
+
+impl Integer<'_> {
+    pub fn constant(self) -> Option<i64> {
+        match self {
+            Self::Value(value) => arith::constant_integer(value),
+            Self::Bits(bits) => Some(bits as i64),
+        }
+    }
+}
+
+pub type Instruction<'ir> = Instr<Pointer<'ir>, Integer<'ir>>;
 
 /// The memory that a buffer lies in.
 pub fn space_of(buffer: Value) -> Result<Space> {
@@ -58,7 +76,8 @@ fn dense_strides() -> (u16, u16) {
     (dense.block_stride, dense.repeat_stride)
 }
 
-pub fn build<'ir>(builder: &Builder<'ir>, instr: &Instruction<'ir>) -> Result<()> {
+/// A constant that holds the bits of a float is left unused, and the op gets that float.
+pub fn build<'ir>(builder: &Builder<'ir>, instr: &Instr<Pointer<'ir>, Value<'ir>>) -> Result<()> {
     let statics =
         instr.statics().with_context(|| format!("there is no instruction {}", instr.full_name()))?;
     let (definition, signature) = row(instr.mnemonic()).expect("both come from one table");
@@ -69,6 +88,13 @@ pub fn build<'ir>(builder: &Builder<'ir>, instr: &Instruction<'ir>) -> Result<()
     let mut op = builder.op(&name);
     for &position in &signature.written_order {
         op = op.operands(&[pointers[position].buffer, pointers[position].offset]);
+    }
+    if let Some((name, dtype)) = signature.element_of(&statics)
+        && let Some(bits) = integers.last().copied().and_then(arith::constant_integer)
+        && let Some(number) = literal::from_bits(dtype, bits as u64)
+    {
+        integers.pop();
+        op = op.attribute(name, number);
     }
     op = op.operands(&integers);
     for (modifier, value) in signature.modifiers.iter().zip(&statics.modifiers) {
@@ -113,10 +139,26 @@ pub fn read(op: Operation<'_>) -> Result<Option<Instruction<'_>>> {
         let at = 2 * signature.written_order.iter().position(|&other| other == position).unwrap_or_default();
         Pointer { buffer: operands[at], offset: operands[at + 1] }
     });
-    let mut integers = operands[operands.len() - signature.integers.len()..].iter().copied();
+    let values = &operands[2 * signature.addresses.len()..];
+    let float = signature
+        .element_of(&statics)
+        .map(|(name, dtype)| read_float(op, name, dtype, values.len() == signature.integers.len()));
+    let mut integers = values.iter().copied().map(Integer::Value).chain(float.transpose()?.flatten());
     let blank = definition.build(&statics).expect("the statics have been checked");
     let counted = "the op's definition fixes its operands";
     Ok(Some(blank.map(|_, _, _| pointers.next().expect(counted), |_| integers.next().expect(counted))))
+}
+
+fn read_float<'ir>(
+    op: Operation,
+    name: &str,
+    dtype: DType,
+    has_operand: bool,
+) -> Result<Option<Integer<'ir>>> {
+    let number = op.attribute::<f64>(name)?;
+    ensure!(number.is_some() != has_operand, "needs either a value or a float as `{name}`");
+    let bits = number.map(|number| literal::to_bits(dtype, number)).transpose();
+    Ok(bits.map_err(|error| anyhow!("has a `{name}` that {error}"))?.map(Integer::Bits))
 }
 
 fn read_strides(op: Operation, operand: &str) -> Result<(u16, u16)> {

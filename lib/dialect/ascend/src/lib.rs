@@ -8,6 +8,7 @@ mod custom;
 mod emit;
 mod instruction;
 mod kernel;
+mod literal;
 mod lower;
 mod program;
 mod scalar;

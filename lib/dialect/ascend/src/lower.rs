@@ -13,7 +13,7 @@ use itertools::Itertools;
 
 use crate::bounds::Analysis;
 use crate::emit::{Emitter, Kind, Num};
-use crate::instruction::{self, Instruction, MAX_OFFSET, Pointer, space_of};
+use crate::instruction::{self, Instruction, Integer, MAX_OFFSET, Pointer, space_of};
 use crate::kernel::{CHECK_OPERANDS, kernels};
 use crate::{Alloc, AnyOp};
 
@@ -50,7 +50,7 @@ fn lower_body(kernel: func::Func, cores: usize) -> Result<()> {
     for &op in &ops {
         let operation = op.operation();
         emitter.move_to(Builder::before(operation));
-        lowering.lower(op, operation).with_context(|| operation.describe())?;
+        lowering.lower(op, operation).with_context(|| operation.place())?;
     }
     ops.into_iter().rev().for_each(|op| op.operation().erase());
     Ok(())
@@ -160,7 +160,8 @@ impl<'e> Lowering<'e> {
             let (value, most) = match part.operand {
                 _ if part.field.bits == u64::BITS => continue,
                 Operand::Address(pointer, _) => (pointer.offset, MAX_OFFSET),
-                Operand::Integer(&value) => (value, part.field.max()),
+                Operand::Integer(&Integer::Value(value)) => (value, part.field.max()),
+                Operand::Integer(Integer::Bits(_)) => continue,
             };
             if self.bounds.as_mut().is_none_or(|bounds| bounds.of(value).fits(most)) {
                 continue;
@@ -168,6 +169,7 @@ impl<'e> Lowering<'e> {
             let code = Oversized { opcode: instr.encode()?.opcode, operand }.code();
             let [code, limit] = [code, most].map(|number| self.emitter.int(number as i64).value());
             let fits = self.emitter.existing(value).is_index_below(most as usize + 1);
+            let [code, value, limit] = [code, value, limit].map(Integer::Value);
             let mut outcome = Ok(());
             (!fits).when(|| outcome = self.issue(&Instr::Fail { code, value, limit }));
             outcome?;
@@ -190,13 +192,14 @@ impl<'e> Lowering<'e> {
 
     /// Fields are added, not or-ed, so that LLVM can merge them with address arithmetic and step
     /// the whole word through a loop.
-    fn pack(&self, word: &Word<Pointer<'e>, Value<'e>>) -> Result<Num<'e>> {
+    fn pack(&self, word: &Word<Pointer<'e>, Integer<'e>>) -> Result<Num<'e>> {
         let mut constant = self.emitter.int(word.constant as i64);
         let mut computed = self.emitter.int(0);
         for part in &word.parts {
             let value = match part.operand {
                 Operand::Address(pointer, _) => self.address(*pointer),
-                Operand::Integer(value) => self.emitter.existing(*value),
+                Operand::Integer(&Integer::Value(value)) => self.emitter.existing(value),
+                Operand::Integer(&Integer::Bits(bits)) => self.emitter.int(bits as i64),
             };
             if let Some(known) = value.as_known() {
                 let (name, most) = (part.field.name, part.field.max());

@@ -1,6 +1,7 @@
 //! How a row of the instruction table becomes the operands and attributes of an op.
 
 use ge_isa::{Definition, Operand, Statics};
+use ge_tensor::DType;
 
 pub struct Signature {
     pub modifiers: Vec<Modifier>,
@@ -9,6 +10,15 @@ pub struct Signature {
     /// Positions in `addresses`, in the op's order, where what is written comes first.
     pub written_order: Vec<usize>,
     pub integers: Vec<&'static str>,
+    /// Set if the last integer holds the bits of an element. The op may then have a float in its place.
+    pub element: Option<ElementType>,
+}
+
+#[derive(Clone, Copy)]
+pub enum ElementType {
+    F32,
+    /// What the modifier at this position names.
+    Modifier(usize),
 }
 
 pub struct Modifier {
@@ -47,7 +57,22 @@ impl Signature {
         sample.map(|_, _, access| is_read.push(access == ge_isa::Access::Read), |_| ());
         let mut written_order: Vec<_> = (0..addresses.len()).collect();
         written_order.sort_by_key(|&position| is_read[position]);
-        Self { modifiers, addresses, written_order, integers }
+        let dtype = modifiers.iter().position(|modifier| modifier.name == "dtype");
+        let element = match integers.last().copied() {
+            Some("scale") => Some(ElementType::F32),
+            Some("scalar" | "value" | "pad_value") => dtype.map(ElementType::Modifier),
+            _ => None,
+        };
+        Self { modifiers, addresses, written_order, integers, element }
+    }
+
+    /// The name and the type of the last integer, if it holds an element.
+    pub fn element_of(&self, statics: &Statics) -> Option<(&'static str, DType)> {
+        let dtype = match self.element? {
+            ElementType::F32 => DType::F32,
+            ElementType::Modifier(position) => statics.modifiers[position].parse().ok()?,
+        };
+        Some((self.integers.last()?, dtype))
     }
 }
 

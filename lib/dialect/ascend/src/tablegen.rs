@@ -44,14 +44,22 @@ fn write_op(out: &mut String, definition: &'static Definition) -> Result {
             format.push(format!("(`strides` ${strides}^)?"));
         }
     }
-    for name in &signature.integers {
+    let mut integers = signature.integers.clone();
+    let element = signature.element.and_then(|_| integers.pop());
+    for name in integers {
         arguments.push(format!("I64:${name}"));
         format.push(format!("`{name}` ${name}"));
     }
-    if definition.masked {
-        arguments.push("OptionalAttr<DenseI64ArrayAttr>:$lanes".into());
-        format.push("(`lanes` $lanes^)?".into());
-    }
+    arguments.extend(element.map(|name| format!("Optional<I64>:${name}")));
+    arguments.extend(definition.masked.then(|| "OptionalAttr<DenseI64ArrayAttr>:$lanes".into()));
+    format.push(match (element, definition.masked) {
+        (Some(name), masked) => {
+            let lanes = if masked { "$lanes, " } else { "" };
+            format!(r#"`{name}` custom<Element>("\"{name}\"", ${name}, {lanes}attr-dict)"#)
+        }
+        (None, true) => "(`lanes` $lanes^)?\n    attr-dict".into(),
+        (None, false) => "attr-dict".into(),
+    });
 
     let class: String =
         definition.mnemonic.split('_').map(|word| word[..1].to_uppercase() + &word[1..]).collect();
@@ -63,7 +71,7 @@ fn write_op(out: &mut String, definition: &'static Definition) -> Result {
     }
     writeln!(out, "  }}];")?;
     writeln!(out, "  let arguments = (ins\n    {});", arguments.join(",\n    "))?;
-    writeln!(out, "  let assemblyFormat = [{{\n    {}\n    attr-dict\n  }}];\n}}", format.join("\n    "))
+    writeln!(out, "  let assemblyFormat = [{{\n    {}\n  }}];\n}}", format.join("\n    "))
 }
 
 #[test]

@@ -4,6 +4,7 @@
 //! - Only `ascend` ops take a buffer.
 //! - The machine has the instruction, with these types and other modifiers.
 //! - Each constant operand fits its field, and each constant offset on the chip is aligned.
+//! - A float stands only for an element of a float type that can hold it.
 //! - An instruction whose operands are all constant stays inside its on-chip buffers.
 //! - A batch uses one pipe, apart from scalar loads, and allocates nothing.
 
@@ -13,7 +14,7 @@ use ge_isa::memory_map::MAX_BUFFER_BYTES;
 use ge_isa::{Instr, Operand, Space};
 use itertools::Itertools;
 
-use crate::instruction::{self, Instruction, MAX_OFFSET, Pointer, space_of};
+use crate::instruction::{self, Instruction, Integer, MAX_OFFSET, Pointer, space_of};
 use crate::{Alloc, AnyOp, Batch, Load};
 
 const MAX_SLOTS: usize = 8;
@@ -95,12 +96,12 @@ fn verify_instruction(instr: &Instruction) -> Result<()> {
         match part.operand {
             Operand::Address(pointer, space) => verify_pointer(name, *pointer, space)?,
             Operand::Integer(&value) => {
-                let (value, most) = (arith::constant_integer(value).unwrap_or(0), part.field.max());
+                let (value, most) = (value.constant().unwrap_or(0), part.field.max());
                 ensure!(value as u64 <= most, "needs `{name}` from 0 to {most}, but has {value}");
             }
         }
     }
-    let constant = |value: &Value| arith::constant_integer(*value).map(|value| value as u64).ok_or(());
+    let constant = |value: &Integer| value.constant().map(|value| value as u64).ok_or(());
     let Ok(known) = instr.try_map(|pointer, _, _| Ok(*pointer), constant) else { return Ok(()) };
     let mut ends = Vec::new();
     known.footprints(|pointer, footprint| {

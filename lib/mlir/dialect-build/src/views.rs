@@ -121,7 +121,9 @@ fn write_builder(out: &mut String, op: &OpSpec) -> Result {
         let name = identifier(&format!("{}{suffix}", field.name));
         let (parameter, slice) = match arity {
             Arity::One => (format!("{name}: {ty}, "), format!("&[{name}]")),
-            Arity::Optional => (format!("{name}: Option<{ty}>, "), format!("{name}.as_slice()")),
+            Arity::Optional => {
+                (format!("{name}: impl Into<Option<{ty}>>, "), format!("{name}.into().as_slice()"))
+            }
             Arity::Many => (format!("{name}: &[{ty}], "), name),
         };
         write!(steps, ".{method}({slice})").map(|()| parameter)

@@ -3,13 +3,13 @@
 use std::collections::HashMap;
 
 use anyhow::Result;
-use ge_ir::{Operation, Value, arith, func, scf};
+use ge_ir::{Operation, Value, func, scf};
 use ge_isa::{Access as Direction, Field, Footprint, Instr, Pipe, Space};
 
 use super::plan::{Access, Block, BlockId, Buffer, BufferId, ENTRY, Effect, Outline, Place};
 use super::span::Span;
 use crate::bounds::{Analysis, Bounds};
-use crate::instruction::{self, Instruction, Pointer};
+use crate::instruction::{self, Instruction, Integer, Pointer};
 use crate::{Alloc, Batch, Load, Store};
 
 /// An outline, and the IR that each part of it stands for.
@@ -107,7 +107,10 @@ impl<'ir> Reader<'ir> {
             operands.push((*pointer, space, direction));
             operands.len() - 1
         };
-        let bounded = instr.map(number, |&value| self.bounds.of(value));
+        let bounded = instr.map(number, |integer| match *integer {
+            Integer::Value(value) => self.bounds.of(value),
+            Integer::Bits(bits) => Bounds { low: bits as i64, high: bits as i64 },
+        });
         let spans = spans(&bounded, operands.len());
         for ((pointer, space, direction), spans) in operands.into_iter().zip(spans) {
             let effect = if direction == Direction::Read { Effect::Read } else { write_effect(instr) };
@@ -138,9 +141,7 @@ fn write_effect(instr: &Instruction) -> Effect {
         Instr::CopyOut { atomic: None, .. } => Effect::Output,
         Instr::CopyOut { .. } => Effect::AtomicAdd,
         // A computed operand is 0 only for a tile's first `mmad`, and a drain has ordered that one.
-        Instr::Mmad { accumulate, .. } if arith::constant_integer(*accumulate) != Some(0) => {
-            Effect::Accumulate
-        }
+        Instr::Mmad { accumulate, .. } if accumulate.constant() != Some(0) => Effect::Accumulate,
         _ => Effect::Write,
     }
 }
