@@ -6,6 +6,7 @@
 #include "mlir/CAPI/Utils.h"
 #include "mlir/IR/BuiltinDialect.h"
 #include "mlir/IR/DialectResourceBlobManager.h"
+#include "mlir/IR/Remarks.h"
 #include "mlir/Interfaces/SideEffectInterfaces.h"
 #include "mlir/Parser/Parser.h"
 #include "mlir/Pass/Pass.h"
@@ -40,6 +41,14 @@ void printStackOnCrash() {
   llvm::sys::PrintStackTraceOnErrorSignal("");
   for (auto &[signal, action] : before)
     sigaction(signal, &action, nullptr);
+}
+
+enum class Remark { Passed, Missed, Analysis };
+enum class Display { Nothing, Pipeline, List };
+
+template <typename T> llvm::cl::opt<T> &commandOption(StringRef name) {
+  return *static_cast<llvm::cl::opt<T> *>(
+      llvm::cl::getRegisteredOptions().lookup(name));
 }
 
 struct OptionSpec {
@@ -165,6 +174,15 @@ bool geParseOptCommand(int argc, char **argv, MlirStringRef overview,
   return !config.shouldShowDialects() && !config.shouldListPasses();
 }
 
+Display geTakeStatisticsFlags() {
+  auto &wanted = commandOption<bool>("mlir-pass-statistics");
+  if (!wanted)
+    return Display::Nothing;
+  wanted = false;
+  auto &mode = commandOption<PassDisplayMode>("mlir-pass-statistics-display");
+  return mode == PassDisplayMode::List ? Display::List : Display::Pipeline;
+}
+
 bool geRunOptCommand(MlirDialectRegistry registry, MlirStringRef bytes,
                      MlirStringRef name, bool asBytecode,
                      MlirStringCallback print, void *printed) {
@@ -183,6 +201,22 @@ bool geRunOptCommand(MlirDialectRegistry registry, MlirStringRef bytes,
 
 int geLspServerMain(int argc, char **argv, MlirDialectRegistry registry) {
   return asMainReturnCode(MlirLspServerMain(argc, argv, *unwrap(registry)));
+}
+
+bool geTakesRemarks(MlirContext context) {
+  return unwrap(context)->getRemarkEngine();
+}
+
+void geRemark(MlirOperation op, Remark kind, MlirStringRef name,
+              MlirStringRef category, MlirStringRef message) {
+  auto about = remark::RemarkOpts::name(unwrap(name)).category(unwrap(category));
+  if (auto function = unwrap(op)->getParentOfType<SymbolOpInterface>();
+      function && !isa<ModuleOp>(*function))
+    about = about.function(function.getName());
+  auto start = kind == Remark::Passed   ? remark::passed
+               : kind == Remark::Missed ? remark::missed
+                                        : remark::analysis;
+  start(unwrap(op)->getLoc(), about) << unwrap(message);
 }
 
 MlirOperation geParseModule(MlirContext context, MlirStringRef bytes,

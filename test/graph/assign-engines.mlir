@@ -14,7 +14,7 @@
 // FORCED-NEXT: graph.exp {{.*}} {ge.host = "--host-ops names Exp"}
 // FORCED-NEXT: graph.abs %{{[0-9]+}} :
 
-// REFUSED:     the host is needed for node "pick" (NonZero): the shape of its result depends on data
+// REFUSED:     node "pick" (NonZero): --no-host-fallback is set, but the host is needed: the shape of its result depends on data
 func.func @main(%x: !t) -> (!t, !found) {
   %a = graph.pool max %x size [2] strides [1] dilations [1] before [1] after [0] : !t -> !t loc("pool"("MaxPool"))
   %b = graph.neg %a : !t -> !t

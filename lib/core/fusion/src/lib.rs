@@ -13,7 +13,7 @@ pub use ge_model::SourceNode as Source;
 pub use graph::{Graph, Node, NodeId, Placement, ValueId};
 pub use region::Region;
 pub use rules::{Check, Rule, RuleSet, Switches};
-pub use select::{CostModel, Fusion, Kernel, NotFused, RuleCount, Step, fuse};
+pub use select::{Apart, CostModel, Fusion, Kernel, NotFused, RuleCount, Step, fuse};
 
 #[cfg(test)]
 mod tests;

@@ -21,7 +21,7 @@ fn run(module: &mut Module, _: &Options) -> Result<()> {
         match on_npu[..] {
             [] => {}
             [fused] if is_definition(function, fused) => {
-                tile(function, fused, &target).with_context(|| fused.describe())?;
+                tile(function, fused, &target).with_context(|| fused.place())?;
             }
             [fused, ..] => {
                 return Err(fused.error("its memory is not planned\n  help: run --plan-memory first"));

@@ -49,7 +49,7 @@ impl<'a, 'ir> Interpreter<'a, 'ir> {
         let (terminator, body) = ops.split_last().context("a block is empty")?;
         let mut last_reads = last_reads(block);
         for &op in body {
-            let results = self.run_op(op).with_context(|| op.describe())?;
+            let results = self.run_op(op).with_context(|| op.place())?;
             if let Some(observer) = &mut self.observer {
                 observer(op, &results);
             }

@@ -53,7 +53,7 @@ fn schedule_all<'ir>(module: &'ir Module, target: &Target, spare_misfits: bool) 
             schedule_custom(kernel, custom, target.cores)?;
             continue;
         }
-        let region = kernel.computation().with_context(|| kernel.describe())?;
+        let region = kernel.computation().with_context(|| kernel.place())?;
         if (0..region.value_count()).all(|id| region.ty(ValueId(id)).is_fixed()) {
             equal_kernels.entry(region).or_default().push(kernel);
         }
@@ -64,7 +64,7 @@ fn schedule_all<'ir>(module: &'ir Module, target: &Target, spare_misfits: bool) 
 
     let mut misfits = Vec::new();
     for (kernels, decision) in equal_kernels.values().zip(decisions) {
-        let decision = decision.with_context(|| kernels[0].describe())?;
+        let decision = decision.with_context(|| kernels[0].place())?;
         for &kernel in kernels {
             if spare_misfits && matches!(decision, Decision::Scalar(..)) && kernel.rule().is_some() {
                 misfits.push(kernel);
@@ -95,7 +95,7 @@ pub fn schedule_kernel(kernel: Fused, target: &Target, max_cores: usize) -> Resu
         return schedule_custom(kernel, custom, max_cores);
     }
     let decision = kernel.computation().and_then(|region| decide(&region, target, max_cores));
-    record(kernel, &decision.with_context(|| kernel.describe())?);
+    record(kernel, &decision.with_context(|| kernel.place())?);
     Ok(())
 }
 

@@ -25,7 +25,7 @@ fn run(module: &mut Module, options: &Options) -> Result<()> {
     let library = module.parse_nested(ge_files::read_text(Path::new(path))?, path)?;
     for node in nodes {
         if let Some(function) = find(library.region(0).block(), node.op_type()) {
-            link(module, node, function).with_context(|| node.describe())?;
+            link(module, node, function).with_context(|| node.place())?;
         }
     }
     library.erase();
@@ -76,9 +76,9 @@ fn inline<'ir>(node: Custom<'ir>, function: func::Func<'ir>, instance: &Instance
             let unusable = || op.error(format!("`{}` cannot be part of a custom op", op.name()));
             let Primitive { op: primitive, inputs, ty, .. } = Primitive::of(op).ok_or_else(unusable)?;
             let inputs = inputs.iter().map(|input| values[input]).collect_vec();
-            let ty = instance.ty(&ty).with_context(|| op.describe())?;
+            let ty = instance.ty(&ty).with_context(|| op.place())?;
             let primitive = primitive.map_dims(|dim| instance.size(dim));
-            builder.push_typed(primitive, &inputs, &ty).with_context(|| op.describe())?
+            builder.push_typed(primitive, &inputs, &ty).with_context(|| op.place())?
         };
         values.insert(op.result(0), value);
     }

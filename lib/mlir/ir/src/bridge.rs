@@ -7,6 +7,8 @@ use mlir_sys::{
     MlirStringRef,
 };
 
+use crate::{Remark, statistic};
+
 #[repr(C)]
 pub struct OptionSpec {
     pub name: MlirStringRef,
@@ -44,6 +46,8 @@ unsafe extern "C" {
         input: *mut MlirStringRef,
         output: *mut MlirStringRef,
     ) -> bool;
+    /// Reads the two flags of pass statistics, and turns MLIR's own report off.
+    pub fn geTakeStatisticsFlags() -> statistic::Display;
     pub fn geRunOptCommand(
         registry: MlirDialectRegistry,
         bytes: MlirStringRef,
@@ -53,6 +57,16 @@ unsafe extern "C" {
         printed: *mut c_void,
     ) -> bool;
     pub fn geLspServerMain(argc: c_int, argv: *const *const c_char, registry: MlirDialectRegistry) -> c_int;
+
+    pub fn geTakesRemarks(context: MlirContext) -> bool;
+    /// `name` and `category` must live as long as the context.
+    pub fn geRemark(
+        op: MlirOperation,
+        kind: Remark,
+        name: MlirStringRef,
+        category: MlirStringRef,
+        message: MlirStringRef,
+    );
 
     /// Parses text or bytecode, and verifies it. Null after an error.
     pub fn geParseModule(context: MlirContext, bytes: MlirStringRef, name: MlirStringRef) -> MlirOperation;

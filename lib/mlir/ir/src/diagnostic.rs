@@ -3,10 +3,10 @@
 use std::ffi::{CString, c_void};
 use std::panic::{self, AssertUnwindSafe};
 
-use anyhow::{Result, anyhow};
+use anyhow::{Error, Result, anyhow};
 use mlir_sys::*;
 
-use crate::{Context, Location, ffi};
+use crate::{Context, Location, Place, ffi};
 
 /// Turns a panic into an `internal fault` error. Unwinding into C++ would abort the process.
 pub fn catch_panic<T>(work: impl FnOnce() -> Result<T>) -> Result<T> {
@@ -24,26 +24,25 @@ pub fn emit(location: Location<'_>, message: &str) {
 
 /// Runs a call into MLIR that returns `None` on failure, and makes its diagnostics the error.
 pub fn capture<T>(context: Context<'_>, work: impl FnOnce() -> Option<T>) -> Result<T> {
-    let mut errors: Vec<String> = Vec::new();
+    let mut errors: Vec<Error> = Vec::new();
     let data = (&raw mut errors).cast();
     let handler = mlir!(mlirContextAttachDiagnosticHandler(context.raw, Some(record), data, None));
     let outcome = catch_panic(|| Ok(work()));
     mlir!(mlirContextDetachDiagnosticHandler(context.raw, handler));
-    outcome?.ok_or_else(|| match errors.first() {
-        Some(first) => anyhow!("{first}"),
-        None => anyhow!("internal fault: MLIR failed without a message"),
-    })
+    let unexplained = || anyhow!("internal fault: MLIR failed without a message");
+    outcome?.ok_or_else(|| errors.into_iter().next().unwrap_or_else(unexplained))
 }
 
 unsafe extern "C" fn record(diagnostic: MlirDiagnostic, errors: *mut c_void) -> MlirLogicalResult {
     if mlir!(mlirDiagnosticGetSeverity(diagnostic)) == MlirDiagnosticSeverity_MlirDiagnosticError {
         let message = ffi::collect_text(|sink, data| mlir!(mlirDiagnosticPrint(diagnostic, sink, data)));
-        let message = match Location::wrap(mlir!(mlirDiagnosticGetLocation(diagnostic))).describe() {
-            Some(place) => format!("{place}: {message}"),
-            None => message,
+        let location = Location::wrap(mlir!(mlirDiagnosticGetLocation(diagnostic)));
+        let error = match location.describe() {
+            Some(description) => Place::new(location, description).error(message),
+            None => anyhow!(message),
         };
         // SAFETY: `capture` passes its vector, and detaches this handler before it reads it.
-        unsafe { (*errors.cast::<Vec<String>>()).push(message) };
+        unsafe { (*errors.cast::<Vec<Error>>()).push(error) };
     }
     MlirLogicalResult { value: 1 }
 }

@@ -12,6 +12,7 @@
 //! | Build ops | [`Builder`], and the `build` function of each [`View`] |
 //! | Store Rust values in the IR | [`Operation::attribute`], [`ToAttribute`], [`FromAttribute`] |
 //! | Keep the names of the user's nodes | [`Location`], [`Builder::also_named_for`] |
+//! | Report an error, a remark or a count | [`Operation::error`], [`Place`], [`Operation::remark`], [`Statistic`] |
 //! | Define a dialect | [`include_dialect!`] |
 //!
 //! Bad input gives an error. A mistake in a pass, such as an index out of range, panics, and
@@ -40,8 +41,11 @@ mod location;
 mod module;
 mod operation;
 mod pass;
+mod place;
 mod registry;
+mod remark;
 mod rewrite;
+mod statistic;
 pub mod tool;
 mod types;
 mod upstream;
@@ -56,8 +60,11 @@ pub use location::{Location, Source};
 pub use module::{Context, FORMAT_VERSION, Module, Weights};
 pub use operation::{Effects, Operation, View};
 pub use pass::{Options, Pass, PassOption};
+pub use place::Place;
 pub use registry::{Dialect, Registry};
+pub use remark::Remark;
 pub use rewrite::Rewrite;
+pub use statistic::Statistic;
 pub use types::Type;
 pub use upstream::{arith, func, llvm, math, scf};
 pub use value::{Use, Value};

@@ -38,6 +38,20 @@ impl fmt::Display for Source<'_> {
     }
 }
 
+/// A place in a file of IR.
+#[derive(Debug)]
+pub(crate) struct Position {
+    file: String,
+    line: u32,
+    column: u32,
+}
+
+impl fmt::Display for Position {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}:{}", self.file, self.line, self.column)
+    }
+}
+
 impl<'ir> Location<'ir> {
     /// For an op that does the work of no source node.
     pub fn unknown(context: Context<'ir>) -> Self {
@@ -120,14 +134,22 @@ impl<'ir> Location<'ir> {
 
     /// For a message: `node "conv1" (Conv)` or `model.mlir:3:8`.
     pub fn describe(self) -> Option<String> {
-        if let Some(source) = self.first_source() {
-            return Some(source.to_string());
-        }
-        let place = self.leaves().find(|leaf| mlir!(mlirLocationIsAFileLineColRange(leaf.raw)))?.raw;
+        let source = self.first_source().map(|source| source.to_string());
+        source.or_else(|| Some(self.position()?.to_string()))
+    }
+
+    pub(crate) fn at(context: Context<'ir>, Position { file, line, column }: &Position) -> Self {
+        Self::wrap(mlir!(mlirLocationFileLineColGet(context.raw, string_ref(file), *line, *column)))
+    }
+
+    /// The first place in a file that it holds, also under a name: `loc("conv1"("model.mlir":3:8))`.
+    pub(crate) fn position(self) -> Option<Position> {
+        let mut all = self.leaves().flat_map(|leaf| std::iter::successors(Some(leaf), |outer| outer.inner()));
+        let place = all.find(|leaf| mlir!(mlirLocationIsAFileLineColRange(leaf.raw)))?.raw;
         let file = mlir!(ffi::text(mlirIdentifierStr(mlirLocationFileLineColRangeGetFilename(place))));
         let line = mlir!(mlirLocationFileLineColRangeGetStartLine(place));
         let column = mlir!(mlirLocationFileLineColRangeGetStartColumn(place));
-        Some(format!("{file}:{line}:{column}"))
+        Some(Position { file: file.to_owned(), line: line as u32, column: column as u32 })
     }
 
     fn leaves(self) -> impl Iterator<Item = Self> {

@@ -4,12 +4,12 @@ use std::cell::RefCell;
 use std::fmt::{self, Display};
 use std::iter;
 
-use anyhow::{Context as _, Result, anyhow};
+use anyhow::{Context as _, Result};
 use mlir_sys::*;
 
 use crate::ffi::{self, string_ref};
 use crate::{
-    Attribute, Block, Context, FromAttribute, Location, Region, ToAttribute, Value, bridge, diagnostic,
+    Attribute, Block, Context, FromAttribute, Location, Place, Region, ToAttribute, Value, bridge, diagnostic,
 };
 
 thread_local! {
@@ -94,9 +94,14 @@ impl<'ir> Operation<'ir> {
         self.location().describe().unwrap_or_else(|| self.name().to_owned())
     }
 
-    /// An error that names the op as the user knows it.
+    /// The context that makes an error the op's: `result.with_context(|| op.place())`.
+    pub fn place(self) -> Place {
+        Place::new(self.location(), self.describe())
+    }
+
+    /// An error that names the op as the user knows it. `ge-opt` reports it at the op.
     pub fn error(self, message: impl Display) -> anyhow::Error {
-        anyhow!("{}: {message}", self.describe())
+        self.place().error(message)
     }
 
     /// Also verifies the ops in its regions. The error is the first that a verifier reports.

@@ -6,7 +6,11 @@ use std::str::FromStr;
 
 use anyhow::{Result, anyhow};
 
-use crate::Module;
+use crate::statistic::Counting;
+use crate::{Module, Operation, Statistic};
+
+const OPS_BEFORE: Statistic = Statistic::new("ops-in", "Ops in the module before the pass");
+const OPS_AFTER: Statistic = Statistic::new("ops-out", "Ops in the module after it");
 
 /// A named step of compilation. `ge-opt` offers each registered one as `--NAME`.
 #[derive(Clone, Copy)]
@@ -102,10 +106,13 @@ impl Pass {
     }
 
     pub(crate) fn execute(&self, module: &mut Module, options: &Options) -> Result<()> {
-        match self.run {
-            Some(run) => run(module, options),
-            None => self.steps.iter().try_for_each(|step| module.run(step, options)),
-        }
+        let _counting = Counting::start(self.name);
+        let Some(run) = self.run else {
+            return self.steps.iter().try_for_each(|step| module.run(step, options));
+        };
+        let count_ops = |module: &Module| module.operation().descendants::<Operation>().len();
+        OPS_BEFORE.add_with(|| count_ops(module));
+        run(module, options).inspect(|()| OPS_AFTER.add_with(|| count_ops(module)))
     }
 }
 

@@ -5,10 +5,12 @@ use std::iter;
 
 use anyhow::{Context as _, Result, ensure};
 
-use crate::{Builder, Module, Operation, Value, View};
+use crate::{Builder, Module, Operation, Statistic, Value, View};
 
 /// Patterns that rewrite this often for each op of the input are taken to undo each other.
 const REWRITES_PER_OP: usize = 1000;
+
+const REWRITES: Statistic = Statistic::new("rewrites", "Times that a pattern applied");
 
 /// What a pattern decided about one op.
 pub enum Rewrite<'ir> {
@@ -56,12 +58,13 @@ impl<'ir> Operation<'ir> {
             } else if let Some(view) = V::cast(op) {
                 let previous = op.previous();
                 let operands = op.operands();
-                let rewrite = pattern(view, &Builder::before(op)).with_context(|| op.describe())?;
+                let rewrite = pattern(view, &Builder::before(op)).with_context(|| op.place())?;
                 rewrites += usize::from(!matches!(rewrite, Rewrite::Keep));
                 ensure!(rewrites <= limit, "internal fault: the rewriting of {} never ends", op.describe());
                 worklist.apply(op, &operands, built_between(previous, op), rewrite);
             }
         }
+        REWRITES.add(rewrites);
         Ok(())
     }
 

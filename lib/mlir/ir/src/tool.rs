@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::ffi::{CString, OsString, c_char, c_int, c_void};
 use std::fmt;
+use std::io::Write;
 use std::os::unix::ffi::OsStringExt;
 use std::path::PathBuf;
 use std::sync::{Mutex, PoisonError};
@@ -14,7 +15,7 @@ use mlir_sys::{MlirOperation, MlirStringRef};
 use crate::bridge::{self, OptionSpec, PassSpec, RunningPass};
 use crate::ffi::{self, string_ref};
 use crate::module::{check_text, register_upstream_passes};
-use crate::{Module, Options, Pass, Registry, diagnostic};
+use crate::{Module, Options, Pass, Registry, diagnostic, place, statistic};
 
 /// Where we differ from `mlir-opt`. Node names live in locations, so they are printed.
 const DEFAULT_FLAGS: &[&str] = &["mlir-print-debuginfo", "mlir-disable-threading"];
@@ -28,6 +29,7 @@ pub struct OptCommand {
     /// `-` stands for standard output.
     pub output: PathBuf,
     dialects: DialectRegistry,
+    statistics: statistic::Display,
 }
 
 impl OptCommand {
@@ -45,7 +47,8 @@ impl OptCommand {
         });
         // SAFETY: the bridge keeps both names until it parses another command line.
         let path = |name| PathBuf::from(OsString::from_vec(unsafe { ffi::bytes(name) }.to_vec()));
-        Self { input: needs_input.then(|| path(input)), output: path(output), dialects }
+        let statistics = mlir!(bridge::geTakeStatisticsFlags());
+        Self { input: needs_input.then(|| path(input)), output: path(output), dialects, statistics }
     }
 
     /// Runs the passes on text or bytecode, and returns what is to be written. After a failure, MLIR
@@ -53,9 +56,11 @@ impl OptCommand {
     pub fn run(&self, source: &[u8], name: &str, as_bytecode: bool) -> Result<Vec<u8>, Vec<u8>> {
         let (dialects, source, name) = (self.dialects.to_raw(), string_ref(source), string_ref(name));
         let mut succeeded = false;
-        let output = ffi::collect_bytes(|print, printed| {
+        let run = |print, printed| {
             succeeded = mlir!(bridge::geRunOptCommand(dialects, source, name, as_bytecode, print, printed));
-        });
+        };
+        let (output, report) = statistic::collect(self.statistics, || ffi::collect_bytes(run));
+        std::io::stderr().write_all(report.as_bytes()).ok();
         if succeeded { Ok(output) } else { Err(output) }
     }
 }
@@ -137,7 +142,7 @@ unsafe extern "C" fn run_pass(
     if let Err(error) = &result
         && !error.is::<AlreadyReported>()
     {
-        diagnostic::emit(module.operation().location(), &format!("{error:#}"));
+        place::report(error, module.operation());
     }
     result.is_ok()
 }

@@ -17,7 +17,7 @@ use ge_ops::Computation;
 use groups::{GroupId, Groups};
 use judge::Judge;
 use merge::Merge;
-pub use outcome::{Fusion, Kernel, NotFused, RuleCount, Step};
+pub use outcome::{Apart, Fusion, Kernel, NotFused, RuleCount, Step};
 use refusal::Refusal;
 
 use crate::{Graph, RuleSet};

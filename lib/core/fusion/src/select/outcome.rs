@@ -14,11 +14,21 @@ pub struct Fusion {
     /// In an order to run them in. Aliases and generators are in none, but in the kernels' regions.
     pub steps: Vec<Step>,
     /// Why each pair of neighbouring tasks stayed apart.
+    pub apart: Vec<Apart>,
+    /// The same by name, for the tasks that do the work of source nodes.
     pub not_fused: Vec<NotFused>,
     /// For each rule that matched.
     pub counts: Vec<RuleCount>,
     /// About the user's rules that matched and formed no kernel.
     pub notices: Vec<String>,
+}
+
+/// An edge between two tasks.
+#[derive(Clone, Debug)]
+pub struct Apart {
+    pub producer: NodeId,
+    pub consumer: NodeId,
+    pub reason: String,
 }
 
 /// What will become one task, or one branch or loop.
@@ -52,7 +62,9 @@ impl Selection<'_> {
             Some(RuleCount { rule: rule.name.clone(), matches: *matches.get(&index)?, kernels })
         };
         let counts = self.judge.rules.iter().enumerate().filter_map(count).collect();
-        Fusion { not_fused: self.not_fused(), steps, counts, notices }
+        let apart = self.apart();
+        let not_fused = apart.iter().filter_map(|pair| self.by_name(pair)).collect();
+        Fusion { steps, apart, not_fused, counts, notices }
     }
 
     fn step(&self, group: GroupId) -> Step {
@@ -70,22 +82,19 @@ impl Selection<'_> {
         })
     }
 
-    /// One entry for each pair of neighbouring tasks that do the work of source nodes.
-    fn not_fused(&self) -> Vec<NotFused> {
+    /// One entry for each pair of neighbouring tasks.
+    fn apart(&self) -> Vec<Apart> {
         let mut pairs = IndexMap::new();
         for consumer in self.graph.node_ids().filter(|&node| self.graph.needs_task(node)) {
             for producer in self.graph.producers(consumer) {
                 let groups = [self.groups.of(producer), self.groups.of(consumer)];
-                if groups[0] != groups[1]
-                    && let (Some(from), Some(to)) =
-                        (self.name_near(producer, true), self.name_near(consumer, false))
-                {
-                    pairs.entry(groups).or_insert((from, to));
+                if groups[0] != groups[1] {
+                    pairs.entry(groups).or_insert((producer, consumer));
                 }
             }
         }
         let proposals = self.neighbours();
-        let explain = |(mut groups, (producer, consumer)): ([GroupId; 2], (&str, &str))| {
+        let explain = |(mut groups, (producer, consumer)): ([GroupId; 2], (NodeId, NodeId))| {
             groups.sort();
             let refusal = match self.verdicts.get(&groups[..]) {
                 Some(verdict) => verdict.clone().err(),
@@ -93,9 +102,15 @@ impl Selection<'_> {
                 None => self.judge.check_placement(&self.groups.union(&groups)).err(),
             };
             let reason = refusal.unwrap_or(Refusal::WidelyRead).to_string();
-            NotFused { producer: producer.to_owned(), consumer: consumer.to_owned(), reason }
+            Apart { producer, consumer, reason }
         };
         pairs.into_iter().collect_vec().into_par_iter().map(explain).collect()
+    }
+
+    fn by_name(&self, pair: &Apart) -> Option<NotFused> {
+        let (producer, consumer) =
+            (self.name_near(pair.producer, true)?, self.name_near(pair.consumer, false)?);
+        Some(NotFused { producer: producer.into(), consumer: consumer.into(), reason: pair.reason.clone() })
     }
 
     /// The node's name. A cast or a change of layout that we added takes its kernel's last or first.

@@ -18,13 +18,16 @@ mod span;
 mod tests;
 
 use anyhow::Result;
-use ge_ir::{Module, Options, Pass, PassOption};
+use ge_ir::{Module, Options, Pass, PassOption, Statistic};
 
 use self::outline::Reader;
 use crate::kernel::{SYNCHRONIZED, kernels};
-use crate::{SetFlag, WaitFlag};
+use crate::{Barrier, SetFlag, WaitFlag};
 
 const EVERYWHERE: &str = "sync-everywhere";
+
+const FLAGS: Statistic = Statistic::new("flags", "Ops that set a flag");
+const BARRIERS: Statistic = Statistic::new("barriers", "Barriers on one pipe");
 
 pub const PASS: Pass =
     Pass::new("insert-sync", "Orders each kernel's pipes with flags and barriers", run).with_options(&[
@@ -48,6 +51,8 @@ fn run(module: &mut Module, options: &Options) -> Result<()> {
             insert::planned(&reader, &plan::plan(&reader.outline, target.flags));
         }
         kernel.set_flag(SYNCHRONIZED, true);
+        FLAGS.add_with(|| kernel.descendants::<SetFlag>().len());
+        BARRIERS.add_with(|| kernel.descendants::<Barrier>().len());
     }
     Ok(())
 }

@@ -92,20 +92,21 @@ fn assign(module: &mut Module, options: &Options) -> Result<()> {
                 }
                 (_, Support::No(reason)) => {
                     let op_type = op.location().first_source().map_or(op.name(), |source| source.op_type);
-                    refused.entry(op_type).or_insert_with(|| format!("{}: {reason}", op.describe()));
+                    refused.entry(op_type).or_insert((op, reason));
                 }
                 _ => {}
             }
         }
         absorb_between_host_ops(function);
     }
-    if !refused.is_empty() {
-        let nodes: Vec<_> = refused.into_values().collect();
+    let mut refused = refused.into_values();
+    if let Some((first, reason)) = refused.next() {
+        let others: String =
+            refused.map(|(op, reason)| format!("\n  and for {}: {reason}", op.describe())).collect();
         let help = "drop --no-host-fallback, or end the model earlier with --out-nodes";
-        bail!(
-            "--no-host-fallback is set, but the host is needed for {}\n  help: {help}",
-            nodes.join("\n  and for ")
-        );
+        bail!(first.error(format!(
+            "--no-host-fallback is set, but the host is needed: {reason}{others}\n  help: {help}"
+        )));
     }
     Ok(())
 }

@@ -30,7 +30,7 @@ pub fn specialize(module: &Module, bindings: &Bindings) -> Result<()> {
         for (size, symbol) in symbols.filter_map(|symbol| Some((bindings.get(&symbol.name)?, symbol))) {
             Bindings::new().bind(&symbol, size)?;
         }
-        substitute_in(op, bindings).with_context(|| op.describe())?;
+        substitute_in(op, bindings).with_context(|| op.place())?;
     }
     for function in module.functions().into_iter().filter(|function| !function.body().is_empty()) {
         function.update_type();

@@ -1,5 +1,6 @@
 //! Runs the fusion engine on the IR.
 
+mod explain;
 mod read;
 mod record;
 mod siblings;
@@ -111,6 +112,7 @@ pub fn regroup(module: &Module, settings: &Settings) -> Result<Vec<Fusion>> {
             copy_generators_into(block);
             let read = read::BlockGraph::new(block, settings)?;
             let fusion = ge_fusion::fuse(&read.graph, &settings.rules, &Estimator(&target));
+            explain::explain(&fusion, &read.ops);
             write::apply(read, &fusion, &mut names);
             fusions.push(fusion);
         }

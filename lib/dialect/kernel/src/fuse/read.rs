@@ -39,7 +39,7 @@ impl<'ir> BlockGraph<'ir> {
             read.id_of(argument)?;
         }
         for op in block.ops().into_iter().filter(|op| !op.is::<Constant>()) {
-            read.add(op, settings).with_context(|| op.describe())?;
+            read.add(op, settings).with_context(|| op.place())?;
         }
         Ok(read)
     }

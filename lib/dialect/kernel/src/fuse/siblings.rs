@@ -42,7 +42,7 @@ fn run(module: &mut Module, options: &Options) -> Result<()> {
             }
             for family in families.into_values().map(without_gates).filter(|family| family.len() > 1) {
                 if merger.pays(&family) == Some(true) {
-                    merger.merge(&family).with_context(|| family[0].describe())?;
+                    merger.merge(&family).with_context(|| family[0].place())?;
                     has_merged = true;
                 }
             }

@@ -5,7 +5,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use ge_ir::func::Func;
 use ge_ir::{Block, Builder, Module, Operation, Value};
 use ge_kernel::{Engine, Fused};
@@ -19,8 +19,10 @@ pub fn run(module: &Module) -> Result<()> {
     let main = module.main()?;
     ensure!(
         main.body().blocks().len() == 1,
-        "@{} has several blocks\n  help: write its branches and loops as graph.if and graph.while",
-        main.sym_name()
+        main.error(format!(
+            "@{} has several blocks\n  help: write its branches and loops as graph.if and graph.while",
+            main.sym_name()
+        ))
     );
     let old_ops = main.entry().ops();
     let mut former = Former::new(main, Kernels::of(module)?)?;
@@ -57,7 +59,7 @@ impl<'ir> Former<'ir> {
         let (mut program, mut views) = (Program::default(), HashMap::new());
         for (index, input) in main.entry().arguments().into_iter().enumerate() {
             let name = main.argument_name(index).map_or_else(|| format!("input {index}"), str::to_owned);
-            let ty = fixed_type(input, &name)?;
+            let ty = fixed_type(input, &name).with_context(|| main.place())?;
             views.insert(input, program.add_buffer(name, ty, Home::Input(index)));
         }
         Ok(Self { kernels, program, constants: Vec::new(), views, twins: vec![HashMap::new()] })
@@ -87,7 +89,7 @@ impl<'ir> Former<'ir> {
             Some(AnyOp::Reshape(_)) if is_row_major(op.operand(0)) && is_row_major(op.result(0)) => {
                 let name = name_of(op.result(0));
                 Ok(vec![View {
-                    ty: fixed_type(op.result(0), &name)?,
+                    ty: fixed_type(op.result(0), &name).with_context(|| op.place())?,
                     name,
                     ..self.views[&op.operand(0)].clone()
                 }])
@@ -209,7 +211,7 @@ impl<'ir> Former<'ir> {
     fn buffers_for(&mut self, op: Operation<'ir>, home: Home) -> Result<Vec<View>> {
         let buffer = |result| {
             let name = name_of(result);
-            let ty = fixed_type(result, &name)?;
+            let ty = fixed_type(result, &name).with_context(|| op.place())?;
             Ok(self.program.add_buffer(name, ty, home))
         };
         op.results().into_iter().map(buffer).collect()

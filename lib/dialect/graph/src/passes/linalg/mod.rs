@@ -23,8 +23,8 @@ fn convert(module: &mut Module, _: &Options) -> Result<()> {
         module.functions().into_iter().filter(|function| !function.descendants::<AnyOp>().is_empty())
     {
         let arguments = function.entry().arguments();
-        let converted =
-            Func::create(&Builder::before(function), function.sym_name(), &upstream_types(&arguments)?);
+        let types = upstream_types(&arguments).with_context(|| function.place())?;
+        let converted = Func::create(&Builder::before(function), function.sym_name(), &types);
         let mut values = Mapping::new();
         converted.finish(&convert_block(function.entry(), converted.entry(), &mut values)?);
         for (name, value) in
@@ -74,7 +74,7 @@ fn convert_block<'ir>(
     let terminator = ops.pop().context("a block is empty")?;
     for op in ops {
         let results = convert_op(op, &Builder::at_end(target).located(op.location()), values)
-            .with_context(|| op.describe())?;
+            .with_context(|| op.place())?;
         values.extend(op.results().into_iter().zip(results));
     }
     Ok(terminator.operands().iter().map(|operand| values[operand]).collect())
