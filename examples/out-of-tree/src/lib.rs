@@ -1,5 +1,7 @@
 //! The `dsp` dialect: its verifier, and its lowering to `graph`.
 
+pub mod serialise;
+
 use anyhow::{Context, Result, ensure};
 use ge_graph::{GraphBuilder, GraphValue};
 use ge_ir::{Builder, Pass, Rewrite};

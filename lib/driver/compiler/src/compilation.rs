@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use ge_fusion::Switches;
 use ge_graph::Constant;
 use ge_ir::{Module, Weights};
@@ -31,7 +31,7 @@ pub struct Compilation<'a> {
 
 impl<'a> Compilation<'a> {
     pub fn new(compiler: &'a Compiler, options: CompileOptions) -> Result<Self> {
-        let mut pipeline = Pipeline::new(&compiler.registry, &compiler.lowerings, &options)?;
+        let mut pipeline = Pipeline::new(compiler, &options)?;
         let switches = options.fusion_switch_file.as_deref().map(Switches::load).transpose()?;
         if switches.is_some_and(|switches| switches.setting(Switches::BATCH_NORM_FOLDING) == Some(false)) {
             pipeline.skip("fold-scales");
@@ -90,7 +90,8 @@ impl<'a> Compilation<'a> {
     fn model_key(&self, module: &Module) -> Result<Key> {
         self.progress("looking in the cache");
         let flags = CompileOptions { cache_dir: None, ..self.options.clone() }.to_flags()?;
-        let mut key = Key::new().with((flags, &self.target, module.to_text(Weights::Omitted)));
+        let mut key =
+            Key::new().with((flags, self.pipeline.names(), &self.target, module.to_text(Weights::Omitted)));
         for constant in module.operation().descendants::<Constant>() {
             key = key.with(constant.value()?.stored_bytes());
         }
@@ -170,7 +171,12 @@ impl<'a> Compilation<'a> {
         if self.options.tuning.is_some() {
             tracing::warn!("--tuning needs fixed shapes or gears, and {culprit}, so the bank is not used");
         }
-        let options = self.options.for_segments().to_config()?;
+        let mut options = self.options.for_segments();
+        // A tool that lacks an added pass then refuses to compile the rest, and does not leave it out.
+        if self.pipeline.steps(Phase::PlanMemory..=Phase::Lower).any(|(_, step)| step.is_added) {
+            options.passes = self.pipeline.names();
+        }
+        let options = options.to_config()?;
         Ok(Body::Open(ge_model::Script { options, ..stages::script(module)? }))
     }
 
@@ -192,6 +198,9 @@ impl<'a> Compilation<'a> {
         for (number, step) in self.pipeline.clone().steps(phases) {
             self.progress(step.pass.name());
             module.run(&step.pass, &self.pass_options)?;
+            if step.is_added {
+                module.verify().with_context(|| format!("{} left invalid IR", step.pass.name()))?;
+            }
             let print = |module: &Module, weights| step.dump(module, |module| module.to_text(weights));
             self.dumps.add_ir(&format!("{number:02}-{}.mlir", step.pass.name()), module, print)?;
         }

@@ -40,6 +40,7 @@ use ge_tensor::Tensor;
 pub use crate::compare::{Cause, Comparison};
 use crate::compilation::Compilation;
 pub use crate::options::{CompileOptions, Entries, InputFormat, Precision};
+use crate::pipeline::{Addition, Side};
 pub use crate::registry::registry;
 pub use crate::source::decode_ir;
 pub use crate::tune::{Bank, Budget, Tuned};
@@ -49,6 +50,7 @@ pub use crate::tune::{Bank, Budget, Tuned};
 pub struct Compiler {
     registry: Registry,
     lowerings: Vec<Pass>,
+    additions: Vec<Addition>,
     host_ops: Option<Arc<dyn CustomOps + Send + Sync>>,
     progress: fn(&str),
 }
@@ -61,7 +63,13 @@ impl Default for Compiler {
 
 impl Compiler {
     pub fn new() -> Self {
-        Self { registry: registry(), lowerings: vec![ge_custom::LINK], host_ops: None, progress: |_| {} }
+        Self {
+            registry: registry(),
+            lowerings: vec![ge_custom::LINK],
+            additions: Vec::new(),
+            host_ops: None,
+            progress: |_| {},
+        }
     }
 
     /// Adds a dialect. `lowerings` turn its ops into `graph` ops, and run before all other passes.
@@ -69,6 +77,27 @@ impl Compiler {
     pub fn with_dialect(mut self, dialect: Dialect, lowerings: &[Pass]) -> Self {
         self.lowerings.extend(lowerings);
         Self { registry: self.registry.with(dialect, lowerings), ..self }
+    }
+
+    /// Runs `pass` in every compilation, just before `step`: a pass or a pipeline of `ge-opt --help`.
+    /// A pass that runs several times is meant the first time, and `merge-duplicates.2` the second.
+    ///
+    /// Compiling fails if there is no such step, or if another pass has the name of this one.
+    #[must_use]
+    pub fn with_pass_before(self, step: &str, pass: Pass) -> Self {
+        self.with_addition(Addition { pass, side: Side::Before, anchor: step.into() })
+    }
+
+    /// As [`Self::with_pass_before`], just after `step`.
+    #[must_use]
+    pub fn with_pass_after(self, step: &str, pass: Pass) -> Self {
+        self.with_addition(Addition { pass, side: Side::After, anchor: step.into() })
+    }
+
+    fn with_addition(mut self, addition: Addition) -> Self {
+        self.registry = self.registry.with_passes(&[addition.pass]);
+        self.additions.push(addition);
+        self
     }
 
     /// Adds ops that the caller implements. A session needs them again, as `RunOptions::host_ops`.

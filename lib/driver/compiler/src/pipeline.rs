@@ -2,11 +2,11 @@
 
 use std::ops::RangeInclusive;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use ge_ir::{Module, Operation, Pass, Registry};
 use itertools::Itertools;
 
-use crate::CompileOptions;
+use crate::{CompileOptions, Compiler};
 
 /// A dump names the step that it follows, so that compiling it goes on from there.
 const LAST_STEP: &str = "ge.last_step";
@@ -30,12 +30,84 @@ const PHASES: [(Phase, Pass); 5] = [
     (Phase::Lower, ge_codegen::LOWER),
 ];
 
+/// A pass of the caller's, and its place among ours.
+#[derive(Clone)]
+pub struct Addition {
+    pub pass: Pass,
+    pub side: Side,
+    /// A step's label, or the name of a pipeline.
+    pub anchor: String,
+}
+
+#[derive(Clone, Copy)]
+pub enum Side {
+    Before,
+    After,
+}
+
+impl Addition {
+    /// It joins the phase of the step beside it.
+    fn insert(&self, order: &mut Vec<(Phase, Pass)>, registry: &Registry) -> Result<()> {
+        for pass in self.pass.flatten() {
+            let is_own = registry.pass(pass.name()).is_some_and(|known| known.summary() == pass.summary());
+            ensure!(is_own, "another pass is called {}\n  help: rename yours", pass.name());
+        }
+        let labels = labels(order);
+        let span = span_of(&self.anchor, &labels, registry).with_context(|| {
+            format!(
+                "{} is not a step of the pipeline\n  help: its steps are {}",
+                self.anchor,
+                labels.join(", ")
+            )
+        })?;
+        let (beside, at) = match self.side {
+            Side::Before => (*span.start(), *span.start()),
+            Side::After => (*span.end(), span.end() + 1),
+        };
+        let phase = order[beside].0;
+        order.splice(at..at, self.pass.flatten().into_iter().map(|pass| (phase, pass)));
+        Ok(())
+    }
+}
+
+/// The steps that `anchor` stands for.
+fn span_of(anchor: &str, labels: &[String], registry: &Registry) -> Option<RangeInclusive<usize>> {
+    fn leaves(pass: &Pass) -> Vec<&'static str> {
+        if pass.steps().is_empty() {
+            vec![pass.name()]
+        } else {
+            pass.steps().iter().flat_map(leaves).collect()
+        }
+    }
+    if let Some(index) = labels.iter().position(|label| label == anchor) {
+        return Some(index..=index);
+    }
+    let mut steps = labels.iter().map(|label| label.split('.').next()).enumerate();
+    let find = |name| Some(steps.find(|&(_, step)| step == Some(name))?.0);
+    let found: Vec<_> = leaves(registry.pass(anchor)?).into_iter().map(find).collect::<Option<_>>()?;
+    Some(*found.first()?..=*found.last()?)
+}
+
+/// Each pass's name, and from its second time on a count: `cse.2`.
+fn labels(order: &[(Phase, Pass)]) -> Vec<String> {
+    let label = |(index, (_, pass)): (usize, &(Phase, Pass))| match order[..index]
+        .iter()
+        .filter(|(_, other)| other.name() == pass.name())
+        .count()
+    {
+        0 => pass.name().to_owned(),
+        earlier => format!("{}.{}", pass.name(), earlier + 1),
+    };
+    order.iter().enumerate().map(label).collect()
+}
+
 #[derive(Clone)]
 pub struct Step {
     pub phase: Phase,
     pub pass: Pass,
-    /// The pass's name, and from its second time on a count: `cse.2`.
     pub label: String,
+    /// Whether it is an [`Addition`].
+    pub is_added: bool,
     is_skipped: bool,
 }
 
@@ -55,12 +127,20 @@ pub struct Pipeline {
 }
 
 impl Pipeline {
-    /// `lowerings` turn other dialects into `graph`, so they come first.
-    pub fn new(registry: &Registry, lowerings: &[Pass], options: &CompileOptions) -> Result<Self> {
+    /// The lowerings turn other dialects into `graph`, so they come first.
+    pub fn new(compiler: &Compiler, options: &CompileOptions) -> Result<Self> {
+        let Compiler { registry, lowerings, additions, .. } = compiler;
         let phases = lowerings.iter().map(|&pass| (Phase::Simplify, pass)).chain(PHASES);
         let usual =
             phases.flat_map(|(phase, passes)| passes.flatten().into_iter().map(move |pass| (phase, pass)));
-        let order = reordered(usual.collect(), named_passes(registry, &options.passes).context("--passes")?);
+        let mut usual = usual.collect_vec();
+        for addition in additions {
+            addition
+                .insert(&mut usual, registry)
+                .with_context(|| format!("adding {}", addition.pass.name()))?;
+        }
+        let added = additions.iter().flat_map(|addition| addition.pass.flatten()).collect_vec();
+        let order = reordered(usual, named_passes(registry, &options.passes).context("--passes")?);
         let disabled = named_passes(registry, &options.disable_pass).context("--disable-pass")?;
         let names: Vec<_> = order.iter().map(|(_, pass)| pass.name()).collect();
         if let Some(stray) = disabled.iter().find(|pass| !names.contains(&pass.name())) {
@@ -70,16 +150,19 @@ impl Pipeline {
                 stray.name()
             );
         }
-        let step = |(index, (phase, pass)): (usize, (Phase, Pass))| Step {
+        let step = |(label, (phase, pass)): (String, (Phase, Pass))| Step {
             phase,
             pass,
-            label: match names[..index].iter().filter(|&&name| name == pass.name()).count() {
-                0 => pass.name().to_owned(),
-                earlier => format!("{}.{}", pass.name(), earlier + 1),
-            },
+            label,
+            is_added: added.iter().any(|other| other.name() == pass.name()),
             is_skipped: disabled.iter().any(|other| other.name() == pass.name()),
         };
-        Ok(Self { steps: order.into_iter().enumerate().map(step).collect() })
+        Ok(Self { steps: labels(&order).into_iter().zip(order).map(step).collect() })
+    }
+
+    /// All steps, as `--passes` takes them.
+    pub fn names(&self) -> Vec<String> {
+        self.steps.iter().map(|step| step.pass.name().to_owned()).collect()
     }
 
     pub fn skip(&mut self, pass: &str) {

@@ -1,5 +1,6 @@
 //! Whole compilations, run on the emulator with the checker on, against the reference evaluator.
 
+mod additions;
 mod cache;
 mod parallel;
 mod pitfalls;
