@@ -19,6 +19,15 @@ def Ascend_FailOp : Ascend_Op<"fail"> {
   }];
 }
 
+def Ascend_SyncAllOp : Ascend_Op<"sync_all"> {
+  let summary = "Issues one `sync_all` instruction";
+  let description = [{
+    Waits until every core of the task has reached a `sync_all`, with all its results visible.
+    Atomic adds take effect then. Traps if a core ends instead.
+  }];
+  let assemblyFormat = "attr-dict";
+}
+
 def Ascend_BarrierOp : Ascend_Op<"barrier"> {
   let summary = "Issues one `barrier` instruction";
   let description = [{
@@ -178,7 +187,7 @@ def Ascend_CopyOutOp : Ascend_Op<"copy_out"> {
   let summary = "Issues one `copy_out` instruction";
   let description = [{
     Moves up to 4095 bursts of `bytes` from UB to GM. With `atomic` it adds elements of that
-    type instead; the sums appear when the task ends, in core order.
+    type instead; the sums appear at the next `sync_all` or when the task ends, in core order.
   }];
   let arguments = (ins
     OptionalAttr<StrAttr>:$atomic,

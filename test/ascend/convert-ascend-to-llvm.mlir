@@ -1,10 +1,11 @@
 // RUN: ge-opt %s --convert-ascend-to-llvm | FileCheck %s
 
 // The first word is the address 512 with 2 repeats at bit 24. Words of zero take
-// no register, and only the mask needs a configuration register.
+// no register, and only the mask needs a configuration register. The label ties an
+// instruction to the source map.
 // CHECK-LABEL: llvm.func @packed(%{{.*}}: i64
 // CHECK-DAG:     %[[WORD:.+]] = llvm.mlir.constant(33554944 : i64)
-// CHECK:         llvm.inline_asm has_side_effects ".insn r4 {{.*}}, $0, zero, zero", "r,~{memory}" %[[WORD]]
+// CHECK:         llvm.inline_asm has_side_effects "ge.site.0.${:uid}: .insn r4 {{.*}}, $0, zero, zero", "r,~{memory}" %[[WORD]]
 // CHECK-NEXT:    llvm.inline_asm has_side_effects ".insn r4 11, 0, 0, x0, $0, $1, zero"
 // CHECK-NEXT:    llvm.inline_asm {{.*}} %[[WORD]]
 // CHECK-NEXT:    llvm.return
@@ -50,7 +51,7 @@ func.func @rotating(%n: i64) attributes {ascend.kernel} {
 // CHECK:         llvm.inline_asm
 // CHECK:         llvm.icmp "ult"
 // CHECK:         llvm.cond_br
-// CHECK:         llvm.inline_asm has_side_effects ".insn r4 11, 0, 0, x8, $0, $1, $2"
+// CHECK:         llvm.inline_asm has_side_effects "{{.*}}.insn r4 11, 0, 0, x8, $0, $1, $2"
 func.func @checked(%core: i64) attributes {ascend.kernel, ascend.check_operands} {
   %c0 = arith.constant 0 : i64
   %c100 = arith.constant 100 : i64

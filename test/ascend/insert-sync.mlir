@@ -96,3 +96,17 @@ func.func @batched(%n: i64) attributes {ascend.kernel} {
   }
   return
 }
+
+// `sync_all` drains every pipe, so nothing that it separates needs a flag.
+// CHECK-LABEL: func @drained
+// CHECK:         ascend.sync_all
+func.func @drained(%n: i64, %x: !ascend.buffer) attributes {ascend.kernel} {
+  %u = ascend.alloc ub 4096 at 0
+  scf.for %i = %n to %n step %n : i64 {
+    ascend.copy_out dst %x[%n] src %u[%n] bursts %n bytes %n dst_stride %n src_stride %n
+    ascend.sync_all
+    ascend.copy_in ub dst %u[%n] src %x[%n] bursts %n bytes %n dst_stride %n src_stride %n
+    ascend.sync_all
+  }
+  return
+}

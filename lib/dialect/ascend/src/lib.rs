@@ -13,6 +13,7 @@ mod lower;
 mod program;
 mod scalar;
 mod signature;
+mod sites;
 mod sync;
 #[cfg(test)]
 mod tablegen;
@@ -23,6 +24,7 @@ pub use custom::{SIGNATURE, check_custom_kernel};
 use ge_ir::Pass;
 pub use kernel::is_kernel;
 pub use lower::PASS as CONVERT_TO_LLVM;
+pub use sites::SOURCE_MAP;
 
 ge_ir::include_dialect!("ascend", verify = verify::verify);
 

@@ -1,7 +1,8 @@
 //! `convert-ascend-to-llvm`: turns each kernel into an `llvm.func`.
 //!
 //! A buffer becomes an integer address, and an instruction becomes the arithmetic that packs its
-//! operands followed by inline assembly. MLIR's own conversions do the rest.
+//! operands followed by inline assembly. MLIR's own conversions do the rest. A label before the
+//! assembly ties the instruction to the kernel's source map.
 
 use std::collections::HashMap;
 
@@ -15,6 +16,7 @@ use crate::bounds::Analysis;
 use crate::emit::{Emitter, Kind, Num};
 use crate::instruction::{self, Instruction, Integer, MAX_OFFSET, Pointer, space_of};
 use crate::kernel::{CHECK_OPERANDS, kernels};
+use crate::sites::{SOURCE_MAP, Sites};
 use crate::{Alloc, AnyOp};
 
 pub const PASS: Pass = Pass::new("convert-ascend-to-llvm", "Lowers each kernel to the llvm dialect", run);
@@ -25,13 +27,14 @@ const UPSTREAM: &str =
 fn run(module: &mut Module, _: &Options) -> Result<()> {
     let cores = ge_kernel::target_of(module)?.cores;
     for kernel in kernels(module)? {
-        lower_body(kernel, cores)?;
-        replace_function(kernel)?;
+        let source_map = lower_body(kernel, cores)?;
+        replace_function(kernel, &source_map)?;
     }
     module.run_upstream(UPSTREAM)
 }
 
-fn lower_body(kernel: func::Func, cores: usize) -> Result<()> {
+/// Returns the source map.
+fn lower_body(kernel: func::Func, cores: usize) -> Result<String> {
     let entry = kernel.entry();
     let ops = kernel.descendants::<AnyOp>();
     let emitter = Emitter::new(entry, Builder::at_end(entry));
@@ -41,6 +44,7 @@ fn lower_body(kernel: func::Func, cores: usize) -> Result<()> {
         pointer_type: Type::parse(kernel.context(), "!llvm.ptr")?,
         starts: HashMap::new(),
         slots: HashMap::new(),
+        sites: Sites::new(kernel),
         bounds: kernel.has_attribute(CHECK_OPERANDS).then(|| Analysis::new(kernel, cores)),
     };
     for &buffer in &entry.arguments()[1..] {
@@ -53,17 +57,19 @@ fn lower_body(kernel: func::Func, cores: usize) -> Result<()> {
         lowering.lower(op, operation).with_context(|| operation.place())?;
     }
     ops.into_iter().rev().for_each(|op| op.operation().erase());
-    Ok(())
+    Ok(lowering.sites.into_json())
 }
 
-fn replace_function(kernel: func::Func) -> Result<()> {
+fn replace_function(kernel: func::Func, source_map: &str) -> Result<()> {
     let arguments = vec!["i64"; kernel.entry().argument_count()].join(", ");
     let ty = Type::parse(kernel.context(), &format!("!llvm.func<void ({arguments})>"))?;
     for old in kernel.descendants::<func::Return>() {
         llvm::Return::build(&Builder::before(old), None);
         old.erase();
     }
-    llvm::LLVMFunc::build(&Builder::before(kernel), kernel.sym_name(), ty).body().take_body(kernel.body());
+    let function = llvm::LLVMFunc::build(&Builder::before(kernel), kernel.sym_name(), ty);
+    function.body().take_body(kernel.body());
+    function.set_attribute(SOURCE_MAP, source_map);
     kernel.erase();
     Ok(())
 }
@@ -76,7 +82,8 @@ struct Lowering<'e> {
     starts: HashMap<Value<'e>, Num<'e>>,
     /// Buffers of one block with equally many slots share a counter.
     slots: HashMap<(Block<'e>, usize), Num<'e>>,
-    /// Only if the kernel's operands are to be checked.
+    sites: Sites<'e>,
+    /// Only if the kernel is hand-written, so that its operands are to be checked.
     bounds: Option<Analysis<'e>>,
 }
 
@@ -89,6 +96,7 @@ impl<'e> Lowering<'e> {
                     alloc.address().context("a buffer has no address\n  help: run allocate-buffers first")?;
                 let start = self.slot(alloc) * alloc.slot_bytes() + address;
                 self.starts.insert(alloc.buffer(), start);
+                self.sites.add_buffer(alloc, address);
             }
             AnyOp::Slot(slot) => {
                 let alloc = slot.buffer().producer().context("only an on-chip buffer has slots")?;
@@ -101,21 +109,30 @@ impl<'e> Lowering<'e> {
                 batch.body().block().ops().into_iter().for_each(|inner| builder.move_op(inner))
             }
             AnyOp::Load(load) => {
-                let pointer = self.scalar_pointer(load.buffer(), load.offset())?;
-                load.value()
-                    .replace_all_uses_with(llvm::Load::build(&builder, load.value().ty(), pointer).res());
+                let (pointer, ty) = (self.scalar_pointer(load.buffer(), load.offset())?, load.value().ty());
+                let loaded = if self.bounds.is_some() {
+                    let (mnemonic, register) = scalar_access('l', ty)?;
+                    let text = self.sites.label(operation, &[load.buffer()]) + &mnemonic + " $0, 0($1)";
+                    self.assemble(Some(ty), &[pointer], &text, &format!("={register},r,")).result(0)
+                } else {
+                    llvm::Load::build(&builder, ty, pointer).res()
+                };
+                load.value().replace_all_uses_with(loaded);
             }
             AnyOp::Store(store) => {
-                llvm::Store::build(
-                    &builder,
-                    store.value(),
-                    self.scalar_pointer(store.buffer(), store.offset())?,
-                );
+                let pointer = self.scalar_pointer(store.buffer(), store.offset())?;
+                if self.bounds.is_some() {
+                    let (mnemonic, register) = scalar_access('s', store.value().ty())?;
+                    let text = self.sites.label(operation, &[store.buffer()]) + &mnemonic + " $0, 0($1)";
+                    self.assemble(None, &[store.value(), pointer], &text, &format!("{register},r,"));
+                } else {
+                    llvm::Store::build(&builder, store.value(), pointer);
+                }
             }
             _ => {
                 let instr = instruction::read(operation)?.context("not an instruction")?;
-                self.check_operands(&instr)?;
-                self.issue(&instr)?;
+                self.check_operands(operation, &instr)?;
+                self.issue(operation, &instr)?;
             }
         }
         Ok(())
@@ -155,7 +172,7 @@ impl<'e> Lowering<'e> {
     }
 
     /// Fails before `instr` if an operand would spill into the next field. Those that surely fit cost nothing.
-    fn check_operands(&mut self, instr: &Instruction<'e>) -> Result<()> {
+    fn check_operands(&mut self, op: Operation<'e>, instr: &Instruction<'e>) -> Result<()> {
         for (operand, part) in (0..).zip(instr.operands()) {
             let (value, most) = match part.operand {
                 _ if part.field.bits == u64::BITS => continue,
@@ -171,22 +188,25 @@ impl<'e> Lowering<'e> {
             let fits = self.emitter.existing(value).is_index_below(most as usize + 1);
             let [code, value, limit] = [code, value, limit].map(Integer::Value);
             let mut outcome = Ok(());
-            (!fits).when(|| outcome = self.issue(&Instr::Fail { code, value, limit }));
+            (!fits).when(|| outcome = self.issue(op, &Instr::Fail { code, value, limit }));
             outcome?;
         }
         Ok(())
     }
 
-    fn issue(&self, instr: &Instruction<'e>) -> Result<()> {
+    fn issue(&mut self, op: Operation<'e>, instr: &Instruction<'e>) -> Result<()> {
         let encoded = instr.encode()?;
         let words: Vec<_> = encoded.words.iter().map(|word| self.pack(word)).try_collect()?;
         let (registers, configuration) = words.split_at(REGISTER_WORDS);
         for (pair, words) in configuration.chunks(2).enumerate() {
             if words.iter().any(|word| word.as_known() != Some(0)) {
-                self.assemble(Opcode::config(pair), words);
+                self.assemble_npu("", Opcode::config(pair), words);
             }
         }
-        self.assemble(encoded.opcode, registers);
+        let mut buffers = Vec::new();
+        instr.map(|pointer, _, _| buffers.push(pointer.buffer), |_| ());
+        let label = self.sites.label(op, &buffers);
+        self.assemble_npu(&label, encoded.opcode, registers);
         Ok(())
     }
 
@@ -214,7 +234,7 @@ impl<'e> Lowering<'e> {
         Ok(computed + constant)
     }
 
-    fn assemble(&self, opcode: Opcode, words: &[Num<'e>]) {
+    fn assemble_npu(&self, label: &str, opcode: Opcode, words: &[Num<'e>]) {
         let mut operands = Vec::new();
         let registers: [String; REGISTER_WORDS] = std::array::from_fn(|index| match words.get(index) {
             Some(word) if word.as_known() != Some(0) => {
@@ -223,9 +243,32 @@ impl<'e> Lowering<'e> {
             }
             _ => "zero".into(),
         });
-        let text = opcode.assembly(registers.each_ref().map(String::as_str));
-        let constraints = "r,".repeat(operands.len()) + "~{memory}";
-        llvm::InlineAsm::build(&self.emitter.builder(), None, &operands, &text, &constraints)
-            .set_has_side_effects(true);
+        let text = label.to_owned() + &opcode.assembly(registers.each_ref().map(String::as_str));
+        self.assemble(None, &operands, &text, &"r,".repeat(operands.len()));
     }
+
+    /// Each of `constraints` ends with a comma.
+    fn assemble(
+        &self,
+        result: Option<Type<'e>>,
+        operands: &[Value<'e>],
+        text: &str,
+        constraints: &str,
+    ) -> Operation<'e> {
+        let constraints = format!("{constraints}~{{memory}}");
+        *llvm::InlineAsm::build(&self.emitter.builder(), result, operands, text, &constraints)
+            .set_has_side_effects(true)
+    }
+}
+
+/// The mnemonic that loads (`l`) or stores (`s`) a `ty`, and the kind of register that it takes.
+/// A hand-written kernel's scalar accesses are assembly, since only that can have a label.
+fn scalar_access(direction: char, ty: Type) -> Result<(String, char)> {
+    let dtype = ty.to_dtype()?;
+    let width = ['b', 'h', 'w', 'd'][dtype.bytes().ilog2() as usize];
+    Ok(if dtype.is_float() {
+        (format!("f{direction}{width}"), 'f')
+    } else {
+        (format!("{direction}{width}"), 'r')
+    })
 }

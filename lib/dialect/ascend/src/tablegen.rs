@@ -70,6 +70,9 @@ fn write_op(out: &mut String, definition: &'static Definition) -> Result {
         writeln!(out, "    {}", line.trim())?;
     }
     writeln!(out, "  }}];")?;
+    if arguments.is_empty() {
+        return writeln!(out, "  let assemblyFormat = \"attr-dict\";\n}}");
+    }
     writeln!(out, "  let arguments = (ins\n    {});", arguments.join(",\n    "))?;
     writeln!(out, "  let assemblyFormat = [{{\n    {}\n  }}];\n}}", format.join("\n    "))
 }

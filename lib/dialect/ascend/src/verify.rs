@@ -6,7 +6,7 @@
 //! - Each constant operand fits its field, and each constant offset on the chip is aligned.
 //! - A float stands only for an element of a float type that can hold it.
 //! - An instruction whose operands are all constant stays inside its on-chip buffers.
-//! - A batch uses one pipe, apart from scalar loads, and allocates nothing.
+//! - A batch uses one pipe, apart from scalar loads, and neither allocates nor waits for other cores.
 
 use anyhow::{Context, Result, bail, ensure};
 use ge_ir::{Operation, Value, View, arith};
@@ -15,7 +15,7 @@ use ge_isa::{Instr, Operand, Space};
 use itertools::Itertools;
 
 use crate::instruction::{self, Instruction, Integer, MAX_OFFSET, Pointer, space_of};
-use crate::{Alloc, AnyOp, Batch, Load};
+use crate::{Alloc, AnyOp, Batch, Load, SyncAll};
 
 const MAX_SLOTS: usize = 8;
 
@@ -63,7 +63,7 @@ pub fn verify_users(buffer: Value) -> Result<()> {
 fn verify_batch(batch: Batch) -> Result<()> {
     let mut pipes = Vec::new();
     for op in batch.descendants::<Operation>() {
-        ensure!(!op.is::<Alloc>(), "cannot hold an `ascend.alloc`");
+        ensure!(!op.is::<Alloc>() && !op.is::<SyncAll>(), "cannot hold an `{}`", op.name());
         pipes.extend(instruction::pipe_of(op)?.filter(|_| !op.is::<Load>()));
     }
     ensure!(pipes.iter().all_equal(), "must use one pipe, but uses {}", pipes.iter().unique().join(" and "));

@@ -5,7 +5,6 @@ use std::collections::BTreeSet;
 use ge_fusion::CostModel;
 use ge_ops::{Computation, ValueId};
 use ge_target::Target;
-use ge_target::system::LAUNCH_US;
 use ge_tensor::{Bindings, Symbol};
 
 /// A symbolic region is priced with each symbol at the first of these that leaves no tensor empty.
@@ -23,7 +22,7 @@ impl CostModel for Estimator<'_> {
         let plan = ge_schedule::plan(representative(region).as_ref().unwrap_or(region), target, target.cores);
         let plan = plan.map_err(|unsupported| unsupported.reason)?;
         let total = plan.total_cycles(target);
-        Ok(LAUNCH_US + target.microseconds(total - (total - plan.cycles) / SLACK_DIVISOR))
+        Ok(target.costs.launch_us + target.microseconds(total - (total - plan.cycles) / SLACK_DIVISOR))
     }
 }
 

@@ -2,12 +2,11 @@
 
 use ge_plan::{Cost, Engine, Job, Machine};
 use ge_target::Target;
-use ge_target::system::{HOST_COPY, HOST_OPERATOR, LAUNCH_US};
 
 use crate::program::{Area, Launch, Program, Task, View, Work};
 
 pub fn machine(target: &Target) -> Machine {
-    Machine { cores: target.cores, launch: LAUNCH_US }
+    Machine { cores: target.cores, launch: target.costs.launch_us }
 }
 
 /// When each task will end, on the streams that it has. For a collective, when it can start.
@@ -24,11 +23,12 @@ pub fn task(program: &Program, task: &Task, target: &Target) -> Cost {
     let waiting = |engine, time| Cost { engine, time, memory_time: 0.0 };
     match &task.work {
         Work::Launch(launch) => self::launch(program, task, launch, target),
-        Work::Host(_) => {
-            waiting(Engine::Host, HOST_OPERATOR.microseconds(task.views().map(View::bytes).sum()))
-        }
+        Work::Host(_) => waiting(
+            Engine::Host,
+            target.costs.host_operator().microseconds(task.views().map(View::bytes).sum()),
+        ),
         Work::Copy if program.involves_host(task) => {
-            waiting(Engine::Link, HOST_COPY.microseconds(task.inputs[0].bytes()))
+            waiting(Engine::Link, target.costs.host_copy().microseconds(task.inputs[0].bytes()))
         }
         Work::Copy => on_cores(program, task, 1, 0, target),
         Work::AllReduce(_) | Work::Marker(_) => waiting(Engine::Link, 0.0),

@@ -138,6 +138,11 @@ impl<'ir> Location<'ir> {
         source.or_else(|| Some(self.position()?.to_string()))
     }
 
+    /// Where the op was written, if it was parsed from text.
+    pub fn file_and_line(self) -> Option<(String, u32)> {
+        self.position().map(|position| (position.file, position.line))
+    }
+
     pub(crate) fn at(context: Context<'ir>, Position { file, line, column }: &Position) -> Self {
         Self::wrap(mlir!(mlirLocationFileLineColGet(context.raw, string_ref(file), *line, *column)))
     }

@@ -8,7 +8,7 @@ use crate::image::Image;
 
 const SEGMENT_ALIGNMENT: usize = 64;
 
-/// One segment at `base`, with a symbol for each kernel.
+/// One segment at `base`, with a symbol for each kernel. The source maps lie outside it.
 pub fn write(image: &Image, base: u64) -> Result<Vec<u8>> {
     let mut file = Vec::new();
     let mut writer = Writer::new(Endianness::Little, true, &mut file);
@@ -19,6 +19,10 @@ pub fn write(image: &Image, base: u64) -> Result<Vec<u8>> {
     let text_name = writer.add_section_name(b".text");
     let text = writer.reserve_section_index();
     let constants_name = writer.add_section_name(b".rodata");
+    writer.reserve_section_index();
+    let source_maps = serde_json::to_vec(&image.source_maps)?;
+    let source_maps_offset = writer.reserve(source_maps.len(), 1);
+    let source_maps_name = writer.add_section_name(ge_isa::source_map::SECTION.as_bytes());
     writer.reserve_section_index();
     let mut names = Vec::new();
     writer.reserve_null_symbol_index();
@@ -55,6 +59,7 @@ pub fn write(image: &Image, base: u64) -> Result<Vec<u8>> {
     });
     writer.pad_until(segment);
     writer.write(&image.bytes);
+    writer.write(&source_maps);
 
     writer.write_null_symbol();
     for (function, name) in image.functions.iter().zip(names) {
@@ -86,6 +91,12 @@ pub fn write(image: &Image, base: u64) -> Result<Vec<u8>> {
     writer.write_null_section_header();
     writer.write_section_header(&header(text_name, elf::SHF_ALLOC | elf::SHF_EXECINSTR, 0, image.text_bytes));
     writer.write_section_header(&header(constants_name, elf::SHF_ALLOC, image.text_bytes, image.bytes.len()));
+    writer.write_section_header(&SectionHeader {
+        sh_addr: 0,
+        sh_offset: source_maps_offset as u64,
+        sh_addralign: 1,
+        ..header(source_maps_name, 0, 0, source_maps.len())
+    });
     writer.write_symtab_section_header(1);
     writer.write_strtab_section_header();
     writer.write_shstrtab_section_header();

@@ -1,8 +1,9 @@
 //! Lays the kernels' objects out in one image and resolves their relocations.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use anyhow::{Context, Result, bail};
+use ge_isa::source_map::{self, SourceMap};
 use object::read::elf::ElfFile64;
 use object::{
     LittleEndian, Object, ObjectSection, ObjectSymbol, RelocationFlags, RelocationTarget, SectionIndex,
@@ -17,6 +18,8 @@ pub struct Image {
     pub bytes: Vec<u8>,
     pub text_bytes: usize,
     pub functions: Vec<Function>,
+    /// By their kernels' names.
+    pub source_maps: BTreeMap<String, SourceMap>,
 }
 
 pub struct Function {
@@ -28,7 +31,8 @@ pub struct Function {
 /// Where each section of one object starts in the image.
 type Offsets = HashMap<SectionIndex, u64>;
 
-pub fn lay_out(objects: &[&[u8]]) -> Result<Image> {
+/// The image will lie at `base`.
+pub fn lay_out(objects: &[&[u8]], base: u64) -> Result<Image> {
     let files: Vec<_> = objects.iter().map(|&bytes| ObjectFile::parse(bytes)).collect::<Result<_, _>>()?;
     let mut offsets = vec![Offsets::new(); files.len()];
     let mut image = Image::default();
@@ -40,7 +44,9 @@ pub fn lay_out(objects: &[&[u8]]) -> Result<Image> {
         for symbol in file.symbols().filter(|symbol| symbol.is_global()) {
             let offset = symbol_offset(&symbol, offsets)?;
             if symbol.kind() == SymbolKind::Text {
-                image.functions.push(Function { name: symbol.name()?.into(), offset, bytes: symbol.size() });
+                let name = symbol.name()?.to_owned();
+                image.source_maps.extend(source_map_of(file, offsets, base)?.map(|map| (name.clone(), map)));
+                image.functions.push(Function { name, offset, bytes: symbol.size() });
             }
         }
         image.relocate(file, offsets)?;
@@ -48,10 +54,24 @@ pub fn lay_out(objects: &[&[u8]]) -> Result<Image> {
     Ok(image)
 }
 
+/// An object's source map, with the addresses of its labels.
+fn source_map_of(file: &ObjectFile, offsets: &Offsets, base: u64) -> Result<Option<SourceMap>> {
+    let Some(section) = file.section_by_name(source_map::SECTION) else { return Ok(None) };
+    let mut map: SourceMap = serde_json::from_slice(section.data()?).context("a source map is damaged")?;
+    for symbol in file.symbols() {
+        if let Some(site) = source_map::labelled_site(symbol.name()?).filter(|_| symbol.is_local()) {
+            map.instructions.push((base + symbol_offset(&symbol, offsets)?, site));
+        }
+    }
+    map.instructions.sort_unstable();
+    Ok(Some(map))
+}
+
 impl Image {
     fn append(&mut self, files: &[ObjectFile], offsets: &mut [Offsets], kind: SectionKind) -> Result<()> {
         for (file, offsets) in files.iter().zip(offsets) {
-            for section in file.sections().filter(|section| section.kind() == kind) {
+            let loaded = file.sections().filter(|section| section.name() != Ok(source_map::SECTION));
+            for section in loaded.filter(|section| section.kind() == kind) {
                 let start = (self.bytes.len() as u64).next_multiple_of(section.align().max(1));
                 self.bytes.resize(start as usize, 0);
                 self.bytes.extend_from_slice(section.data()?);

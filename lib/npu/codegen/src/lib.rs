@@ -41,22 +41,22 @@ pub fn compile(module: &Module, want_llvm_ir: bool) -> Result<Objects> {
                      help: use only `ascend` ops, scf.for, scf.if, and arithmetic that RV64IMFD has"
                 )
             })?;
-            kernels.push((name, bitcode));
+            kernels.push((name, bitcode, function.attribute::<&str>(ge_ascend::SOURCE_MAP)?));
         }
     }
-    let compile_one = |(name, bitcode): &(&str, Vec<u8>)| {
-        riscv::compile(bitcode, want_llvm_ir).with_context(|| format!("kernel @{name}"))
+    let compile_one = |(name, bitcode, source_map): &(&str, Vec<u8>, Option<&str>)| {
+        riscv::compile(bitcode, *source_map, want_llvm_ir).with_context(|| format!("kernel @{name}"))
     };
     let compiled: Vec<_> = kernels.par_iter().with_max_len(1).map(compile_one).collect();
     let compiled = compiled.into_iter().collect::<Result<Vec<_>>>()?;
 
     let listing = || riscv::listing(compiled.iter().filter_map(|kernel| kernel.bitcode.as_deref()));
     let llvm_ir = want_llvm_ir.then(listing).transpose()?;
-    let objects = kernels.iter().zip(compiled).map(|((name, _), kernel)| (name.to_string(), kernel.object));
+    let objects = kernels.iter().zip(compiled).map(|((name, ..), kernel)| (name.to_string(), kernel.object));
     Ok(Objects { objects: objects.collect(), llvm_ir })
 }
 
-/// One executable ELF file, with a symbol for each kernel.
+/// One executable ELF file, with a symbol and a source map for each kernel.
 pub fn link(objects: &[&[u8]]) -> Result<Vec<u8>> {
-    elf::write(&image::lay_out(objects)?, CODE_BASE)
+    elf::write(&image::lay_out(objects, CODE_BASE)?, CODE_BASE)
 }

@@ -7,7 +7,7 @@ use inkwell::OptimizationLevel;
 use inkwell::attributes::{Attribute, AttributeLoc};
 use inkwell::context::Context;
 use inkwell::memory_buffer::MemoryBuffer;
-use inkwell::module::Module;
+use inkwell::module::{Linkage, Module};
 use inkwell::passes::PassBuilderOptions;
 use inkwell::targets::{
     CodeModel, FileType, InitializationConfig, RelocMode, Target, TargetMachine, TargetTriple,
@@ -28,7 +28,8 @@ pub struct Compiled {
     pub bitcode: Option<Vec<u8>>,
 }
 
-pub fn compile(bitcode: &[u8], keep_bitcode: bool) -> Result<Compiled> {
+/// The object carries `source_map` in a section of its own, so that a cache keeps both together.
+pub fn compile(bitcode: &[u8], source_map: Option<&str>, keep_bitcode: bool) -> Result<Compiled> {
     let context = Context::create();
     let module = parse(&context, bitcode)?;
     let machine = target_machine()?;
@@ -43,6 +44,14 @@ pub fn compile(bitcode: &[u8], keep_bitcode: bool) -> Result<Compiled> {
     }
     module.run_passes(PASSES, &machine, PassBuilderOptions::create()).map_err(|error| anyhow!("{error}"))?;
     let bitcode = keep_bitcode.then(|| module.write_bitcode_to_memory().as_slice().to_vec());
+    if let Some(source_map) = source_map {
+        let bytes = context.const_string(source_map.as_bytes(), false);
+        let global = module.add_global(bytes.get_type(), None, "source_map");
+        global.set_initializer(&bytes);
+        global.set_constant(true);
+        global.set_linkage(Linkage::Private);
+        global.set_section(Some(ge_isa::source_map::SECTION));
+    }
     let object =
         machine.write_to_memory_buffer(&module, FileType::Object).map_err(|error| anyhow!("{error}"))?;
     Ok(Compiled { object: object.as_slice().to_vec(), bitcode })

@@ -1,27 +1,24 @@
-//! Launches a task: runs its cores on host threads, and joins what they did in core order.
+//! Launches a task: runs its cores on host threads, and joins what they did wherever they meet.
 
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::time::{Duration, Instant};
+use std::sync::Mutex;
 
 use ge_target::Target;
-use rayon::{ThreadPool, ThreadPoolBuilder};
 
+use crate::call::{Call, Names};
 use crate::check;
 use crate::code::Code;
-use crate::core::{Core, Finished, Task, Workspace};
-use crate::fault::{Fault, Outcome, trap};
+use crate::core::{Core, Share, Stop, Task, Workspace};
+use crate::fault::{Fault, Outcome, trap, trap_with};
 use crate::host::Host;
 use crate::memory::Memory;
 use crate::run::KernelRun;
+use crate::threads::{POISONED, Threads};
 use crate::trace::Trace;
-
-/// How long a thread that has run out of cores waits for the others before it may sleep.
-const LONGEST_WAKEFUL_WAIT: Duration = Duration::from_millis(5);
 
 /// How a chip is emulated. None of it changes a result or a modelled time.
 #[derive(Clone, Debug)]
 pub struct Options {
-    /// Whether to look for hazards and for reads of unwritten bytes.
+    /// Whether to look for hazards, such as unordered accesses and reads of unwritten bytes.
     pub check: bool,
     /// The host threads to use. 0 means one for each of the host's cores.
     pub threads: usize,
@@ -45,10 +42,10 @@ impl Default for Options {
 pub struct Chip {
     target: Target,
     options: Options,
-    /// The threads beside the caller's own.
-    helpers: Option<ThreadPool>,
-    /// One for each thread, since a core keeps nothing between tasks.
-    workspaces: Vec<Workspace>,
+    threads: Threads,
+    /// Those that no core holds. A core keeps nothing between tasks, so there is one for each thread,
+    /// until a kernel's cores wait for each other.
+    workspaces: Mutex<Vec<Workspace>>,
 }
 
 impl Chip {
@@ -58,12 +55,8 @@ impl Chip {
             0 => std::thread::available_parallelism().map_or(1, usize::from),
             threads => threads,
         };
-        // If the host refuses more threads, the caller's does all the work.
-        let helpers = match threads.min(target.cores) {
-            0 | 1 => None,
-            threads => ThreadPoolBuilder::new().num_threads(threads - 1).build().ok(),
-        };
-        Self { target: target.clone(), options, helpers, workspaces: Vec::new() }
+        let threads = Threads::new(threads.min(target.cores));
+        Self { target: target.clone(), options, threads, workspaces: Mutex::default() }
     }
 
     /// Changes what later launches record.
@@ -80,103 +73,101 @@ impl Chip {
         arguments: &[u64],
         memory: &mut Memory,
     ) -> Result<KernelRun, Fault> {
-        let finished = self.run_cores(code, symbol, cores, arguments, memory);
-        finished
-            .and_then(|finished| join(finished, memory))
-            .map_err(|fault| fault.at(format_args!("kernel {symbol}")))
+        self.call(code, Call { symbol, cores, arguments, operands: &[] }, memory)
     }
 
-    fn run_cores(
-        &mut self,
-        code: &Code,
-        symbol: &str,
-        cores: usize,
-        arguments: &[u64],
-        memory: &Memory,
-    ) -> Outcome<Vec<Finished>> {
-        let Self { target, options, helpers, workspaces } = self;
+    /// As [`Self::launch`], for a kernel whose buffers are known.
+    pub fn call(&mut self, code: &Code, call: Call, memory: &mut Memory) -> Result<KernelRun, Fault> {
+        self.run(code, call, memory).map_err(|fault| fault.at(format_args!("kernel {}", call.symbol)))
+    }
+
+    fn run(&self, code: &Code, call: Call, memory: &Memory) -> Outcome<KernelRun> {
+        let Self { target, options, .. } = self;
+        let Call { symbol, cores, arguments, operands } = call;
         let Some(entry) = code.entry(symbol) else { trap!("the code has no such kernel") };
         if cores > target.cores {
             trap!("it asks for {cores} cores, and {} has {}", target.name, target.cores);
         }
-        let threads = helpers.as_ref().map_or(1, |pool| pool.current_num_threads() + 1).min(cores.max(1));
-        while workspaces.len() < threads {
-            match Workspace::new(target, options.check) {
-                Ok(workspace) => workspaces.push(workspace),
-                Err(error) => trap!("the host has no room for a core's buffers: {error}"),
-            }
-        }
-
         let host = if options.portable { Host::PORTABLE } else { Host::detect() };
-        let task = Task { target, options, host, code, entry, arguments, memory };
-        let next_core = AtomicUsize::new(0);
-        let mut results: Vec<_> = (0..threads).map(|_| Vec::new()).collect();
-        let working = AtomicUsize::new(threads);
-        let mut jobs = workspaces.iter_mut().zip(&mut results).map(|(workspace, results)| {
-            || {
-                *results = take_cores(&task, &next_core, cores, workspace);
-                working.fetch_sub(1, Ordering::Relaxed);
-                stay_awake(&working);
+        let names = Names { map: code.source_map(symbol), operands };
+        let task = Task { target, options, host, code, entry, arguments, names, memory };
+        if options.check {
+            check::forget_stale_bytes(operands, memory);
+        }
+        let run = self.run_cores(&task, cores)?;
+        if options.check {
+            check::results_are_whole(operands, &run.writes)?;
+        }
+        Ok(run)
+    }
+
+    /// Each core runs until it ends or has to wait. Then they meet, and those that wait go on.
+    fn run_cores(&self, task: &Task, cores: usize) -> Outcome<KernelRun> {
+        let mut run = KernelRun::default();
+        let start = |number| self.resume(Core::new(task, number, self.workspace()?)?);
+        let mut stopped = self.threads.map((0..cores).collect(), start)?;
+        loop {
+            let (shares, stops): (Vec<_>, Vec<_>) = stopped.into_iter().unzip();
+            let (mut waiting, mut ended) = (Vec::new(), Vec::new());
+            for (number, stop) in stops.into_iter().enumerate() {
+                match stop {
+                    Stop::AtSyncAll(core) => waiting.push(core),
+                    Stop::Ended(finished) => {
+                        run.add_core(*finished);
+                        ended.push(number);
+                    }
+                }
             }
-        });
-        let mut own_job = jobs.next().expect("there is at least one thread");
-        match helpers {
-            Some(pool) if threads > 1 => pool.in_place_scope(|scope| {
-                jobs.for_each(|mut job| scope.spawn(move |_| job()));
-                own_job();
-                // Lets the helpers leave first, since the scope would sleep until they have.
-                std::thread::yield_now();
-            }),
-            _ => own_job(),
+            if !waiting.is_empty() && !ended.is_empty() {
+                return Err(deadlock(&waiting, &ended));
+            }
+            meet(task, shares, &mut run)?;
+            let Some(last_arrival) = waiting.iter().map(|core| core.cycles()).max() else { return Ok(run) };
+            waiting.iter_mut().for_each(|core| core.pass_sync_all(last_arrival));
+            stopped = self.threads.map(waiting, |core| self.resume(core))?;
         }
-        let mut results: Vec<_> = results.into_iter().flatten().collect();
-        results.sort_by_key(|(core, _)| *core);
-        results.into_iter().map(|(_, finished)| finished).collect()
+    }
+
+    fn resume<'a>(&self, core: Box<Core<'a>>) -> Outcome<(Share, Stop<'a>)> {
+        core.resume(|workspace| self.workspaces.lock().expect(POISONED).push(workspace))
+    }
+
+    fn workspace(&self) -> Outcome<Workspace> {
+        let spare = self.workspaces.lock().expect(POISONED).pop();
+        match spare.map_or_else(|| Workspace::new(&self.target, self.options.check), Ok) {
+            Ok(workspace) => Ok(workspace),
+            Err(error) => trap!("the host has no room for a core's buffers: {error}"),
+        }
     }
 }
 
-/// Runs cores until none is left. They are taken in order, so the lowest one that faults always runs.
-fn take_cores(
-    task: &Task,
-    next_core: &AtomicUsize,
-    cores: usize,
-    workspace: &mut Workspace,
-) -> Vec<(usize, Outcome<Finished>)> {
-    let mut results = Vec::new();
-    loop {
-        let core = next_core.fetch_add(1, Ordering::Relaxed);
-        if core >= cores {
-            return results;
-        }
-        let finished = Core::new(task, workspace).run(core);
-        if finished.is_err() {
-            next_core.store(cores, Ordering::Relaxed);
-        }
-        results.push((core, finished));
-    }
-}
-
-/// Waits a while for the other threads. Waking a thread can take as long as a small task does, and the
-/// next task follows at once.
-fn stay_awake(working: &AtomicUsize) {
-    let start = Instant::now();
-    while working.load(Ordering::Relaxed) > 0 && start.elapsed() < LONGEST_WAKEFUL_WAIT {
-        std::thread::yield_now();
-    }
-}
-
-/// Where the cores meet: checks them against each other, and applies their atomic adds.
-fn join(finished: Vec<Finished>, memory: &mut Memory) -> Outcome<KernelRun> {
-    let mut run = KernelRun::default();
+/// Applies the cores' atomic adds in order, and checks the cores against each other.
+fn meet(task: &Task, shares: Vec<Share>, run: &mut KernelRun) -> Outcome {
     let mut touched = Vec::new();
-    for core in finished {
-        core.sums.apply(memory)?;
-        touched.extend(core.touched);
-        run.gm_bytes += core.gm_bytes;
-        run.cube_macs += core.cube_macs;
-        run.moves.push(core.moves);
-        run.cores.push(core.run);
+    for share in shares {
+        share.sums.apply(task.memory)?;
+        touched.extend(share.touched);
     }
-    (run.reads, run.writes) = check::join_cores(&touched, memory)?;
-    Ok(run)
+    let (reads, writes) = check::join_cores(&touched, task.names, task.memory)?;
+    run.reads.include(reads);
+    run.writes.include(writes);
+    Ok(())
+}
+
+#[cold]
+fn deadlock(waiting: &[Box<Core>], ended: &[usize]) -> Box<Fault> {
+    let list = |cores: &[usize]| match cores {
+        [core] => format!("core {core}"),
+        _ => format!("cores {}", cores.iter().map(usize::to_string).collect::<Vec<_>>().join(", ")),
+    };
+    let waits = waiting.chunk_by(|a, b| a.place() == b.place()).map(|cores| {
+        let numbers: Vec<_> = cores.iter().map(|core| core.number()).collect();
+        format!("{} at {}", list(&numbers), cores[0].place())
+    });
+    trap_with(format_args!(
+        "deadlock: the sync_all of {} waits for {}, which ended without reaching it\n  \
+         help: every core of a task must pass equally many",
+        waits.collect::<Vec<_>>().join(" and of "),
+        list(ended),
+    ))
 }

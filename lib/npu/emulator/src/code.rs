@@ -6,9 +6,10 @@ use std::ops::Range;
 use anyhow::{Context, Result, ensure};
 use ge_isa::memory_map::{CODE_BASE, UB_BASE};
 use ge_isa::scalar::Scalar;
+use ge_isa::source_map::{self, SourceMap};
 use ge_isa::{Decoded, Instr, REGISTER_WORDS};
 use object::read::elf::ElfFile64;
-use object::{Architecture, LittleEndian, Object, ObjectSegment, ObjectSymbol, SymbolKind};
+use object::{Architecture, LittleEndian, Object, ObjectSection, ObjectSegment, ObjectSymbol, SymbolKind};
 
 /// An instruction in the form that the interpreter reads.
 #[derive(Clone, Copy)]
@@ -34,6 +35,7 @@ pub struct Code {
     /// The distinct NPU instructions, without their operands.
     pub(crate) blanks: Vec<Instr>,
     symbols: BTreeMap<String, Range<u64>>,
+    source_maps: BTreeMap<String, SourceMap>,
 }
 
 impl Code {
@@ -54,7 +56,12 @@ impl Code {
             let end = symbol.address().saturating_add(symbol.size());
             symbols.push((symbol.name()?.to_owned(), symbol.address()..end));
         }
-        Self::new(image, symbols)
+        let mut code = Self::new(image, symbols)?;
+        if let Some(section) = file.section_by_name(source_map::SECTION) {
+            code.source_maps =
+                serde_json::from_slice(section.data()?).context("the code's source map is damaged")?;
+        }
+        Ok(code)
     }
 
     /// Takes a bare image, and the addresses of its kernels.
@@ -72,7 +79,7 @@ impl Code {
         let mut blanks = Vec::new();
         let words = image.as_chunks().0.iter().map(|&word| u32::from_le_bytes(word));
         let steps = words.map(|word| decode(word, &mut blanks)).collect();
-        Ok(Self { image, steps, blanks, symbols })
+        Ok(Self { image, steps, blanks, symbols, source_maps: BTreeMap::new() })
     }
 
     /// The names of the kernels.
@@ -106,6 +113,13 @@ impl Code {
     #[inline]
     pub(crate) fn bytes_at<const N: usize>(&self, address: u64) -> Option<[u8; N]> {
         self.image.get(address.wrapping_sub(CODE_BASE) as usize..)?.first_chunk().copied()
+    }
+
+    /// Empty for code that has none.
+    pub(crate) fn source_map(&self, symbol: &str) -> &SourceMap {
+        static NONE: SourceMap =
+            SourceMap { buffers: Vec::new(), sites: Vec::new(), instructions: Vec::new() };
+        self.source_maps.get(symbol).unwrap_or(&NONE)
     }
 
     pub(crate) fn entry(&self, symbol: &str) -> Option<u64> {

@@ -7,7 +7,7 @@ use std::fmt;
 pub enum Fault {
     /// The program broke a rule of the machine.
     Trap(String),
-    /// The checker found unordered accesses, or a read of bytes that nothing wrote.
+    /// The checker found what a real chip would get wrong in silence, such as unordered accesses.
     Hazard(String),
     /// The program executed `fail`, because its data is wrong.
     Fail { code: u64, value: i64, limit: i64 },

@@ -5,6 +5,7 @@
 //! that know nothing of each other: `execute` computes values in issue order, `timing` counts
 //! cycles, and `check` looks for hazards. [`L2`] replays a finished task's moves.
 
+mod call;
 mod check;
 mod chip;
 mod code;
@@ -20,9 +21,11 @@ mod run;
 mod scalar;
 #[cfg(test)]
 mod tests;
+mod threads;
 mod timing;
 mod trace;
 
+pub use call::{Call, Operand, Role};
 pub use check::Intervals;
 pub use chip::{Chip, Options};
 pub use code::Code;

@@ -1,6 +1,7 @@
 //! Global memory: the regions that a model uses, and nothing else.
 
 use std::ops::Range;
+use std::sync::{RwLock, RwLockReadGuard};
 
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
@@ -10,6 +11,7 @@ use memmap2::{MmapMut, MmapRaw};
 
 use crate::check::Bitmap;
 use crate::fault::{Outcome, trap};
+use crate::threads::POISONED;
 
 /// Splits an address into the number of its region and an offset. Regions lie so far apart that
 /// running off the end of one never reaches the next. Number 0 holds the scalar unit's windows.
@@ -21,11 +23,11 @@ pub(crate) fn split(address: u64) -> (usize, usize) {
 enum Region {
     Absent,
     Constant(Bytes),
-    /// `written` has a bit for each byte. The host and checked launches set it.
+    /// `written` has a bit for each byte. The host sets it, and so do checked cores when they meet.
     Writable {
         map: MmapRaw,
         len: usize,
-        written: Bitmap,
+        written: RwLock<Bitmap>,
     },
 }
 
@@ -54,7 +56,7 @@ impl Memory {
         let map = MmapMut::map_anon(bytes.max(1))
             .with_context(|| format!("the host has no room for {bytes} bytes of global memory"))?;
         self.writable_bytes += bytes as u64;
-        Ok(self.add(Region::Writable { map: map.into(), len: bytes, written: Bitmap::new(bytes) }))
+        Ok(self.add(Region::Writable { map: map.into(), len: bytes, written: Bitmap::new(bytes).into() }))
     }
 
     /// Adds a read-only region that shares the tensor's bytes, and returns its address.
@@ -100,18 +102,26 @@ impl Memory {
         self.mark(address..address.saturating_add(len as u64), false);
     }
 
-    pub(crate) fn mark(&mut self, range: Range<u64>, value: bool) {
+    /// The first of these bytes that counts as unwritten.
+    pub fn first_unwritten(&self, range: Range<u64>) -> Option<u64> {
+        let window = self.window(range.start, range.end - range.start, false).ok()?;
+        let offset = split(range.start).1;
+        let found = self.written(range.start)?.first_absent(offset..offset + window.len)?;
+        Some(range.start + (found - offset) as u64)
+    }
+
+    pub(crate) fn mark(&self, range: Range<u64>, value: bool) {
         let (region, offset) = split(range.start);
-        if let Some(Region::Writable { len, written, .. }) = self.regions.get_mut(region) {
+        if let Some(Region::Writable { len, written, .. }) = self.regions.get(region) {
             let end = offset.saturating_add((range.end - range.start) as usize).min(*len);
-            written.set(offset..end, value);
+            written.write().expect(POISONED).set(offset..end, value);
         }
     }
 
     /// Which bytes of the region at `address` are written, unless it is constant.
-    pub(crate) fn written(&self, address: u64) -> Option<&Bitmap> {
+    pub(crate) fn written(&self, address: u64) -> Option<RwLockReadGuard<'_, Bitmap>> {
         match self.regions.get(split(address).0)? {
-            Region::Writable { written, .. } => Some(written),
+            Region::Writable { written, .. } => Some(written.read().expect(POISONED)),
             Region::Absent | Region::Constant(_) => None,
         }
     }

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use crate::PIPES;
 use crate::check::Intervals;
+use crate::core::Finished;
 use crate::trace::Event;
 
 /// What one core did in a task. Times are cycles from the task's start.
@@ -42,6 +43,13 @@ pub struct KernelRun {
 }
 
 impl KernelRun {
+    pub(crate) fn add_core(&mut self, core: Finished) {
+        self.gm_bytes += core.gm_bytes;
+        self.cube_macs += core.cube_macs;
+        self.moves.push(core.moves);
+        self.cores.push(core.run);
+    }
+
     /// The cycles of the slowest core.
     pub fn cycles(&self) -> u64 {
         self.cores.iter().map(|core| core.cycles).max().unwrap_or(0)
@@ -60,6 +68,11 @@ pub(crate) struct Move {
 impl Move {
     pub fn single(address: u64, bytes: u64) -> Self {
         Self { address, bytes, count: 1, stride: bytes }
+    }
+
+    /// From the start of the first burst to the end of the last.
+    pub fn extent(self) -> Range<u64> {
+        self.address..self.address + self.count.saturating_sub(1) * self.stride + self.bytes
     }
 
     pub fn bursts(self) -> impl Iterator<Item = Range<u64>> {

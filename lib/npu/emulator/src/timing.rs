@@ -1,7 +1,7 @@
 //! When each instruction of one core starts and ends. Values play no part here.
 
 use ge_isa::{Instr, Pipe};
-use ge_target::{QUEUE_DEPTH, Target};
+use ge_target::Target;
 
 use crate::PIPES;
 use crate::fault::{Outcome, trap};
@@ -15,14 +15,14 @@ pub(crate) struct Slot {
     pub visible: u64,
 }
 
-#[derive(Clone, Copy, Default)]
+#[derive(Default)]
 struct Queue {
     free_at: u64,
     /// When all results so far are visible.
     visible_at: u64,
     busy: u64,
     /// When each of the latest instructions left the queue, in a ring.
-    left_at: [u64; QUEUE_DEPTH],
+    left_at: Vec<u64>,
     next: usize,
 }
 
@@ -45,7 +45,8 @@ pub(crate) struct Timing<'a> {
 impl<'a> Timing<'a> {
     pub fn new(target: &'a Target) -> Self {
         let flags = vec![None; target.flags * PIPES * PIPES];
-        Self { target, now: 0, stalled: 0, queues: Default::default(), flags }
+        let queue = |_| Queue { left_at: vec![0; target.costs.queue_depth], ..Queue::default() };
+        Self { target, now: 0, stalled: 0, queues: std::array::from_fn(queue), flags }
     }
 
     /// Lets the scalar unit work.
@@ -64,9 +65,10 @@ impl<'a> Timing<'a> {
                 None => trap!("this wait can never end: flag {id} from {from} to {to} has not been set"),
             },
             Instr::SetFlag { .. } | Instr::Barrier { .. } => self.queues[pipe as usize].visible_at,
+            Instr::SyncAll {} => self.cycles(),
             _ => 0,
         };
-        let slot = if pipe == Pipe::S { self.run_in_place(ready) } else { self.enqueue(instr, ready) };
+        let slot = if pipe == Pipe::S { self.run_in_place(instr, ready) } else { self.enqueue(instr, ready) };
         if let Instr::SetFlag { from, to, id } = *instr
             && self.flags[flag_index(from, to, id)].replace(slot.end).is_some()
         {
@@ -75,24 +77,26 @@ impl<'a> Timing<'a> {
         Ok(slot)
     }
 
-    fn stall_until(&mut self, cycle: u64) {
+    pub fn stall_until(&mut self, cycle: u64) {
         self.stalled += cycle.saturating_sub(self.now);
         self.now = self.now.max(cycle);
     }
 
-    fn run_in_place(&mut self, ready: u64) -> Slot {
+    fn run_in_place(&mut self, instr: &Instr, ready: u64) -> Slot {
         let issued = self.now;
         self.stall_until(ready);
-        self.now += 1;
-        Slot { issued, start: self.now - 1, end: self.now, visible: self.now }
+        let start = self.now;
+        self.now += self.target.cost(instr).busy;
+        Slot { issued, start, end: self.now, visible: self.now }
     }
 
     #[inline]
     fn enqueue(&mut self, instr: &Instr, ready: u64) -> Slot {
         let (pipe, cost) = (instr.pipe() as usize, self.target.cost(instr));
-        let place = self.queues[pipe].next % QUEUE_DEPTH;
+        let place = self.queues[pipe].next;
         self.stall_until(self.queues[pipe].left_at[place]);
-        self.now += 1;
+        let issued = self.now;
+        self.now += self.target.costs.scalar_cycles;
 
         let queue = &mut self.queues[pipe];
         let start = self.now.max(queue.free_at).max(ready);
@@ -101,8 +105,8 @@ impl<'a> Timing<'a> {
         queue.visible_at = queue.visible_at.max(end + cost.latency);
         queue.busy += cost.busy;
         queue.left_at[place] = end;
-        queue.next += 1;
-        Slot { issued: self.now - 1, start, end, visible: end + cost.latency }
+        queue.next = if place + 1 == queue.left_at.len() { 0 } else { place + 1 };
+        Slot { issued, start, end, visible: end + cost.latency }
     }
 
     /// When everything issued so far has ended.

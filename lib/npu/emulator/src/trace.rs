@@ -52,7 +52,10 @@ impl Recorder {
         if self.level == Trace::Off {
             return;
         }
-        if !matches!(instr, Instr::SetFlag { .. } | Instr::WaitFlag { .. } | Instr::Barrier { .. }) {
+        if !matches!(
+            instr,
+            Instr::SyncAll {} | Instr::SetFlag { .. } | Instr::WaitFlag { .. } | Instr::Barrier { .. }
+        ) {
             self.add_span(instr.pipe() as usize, slot.start..slot.end);
         }
         if self.level < Trace::Instructions {

@@ -176,7 +176,11 @@ impl<A> Instr<A, u64> {
     pub fn footprints<'s>(&'s self, visit: impl FnMut(&'s A, Footprint)) {
         let mut all = Collector(visit);
         match *self {
-            Self::Fail { .. } | Self::Barrier { .. } | Self::SetFlag { .. } | Self::WaitFlag { .. } => {}
+            Self::Fail { .. }
+            | Self::SyncAll {}
+            | Self::Barrier { .. }
+            | Self::SetFlag { .. }
+            | Self::WaitFlag { .. } => {}
             Self::CopyIn { to, ref dst, ref src, bursts: count, bytes, dst_stride, src_stride } => {
                 all.bursts(src, Gm, Read, bytes, count, src_stride);
                 all.bursts(dst, to, Write, bytes, count, dst_stride);

@@ -55,6 +55,7 @@ impl<A, I> Instr<A, I> {
                 (is_vector_type(from) || is_vector_type(to)) && is_convertible(from) && is_convertible(to)
             }
             Self::Fail { .. }
+            | Self::SyncAll {}
             | Self::Barrier { .. }
             | Self::LoadNz { .. }
             | Self::FillL1 { .. }

@@ -17,6 +17,7 @@ pub mod memory_map;
 mod operand;
 mod reflect;
 pub mod scalar;
+pub mod source_map;
 mod table;
 #[cfg(test)]
 mod tests;

@@ -70,7 +70,11 @@ fn section(definition: &Definition) -> String {
         1 => format!("Opcode {first_opcode:#05x}"),
         _ => format!("Opcodes {first_opcode:#05x} to {:#05x}", first_opcode + variants - 1),
     };
-    text += &format!("\n{opcodes}, on pipe {pipe}.\n\n| Operand | Place |\n|---|---|\n");
+    text += &format!("\n{opcodes}, on pipe {pipe}.\n");
+    if definition.modifiers.is_empty() && definition.fields.is_empty() {
+        return text;
+    }
+    text += "\n| Operand | Place |\n|---|---|\n";
     for (name, values) in definition.modifiers {
         let values = values().into_iter().map(|value| if value.is_empty() { "none".into() } else { value });
         text += &format!("| `{name}` | modifier: {} |\n", values.collect::<Vec<_>>().join(", "));

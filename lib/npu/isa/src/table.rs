@@ -19,6 +19,10 @@ instructions! {
         integers { code @ 0[0..64], value @ 1[0..64], limit @ 2[0..64] }
     }
 
+    /// Waits until every core of the task has reached a `sync_all`, with all its results visible.
+    /// Atomic adds take effect then. Traps if a core ends instead.
+    SyncAll "sync_all" = 0x009, on S {}
+
     /// Holds `pipe` until all its earlier results are visible.
     Barrier "barrier" = 0x010, on pipe {
         modifiers { pipe: Pipe }
@@ -72,7 +76,7 @@ instructions! {
     }
 
     /// Moves up to 4095 bursts of `bytes` from UB to GM. With `atomic` it adds elements of that
-    /// type instead; the sums appear when the task ends, in core order.
+    /// type instead; the sums appear at the next `sync_all` or when the task ends, in core order.
     CopyOut "copy_out" = 0x090, on Mte3 {
         modifiers { atomic: Option<DType> }
         addresses { dst: Write(Gm) @ 1[0..64], src: Read(Ub) @ 0[0..24] }

@@ -5,22 +5,14 @@ use ge_tensor::DType;
 
 use crate::Target;
 
-/// The instructions that a pipe's queue holds. A full queue stalls the scalar unit.
+/// The default of [`crate::Costs::queue_depth`].
 pub const QUEUE_DEPTH: usize = 32;
-/// A scalar load or store in UB, the stack or the code's constants. Other scalar instructions take 1.
+/// The default of [`crate::Costs::scalar_on_chip_cycles`].
 pub const SCALAR_ON_CHIP_CYCLES: u64 = 3;
-/// A scalar load or store in global memory.
+/// The default of [`crate::Costs::scalar_gm_cycles`].
 pub const SCALAR_GM_CYCLES: u64 = 150;
-/// The latency of a move to or from global memory.
+/// The default of [`crate::Costs::gm_latency`].
 pub const GM_LATENCY: u64 = 150;
-
-const ON_CHIP_LATENCY: u64 = 10;
-const CUBE_LATENCY: u64 = 6;
-const VECTOR_LATENCY: u64 = 24;
-const SLOW_VECTOR_LATENCY: u64 = 32;
-const REDUCE_LATENCY: u64 = 46;
-const FILL_RATE: u64 = 256;
-const LEAST_BUSY: u64 = 2;
 
 const BLOCK: u64 = ge_isa::BLOCK_BYTES as u64;
 const FRACTAL: u64 = ge_isa::FRACTAL_BYTES as u64;
@@ -33,19 +25,31 @@ pub struct Cost {
 }
 
 impl Target {
-    /// What `instr` costs its pipe. Issuing it costs the scalar unit one cycle besides.
+    /// What `instr` costs its pipe, if it need not wait for DRAM. Issuing it costs the scalar unit an
+    /// instruction besides.
     #[inline]
     pub fn cost<A>(&self, instr: &Instr<A, u64>) -> Cost {
+        let costs = &self.costs;
+        let on_chip_move = |bytes: u64, rate| (bytes.div_ceil(rate), costs.on_chip_latency);
+        let reshaping = |cycles: u64| (cycles * costs.reshape_percent).div_ceil(100);
+        let unary = |repeats| (costs.unary_cycles * repeats, costs.unary_latency);
+        let binary = |repeats| (costs.binary_cycles * repeats, costs.binary_latency);
         let (busy, latency) = match *instr {
-            Instr::SetFlag { .. } | Instr::WaitFlag { .. } | Instr::Barrier { .. } | Instr::Fail { .. } => {
-                return Cost { busy: 1, latency: 0 };
+            Instr::Fail { .. } => return Cost { busy: costs.scalar_cycles, latency: 0 },
+            Instr::SyncAll {} => return Cost { busy: 0, latency: costs.sync_all_latency },
+            Instr::SetFlag { .. } | Instr::WaitFlag { .. } | Instr::Barrier { .. } => {
+                return Cost { busy: costs.flag_cycles, latency: 0 };
             }
-            Instr::CopyIn { bursts, bytes, .. } => (gm_move(bursts, bytes, self.gm_read_rate), GM_LATENCY),
+            Instr::CopyIn { bursts, bytes, .. } => {
+                (gm_move(bursts, bytes, self.gm_read_rate), costs.gm_latency)
+            }
             Instr::LoadNz { rows, bytes, .. } | Instr::LoadImage { bursts: rows, bytes, .. } => {
-                (reshaping(gm_move(rows, bytes, self.gm_read_rate)), GM_LATENCY)
+                (reshaping(gm_move(rows, bytes, self.gm_read_rate)), costs.gm_latency)
             }
-            Instr::CopyOut { bursts, bytes, .. } => (gm_move(bursts, bytes, self.gm_write_rate), GM_LATENCY),
-            Instr::FillL1 { bytes, .. } => on_chip_move(whole_blocks(bytes), FILL_RATE),
+            Instr::CopyOut { bursts, bytes, .. } => {
+                (gm_move(bursts, bytes, self.gm_write_rate), costs.gm_latency)
+            }
+            Instr::FillL1 { bytes, .. } => on_chip_move(whole_blocks(bytes), costs.fill_rate),
             Instr::CopyToL1 { bursts, bytes, .. } => {
                 on_chip_move(bursts * whole_blocks(bytes), self.ub_to_l1_rate)
             }
@@ -62,39 +66,43 @@ impl Target {
                 on_chip_move(rows.div_ceil(16) * k_blocks * FRACTAL, self.l1_to_l0a_rate)
             }
             Instr::Mmad { dtype, m, k, n, .. } => {
-                let each = if dtype == DType::F32 { 2 } else { 1 };
-                (each * m.div_ceil(16) * blocks(k, dtype) * n.div_ceil(16), CUBE_LATENCY)
+                let each = if dtype == DType::F32 { costs.mmad_f32_cycles } else { costs.mmad_cycles };
+                (each * m.div_ceil(16) * blocks(k, dtype) * n.div_ceil(16), costs.mmad_latency)
             }
             Instr::Drain { rows, columns, .. } => {
                 let bytes = rows.next_multiple_of(16) * columns.next_multiple_of(16) * 4;
-                (bytes.div_ceil(self.l0c_to_ub_rate), VECTOR_LATENCY)
+                (bytes.div_ceil(self.l0c_to_ub_rate), costs.drain_latency)
             }
             Instr::VUnary { op, dtype, repeats, .. } => match op {
-                VUnaryOp::Copy | VUnaryOp::Abs | VUnaryOp::Relu | VUnaryOp::Reciprocal => {
-                    (repeats, VECTOR_LATENCY)
-                }
-                VUnaryOp::Not => (2 * repeats, VECTOR_LATENCY),
+                VUnaryOp::Copy | VUnaryOp::Abs | VUnaryOp::Relu | VUnaryOp::Reciprocal => unary(repeats),
+                VUnaryOp::Not => binary(repeats),
                 VUnaryOp::Exp | VUnaryOp::Ln | VUnaryOp::Sqrt | VUnaryOp::Rsqrt => {
-                    (if dtype == DType::F32 { 2 } else { 4 } * repeats, SLOW_VECTOR_LATENCY)
+                    let each = if dtype == DType::F32 { costs.exp_f32_cycles } else { costs.exp_f16_cycles };
+                    (each * repeats, costs.exp_latency)
                 }
             },
             Instr::VFill { repeats, .. }
             | Instr::VScalar { repeats, .. }
             | Instr::VConvert { repeats, .. }
             | Instr::VCompareScalar { repeats, .. }
-            | Instr::VSelectScalar { repeats, .. } => (repeats, VECTOR_LATENCY),
-            Instr::VBinary { op: VBinaryOp::Div, repeats, .. }
-            | Instr::VBroadcast { repeats, .. }
-            | Instr::VTranspose { tiles: repeats, .. } => (4 * repeats, SLOW_VECTOR_LATENCY),
+            | Instr::VSelectScalar { repeats, .. } => unary(repeats),
+            Instr::VBinary { op: VBinaryOp::Div, dtype, repeats, .. } => {
+                let each = if dtype == DType::F16 { costs.div_f16_cycles } else { costs.div_f32_cycles };
+                (each * repeats, costs.div_latency)
+            }
+            Instr::VBroadcast { repeats, .. } | Instr::VTranspose { tiles: repeats, .. } => {
+                (costs.transpose_cycles * repeats, costs.transpose_latency)
+            }
             Instr::VBinary { repeats, .. }
             | Instr::VCompare { repeats, .. }
-            | Instr::VSelect { repeats, .. } => (2 * repeats, VECTOR_LATENCY),
-            Instr::VReduce { repeats, .. } => (7 * repeats, REDUCE_LATENCY),
+            | Instr::VSelect { repeats, .. } => binary(repeats),
+            Instr::VReduce { repeats, .. } => (costs.reduce_cycles * repeats, costs.reduce_latency),
             Instr::VGather { dtype, repeats, .. } => {
-                (if dtype.bytes() == 4 { 12 } else { 24 } * repeats, VECTOR_LATENCY)
+                let each = if dtype.bytes() == 4 { costs.gather_32_cycles } else { costs.gather_16_cycles };
+                (each * repeats, costs.gather_latency)
             }
         };
-        Cost { busy: busy.max(LEAST_BUSY), latency }
+        Cost { busy: busy.max(costs.least_busy_cycles), latency }
     }
 }
 
@@ -108,15 +116,6 @@ fn blocks(elements: u64, dtype: DType) -> u64 {
 
 fn gm_move(bursts: u64, bytes: u64, rate: u64) -> u64 {
     bursts * whole_blocks(bytes).div_ceil(rate)
-}
-
-/// A move that rearranges on the way takes 1.4 times as long.
-fn reshaping(cycles: u64) -> u64 {
-    (cycles * 7).div_ceil(5)
-}
-
-fn on_chip_move(bytes: u64, rate: u64) -> (u64, u64) {
-    (bytes.div_ceil(rate), ON_CHIP_LATENCY)
 }
 
 #[cfg(test)]
@@ -138,6 +137,20 @@ mod tests {
             20
         );
         assert_eq!(busy(Instr::LoadNz { dst, src, rows: 10, bytes: 100, dst_stride, src_stride }), 28);
+    }
+
+    #[test]
+    fn each_key_of_an_instruction_changes_some_cost() {
+        let instrs = (0..1 << 11).filter_map(|opcode| Instr::from_opcode(ge_isa::Opcode(opcode)));
+        let instrs: Vec<_> = instrs.flat_map(|blank| [blank, blank.map(|_, _, _| 0, |_| 64)]).collect();
+        let all_costs = |target: Target| instrs.iter().map(|instr| target.cost(instr)).collect::<Vec<_>>();
+        // The timeline applies the others.
+        let elsewhere = ["queue_depth", "scalar_on_chip_cycles", "scalar_gm_cycles"];
+        let keys = crate::Costs::KEYS.iter().map(|(key, _)| *key).take_while(|&key| key != "launch_us");
+        for key in keys.filter(|key| !elsewhere.contains(key)) {
+            let changed = Target::from_toml(&format!("base = 'ascend310p'\n{key} = 9")).unwrap();
+            assert!(all_costs(changed) != all_costs(Target::default()), "{key}");
+        }
     }
 
     #[test]

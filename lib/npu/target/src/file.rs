@@ -7,9 +7,11 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use ge_isa::memory_map::{MAX_BUFFER_BYTES, MAX_GM_BYTES};
 use toml::{Table, Value};
 
-use crate::Target;
+use self::Allowed::{Real, Whole};
+use crate::{Costs, Target};
 
-const VERSION: i64 = 1;
+/// Version 2 added the keys of [`Costs`]. A file that says 1 may use them too.
+const VERSION: i64 = 2;
 
 const BUILT_IN: [(&str, &str); 3] = [
     ("ascend310", include_str!("../targets/ascend310.toml")),
@@ -17,21 +19,45 @@ const BUILT_IN: [(&str, &str); 3] = [
     ("ascend910", include_str!("../targets/ascend910.toml")),
 ];
 
-const BUFFER_KIB: RangeInclusive<i64> = 8..=(MAX_BUFFER_BYTES >> 10) as i64;
-const RATE: RangeInclusive<i64> = 1..=1 << 20;
+/// The values that a key may take.
+pub(crate) enum Allowed {
+    Whole(RangeInclusive<i64>),
+    Real(RangeInclusive<f64>),
+}
 
-/// The keys that hold numbers, with the values that they may take.
-const NUMBERS: [(&str, RangeInclusive<i64>); 18] = [
-    ("cores", 1..=256),
-    ("clock_mhz", 1..=100_000),
-    ("flags", 2..=64),
+impl Allowed {
+    fn check(&self, key: &str, value: &Value) -> Result<()> {
+        let (is_allowed, wanted) = match self {
+            Whole(range) => (
+                value.as_integer().is_some_and(|number| range.contains(&number)),
+                format!("a whole number from {} to {}", range.start(), range.end()),
+            ),
+            Real(range) => {
+                let number = value.as_float().or(value.as_integer().map(|whole| whole as f64));
+                let wanted = format!("a number from {} to {}", range.start(), range.end());
+                (number.is_some_and(|number| range.contains(&number)), wanted)
+            }
+        };
+        ensure!(is_allowed, "{key} is {value}\n  help: it must be {wanted}");
+        Ok(())
+    }
+}
+
+const BUFFER_KIB: Allowed = Whole(8..=(MAX_BUFFER_BYTES >> 10) as i64);
+const RATE: Allowed = Whole(1..=1 << 20);
+
+/// The keys that hold numbers and have no default.
+const NUMBERS: &[(&str, Allowed)] = &[
+    ("cores", Whole(1..=256)),
+    ("clock_mhz", Whole(1..=100_000)),
+    ("flags", Whole(2..=64)),
     ("l0a_kib", BUFFER_KIB),
     ("l0b_kib", BUFFER_KIB),
     ("l0c_kib", BUFFER_KIB),
     ("l1_kib", BUFFER_KIB),
     ("ub_kib", BUFFER_KIB),
-    ("l2_mib", 1..=4096),
-    ("gm_mib", 1..=(MAX_GM_BYTES >> 20) as i64),
+    ("l2_mib", Whole(1..=4096)),
+    ("gm_mib", Whole(1..=(MAX_GM_BYTES >> 20) as i64)),
     ("dram_rate", RATE),
     ("gm_read_rate", RATE),
     ("gm_write_rate", RATE),
@@ -72,7 +98,7 @@ impl Target {
     pub fn from_toml(text: &str) -> Result<Self> {
         let mut table = parse(text)?;
         match table.remove("version") {
-            None | Some(Value::Integer(VERSION)) => {}
+            None | Some(Value::Integer(1..=VERSION)) => {}
             Some(Value::Integer(newer)) if newer > VERSION => {
                 bail!(
                     "target file version {newer} is newer than this GE reads ({VERSION})\n  help: update GE"
@@ -92,9 +118,11 @@ impl Target {
         Ok(table.try_into()?)
     }
 
-    /// A whole target file, which [`Self::from_toml`] reads back.
+    /// A whole target file, which [`Self::from_toml`] reads back. It has the oldest version that
+    /// can hold it.
     pub fn to_toml(&self) -> String {
-        format!("version = {VERSION}\n{}", toml::to_string(self).expect("a target is a flat table"))
+        let version = if self.costs == Costs::default() { 1 } else { VERSION };
+        format!("version = {version}\n{}", toml::to_string(self).expect("a target is a flat table"))
     }
 }
 
@@ -121,7 +149,8 @@ fn parse(text: &str) -> Result<Table> {
 }
 
 fn validate(table: &Table) -> Result<()> {
-    let known = || NUMBERS.iter().map(|(key, _)| *key).chain(["name", "base", "version"]);
+    let numbers = || NUMBERS.iter().chain(Costs::KEYS);
+    let known = || numbers().map(|(key, _)| *key).chain(["name", "base", "version"]);
     if let Some(key) = table.keys().find(|key| !known().any(|known| known == *key)) {
         bail!("unknown key {key:?}{}", ge_files::did_you_mean(key, known()));
     }
@@ -131,15 +160,10 @@ fn validate(table: &Table) -> Result<()> {
     };
     let name = table.get("name").with_context(|| missing("name"))?;
     ensure!(name.as_str().is_some_and(|name| !name.is_empty()), "name must be text in quotes, not {name}");
-    for (key, range) in NUMBERS {
-        let value = table.get(key).with_context(|| missing(key))?;
-        let (least, most) = (range.start(), range.end());
-        ensure!(
-            value.as_integer().is_some_and(|number| range.contains(&number)),
-            "{key} is {value}\n  help: it must be a whole number from {least} to {most}"
-        );
+    if let Some((key, _)) = NUMBERS.iter().find(|(key, _)| !table.contains_key(*key)) {
+        bail!(missing(key));
     }
-    Ok(())
+    numbers().try_for_each(|(key, allowed)| table.get(*key).map_or(Ok(()), |value| allowed.check(key, value)))
 }
 
 #[cfg(test)]
@@ -166,11 +190,23 @@ mod tests {
 
     #[test]
     fn every_number_is_refused_outside_its_range() {
-        for (key, range) in NUMBERS {
+        for (key, allowed) in NUMBERS.iter().chain(Costs::KEYS) {
             let with = |value: &str| Target::from_toml(&format!("base = 'ascend310'\n{key} = {value}"));
-            assert!([range.start(), range.end()].iter().all(|end| with(&end.to_string()).is_ok()), "{key}");
-            let too_large = (range.end() + 1).to_string();
-            for value in ["0", "-1", &too_large, "9223372036854775807", "8.5", "inf", "true", "[8]"] {
+            let (ends, outside) = match allowed {
+                Whole(range) => (
+                    [range.start(), range.end()].map(i64::to_string),
+                    [(range.start() - 1).to_string(), (range.end() + 1).to_string(), "8.5".into()],
+                ),
+                Real(range) => (
+                    [range.start(), range.end()].map(f64::to_string),
+                    ["-0.5".into(), (range.end() + 1.0).to_string(), "nan".into()],
+                ),
+            };
+            for target in ends.map(|end| with(&end).unwrap()) {
+                assert_eq!(Target::from_toml(&target.to_toml()).unwrap(), target);
+            }
+            let never = ["-1", "9223372036854775807", "inf", "true", "[8]"];
+            for value in outside.iter().map(String::as_str).chain(never) {
                 let message = with(value).unwrap_err().to_string();
                 assert!(message.starts_with(&format!("{key} is {value}\n  help:")), "{message}");
             }
@@ -178,9 +214,30 @@ mod tests {
     }
 
     #[test]
+    fn only_costs_that_differ_are_written() {
+        let slow =
+            Target::from_toml("version = 1\nbase = 'ascend310'\nlaunch_us = 7\ngm_latency = 150").unwrap();
+        assert_eq!(slow.costs, Costs { launch_us: 7.0, ..Costs::default() });
+        let text = slow.to_toml();
+        assert!(
+            text.starts_with("version = 2\n") && text.ends_with("ub_to_l1_rate = 128\nlaunch_us = 7.0\n")
+        );
+        assert!(Target::default().to_toml().starts_with("version = 1\n"));
+    }
+
+    #[test]
+    fn the_manual_has_every_key() {
+        let manual =
+            std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../../../docs/npu.md")).unwrap();
+        for (key, _) in NUMBERS.iter().chain(Costs::KEYS) {
+            assert!(manual.contains(&format!("`{key}`")), "{key}");
+        }
+    }
+
+    #[test]
     fn mistakes_are_named() {
         for (text, expected) in [
-            ("version = 2", "version 2 is newer"),
+            ("version = 3", "version 3 is newer"),
             ("base = 'ascend310'\nCores = 0", "cores is 0\n  help: it must be a whole number from 1 to 256"),
             ("base = 'ascend310'\ncorse = 2", "unknown key \"corse\""),
             ("base = 'ascend'", "unknown target \"ascend\""),

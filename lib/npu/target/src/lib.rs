@@ -2,19 +2,20 @@
 
 mod cost;
 mod file;
+mod keys;
 pub mod system;
 
 use ge_isa::Space;
 use serde::{Deserialize, Serialize};
 
 pub use cost::{Cost, GM_LATENCY, QUEUE_DEPTH, SCALAR_GM_CYCLES, SCALAR_ON_CHIP_CYCLES};
+pub use keys::Costs;
 
 /// The size of a line of L2, which is also what one miss moves over DRAM.
 pub const L2_LINE_BYTES: u64 = 512;
 
 /// A chip. Rates are in bytes a cycle, for one core unless stated.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
 pub struct Target {
     /// What reports and messages call it.
     pub name: String,
@@ -38,6 +39,8 @@ pub struct Target {
     pub l0c_to_ub_rate: u64,
     pub l1_to_ub_rate: u64,
     pub ub_to_l1_rate: u64,
+    #[serde(flatten)]
+    pub costs: Costs,
 }
 
 impl Target {

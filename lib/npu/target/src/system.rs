@@ -1,4 +1,5 @@
-//! What happens around the cores costs the same on every target. Times are in microseconds.
+//! The default costs of what happens around the cores, in microseconds. A target has its own in
+//! [`crate::Costs`].
 
 /// What each task costs its stream, once all that it waits for has ended.
 pub const LAUNCH_US: f64 = 2.0;

@@ -11,5 +11,5 @@ mod topology;
 
 pub use mpi::Mpi;
 pub use reduce::{average, average_over_mpi};
-pub use schedule::{Algorithm, Schedule};
+pub use schedule::{Algorithm, RankStep, Schedule};
 pub use topology::Topology;

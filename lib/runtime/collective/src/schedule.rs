@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use ge_target::system::COLLECTIVE_US;
+use ge_target::Costs;
 use serde::{Deserialize, Serialize};
 
 use crate::Topology;
@@ -37,19 +37,42 @@ pub(crate) struct Transfer {
     pub adds: bool,
 }
 
+/// One step, as one rank sees it. Ranges are in bytes of its data.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct RankStep {
+    /// What the step's slowest transfer takes, on any rank.
+    pub link_us: f64,
+    /// What it sends, and what it adds to.
+    pub reads: Vec<Range<usize>>,
+    /// What it receives.
+    pub writes: Vec<Range<usize>>,
+}
+
 /// One AllReduce. Each sum is formed on one rank and copied to the rest, so all get the same bits.
 pub struct Schedule<'a> {
     topology: &'a Topology,
+    costs: Costs,
     algorithm: Algorithm,
     element_bytes: usize,
     phases: Vec<Phase>,
 }
 
 impl<'a> Schedule<'a> {
+    /// As [`Self::with_costs`], for the built-in targets.
+    pub fn new(algorithm: Algorithm, topology: &'a Topology, elements: usize, element_bytes: usize) -> Self {
+        Self::with_costs(&Costs::default(), algorithm, topology, elements, element_bytes)
+    }
+
     /// For `elements` numbers on each rank. A hierarchy joins its servers by whichever of a ring and a
     /// tree is quicker.
-    pub fn new(algorithm: Algorithm, topology: &'a Topology, elements: usize, element_bytes: usize) -> Self {
-        let with = |phases| Self { topology, algorithm, element_bytes, phases };
+    pub fn with_costs(
+        costs: &Costs,
+        algorithm: Algorithm,
+        topology: &'a Topology,
+        elements: usize,
+        element_bytes: usize,
+    ) -> Self {
+        let with = |phases| Self { topology, costs: costs.clone(), algorithm, element_bytes, phases };
         let everyone = || vec![Group { ranks: (0..topology.ranks()).collect(), elements: 0..elements }];
         match algorithm {
             Algorithm::Ring => with(Phase::around(Shape::Ring, everyone(), Vec::new())),
@@ -60,28 +83,46 @@ impl<'a> Schedule<'a> {
         }
     }
 
-    /// The algorithm with the lowest modelled time. The simplest wins a tie.
+    /// As [`Self::quickest_with_costs`], for the built-in targets.
     pub fn quickest(topology: &'a Topology, elements: usize, element_bytes: usize) -> Self {
-        quickest(Algorithm::ALL.map(|algorithm| Self::new(algorithm, topology, elements, element_bytes)))
+        Self::quickest_with_costs(&Costs::default(), topology, elements, element_bytes)
+    }
+
+    /// The algorithm with the lowest modelled time. The simplest wins a tie.
+    pub fn quickest_with_costs(
+        costs: &Costs,
+        topology: &'a Topology,
+        elements: usize,
+        element_bytes: usize,
+    ) -> Self {
+        quickest(
+            Algorithm::ALL
+                .map(|algorithm| Self::with_costs(costs, algorithm, topology, elements, element_bytes)),
+        )
     }
 
     pub fn algorithm(&self) -> Algorithm {
         self.algorithm
     }
 
-    /// The modelled time. A step lasts as long as its slowest transfer.
+    /// The modelled time, if DRAM keeps up.
     pub fn microseconds(&self) -> f64 {
+        self.costs.collective_us + self.phases.iter().flat_map(|phase| self.link_times(phase)).sum::<f64>()
+    }
+
+    /// For each step of a phase, the time of its slowest transfer.
+    fn link_times(&self, phase: &Phase) -> Vec<f64> {
         let time = |from, to, elements: usize| {
-            self.topology.link(from, to).microseconds((elements * self.element_bytes) as u64)
+            self.topology.link(&self.costs, from, to).microseconds((elements * self.element_bytes) as u64)
         };
-        let phase_time = |phase: &Phase| match phase.shape {
+        match phase.shape {
             // Every step uses the same links, and each is taken to carry the largest share.
             Shape::Ring => {
                 let hops = phase.groups.iter().flat_map(|group| {
                     let share = group.elements.len().div_ceil(group.ranks.len());
                     (0..group.ranks.len()).map(move |at| time(group.ranks[at], group.next(at), share))
                 });
-                phase.step_count() as f64 * hops.fold(0.0, f64::max)
+                vec![hops.fold(0.0, f64::max); phase.step_count()]
             }
             Shape::Tree => {
                 let slowest = |step: Vec<Transfer>| {
@@ -89,10 +130,39 @@ impl<'a> Schedule<'a> {
                         .map(|transfer| time(transfer.from, transfer.to, transfer.elements.len()))
                         .fold(0.0, f64::max)
                 };
-                phase.steps().map(slowest).sum()
+                phase.steps().map(slowest).collect()
             }
-        };
-        COLLECTIVE_US + self.phases.iter().map(phase_time).sum::<f64>()
+        }
+    }
+
+    /// What each step asks of the links, and of one rank's memory.
+    pub fn steps_of(&self, rank: usize) -> Vec<RankStep> {
+        let mut steps = Vec::new();
+        for phase in &self.phases {
+            let place = phase
+                .groups
+                .iter()
+                .find_map(|group| Some((group, group.ranks.iter().position(|&other| other == rank)?)));
+            let link_times = self.link_times(phase);
+            for (number, &link_us) in link_times.iter().enumerate() {
+                let transfers = place.map(|(group, member)| match phase.shape {
+                    // A whole ring would take quadratic time.
+                    Shape::Ring => {
+                        let previous = member.checked_sub(1).unwrap_or(group.ranks.len() - 1);
+                        [member, previous].map(|sender| phase.ring_transfer(group, number, sender)).to_vec()
+                    }
+                    Shape::Tree => phase.tree_step(group, number, link_times.len()),
+                });
+                let mut step = RankStep { link_us, ..RankStep::default() };
+                for Transfer { from, to, elements, adds } in transfers.unwrap_or_default() {
+                    let bytes = elements.start * self.element_bytes..elements.end * self.element_bytes;
+                    step.reads.extend((from == rank || (to == rank && adds)).then(|| bytes.clone()));
+                    step.writes.extend((to == rank).then_some(bytes));
+                }
+                steps.push(step);
+            }
+        }
+        steps
     }
 
     pub(crate) fn steps(&self) -> impl Iterator<Item = Vec<Transfer>> + '_ {
@@ -176,26 +246,25 @@ impl Phase {
     fn steps(&self) -> impl Iterator<Item = Vec<Transfer>> + '_ {
         let count = self.step_count();
         (0..count).map(move |step| {
-            let transfers = |group| match self.shape {
-                Shape::Ring => self.ring_step(group, step),
-                Shape::Tree => self.tree_step(group, if self.sums { step } else { count - 1 - step }),
+            let transfers = |group: &Group| match self.shape {
+                Shape::Ring => {
+                    (0..group.ranks.len()).map(|sender| self.ring_transfer(group, step, sender)).collect()
+                }
+                Shape::Tree => self.tree_step(group, step, count),
             };
             self.groups.iter().flat_map(transfers).collect()
         })
     }
 
-    fn ring_step(&self, group: &Group, step: usize) -> Vec<Transfer> {
+    fn ring_transfer(&self, group: &Group, step: usize, sender: usize) -> Transfer {
         let members = group.ranks.len();
-        let transfer = |member: usize| {
-            let index = (member + members - step - usize::from(self.sums)) % members;
-            let elements = share(&group.elements, index, members);
-            Transfer { from: group.ranks[member], to: group.next(member), elements, adds: self.sums }
-        };
-        (0..members).map(transfer).collect()
+        let index = (sender + members - step - usize::from(self.sums)) % members;
+        let elements = share(&group.elements, index, members);
+        Transfer { from: group.ranks[sender], to: group.next(sender), elements, adds: self.sums }
     }
 
-    fn tree_step(&self, group: &Group, level: usize) -> Vec<Transfer> {
-        let distance = 1 << level;
+    fn tree_step(&self, group: &Group, step: usize, steps: usize) -> Vec<Transfer> {
+        let distance = 1 << if self.sums { step } else { steps - 1 - step };
         let transfer = |member: usize| {
             let (child, parent) = (group.ranks[member], group.ranks[member - distance]);
             let (from, to) = if self.sums { (child, parent) } else { (parent, child) };
@@ -214,6 +283,20 @@ mod tests {
         let topology = Topology::with_ranks(4).unwrap();
         let time = Schedule::new(Algorithm::Ring, &topology, 30_000, 4).microseconds();
         assert!((time - (10.0 + 6.0 * (0.5 + 1.0))).abs() < 1e-9, "{time}");
+    }
+
+    #[test]
+    fn a_rank_reads_what_it_sends_or_adds_to_and_writes_what_it_receives() {
+        let topology = Topology::with_ranks(2).unwrap();
+        let ends =
+            |ranges: &[Range<usize>]| ranges.iter().map(|range| (range.start, range.end)).collect::<Vec<_>>();
+        let traffic = |algorithm| {
+            let steps = Schedule::new(algorithm, &topology, 10, 4).steps_of(1);
+            steps.iter().map(|step| (ends(&step.reads), ends(&step.writes))).collect::<Vec<_>>()
+        };
+        let (low, high, all) = ((0, 20), (20, 40), (0, 40));
+        assert_eq!(traffic(Algorithm::Ring), [(vec![low, high], vec![high]), (vec![high], vec![low])]);
+        assert_eq!(traffic(Algorithm::Tree), [(vec![all], vec![]), (vec![], vec![all])]);
     }
 
     #[test]

@@ -3,7 +3,8 @@
 use std::ops::Range;
 
 use anyhow::{Result, ensure};
-use ge_target::system::{BETWEEN_SERVERS, Link, WITHIN_SERVER};
+use ge_target::Costs;
+use ge_target::system::Link;
 use serde::{Deserialize, Serialize};
 
 /// The devices in a server, when no rank table says otherwise.
@@ -58,9 +59,9 @@ impl Topology {
         self.servers().map(|ranks| ranks.len()).collect()
     }
 
-    pub(crate) fn link(&self, from: usize, to: usize) -> Link {
+    pub(crate) fn link(&self, costs: &Costs, from: usize, to: usize) -> Link {
         let server = |rank| self.ends.partition_point(|&end| end <= rank);
-        if server(from) == server(to) { WITHIN_SERVER } else { BETWEEN_SERVERS }
+        if server(from) == server(to) { costs.within_server() } else { costs.between_servers() }
     }
 }
 

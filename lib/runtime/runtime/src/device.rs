@@ -5,8 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, ensure};
 use ge_emulator::{Chip, Code, Trace};
-use ge_model::{Action, Address, Executable, MemoryPlan, Model, Region, Step, Task};
-use ge_target::system::HOST_COPY;
+use ge_model::{Action, Address, Buffer, Executable, MemoryPlan, Model, Region, Step, Task, TaskList};
 use ge_tensor::{Layout, Tensor};
 use itertools::Itertools;
 
@@ -38,6 +37,8 @@ pub struct Device<'a> {
     options: &'a RunOptions,
     pub regions: Regions<'a>,
     log: Log,
+    /// With checking, the buffers of the arena that each task is the first to use.
+    new_buffers: HashMap<*const Task, Vec<&'a Buffer>>,
 }
 
 pub fn ensure_loop_ends(work_so_far: usize) -> Result<()> {
@@ -57,7 +58,10 @@ impl<'a> Device<'a> {
         inputs: &'a [Tensor],
     ) -> Result<Self> {
         let regions = Regions::new(&loaded.executable, inputs)?;
-        Ok(Self { model, loaded, options, regions, log: Log::new(&model.target, model.sink, options.check) })
+        let log = Log::new(&model.target, model.sink, options.check);
+        let new_buffers =
+            if options.check { by_first_user(&loaded.executable.tasks) } else { HashMap::new() };
+        Ok(Self { model, loaded, options, regions, log, new_buffers })
     }
 
     pub fn steps(&mut self, chip: &mut Chip, steps: &[Step]) -> Result<()> {
@@ -91,13 +95,20 @@ impl<'a> Device<'a> {
 
     /// The streams meet, and the host reads a condition.
     fn decide(&mut self, condition: Address) -> Result<bool> {
-        self.log.meet(if condition.region == Region::Host { 0.0 } else { HOST_COPY.microseconds(1) });
+        self.log.meet(if condition.region == Region::Host {
+            0.0
+        } else {
+            self.model.target.costs.host_copy().microseconds(1)
+        });
         Ok(self.regions.read(condition, 1)? != [0])
     }
 
     fn perform(&mut self, chip: &mut Chip, task: &Task) -> Result<Effort> {
         let (regions, target) = (&mut self.regions, &self.model.target);
         tracing::debug!(target: "run", "{} task {}", task.engine(), task.name);
+        for buffer in self.new_buffers.get(&std::ptr::from_ref(task)).into_iter().flatten() {
+            regions.forget(buffer)?;
+        }
         match (&task.action, &self.loaded.code) {
             (Action::Launch(launch), Some(code)) => {
                 chip.set_trace(match &self.options.trace {
@@ -108,8 +119,8 @@ impl<'a> Device<'a> {
                 engine::launch(task, launch, code, chip, regions, target)
             }
             (Action::Launch(_), None) => anyhow::bail!("internal error: task \"{}\" has no code", task.name),
-            (Action::Host(_) | Action::Custom(_), _) => engine::on_host(task, self.options, regions),
-            (Action::Copy, _) => engine::copy(task, regions, target),
+            (Action::Host(_) | Action::Custom(_), _) => engine::on_host(task, target, self.options, regions),
+            (Action::Copy, _) => engine::copy(task, regions, target, self.options.check),
             (Action::AllReduce { .. }, _) => {
                 anyhow::bail!("internal error: not all ranks take part in the collective \"{}\"", task.name)
             }
@@ -134,6 +145,12 @@ impl<'a> Device<'a> {
         run.memory = renumbered(&list.memory, &list.tasks(), &run.tasks);
         Ok((outputs, run))
     }
+}
+
+fn by_first_user(list: &TaskList) -> HashMap<*const Task, Vec<&Buffer>> {
+    let tasks = list.tasks();
+    let buffers = list.memory.buffers.iter();
+    buffers.filter_map(|buffer| Some((Arc::as_ptr(tasks.get(buffer.first)?), buffer))).into_group_map()
 }
 
 pub fn row_major(tensor: &Tensor) -> Tensor {

@@ -3,11 +3,10 @@
 use std::ops::Range;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use ge_emulator::{Chip, Code, Fault, Intervals, KernelRun};
+use ge_emulator::{Call, Chip, Code, Fault, Intervals, KernelRun, Role};
 use ge_isa::FailCode;
 use ge_model::{Action, CustomOp, Launch, Operand, Region, Task};
-use ge_target::system::{HOST_COPY, HOST_OPERATOR};
-use ge_target::{GM_LATENCY, Target};
+use ge_target::Target;
 use ge_tensor::{Bindings, Tensor};
 use itertools::Itertools;
 
@@ -62,10 +61,17 @@ pub fn launch(
     regions: &mut Regions,
     target: &Target,
 ) -> Result<Effort> {
-    let operands = task.inputs.iter().chain(&task.outputs);
-    let mut arguments: Vec<_> = operands.map(|operand| regions.resolve(operand.address)).try_collect()?;
-    arguments.push(launch.workspace.map_or(Ok(0), |address| regions.resolve(address))?);
-    let ran = chip.launch(code, &launch.symbol, launch.cores, &arguments, &mut regions.gm);
+    let inputs = task.inputs.iter().map(|input| (Role::Input(&input.name), input));
+    let results = task.outputs.iter().map(|output| (Role::Result(&output.name), output));
+    let placed = |(role, operand)| regions.extent(operand).map(|bytes| ge_emulator::Operand { role, bytes });
+    let mut operands: Vec<_> = inputs.chain(results).map(placed).try_collect()?;
+    let workspace = launch.workspace.map_or(Ok(0), |address| regions.resolve(address))?;
+    let bytes = workspace..workspace.saturating_add(launch.workspace_bytes);
+    operands.push(ge_emulator::Operand { role: Role::Workspace, bytes });
+    let arguments = operands.iter().map(|operand| operand.bytes.start).collect_vec();
+    let call =
+        Call { symbol: &launch.symbol, cores: launch.cores, arguments: &arguments, operands: &operands };
+    let ran = chip.call(code, call, &mut regions.gm);
     let mut ran = ran.map_err(|fault| explain(task, fault))?;
     Ok(Effort {
         by_host: false,
@@ -110,6 +116,7 @@ fn culprits(task: &Task) -> String {
 /// Evaluates a host task on values. Returns its results and its modelled time.
 pub fn evaluate(
     task: &Task,
+    target: &Target,
     options: &RunOptions,
     inputs: &[Tensor],
     bindings: &mut Bindings,
@@ -121,7 +128,7 @@ pub fn evaluate(
     };
     let results = results.with_context(|| culprits(task))?;
     let bytes: usize = inputs.iter().chain(&results).map(Tensor::byte_len).sum();
-    Ok((results, HOST_OPERATOR.microseconds(bytes as u64)))
+    Ok((results, target.costs.host_operator().microseconds(bytes as u64)))
 }
 
 fn call_custom(
@@ -149,9 +156,9 @@ fn call_custom(
     Ok(results)
 }
 
-pub fn on_host(task: &Task, options: &RunOptions, regions: &mut Regions) -> Result<Effort> {
+pub fn on_host(task: &Task, target: &Target, options: &RunOptions, regions: &mut Regions) -> Result<Effort> {
     let inputs: Vec<_> = task.inputs.iter().map(|operand| regions.tensor(operand)).try_collect()?;
-    let (results, busy_us) = evaluate(task, options, &inputs, &mut Bindings::new())?;
+    let (results, busy_us) = evaluate(task, target, options, &inputs, &mut Bindings::new())?;
     for (result, operand) in results.iter().zip(&task.outputs) {
         let result = result.to_layout(operand.ty.layout);
         ensure!(result.ty() == operand.ty, "internal error: task \"{}\" gave {}", task.name, result.ty());
@@ -160,7 +167,17 @@ pub fn on_host(task: &Task, options: &RunOptions, regions: &mut Regions) -> Resu
     Ok(Effort { by_host: true, ..Effort::of_operands(task, regions, busy_us)? })
 }
 
-pub fn copy(task: &Task, regions: &mut Regions, target: &Target) -> Result<Effort> {
+pub fn copy(task: &Task, regions: &mut Regions, target: &Target, check: bool) -> Result<Effort> {
+    for input in task.inputs.iter().filter(|_| check) {
+        let bytes = regions.extent(input)?;
+        if let Some(stale) = regions.gm.first_unwritten(bytes.clone()) {
+            let (name, byte) = (&task.name, stale - bytes.start);
+            bail!(
+                "hazard in the copy {name:?}: it reads byte {byte} of {:?}, which nothing wrote",
+                input.name
+            );
+        }
+    }
     // All are read first, since loop-carried values may change places.
     let read =
         |operand: &Operand| regions.read(operand.address, operand.bytes() as usize).map(<[u8]>::to_vec);
@@ -173,13 +190,15 @@ pub fn copy(task: &Task, regions: &mut Regions, target: &Target) -> Result<Effor
     if task.inputs.iter().chain(&task.outputs).any(|operand| operand.address.region == Region::Host) {
         return Ok(Effort {
             by_host: true,
-            ..Effort::of_operands(task, regions, HOST_COPY.microseconds(bytes))?
+            ..Effort::of_operands(task, regions, target.costs.host_copy().microseconds(bytes))?
         });
     }
     // Within GM, cores read the bytes and then write them, and nothing is taken to be in L2.
     let cores = bytes.div_ceil(COPY_BYTES_A_CORE).clamp(1, target.cores as u64);
     let share = bytes.div_ceil(cores);
-    let cycles = share.div_ceil(target.gm_read_rate) + share.div_ceil(target.gm_write_rate) + 2 * GM_LATENCY;
+    let cycles = share.div_ceil(target.gm_read_rate)
+        + share.div_ceil(target.gm_write_rate)
+        + 2 * target.costs.gm_latency;
     let effort = Effort::of_operands(task, regions, target.microseconds(cycles))?;
     Ok(Effort { cores: cores as usize, traffic: Traffic::Uncached(2 * bytes), ..effort })
 }

@@ -7,7 +7,6 @@ use anyhow::{Result, bail};
 use ge_emulator::L2;
 use ge_model::Task;
 use ge_target::Target;
-use ge_target::system::{DISPATCH_US, LAUNCH_US};
 use ge_tensor::Tensor;
 
 use crate::engine::{Effort, Traffic};
@@ -38,8 +37,8 @@ impl Log {
         let chip = timeline::Chip {
             cores: target.cores,
             dram_bytes_per_us: (target.dram_rate * target.clock_mhz) as f64,
-            launch_us: LAUNCH_US,
-            dispatch_us: DISPATCH_US,
+            launch_us: target.costs.launch_us,
+            dispatch_us: target.costs.dispatch_us,
             sink,
         };
         Self { chip, check, l2: L2::new(target), run: Run::default(), open: Phase::default() }

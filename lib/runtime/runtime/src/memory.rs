@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use anyhow::{Context, Result};
 use ge_emulator::Memory;
-use ge_model::{Address, Executable, Operand, Region};
+use ge_model::{Address, Buffer, Executable, Operand, Region};
 use ge_tensor::Tensor;
 
 /// Host memory gets addresses above any GM, so that hazards are found in one address space.
@@ -60,6 +60,13 @@ impl<'a> Regions<'a> {
     pub fn extent(&self, operand: &Operand) -> Result<Range<u64>> {
         let start = self.resolve(operand.address)?;
         Ok(start..start + operand.bytes())
+    }
+
+    /// Makes what earlier tensors left in a buffer of the arena count as stale.
+    pub fn forget(&mut self, buffer: &Buffer) -> Result<()> {
+        let start = self.resolve(Address { region: Region::Arena, offset: buffer.offset })?;
+        self.gm.forget(start, buffer.bytes as usize);
+        Ok(())
     }
 
     pub fn read(&self, address: Address, bytes: usize) -> Result<&[u8]> {

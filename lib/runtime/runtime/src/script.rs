@@ -6,7 +6,6 @@ use std::time::Instant;
 
 use anyhow::{Context, Result, bail, ensure};
 use ge_model::{Action, Block, Definition, Model, Operand, Script, Slot, Source, Stage, Task, Work};
-use ge_target::system::{HOST_COPY, LAUNCH_US};
 use ge_tensor::{Bindings, Tensor};
 use indexmap::IndexMap;
 use itertools::Itertools;
@@ -132,7 +131,7 @@ impl<'a> Interpreter<'a> {
 
     /// The host reads the first value as a condition.
     fn decide(&mut self, values: &[Tensor]) -> Result<bool> {
-        self.run.time_us += HOST_COPY.microseconds(1);
+        self.run.time_us += self.model.target.costs.host_copy().microseconds(1);
         Ok(values.first().and_then(|condition| condition.scalars().next()).context(BROKEN)?.as_i64() != 0)
     }
 
@@ -155,7 +154,8 @@ impl<'a> Interpreter<'a> {
         let found = nodes.iter().filter_map(|node| node.op.defined_symbol());
         let found: Vec<_> = found.map(|symbol| &*symbol.name).collect();
         let mut known = self.sizes.iter().filter(|(name, _)| !found.contains(name)).collect();
-        let (results, busy_us) = engine::evaluate(task, &self.engines.options, inputs, &mut known)?;
+        let (results, busy_us) =
+            engine::evaluate(task, &self.model.target, &self.engines.options, inputs, &mut known)?;
         self.sizes = known;
 
         let retyped = |operands: &[Operand], values: &[Tensor]| {
@@ -179,12 +179,12 @@ impl<'a> Interpreter<'a> {
         let action = Action::Copy;
         let copy =
             Task { name, stream: 0, nodes: Vec::new(), rule: None, reason: None, inputs, outputs, action };
-        let busy_us = HOST_COPY.microseconds(copy.payload_bytes());
+        let busy_us = self.model.target.costs.host_copy().microseconds(copy.payload_bytes());
         self.log_alone(copy, busy_us, Vec::new());
     }
 
     fn log_alone(&mut self, task: Task, busy_us: f64, results: Vec<Tensor>) {
-        let start_us = self.run.time_us + LAUNCH_US;
+        let start_us = self.run.time_us + self.model.target.costs.launch_us;
         self.run.time_us = start_us + busy_us;
         self.run.tasks.push(TaskRun {
             start_us,

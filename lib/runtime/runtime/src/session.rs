@@ -18,7 +18,7 @@ use crate::{Arrays, Run};
 /// What a session records and checks. None of it changes a result or a modelled time.
 #[derive(Clone, Default)]
 pub struct RunOptions {
-    /// Look for hazards, and for reads of bytes that nothing wrote.
+    /// Look for hazards: what a real chip would get wrong in silence.
     pub check: bool,
     /// Host threads for the emulated cores. The default is all that the host has.
     pub threads: Option<usize>,

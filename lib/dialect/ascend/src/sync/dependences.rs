@@ -80,6 +80,9 @@ impl Finder<'_> {
     }
 
     fn require(&mut self, block: BlockId, order: Order) {
+        if self.outline.drains_within(block, &order) {
+            return;
+        }
         let known = self.strongest[block.0].entry((order.from, order.to, order.wait_gap)).or_insert(order);
         let nearer = order.distance < known.distance;
         if nearer || (order.distance == known.distance && order.set_gap > known.set_gap) {

@@ -10,7 +10,7 @@ use super::plan::{Access, Block, BlockId, Buffer, BufferId, ENTRY, Effect, Outli
 use super::span::Span;
 use crate::bounds::{Analysis, Bounds};
 use crate::instruction::{self, Instruction, Integer, Pointer};
-use crate::{Alloc, Batch, Load, Store};
+use crate::{Alloc, Batch, Load, Store, SyncAll};
 
 /// An outline, and the IR that each part of it stands for.
 #[derive(Default)]
@@ -47,7 +47,8 @@ impl<'ir> Reader<'ir> {
             let accesses_before = self.outline.accesses.len();
             let blocks_before = self.blocks.len();
             self.read_statement(op, place)?;
-            if self.outline.accesses.len() > accesses_before || self.blocks.len() > blocks_before {
+            let has_effects = self.outline.accesses.len() > accesses_before || op.is::<SyncAll>();
+            if has_effects || self.blocks.len() > blocks_before {
                 self.statements[block.0].push(op);
                 self.outline.blocks[block.0].statements += 1;
             }
@@ -61,6 +62,8 @@ impl<'ir> Reader<'ir> {
             let buffer =
                 Buffer { space: alloc.space(), block: place.block, slots: alloc.slot_count(), addresses };
             self.add_buffer(alloc.buffer(), buffer);
+        } else if op.is::<SyncAll>() {
+            self.outline.drains.push(place);
         } else if op.is::<Batch>() {
             for inner in op.descendants() {
                 self.read_accesses(inner, place)?;

@@ -22,6 +22,8 @@ pub struct Outline {
     pub blocks: Vec<Block>,
     pub buffers: Vec<Buffer>,
     pub accesses: Vec<Access>,
+    /// Each `sync_all`, which orders all that comes before it and all that comes after.
+    pub drains: Vec<Place>,
 }
 
 #[derive(Debug)]
@@ -117,6 +119,19 @@ impl Outline {
     /// `place`, then the statements that hold it, from the inside out.
     pub fn ancestors(&self, place: Place) -> impl Iterator<Item = Place> {
         std::iter::successors(Some(place), |place| self.block(place.block).parent)
+    }
+
+    /// Whether a `sync_all` of the block always comes between the order's set and its wait.
+    pub fn drains_within(&self, block: BlockId, order: &Order) -> bool {
+        self.drains.iter().filter(|drain| drain.block == block).any(|drain| {
+            let (follows_set, precedes_wait) =
+                (drain.statement >= order.set_gap, drain.statement < order.wait_gap);
+            match order.distance {
+                0 => follows_set && precedes_wait,
+                1 => follows_set || precedes_wait,
+                _ => true,
+            }
+        })
     }
 }
 

@@ -6,7 +6,6 @@ use std::ops::Range;
 use anyhow::{Result, ensure};
 use ge_collective::{Algorithm, Schedule, Topology};
 use ge_target::Target;
-use ge_target::system::LAUNCH_US;
 use ge_tensor::{DType, TensorType};
 use itertools::Itertools;
 
@@ -42,7 +41,7 @@ pub fn run(program: &mut Program, target: &Target, bucket_bytes: Option<u64>) ->
         let alike: Vec<_> = gradients.iter().filter(|gradient| gradient.view.ty.dtype == dtype).collect();
         let buckets = match bucket_bytes {
             Some(limit) => fill_to(&alike, limit),
-            None => soonest_done(&alike, &topology, dtype),
+            None => soonest_done(&alike, target, &topology, dtype),
         };
         for members in buckets.into_iter().map(|bucket| &alike[bucket]) {
             let bucket = lay_out(program, members, &mut moves);
@@ -50,7 +49,9 @@ pub fn run(program: &mut Program, target: &Target, bucket_bytes: Option<u64>) ->
             let pieces = split(bucket, bucket_bytes.unwrap_or(u64::MAX))?.into_iter();
             replacements.insert(
                 last,
-                pieces.map(|piece| all_reduce(piece, &topology, program.tasks[last].stream)).collect(),
+                pieces
+                    .map(|piece| all_reduce(piece, target, &topology, program.tasks[last].stream))
+                    .collect(),
             );
         }
     }
@@ -94,8 +95,13 @@ fn fill_to(gradients: &[&Gradient], limit: u64) -> Vec<Range<usize>> {
 
 /// The buckets with which the last collective ends soonest, by dynamic programming. A bucket
 /// starts once its last gradient is ready and the bucket before it is done.
-fn soonest_done(gradients: &[&Gradient], topology: &Topology, dtype: DType) -> Vec<Range<usize>> {
-    let time = collective_time(topology, dtype);
+fn soonest_done(
+    gradients: &[&Gradient],
+    target: &Target,
+    topology: &Topology,
+    dtype: DType,
+) -> Vec<Range<usize>> {
+    let time = collective_time(target, topology, dtype);
     let count = gradients.len();
     let cuts: Vec<usize> = (0..count).step_by(count.div_ceil(MOST_CUTS)).chain([count]).collect();
     let bytes_before: Vec<u64> =
@@ -115,12 +121,13 @@ fn soonest_done(gradients: &[&Gradient], topology: &Topology, dtype: DType) -> V
 }
 
 /// The time of the quickest algorithm by bytes. Each is close to linear, so two sizes describe it.
-fn collective_time(topology: &Topology, dtype: DType) -> impl Fn(u64) -> f64 {
+fn collective_time(target: &Target, topology: &Topology, dtype: DType) -> impl Fn(u64) -> f64 + use<> {
     const ELEMENTS: usize = 1 << 20;
     let lines = Algorithm::ALL.map(|algorithm| {
-        let [small, large] = [0, ELEMENTS]
-            .map(|count| Schedule::new(algorithm, topology, count, dtype.bytes()).microseconds());
-        (LAUNCH_US + small, (large - small) / (ELEMENTS * dtype.bytes()) as f64)
+        let [small, large] = [0, ELEMENTS].map(|count| {
+            Schedule::with_costs(&target.costs, algorithm, topology, count, dtype.bytes()).microseconds()
+        });
+        (target.costs.launch_us + small, (large - small) / (ELEMENTS * dtype.bytes()) as f64)
     });
     move |bytes| lines.iter().map(|(fixed, slope)| fixed + slope * bytes as f64).fold(f64::INFINITY, f64::min)
 }

@@ -22,17 +22,22 @@ pub fn run(program: &mut Program, target: &Target, parallel: Parallel, overlap: 
     if parallel.topology.ranks() > 1 {
         let mut gradients = isolate(program, &parallel.averaged);
         sort_by_readiness(program, target, &mut gradients);
-        insert(program, gradients, &parallel.topology, overlap);
+        insert(program, target, gradients, &parallel.topology, overlap);
     }
     program.parallel = Some(parallel);
     Ok(())
 }
 
 /// The task that averages `data`, by the quickest algorithm for its size.
-pub fn all_reduce(data: View, topology: &Topology, stream: usize) -> Task {
+pub fn all_reduce(data: View, target: &Target, topology: &Topology, stream: usize) -> Task {
     let element_bytes = data.ty.dtype.bytes();
-    let algorithm =
-        Schedule::quickest(topology, data.bytes() as usize / element_bytes, element_bytes).algorithm();
+    let algorithm = Schedule::quickest_with_costs(
+        &target.costs,
+        topology,
+        data.bytes() as usize / element_bytes,
+        element_bytes,
+    )
+    .algorithm();
     let name = format!("average {}", data.name);
     Task { stream, ..Task::new(name, Work::AllReduce(algorithm), vec![data.clone()], vec![data]) }
 }
@@ -67,7 +72,7 @@ fn sort_by_readiness(program: &Program, target: &Target, gradients: &mut [View])
     gradients.sort_by(|a, b| ready(a).total_cmp(&ready(b)));
 }
 
-fn insert(program: &mut Program, gradients: Vec<View>, topology: &Topology, overlap: bool) {
+fn insert(program: &mut Program, target: &Target, gradients: Vec<View>, topology: &Topology, overlap: bool) {
     let users = program.users();
     let last_user = |view: &View| users[view.buffer].last().copied().unwrap_or(0);
     let stream =
@@ -77,7 +82,7 @@ fn insert(program: &mut Program, gradients: Vec<View>, topology: &Topology, over
     let mut position = if overlap { 0 } else { end };
     for gradient in gradients {
         position = position.max(last_user(&gradient));
-        after.entry(position).or_default().push(all_reduce(gradient, topology, stream));
+        after.entry(position).or_default().push(all_reduce(gradient, target, topology, stream));
     }
 
     // Ranks may take different branches, so a collective waits until none is open.

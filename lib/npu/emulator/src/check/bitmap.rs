@@ -31,6 +31,11 @@ impl Bitmap {
         }
     }
 
+    pub fn first_absent(&self, range: Range<usize>) -> Option<usize> {
+        let mut absent = words(range).map(|(word, mask)| (word, mask & !self.0[word]));
+        absent.find(|&(_, bits)| bits != 0).map(|(word, bits)| word * 64 + bits.trailing_zeros() as usize)
+    }
+
     pub(super) fn word(&self, index: usize) -> u64 {
         self.0[index]
     }

@@ -22,6 +22,20 @@ impl Intervals {
         })
     }
 
+    /// The parts of `within` that the set does not hold, in order.
+    pub(crate) fn gaps(&self, within: Range<u64>) -> impl Iterator<Item = Range<u64>> {
+        let Range { start, end } = within;
+        let later = &self.0[self.0.partition_point(|range| range.end <= start)..];
+        let held = &later[..later.partition_point(|range| range.start < end)];
+        let starts = [start].into_iter().chain(held.iter().map(|range| range.end));
+        let ends = held.iter().map(|range| range.start).chain([end]);
+        starts.zip(ends).map(|(start, end)| start..end).filter(|gap| !gap.is_empty())
+    }
+
+    pub(crate) fn include(&mut self, other: Self) {
+        *self = if self.0.is_empty() { other } else { self.0.drain(..).chain(other.0).collect() };
+    }
+
     /// Adds a range that starts no earlier than any before it.
     #[inline]
     pub(super) fn append(&mut self, range: Range<u64>) {
@@ -52,5 +66,7 @@ mod tests {
         assert_eq!(even.ranges(), [0..10, 20..30]);
         assert_eq!(even.overlap(&[10..20, 30..40].into_iter().collect()), None);
         assert_eq!(even.overlap(&[10..22, 30..40].into_iter().collect()), Some(20..22));
+        assert!(even.gaps(5..35).eq([10..20, 30..35]));
+        assert_eq!(even.gaps(20..30).next(), None);
     }
 }

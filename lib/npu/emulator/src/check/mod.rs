@@ -1,20 +1,27 @@
 //! Finds what a real chip would get wrong in silence: two accesses that nothing orders, of which
-//! one writes, and reads of bytes that nothing wrote.
+//! one writes; a read of bytes that nothing wrote; an access that leaves its own buffer; and a
+//! result that is not wholly written.
 //!
 //! Each instruction gets a stamp, counting up in issue order. Each pipe has a vector clock: for
-//! every pipe, the latest stamp that is known to be complete. Only flags and barriers move clocks.
+//! every pipe, the latest stamp that is known to be complete. Only flags, barriers and `sync_all`
+//! move clocks.
 
 mod bitmap;
 mod global;
 mod intervals;
+mod meeting;
 mod on_chip;
+mod ownership;
 
+use ge_isa::source_map::Site;
 use ge_isa::{Access, Instr, Pipe};
 
 pub(crate) use bitmap::Bitmap;
-pub(crate) use global::{Touched, join_cores};
+pub(crate) use global::Touched;
 pub use intervals::Intervals;
+pub(crate) use meeting::join_cores;
 pub(crate) use on_chip::Shadows;
+pub(crate) use ownership::{forget_stale_bytes, results_are_whole};
 
 use crate::PIPES;
 use crate::core::Task;
@@ -30,21 +37,23 @@ const HISTORY: usize = 1 << 14;
 /// Checks one core for one task.
 pub(crate) struct Checker<'a> {
     task: &'a Task<'a>,
-    shadows: &'a mut Shadows,
+    shadows: Shadows,
     /// Stamps up to this one belong to earlier tasks.
     first_stamp: Stamp,
     clocks: [Clock; PIPES],
     /// The clock that each flag carries from its `set_flag` to its `wait_flag`.
     flags: Vec<Clock>,
-    /// The pipe of the current instruction.
+    /// The address, the site and the pipe of the current instruction.
+    pc: u64,
+    site: Option<&'a Site>,
     pipe: Pipe,
     /// Whether the current instruction adds to a Cube tile or, atomically, to global memory.
     accumulates: bool,
-    global: global::Log,
+    touched: Touched,
 }
 
 impl<'a> Checker<'a> {
-    pub fn new(shadows: &'a mut Shadows, task: &'a Task<'a>) -> Self {
+    pub fn new(mut shadows: Shadows, task: &'a Task<'a>) -> Self {
         let first_stamp = shadows.start_task();
         Self {
             task,
@@ -52,9 +61,11 @@ impl<'a> Checker<'a> {
             first_stamp,
             clocks: [[first_stamp; PIPES]; PIPES],
             flags: vec![[0; PIPES]; task.target.flags * PIPES * PIPES],
+            pc: 0,
+            site: None,
             pipe: Pipe::S,
             accumulates: false,
-            global: global::Log::default(),
+            touched: Touched::default(),
         }
     }
 
@@ -74,6 +85,7 @@ impl<'a> Checker<'a> {
                     *known = carried.max(*known);
                 }
             }
+            Instr::SyncAll {} => self.clocks = [[now; PIPES]; PIPES],
             Instr::Mmad { accumulate, .. } => self.accumulates = accumulate != 0,
             Instr::CopyOut { atomic, .. } => self.accumulates = atomic.is_some(),
             _ => {}
@@ -96,31 +108,42 @@ impl<'a> Checker<'a> {
         }
         self.shadows.now += 1;
         self.shadows.history[self.shadows.now as usize % HISTORY] = address as u32;
-        self.pipe = pipe;
+        (self.pc, self.site, self.pipe) = (address, self.task.names.map.site_at(address), pipe);
         self.accumulates = false;
         Ok(())
     }
 
     /// The end of a hazard's message: the earlier access, and what would order it.
     #[cold]
-    fn unordered(&self, pipe: Pipe, stamp: Stamp, access: Access) -> String {
+    fn unordered(&self, pipe: Pipe, pc: Option<u64>, access: Access) -> String {
         let verb = if access == Access::Read { "reading" } else { "writing" };
         let remedy = if pipe == self.pipe {
             "barrier".to_owned()
         } else {
             format!("flag from {pipe} to {}", self.pipe)
         };
-        let mut place = String::new();
-        if ((self.shadows.now - stamp) as usize) < HISTORY {
-            let address = self.shadows.history[stamp as usize % HISTORY];
-            place = format!(" at {address:#x} ({})", self.task.code.instruction_at(address.into()));
-        }
-        format!("which pipe {pipe} may still be {verb}{place}: no {remedy} orders them")
+        format!("which pipe {pipe} may still be {verb}{}: no {remedy} orders them", self.place(pc))
     }
 
-    /// The global memory that the core touched.
-    pub fn finish(self) -> Touched {
-        self.global.touched
+    /// Names an earlier instruction, if it is remembered.
+    fn place(&self, pc: Option<u64>) -> String {
+        let Task { names, code, .. } = self.task;
+        pc.map(|pc| format!(" at {} ({})", names.instruction(pc), code.instruction_at(pc)))
+            .unwrap_or_default()
+    }
+
+    fn pc_of(&self, stamp: Stamp) -> Option<u64> {
+        let is_remembered = ((self.shadows.now - stamp) as usize) < HISTORY;
+        is_remembered.then(|| self.shadows.history[stamp as usize % HISTORY].into())
+    }
+
+    /// The global memory that the core has touched since this was last asked.
+    pub fn take_touched(&mut self) -> Touched {
+        std::mem::take(&mut self.touched)
+    }
+
+    pub fn into_shadows(self) -> Shadows {
+        self.shadows
     }
 }
 

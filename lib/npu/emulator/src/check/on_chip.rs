@@ -107,14 +107,15 @@ impl Checker<'_> {
 
     #[cold]
     fn report(&self, space: Space, block: usize, access: Access, shadow: Shadow, known: Clock) -> Outcome {
-        let this = format!("pipe {} {} {space}:{:#x}", self.pipe, verb(access), block * BLOCK_BYTES);
+        let byte = self.task.names.byte(self.pc, space, (block * BLOCK_BYTES) as u64);
+        let this = format!("pipe {} {} {byte}", self.pipe, verb(access));
         let write = (shadow.writer as usize, shadow.write, Access::Write);
         let reads =
             (0..PIPES).map(|reader| (reader, shadow.read_before(reader, self.shadows.now), Access::Read));
         let mut earlier = [write].into_iter().chain(reads.filter(|_| access == Access::Write));
         match earlier.find(|&(pipe, stamp, _)| stamp > known[pipe] && stamp != self.shadows.now) {
             Some((pipe, stamp, access)) => {
-                hazard!("{this}, {}", self.unordered(Pipe::ALL[pipe], stamp, access))
+                hazard!("{this}, {}", self.unordered(Pipe::ALL[pipe], self.pc_of(stamp), access))
             }
             None => hazard!("{this}, which nothing wrote"),
         }

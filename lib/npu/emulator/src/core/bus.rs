@@ -2,7 +2,7 @@
 
 use ge_isa::Access;
 use ge_isa::memory_map::{MAX_GM_BYTES, STACK_BASE, UB_BASE};
-use ge_target::{L2_LINE_BYTES, SCALAR_GM_CYCLES, SCALAR_ON_CHIP_CYCLES};
+use ge_target::L2_LINE_BYTES;
 
 use super::Core;
 use crate::fault::{Outcome, trap};
@@ -10,9 +10,15 @@ use crate::run::Move;
 use crate::scalar::Bus;
 
 impl Core<'_> {
+    /// Makes the current scalar instruction take `cycles`.
+    #[inline]
+    fn lengthen_to(&mut self, cycles: u64) {
+        self.timing.advance(cycles.saturating_sub(self.task.target.costs.scalar_cycles));
+    }
+
     /// Counts and checks a scalar access to global memory.
     fn admit_scalar(&mut self, pc: u64, moved: Move, access: Access) -> Outcome {
-        self.timing.advance(SCALAR_GM_CYCLES - 1);
+        self.lengthen_to(self.task.target.costs.scalar_gm_cycles);
         self.watchdog.count_issue();
         self.watchdog.count_gm_access(moved.bytes, access);
         self.finished.gm_bytes += moved.bytes;
@@ -21,13 +27,14 @@ impl Core<'_> {
         }
         let Some(checker) = &mut self.checker else { return Ok(()) };
         checker.begin_scalar(pc)?;
+        checker.own_buffer(0, moved.extent(), access)?;
         checker.global(moved, access)
     }
 
     /// The bytes that a scalar access reaches in the stack or in UB.
     #[inline]
     fn on_chip<const N: usize>(&mut self, pc: u64, address: u64, access: Access) -> Outcome<&mut [u8; N]> {
-        self.timing.advance(SCALAR_ON_CHIP_CYCLES - 1);
+        self.lengthen_to(self.task.target.costs.scalar_on_chip_cycles);
         let in_stack = address >= STACK_BASE;
         let offset = address.wrapping_sub(if in_stack { STACK_BASE } else { UB_BASE });
         let window = if in_stack { &mut *self.stack } else { self.buffers.ub_mut() };
@@ -36,6 +43,7 @@ impl Core<'_> {
         };
         if !in_stack && let Some(checker) = &mut self.checker {
             checker.begin_scalar(pc)?;
+            checker.own_buffer(0, offset..offset + N as u64, access)?;
             checker.ub_block(offset, access)?;
         }
         Ok(bytes)
@@ -60,7 +68,7 @@ impl Bus for Core<'_> {
             return Ok(bytes);
         }
         if let Some(bytes) = self.task.code.bytes_at(address) {
-            self.timing.advance(SCALAR_ON_CHIP_CYCLES - 1);
+            self.lengthen_to(self.task.target.costs.scalar_on_chip_cycles);
             return Ok(bytes);
         }
         self.on_chip(pc, address, Access::Read).copied()

@@ -12,6 +12,7 @@ use memmap2::MmapMut;
 use rustc_hash::FxHashSet;
 
 use self::watchdog::Watchdog;
+use crate::call::Names;
 use crate::check::{Checker, Shadows, Touched};
 use crate::chip::Options;
 use crate::code::{Code, Step};
@@ -36,10 +37,11 @@ pub(crate) struct Task<'a> {
     pub code: &'a Code,
     pub entry: u64,
     pub arguments: &'a [u64],
+    pub names: Names<'a>,
     pub memory: &'a Memory,
 }
 
-/// The host memory that a thread lends to each core that it runs.
+/// The host memory that a core holds from its start to its end.
 pub(crate) struct Workspace {
     buffers: Buffers,
     stack: MmapMut,
@@ -60,14 +62,30 @@ pub(crate) struct Finished {
     pub gm_bytes: u64,
     pub cube_macs: u64,
     pub moves: Vec<Move>,
+}
+
+/// What a core brings when the cores meet.
+pub(crate) struct Share {
     pub sums: Sums,
     pub touched: Option<Touched>,
 }
 
+/// Why a core has stopped.
+pub(crate) enum Stop<'a> {
+    AtSyncAll(Box<Core<'a>>),
+    Ended(Box<Finished>),
+}
+
 pub(crate) struct Core<'a> {
     task: &'a Task<'a>,
-    buffers: &'a mut Buffers,
-    stack: &'a mut [u8],
+    number: usize,
+    /// Out of date while it runs.
+    registers: Registers,
+    is_waiting: bool,
+    instructions: u64,
+    buffers: Buffers,
+    stack: MmapMut,
+    sums: Sums,
     timing: Timing<'a>,
     checker: Option<Checker<'a>>,
     recorder: Recorder,
@@ -78,77 +96,108 @@ pub(crate) struct Core<'a> {
 }
 
 impl<'a> Core<'a> {
-    pub fn new(task: &'a Task<'a>, workspace: &'a mut Workspace) -> Self {
-        Self {
+    /// A core at the start of the task's kernel.
+    pub fn new(task: &'a Task<'a>, number: usize, workspace: Workspace) -> Outcome<Box<Self>> {
+        let Workspace { buffers, mut stack, shadows } = workspace;
+        Ok(Box::new(Self {
             task,
-            buffers: &mut workspace.buffers,
-            stack: &mut workspace.stack,
+            number,
+            registers: enter(task, number, &mut stack)?,
+            is_waiting: false,
+            instructions: 0,
+            buffers,
+            stack,
+            sums: Sums::default(),
             timing: Timing::new(task.target),
-            checker: workspace.shadows.as_mut().map(|shadows| Checker::new(shadows, task)),
+            checker: shadows.map(|shadows| Checker::new(shadows, task)),
             recorder: Recorder::new(task.options.trace),
             finished: Finished::default(),
             scalar_lines: FxHashSet::default(),
             watchdog: Watchdog::new(task.options.work_limit, task.memory),
-        }
+        }))
     }
 
-    /// Runs the kernel to its end, as core number `core`.
-    pub fn run(mut self, core: usize) -> Outcome<Finished> {
-        let mut registers = self.enter(core)?;
+    pub fn number(&self) -> usize {
+        self.number
+    }
+
+    /// The instruction at which it waits.
+    pub fn place(&self) -> String {
+        self.task.names.instruction(self.registers.pc)
+    }
+
+    /// When everything issued so far has ended.
+    pub fn cycles(&self) -> u64 {
+        self.timing.cycles()
+    }
+
+    pub fn pass_sync_all(&mut self, last_arrival: u64) {
+        self.timing.stall_until(last_arrival + self.task.target.costs.sync_all_latency);
+        self.is_waiting = false;
+        self.registers.pc += 4;
+    }
+
+    /// Runs until it has to wait for other cores, or to the kernel's end, where it calls `release`.
+    pub fn resume(mut self: Box<Self>, release: impl FnOnce(Workspace)) -> Outcome<(Share, Stop<'a>)> {
+        let mut registers = std::mem::replace(&mut self.registers, Registers::new(0));
         let mut words = [0; OPERAND_WORDS];
-        let mut instructions = 0;
-        while registers.pc != EXIT_ADDRESS {
+        while registers.pc != EXIT_ADDRESS && !self.is_waiting {
             match self.interpret(&mut registers, &mut words) {
-                Ok(executed) => instructions += executed,
-                Err(fault) => {
-                    let (address, text) = (registers.pc, self.describe(&registers, words));
-                    return Err(Box::new(fault.at(format_args!("core {core}, at {address:#x} ({text})"))));
-                }
+                Ok(executed) => self.instructions += executed,
+                Err(fault) => return Err(self.locate(*fault, &registers, words)),
             }
         }
-        let run = CoreRun {
-            cycles: self.timing.cycles(),
-            busy: self.timing.busy(),
-            instructions,
-            ..self.recorder.run
-        };
-        Ok(Finished { run, touched: self.checker.map(Checker::finish), ..self.finished })
+        self.registers = registers;
+        let touched = self.checker.as_mut().map(Checker::take_touched);
+        let share = Share { sums: std::mem::take(&mut self.sums), touched };
+        if self.is_waiting {
+            return Ok((share, Stop::AtSyncAll(self)));
+        }
+        let Self { buffers, stack, checker, timing, instructions, recorder, finished, .. } = *self;
+        release(Workspace { buffers, stack, shadows: checker.map(Checker::into_shadows) });
+        let run = CoreRun { cycles: timing.cycles(), busy: timing.busy(), instructions, ..recorder.run };
+        Ok((share, Stop::Ended(Box::new(Finished { run, ..finished }))))
     }
 
-    /// Passes the arguments as RISC-V's calling convention does: eight in registers, then the stack.
-    fn enter(&mut self, core: usize) -> Outcome<Registers> {
-        let arguments = self.task.arguments;
-        let (in_registers, on_stack) = arguments.split_at(arguments.len().min(7));
-        let Some(offset) = self.stack.len().checked_sub(size_of_val(on_stack).next_multiple_of(16)) else {
-            trap!("{} arguments do not fit the stack", arguments.len());
-        };
-        self.stack[offset..][..size_of_val(on_stack)].copy_from_slice(bytemuck::cast_slice(on_stack));
-        let mut registers = Registers::new(self.task.entry);
-        registers.x[1] = EXIT_ADDRESS;
-        registers.x[2] = STACK_BASE + offset as u64;
-        registers.x[10] = core as u64;
-        registers.x[11..][..in_registers.len()].copy_from_slice(in_registers);
-        Ok(registers)
+    /// Adds the instruction at `pc` to a fault. A hazard has named its buffer already.
+    #[cold]
+    fn locate(&self, mut fault: Fault, registers: &Registers, words: [u64; OPERAND_WORDS]) -> Box<Fault> {
+        let (names, text) = (self.task.names, self.describe(registers, words));
+        let buffers = names.buffers_at(registers.pc);
+        if let Fault::Trap(message) = &mut fault
+            && !buffers.is_empty()
+        {
+            *message += &format!("\n  it uses {}", buffers.join(" and "));
+        }
+        Box::new(fault.at(format_args!(
+            "core {}, at {} ({text})",
+            self.number,
+            names.instruction(registers.pc)
+        )))
     }
 
-    /// Executes some instructions, and returns how many. After a fault, `pc` is at its cause.
+    /// Executes some instructions, and returns how many. After a fault or at a wait, `pc` is at its cause.
     fn interpret(&mut self, registers: &mut Registers, words: &mut [u64; OPERAND_WORDS]) -> Outcome<u64> {
-        let code = self.task.code;
+        let (code, scalar_cycles) = (self.task.code, self.task.target.costs.scalar_cycles);
         for executed in 0..WATCH_INTERVAL {
             match code.step_at(registers.pc) {
                 Some(Step::Scalar(scalar)) => {
                     registers.execute(scalar, self)?;
-                    self.timing.advance(1);
+                    self.timing.advance(scalar_cycles);
                 }
                 Some(&Step::Config { pair, registers: sources }) => {
                     let values = sources.map(|source| registers.integer(source));
                     words[REGISTER_WORDS + 2 * usize::from(pair)..][..2].copy_from_slice(&values);
-                    self.timing.advance(1);
+                    self.timing.advance(scalar_cycles);
                     registers.pc += 4;
                 }
                 Some(&Step::Npu { blank, registers: sources }) => {
                     words[..REGISTER_WORDS].copy_from_slice(&sources.map(|source| registers.integer(source)));
                     self.issue(registers.pc, &code.blanks[usize::from(blank)], words)?;
+                    if self.is_waiting {
+                        self.watchdog.count_instructions(executed);
+                        return self.watch_for_runaway().map(|()| executed + 1);
+                    }
                     words[REGISTER_WORDS..].fill(0);
                     registers.pc += 4;
                 }
@@ -163,7 +212,7 @@ impl<'a> Core<'a> {
     }
 
     fn watch_for_runaway(&mut self) -> Outcome {
-        let kept_bytes = size_of_val(&self.finished.moves[..]) + self.finished.sums.bytes();
+        let kept_bytes = size_of_val(&self.finished.moves[..]) + self.sums.bytes();
         if self.watchdog.sees_runaway(self.timing.busy(), kept_bytes as u64) {
             trap!("runaway loop: the kernel is still running after {} cycles", self.timing.cycles());
         }
@@ -194,6 +243,11 @@ impl<'a> Core<'a> {
         }
         match *instr {
             Instr::SetFlag { .. } | Instr::WaitFlag { .. } | Instr::Barrier { .. } => return Ok(()),
+            Instr::SyncAll {} => {
+                self.is_waiting = true;
+                self.watchdog.count_sync_all();
+                return Ok(());
+            }
             Instr::Fail { code, value, limit } => return Err(failure(code, value as i64, limit as i64)),
             Instr::Mmad { dtype, m, k, n, .. } => {
                 let k = k.next_multiple_of(block_lanes(dtype) as u64);
@@ -210,16 +264,22 @@ impl<'a> Core<'a> {
                 verdict = self.admit(address, &footprint);
             }
         });
+        // Leaving a buffer is the cause of any hazard that it leads to.
+        if let Some(checker) = &self.checker
+            && !verdict.as_ref().is_err_and(|fault| matches!(**fault, Fault::Trap(_)))
+        {
+            checker.own_buffers(instr)?;
+        }
         verdict?;
         if !writes {
             return Ok(());
         }
         self.watchdog.count_bytes(instr.pipe(), bytes);
         let (host, memory, mut other_reads) = (self.task.host, self.task.memory, Vec::new());
-        let mut units = Units { host, memory, buffers: self.buffers, other_reads: &mut other_reads };
+        let mut units = Units { host, memory, buffers: &mut self.buffers, other_reads: &mut other_reads };
         let checker = &mut self.checker;
-        units.execute(instr, &mut self.finished.sums, &mut |address| match checker {
-            Some(checker) => checker.ub_block(address, Access::Read),
+        units.execute(instr, &mut self.sums, &mut |address| match checker {
+            Some(checker) => checker.gathered(address),
             None => Ok(()),
         })?;
         if let Instr::CopyOut { atomic: Some(_), .. } = instr {
@@ -253,6 +313,22 @@ impl<'a> Core<'a> {
         self.finished.moves.push(moved);
         self.checker.as_mut().map_or(Ok(()), |checker| checker.global(moved, access))
     }
+}
+
+/// Passes the arguments as RISC-V's calling convention does: eight in registers, then the stack.
+fn enter(task: &Task, core: usize, stack: &mut [u8]) -> Outcome<Registers> {
+    let arguments = task.arguments;
+    let (in_registers, on_stack) = arguments.split_at(arguments.len().min(7));
+    let Some(offset) = stack.len().checked_sub(size_of_val(on_stack).next_multiple_of(16)) else {
+        trap!("{} arguments do not fit the stack", arguments.len());
+    };
+    stack[offset..][..size_of_val(on_stack)].copy_from_slice(bytemuck::cast_slice(on_stack));
+    let mut registers = Registers::new(task.entry);
+    registers.x[1] = EXIT_ADDRESS;
+    registers.x[2] = STACK_BASE + offset as u64;
+    registers.x[10] = core as u64;
+    registers.x[11..][..in_registers.len()].copy_from_slice(in_registers);
+    Ok(registers)
 }
 
 /// What a `fail` means: wrong data, or an operand that the program computed wrongly.

@@ -15,6 +15,8 @@ use crate::memory::Memory;
 /// to global memory adds.
 const CUBE_CYCLE_EFFORT: u64 = 16;
 const ISSUE_EFFORT: u64 = 8;
+/// A `sync_all` makes the host's threads meet, which takes as long as this many instructions.
+const SYNC_ALL_INSTRUCTIONS: u64 = 1 << 15;
 /// How often a kernel may write all of the writable memory. A sort in place comes closest.
 const MOST_REWRITES: u64 = 128;
 
@@ -48,6 +50,10 @@ impl Watchdog {
 
     pub fn count_instructions(&mut self, count: u64) {
         self.instructions += count;
+    }
+
+    pub fn count_sync_all(&mut self) {
+        self.instructions += SYNC_ALL_INSTRUCTIONS;
     }
 
     /// Counts an NPU instruction, or a scalar access to global memory.

@@ -117,7 +117,11 @@ impl Units<'_> {
             | Instr::VSelectScalar { .. }
             | Instr::VConvert { .. }
             | Instr::VReduce { .. } => self.vector(instr),
-            Instr::Fail { .. } | Instr::Barrier { .. } | Instr::SetFlag { .. } | Instr::WaitFlag { .. } => {}
+            Instr::Fail { .. }
+            | Instr::SyncAll {}
+            | Instr::Barrier { .. }
+            | Instr::SetFlag { .. }
+            | Instr::WaitFlag { .. } => {}
         }
         Ok(())
     }

@@ -8,7 +8,7 @@ use crate::fault::Outcome;
 use crate::memory::{Memory, Window};
 use crate::rounding::{narrow, widen};
 
-/// The atomic adds of one core, which take effect when the task ends.
+/// The atomic adds of one core, which take effect when the cores meet.
 #[derive(Default)]
 pub(crate) struct Sums {
     /// Each burst's address, element type and length.

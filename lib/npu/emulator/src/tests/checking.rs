@@ -11,14 +11,14 @@ fn copy(dst: u64, src: u64) -> Instr {
 }
 
 /// 256 bytes in UB that `pipe` may use.
-fn loaded_for(pipe: Pipe) -> Program {
+pub fn loaded_for(pipe: Pipe) -> Program {
     let mut program = Program::default();
     program.copy_in(Space::Ub, 0, INPUT, 256).sync(Pipe::Mte2, pipe);
     program
 }
 
 #[track_caller]
-fn assert_fault(program: &Program, cores: usize, parts: &[&str]) {
+pub fn assert_fault(program: &Program, cores: usize, parts: &[&str]) {
     let message = program.fault(cores);
     assert!(parts.iter().all(|part| message.contains(part)), "{message}");
 }
@@ -52,7 +52,11 @@ fn unwritten_bytes_may_not_be_read() {
 #[test]
 fn global_memory_is_checked_between_pipes_and_cores() {
     let mut program = loaded_for(Pipe::Mte3);
-    assert_fault(program.copy_out(OUTPUT, 0, 64), 2, &["hazard", "core 0 writes and core 1 writes gm:"]);
+    assert_fault(
+        program.copy_out(OUTPUT, 0, 64),
+        2,
+        &["hazard", "core 0 (at 0x", "writes and core 1", "writes gm:"],
+    );
     assert_fault(program.copy_in(Space::Ub, 512, OUTPUT + 63, 1), 1, &["no flag from mte3 to mte2"]);
 }
 

@@ -3,6 +3,7 @@
 mod checking;
 mod cube;
 mod image;
+mod meeting;
 mod scalar;
 mod timing;
 mod vector;

@@ -104,7 +104,13 @@ impl Job<'_> {
     fn all_reduce(&self, task: &Arc<Task>, algorithm: Algorithm, devices: &mut [Device]) -> Result<()> {
         let operand = task.outputs.first().context("internal error: a collective has no operand")?;
         let (dtype, bytes) = (operand.ty.dtype, operand.bytes() as usize);
-        let schedule = Schedule::new(algorithm, self.topology(), bytes / dtype.bytes(), dtype.bytes());
+        let schedule = Schedule::with_costs(
+            &self.model.target.costs,
+            algorithm,
+            self.topology(),
+            bytes / dtype.bytes(),
+            dtype.bytes(),
+        );
         let read = |device: &Device| device.regions.read(operand.address, bytes).map(<[u8]>::to_vec);
         let mut data: Vec<_> = devices.iter().map(read).try_collect()?;
         match self.ranks {
