@@ -2,14 +2,14 @@
 
 use ge_ops::Computation;
 
+use crate::kernel::Kernel;
 use crate::nest::{Access, Kind, NodeId};
-use crate::plan::stages;
 
 /// Whether `output` may lie exactly on `input`, under any plan for `region`. For that, each element
 /// must be read only by the tile that then writes it.
 pub fn may_overwrite(region: &Computation, input: usize, output: usize) -> bool {
-    let Ok((_, stages)) = stages(region) else { return false };
-    let [stage] = stages.as_slice() else { return false };
+    let Ok(kernel) = Kernel::new(region) else { return false };
+    let [stage] = kernel.stages.as_slice() else { return false };
     let (nest, argument) = (stage.nest(), region.inputs.len() + output);
     let Some(store) = nest.stores.iter().find(|store| store.access.argument == argument) else {
         return false;

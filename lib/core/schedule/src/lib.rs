@@ -1,27 +1,34 @@
-//! Turns a fused region into tiled loops of NPU instructions, and estimates their time.
+//! Turns a fused region into loops of tile ops and those into NPU instructions, and estimates their time.
 //!
 //! A region is first normalised to loop nests. The Vector, Cube or attention schedule then proposes
-//! tilings, each of which is generated as a [`Program`] and played through a model of the pipes.
-//! Whatever those schedules call [`Unsupported`] runs on the [`scalar`] one.
+//! [`Config`]s. Each is generated as a [`tile::Program`], lowered to a [`Program`] and played through a
+//! model of the pipes. Whatever those schedules call [`Unsupported`] runs on the [`scalar`] one.
 
 mod attention;
+mod config;
 mod cube;
 mod in_place;
+mod kernel;
 mod nest;
 mod plan;
 pub mod program;
 pub mod scalar;
+mod search;
 mod stage;
 #[cfg(test)]
 mod tests;
-mod transfer;
+pub mod tile;
+mod tiling;
 mod vector;
+mod view;
 
+pub use config::{Config, Setting};
 pub use in_place::may_overwrite;
-pub use plan::{Plan, Schedule, candidates, generate, plan};
+pub use plan::{Plan, Schedule, alternatives, best_split, candidates, configure, generate_tiles, plan};
 pub use program::Program;
+pub use tiling::{config_from_tiling, generate, tiling_of};
 
-/// Why no tiled schedule can run a region.
+/// Why no tiled schedule can run a region, or not with some settings.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Unsupported {
     /// Worded for the report, as in "its tiles do not fit in UB".
@@ -32,9 +39,11 @@ impl Unsupported {
     fn new(reason: impl Into<String>) -> Self {
         Self { reason: reason.into() }
     }
+}
 
-    fn bad_tiling() -> Self {
-        Self::new("the tiling does not suit the region")
+impl From<tile::Fault> for Unsupported {
+    fn from(fault: tile::Fault) -> Self {
+        Self::new(fault.reason)
     }
 }
 

@@ -1,50 +1,120 @@
 //! What a schedule makes of one nest. A kernel runs its stages one after another.
 
 use ge_target::Target;
+use itertools::Itertools;
 
-use crate::Unsupported;
-use crate::nest::Nest;
-use crate::program::Builder;
+use crate::config::{Config, Key, Setting};
+use crate::nest::{Axis, Nest};
+use crate::{Unsupported, tile};
 
-/// A tiling that is worth estimating.
-#[derive(Clone, Debug)]
-pub struct Choice {
-    pub tiling: Vec<usize>,
+/// What a search must keep to.
+#[derive(Clone, Copy)]
+pub struct Terms<'a> {
+    pub target: &'a Target,
     pub cores: usize,
-    /// The operand bytes that L2 will have lost by the time they are read again.
-    pub refetched_bytes: u64,
+    /// Whether all of the `cores` must be used.
+    pub needs_all_cores: bool,
+    pub stages: usize,
+    /// About how many configs to offer.
+    pub breadth: usize,
+    /// They take the place of what the search offers, so it only has to steer by them.
+    pub fixed: &'a Config,
 }
 
-/// Estimates a choice, and says whether it fits on chip.
-pub type TryOut<'a> = &'a mut dyn FnMut(Choice) -> bool;
+/// Estimates a config, and says whether it fits on chip.
+pub type TryOut<'a> = &'a mut dyn FnMut(Config) -> bool;
+
+/// The axis that `split_k` would cut.
+pub struct Seam {
+    pub axis: Axis,
+    /// What the length of a part must be a multiple of.
+    pub granule: usize,
+    /// The axis of the partial results that lies contiguously in the workspace.
+    pub lanes: Option<Axis>,
+    /// Roughly how many cores the stage keeps busy as it is.
+    pub busy_cores: usize,
+    /// Roughly the most parts that are long enough to pay for their wait.
+    pub useful_parts: usize,
+}
 
 pub trait Stage {
     fn nest(&self) -> &Nest;
 
-    /// How many numbers make up a tiling.
-    fn tiling_len(&self) -> usize;
+    /// The names of its settings.
+    fn keys(&self) -> Vec<Key>;
 
-    /// Offers about `breadth` tilings for up to `cores`.
-    fn search(
-        &self,
-        target: &Target,
-        cores: usize,
-        breadth: usize,
-        try_out: TryOut,
-    ) -> Result<(), Unsupported>;
+    fn search(&self, terms: Terms, try_out: TryOut) -> Result<(), Unsupported>;
 
-    /// Adds the stage to a kernel that runs on `cores`. A tiling may come from a user's file.
+    /// Adds the stage to a kernel that runs on up to `cores`. `config` has all keys, with any values.
     fn generate(
         &self,
-        b: &mut Builder,
+        b: &mut tile::Builder,
         target: &Target,
-        tiling: &[usize],
+        config: &Config,
         cores: usize,
     ) -> Result<(), Unsupported>;
+
+    /// The operand bytes that L2 will have lost by the time they are read again.
+    fn refetched_bytes(&self, _target: &Target, _config: &Config) -> u64 {
+        0
+    }
+
+    fn seam(&self) -> Result<Seam, Unsupported>;
+
+    /// Version 1 of the formats has a list of numbers for a config. This takes the stage's own off it.
+    fn read_tiling(&self, numbers: &mut &[usize]) -> Option<Config>;
+
+    fn write_tiling(&self, config: &Config) -> Option<Vec<usize>>;
 }
 
-/// `extents`, if each lies within its axis.
-pub fn checked_extents<'a>(nest: &Nest, extents: &'a [usize]) -> Result<&'a [usize], Unsupported> {
-    let within = extents.iter().zip(&nest.sizes).all(|(extent, &size)| (1..=size).contains(extent));
-    within.then_some(extents).ok_or_else(Unsupported::bad_tiling)
+/// Whether each of `extents` lies within its axis.
+pub fn are_within(nest: &Nest, extents: &[usize]) -> bool {
+    extents.iter().zip(&nest.sizes).all(|(extent, &size)| (1..=size).contains(extent))
+}
+
+/// A setting that a complete config has.
+pub fn given<T>(key: &str, setting: Result<Option<T>, Unsupported>) -> Result<T, Unsupported> {
+    setting?.ok_or_else(|| Unsupported::new(format!("{key} is not given")))
+}
+
+/// A box within nested axes of these `sizes`. A number stands for that many rows in a run, so for whole
+/// inner axes and a part of the next. Any other box is spelled out, as `2x1x8`.
+pub fn rows_setting(extents: &[usize], sizes: &[usize]) -> Setting {
+    let rows = extents.iter().product();
+    if run_of(rows, sizes).as_deref() == Some(extents) {
+        rows.into()
+    } else {
+        Setting::Word(extents.iter().join("x"))
+    }
+}
+
+/// The box that the setting `key` gives, as [`rows_setting`] spells it.
+pub fn rows_of(config: &Config, key: &str, sizes: &[usize]) -> Result<Option<Vec<usize>>, Unsupported> {
+    let is_within = |extents: &Vec<usize>| {
+        extents.len() == sizes.len()
+            && extents.iter().zip(sizes).all(|(extent, &size)| (1..=size).contains(extent))
+    };
+    let extents = match config.get(key) {
+        None => return Ok(None),
+        Some(Setting::Word(word)) if sizes.len() > 1 => {
+            word.split('x').map(|part| part.parse().ok()).collect()
+        }
+        Some(_) => config.number(key, 1..=sizes.iter().product())?.and_then(|rows| run_of(rows, sizes)),
+    };
+    let rule = || {
+        format!(
+            "must be whole inner axes and a part of the next, of rows that are {}",
+            sizes.iter().join("x")
+        )
+    };
+    extents.filter(is_within).map(Some).ok_or_else(|| config.refuse(key, rule()))
+}
+
+fn run_of(mut rows: usize, sizes: &[usize]) -> Option<Vec<usize>> {
+    let mut extents = vec![1; sizes.len()];
+    for (extent, &size) in extents.iter_mut().zip(sizes).rev() {
+        *extent = rows.min(size);
+        rows = rows.is_multiple_of(*extent).then(|| rows / *extent)?;
+    }
+    (rows == 1).then_some(extents)
 }

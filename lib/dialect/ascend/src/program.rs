@@ -47,6 +47,8 @@ impl<'e> Writer<'_, 'e> {
                 }
                 self.bases.insert(Base::Buffer(*id), emitter.start_of(alloc.buffer()));
             }
+            Statement::Earlier { .. } => anyhow::bail!("it has more than two stages"),
+            Statement::Origin(_) => {}
             Statement::For { var, count, body } => self.number(count).repeat(|counter| {
                 self.vars.insert(*var, counter);
                 outcome = self.statements(body);

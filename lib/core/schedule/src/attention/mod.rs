@@ -3,9 +3,6 @@
 //! For each tile of queries it keeps the largest score so far, the sum of the weights and the
 //! weighted sum of the values, and rescales the sums whenever the largest score grows. So the scores
 //! never leave the chip.
-//!
-//! A tiling is the queries in a tile, the keys in a block, and the most elements that a prologue
-//! computes at a time.
 
 mod pattern;
 mod running;
@@ -17,14 +14,16 @@ use itertools::{Itertools, iproduct};
 use self::pattern::Pattern;
 pub use self::pattern::is_attention;
 use self::running::{Running, Update};
-use crate::Unsupported;
+use crate::config::Key;
 use crate::cube::accumulator::{Accumulator, SUM_BYTES, longest_step, multiply};
 use crate::cube::drain::most_sums_in_ub;
 use crate::cube::fetch::{Fetcher, InL1, Room};
 use crate::cube::operand::Operand;
+use crate::cube::tiling::{PROLOGUE_SLICE, TILE};
 use crate::nest::{Axis, AxisSet, Kind, Nest};
-use crate::program::{Builder, Var};
-use crate::stage::{Choice, Stage, TryOut};
+use crate::stage::{Seam, Stage, Terms, TryOut, given, rows_of, rows_setting};
+use crate::tile::Builder;
+use crate::{Config, Unsupported};
 
 /// The tiles that are tried: queries in fractals, and keys as a share of all of them or as a number.
 const QUERY_FRACTALS: [usize; 12] = [1, 2, 3, 4, 5, 6, 7, 8, 12, 16, 24, 32];
@@ -62,10 +61,10 @@ impl AttentionStage {
         if key != Axis::UNIT && (left.contains(key) || !right.contains(key)) {
             return Err(Unsupported::new("its softmax does not run along the columns of the scores"));
         }
-        let queries = Operand::new(&nest, scores.inputs[0], depth, left - right - value_axes, usize::MAX)?;
-        let keys = Operand::new(&nest, scores.inputs[1], depth, key.into(), 1)?;
+        let queries = Operand::new(&nest, scores.inputs[0], depth, left - right - value_axes, true)?;
+        let keys = Operand::new(&nest, scores.inputs[1], depth, key.into(), false)?;
         let values =
-            Operand::new(&nest, result.inputs[1], key, value_axes - nest.node(pattern.logits).axes, 1)?;
+            Operand::new(&nest, result.inputs[1], key, value_axes - nest.node(pattern.logits).axes, false)?;
         let feature = values.rows.first().copied().unwrap_or(Axis::UNIT);
         let weights = Operand::supplied(values.dtype, queries.rows.clone(), key);
         let running = Running::new(&nest, &pattern, &queries.rows, feature)?;
@@ -76,22 +75,68 @@ impl AttentionStage {
         Ok(Self { batch: nest.parallel - tiled, nest, queries, keys, weights, values, key, feature, running })
     }
 
-    /// A tile of about `length` queries: inner axes are whole, and one is divided.
-    fn query_tile(&self, length: usize) -> Vec<(Axis, usize)> {
-        let mut room = length;
-        let mut tile = Vec::new();
-        for &axis in self.queries.rows.iter().rev() {
-            let size = self.nest.size(axis);
-            let granule = if tile.is_empty() { FRACTAL_ROWS.max(self.queries.row_granule()) } else { 1 };
-            let extent = size.div_ceil(size.div_ceil(room)).next_multiple_of(granule).min(size);
-            room = if extent == size { (room / size).max(1) } else { 1 };
-            tile.insert(0, (axis, extent));
-        }
-        self.batch.iter().map(|axis| (axis, 1)).chain(tile).collect()
+    fn query_sizes(&self) -> Vec<usize> {
+        self.queries.rows.iter().map(|&axis| self.nest.size(axis)).collect()
     }
 
-    fn tiles(&self, tile: &[(Axis, usize)]) -> usize {
-        tile.iter().map(|&(axis, extent)| self.nest.size(axis).div_ceil(extent)).product()
+    /// What the innermost axis of a tile of queries must be a multiple of, unless it is whole.
+    fn query_granule(&self) -> usize {
+        FRACTAL_ROWS.max(self.queries.row_granule())
+    }
+
+    /// The extents of about `length` queries: inner axes are whole, and one is divided.
+    fn query_extents(&self, length: usize) -> Vec<usize> {
+        let (mut room, mut extents) = (length, Vec::new());
+        for size in self.query_sizes().into_iter().rev() {
+            let granule = if extents.is_empty() { self.query_granule() } else { 1 };
+            let extent = size.div_ceil(size.div_ceil(room)).next_multiple_of(granule).min(size);
+            room = if extent == size { (room / size).max(1) } else { 1 };
+            extents.insert(0, extent);
+        }
+        extents
+    }
+
+    fn tile(&self, queries: &[usize]) -> Vec<(Axis, usize)> {
+        let rows = self.queries.rows.iter().copied().zip(queries.iter().copied());
+        self.batch.iter().map(|axis| (axis, 1)).chain(rows).collect()
+    }
+
+    fn tiles(&self, queries: &[usize]) -> usize {
+        self.tile(queries).iter().map(|&(axis, extent)| self.nest.size(axis).div_ceil(extent)).product()
+    }
+
+    fn config(&self, queries: &[usize], block: usize, slice: usize) -> Config {
+        self.keys()
+            .into_iter()
+            .zip([rows_setting(queries, &self.query_sizes()), block.into(), slice.into()])
+            .collect()
+    }
+
+    fn given_queries(&self, config: &Config) -> Result<Option<Vec<usize>>, Unsupported> {
+        let (sizes, granule) = (self.query_sizes(), self.query_granule());
+        let queries = rows_of(config, TILE[0], &sizes)?;
+        match queries.as_ref().and_then(|queries| queries.last().zip(sizes.last())) {
+            Some((extent, size)) if extent < size && !extent.is_multiple_of(granule) => {
+                Err(config.refuse(TILE[0], format!("must be a multiple of {granule}, or all {size}")))
+            }
+            _ => Ok(queries),
+        }
+    }
+
+    fn given_block(&self, config: &Config) -> Result<Option<usize>, Unsupported> {
+        let (size, granule) = (self.nest.size(self.key), self.key_granule());
+        match config.number(TILE[1], 1..=size)? {
+            Some(block) if block < size && !block.is_multiple_of(granule) => {
+                Err(config.refuse(TILE[1], format!("must be a multiple of {granule}, or all {size}")))
+            }
+            block => Ok(block),
+        }
+    }
+
+    /// The queries of a tile, the keys of a block, and the most elements that a prologue computes at a time.
+    fn tiling(&self, config: &Config) -> Result<(Vec<usize>, usize, usize), Unsupported> {
+        let slice = config.number(PROLOGUE_SLICE, 0..=u32::MAX as usize)?.unwrap_or(0);
+        Ok((given(TILE[0], self.given_queries(config))?, given(TILE[1], self.given_block(config))?, slice))
     }
 
     fn key_granule(&self) -> usize {
@@ -99,10 +144,6 @@ impl AttentionStage {
             .into_iter()
             .fold(1, usize::max)
     }
-}
-
-fn rows(tile: &[(Axis, usize)]) -> usize {
-    tile.iter().map(|dim| dim.1).product()
 }
 
 /// The state of generating one program.
@@ -120,7 +161,7 @@ impl Generation<'_> {
     fn block(&mut self, b: &mut Builder, queries: &InL1, update: &Update) {
         let stage = self.stage;
         let [keys, values] = self.fetchers.each_mut().map(|fetcher| {
-            b.hoisted(b.home(fetcher.operand.axes | stage.key), |b| fetcher.fetch(b, stage.key, 2))
+            b.hoisted(b.home(fetcher.operand.axes | stage.key), |b| fetcher.fetch(b, stage.key, None))
         });
         let mut weigher = update.weigher(b);
         let scores = Accumulator::new(b, &stage.queries, stage.key, self.sum_slots);
@@ -139,39 +180,43 @@ impl Stage for AttentionStage {
         &self.nest
     }
 
-    fn tiling_len(&self) -> usize {
-        3
+    fn keys(&self) -> Vec<Key> {
+        let has_prologue =
+            [&self.queries, &self.keys, &self.values].iter().any(|operand| operand.prologue().is_some());
+        TILE.into_iter().chain(has_prologue.then_some(PROLOGUE_SLICE)).map(Key::from).collect()
     }
 
-    fn search(
-        &self,
-        target: &Target,
-        cores: usize,
-        breadth: usize,
-        try_out: TryOut,
-    ) -> Result<(), Unsupported> {
-        let (size, most_scores) = (self.nest.size(self.key), most_sums_in_ub(target));
-        let lengths = QUERY_FRACTALS.into_iter().map(|fractals| fractals * FRACTAL_ROWS);
-        let tiles =
-            lengths.map(|length| (length, self.query_tile(length))).unique_by(|(_, tile)| tile.clone());
-        let blocks = KEY_PARTS.into_iter().map(|parts| size.div_ceil(parts)).chain(KEY_BLOCKS);
-        let blocks =
-            blocks.map(|block| block.next_multiple_of(self.key_granule()).min(size)).unique().collect_vec();
-        let rough = |tile: &[(Axis, usize)], block: usize| {
-            let elements = rows(tile).max(2 * FRACTAL_ROWS) * (block + self.nest.size(self.feature));
-            self.tiles(tile).div_ceil(cores)
-                * size.div_ceil(block)
-                * (elements / SCORES_PER_CYCLE + BLOCK_LATENCY)
+    fn search(&self, terms: Terms, try_out: TryOut) -> Result<(), Unsupported> {
+        let (size, most_scores) = (self.nest.size(self.key), most_sums_in_ub(terms.target));
+        let tiles = match self.given_queries(terms.fixed)? {
+            Some(queries) => vec![queries],
+            None => QUERY_FRACTALS
+                .iter()
+                .map(|fractals| self.query_extents(fractals * FRACTAL_ROWS))
+                .unique()
+                .collect(),
         };
-        let fitting = iproduct!(tiles, blocks).filter(|((_, tile), block)| rows(tile) * block <= most_scores);
-        let choices = fitting.sorted_by_cached_key(|((_, tile), block)| rough(tile, *block)).map(
-            |((length, tile), block)| Choice {
-                tiling: vec![length, block, most_scores / PROLOGUE_SHARE],
-                cores: self.tiles(&tile).min(cores),
-                refetched_bytes: 0,
-            },
-        );
-        choices.map(try_out).filter(|&fits| fits).take(breadth).for_each(drop);
+        let blocks = KEY_PARTS.into_iter().map(|parts| size.div_ceil(parts)).chain(KEY_BLOCKS);
+        let blocks = blocks.map(|block| block.next_multiple_of(self.key_granule()).min(size)).unique();
+        let blocks = self.given_block(terms.fixed)?.map_or_else(|| blocks.collect_vec(), |block| vec![block]);
+        let rough = |queries: &[usize], block: usize| {
+            let (rows, tiles) = (queries.iter().product::<usize>(), self.tiles(queries));
+            let elements = rows.max(2 * FRACTAL_ROWS) * (block + self.nest.size(self.feature));
+            let cycles = tiles.div_ceil(terms.cores)
+                * size.div_ceil(block)
+                * (elements / SCORES_PER_CYCLE + BLOCK_LATENCY);
+            (terms.needs_all_cores && tiles < terms.cores, cycles)
+        };
+        // What is fixed is tried in any case, so that a refusal names the memory.
+        let may_fit = |(queries, block): &(Vec<usize>, usize)| {
+            queries.iter().product::<usize>() * block <= most_scores || !terms.fixed.is_empty()
+        };
+        let ranked = iproduct!(tiles, blocks)
+            .filter(may_fit)
+            .sorted_by_cached_key(|(queries, block)| rough(queries, *block));
+        let configs =
+            ranked.map(|(queries, block)| self.config(&queries, block, most_scores / PROLOGUE_SHARE));
+        configs.map(try_out).filter(|&fits| fits).take(terms.breadth).for_each(drop);
         Ok(())
     }
 
@@ -179,25 +224,17 @@ impl Stage for AttentionStage {
         &self,
         b: &mut Builder,
         target: &Target,
-        tiling: &[usize],
+        config: &Config,
         cores: usize,
     ) -> Result<(), Unsupported> {
-        let (&[length, block, slice], size) =
-            (tiling.first_chunk().ok_or_else(Unsupported::bad_tiling)?, self.nest.size(self.key));
-        if length == 0
-            || !(1..=size).contains(&block)
-            || (block < size && !block.is_multiple_of(self.key_granule()))
-        {
-            return Err(Unsupported::bad_tiling());
-        }
-        let tile = self.query_tile(length);
-        let (rows, features) = (rows(&tile), self.nest.size(self.feature));
+        let ((queries, block, slice), size) = (self.tiling(config)?, self.nest.size(self.key));
+        let (rows, features) = (queries.iter().product(), self.nest.size(self.feature));
         // A shorter last block has code and buffers of its own.
         let copies = if size.is_multiple_of(block) { 1 } else { 2 };
         let room = [Space::L0a, Space::L0b].map(|space| target.capacity(space) / (2 * copies));
         let step = |columns: usize, dtype| {
             longest_step(room, [rows, columns], dtype)
-                .ok_or_else(|| Unsupported::new("its heads are too wide for L0"))
+                .ok_or_else(|| Unsupported::new("its tiles do not fit in L0A and L0B"))
         };
         let steps = [step(block, self.keys.dtype)?, step(features, self.values.dtype)?];
         let padded = |length: usize| length.next_multiple_of(FRACTAL_ROWS);
@@ -206,14 +243,28 @@ impl Stage for AttentionStage {
         let fetchers =
             [&self.keys, &self.values].map(|operand| Fetcher::new(operand, Room::new(target, slice)));
         let mut generation = Generation { stage: self, fetchers, steps, sum_slots };
-        let used = self.tiles(&tile).min(cores);
-        b.stage(target, &self.nest.sizes, used, cores, |b| {
-            b.share_tiles(&tile, &Var::CORE.into(), used, |b| {
-                let queries = Fetcher::new(&self.queries, Room::new(target, slice)).fetch(b, self.key, 2);
+        let used = self.tiles(&queries).min(cores);
+        b.nest(&self.nest.sizes, used, |b, core| {
+            b.share_tiles(&self.tile(&queries), core, used, |b| {
+                let queries = Fetcher::new(&self.queries, Room::new(target, slice)).fetch(b, self.key, None);
                 let update = self.running.start(b, block == size);
                 b.for_each_chunk(&[(self.key, block)], &mut |b| generation.block(b, &queries, &update));
                 update.finish(b);
             });
         })
+    }
+
+    fn seam(&self) -> Result<Seam, Unsupported> {
+        Err(Unsupported::new("attention takes its keys in one pass"))
+    }
+
+    fn read_tiling(&self, numbers: &mut &[usize]) -> Option<Config> {
+        let &[length @ (1..), block, slice] = numbers.split_off(..3)? else { return None };
+        Some(self.config(&self.query_extents(length), block, slice))
+    }
+
+    fn write_tiling(&self, config: &Config) -> Option<Vec<usize>> {
+        let (queries, block, slice) = self.tiling(config).ok()?;
+        Some(vec![queries.iter().product(), block, slice])
     }
 }

@@ -9,11 +9,11 @@ use crate::Unsupported;
 use crate::cube::accumulator::Accumulator;
 use crate::cube::drain::{Drain, drained_as};
 use crate::nest::{Axis, AxisSet, Nest};
-use crate::program::Builder;
+use crate::tile::{Builder, Compose};
 use crate::vector::emitter::Emitter;
-use crate::vector::lower::Lowering;
+use crate::vector::select::Selection;
 use crate::vector::steps::{Action, StepId, Steps};
-use crate::vector::view::{Frame, View};
+use crate::view::{Frame, View};
 
 /// The steps for one block of keys.
 struct Weighing {
@@ -63,19 +63,19 @@ impl Running {
     /// Starts a tile of queries. With one block of keys there is nothing to keep running.
     pub fn start(&self, b: &mut Builder, is_one_block: bool) -> Update<'_> {
         let (weighing, finishing) = (&self.weighing, &self.finishing);
-        let filled = |b: &mut Builder, frame: &Frame, axes: AxisSet, dtype: DType, value: f64| {
+        let filled = |b: &mut Builder, name, frame: &Frame, axes: AxisSet, dtype: DType, value: f64| {
             let shape = frame.shape(b, axes);
-            let view = frame.temporary(b, &shape, dtype);
-            frame.over(&shape).fill(b, &view, value.into());
+            let view = frame.alloc(b, name, &shape, dtype);
+            frame.area(&shape).fill(b, &view, 0, value.into());
             view
         };
         // Starting from a finite number keeps `-inf - -inf` out of a block that is masked throughout.
         let dtype = weighing.steps[weighing.largest_before].dtype;
         let lowest = if dtype == DType::F16 { half::f16::MIN.to_f64() } else { f64::from(f32::MIN) };
-        let largest = filled(b, &weighing.frame, self.rows, dtype, lowest);
+        let largest = filled(b, "largest", &weighing.frame, self.rows, dtype, lowest);
         let kept = (!is_one_block).then(|| {
-            [self.rows, finishing.steps[finishing.sums].axes]
-                .map(|axes| filled(b, &finishing.frame, axes, DType::F32, 0.0))
+            [("total", self.rows), ("weighted", finishing.steps[finishing.sums].axes)]
+                .map(|(name, axes)| filled(b, name, &finishing.frame, axes, DType::F32, 0.0))
         });
         Update { running: self, largest, kept }
     }
@@ -84,11 +84,11 @@ impl Running {
 impl Weighing {
     fn new(nest: &Nest, pattern: &Pattern, rows: &[Axis]) -> Result<Self, Unsupported> {
         let (row_axes, key): (AxisSet, _) = (rows.iter().copied().collect(), pattern.key);
-        let mut lowering = Lowering::new(nest);
+        let mut selection = Selection::new(nest);
         let (drain, drained) = Drain::after(nest, pattern.scores)?;
-        let scores = lowering.given(drained, drain.to, row_axes | key);
-        let logits = lowering.value(pattern.logits)?;
-        let mut steps = lowering.steps;
+        let scores = selection.given(drained, drain.to, row_axes | key);
+        let logits = selection.value(pattern.logits)?;
+        let mut steps = selection.steps;
         if steps.reduced().meets(row_axes | key) || !steps[logits].axes.covers(row_axes | key) {
             return Err(Unsupported::new("its scores are not changed element by element"));
         }
@@ -96,20 +96,18 @@ impl Weighing {
         let logits = steps.convert(logits, dtype);
 
         let largest_before = steps.add(Action::Given(nest.nodes.len()), &[], dtype, row_axes);
-        let in_block = steps.reduce(BinaryOp::Max, logits, key.into());
+        let in_block = steps.reduce(BinaryOp::Max, logits, key.into(), AxisSet::EMPTY);
         let largest = steps.binary(VBinaryOp::Max, in_block, largest_before);
         let shifted = steps.binary(VBinaryOp::Sub, logits, largest);
         let exp = steps.unary(VUnaryOp::Exp, shifted);
         let operand_type = nest.node(nest.node(pattern.result).inputs[1]).dtype;
         let rounded = steps.convert(exp, operand_type);
         let weights = steps.map(Action::Export, &[rounded], operand_type);
-        let total = steps.reduce(BinaryOp::Add, exp, key.into());
+        let total = steps.reduce(BinaryOp::Add, exp, key.into(), AxisSet::EMPTY);
         let total = steps.convert(total, DType::F32);
         let growth = steps.binary(VBinaryOp::Sub, largest_before, largest);
         let growth = steps.convert(growth, DType::F32);
         let decay = steps.unary(VUnaryOp::Exp, growth);
-        let [total, largest, decay] =
-            [total, largest, decay].map(|step| steps.map(Action::Keep, &[step], steps[step].dtype));
         Ok(Self {
             frame: steps.frame(key, rows)?,
             steps,
@@ -127,8 +125,8 @@ impl Weighing {
 impl Finishing {
     fn new(nest: &Nest, pattern: &Pattern, rows: &[Axis], feature: Axis) -> Result<Self, Unsupported> {
         let row_axes: AxisSet = rows.iter().copied().collect();
-        let mut lowering = Lowering::new(nest);
-        let steps = &mut lowering.steps;
+        let mut selection = Selection::new(nest);
+        let steps = &mut selection.steps;
         let sums = steps.add(Action::Given(0), &[], DType::F32, row_axes | feature);
         let total = steps.add(Action::Given(1), &[], DType::F32, row_axes);
         let inverse = steps.unary(VUnaryOp::Reciprocal, total);
@@ -138,9 +136,9 @@ impl Finishing {
             result = steps.select(Comparison::Gt, (total, zero), (result, zero));
         }
         let result = steps.convert(result, drained_as(nest.node(pattern.result).dtype)?);
-        lowering.assume(pattern.result, result);
-        let stores = lowering.stores()?;
-        let steps = lowering.steps;
+        selection.assume(pattern.result, result);
+        let stores = selection.stores()?;
+        let steps = selection.steps;
         if steps.reduced().meets(nest.node(pattern.result).axes - feature) {
             return Err(Unsupported::new("it reduces across queries or heads"));
         }
@@ -166,6 +164,7 @@ impl<'a> Update<'a> {
     pub fn weigher(&self, b: &mut Builder) -> Emitter<'a> {
         let weighing = &self.running.weighing;
         let mut emitter = Emitter::new(&weighing.steps, &weighing.frame, &[], &self.goals());
+        emitter.running = weighing.frame.lane.into();
         emitter.prefetch(b, &[weighing.weights]);
         emitter
     }
@@ -189,15 +188,15 @@ impl<'a> Update<'a> {
             let sums = block.drain(b, &finishing.frame, axes, Drain::PLAIN_F32);
             return self.store(b, block_total, sums);
         };
-        let shapes = [*rows, axes].map(|axes| finishing.frame.shape(b, axes));
-        let [per_row, per_sum] = shapes.each_ref().map(|shape| finishing.frame.over(shape));
-        let decay = emitter.view(b, weighing.decay);
-        per_row.copy(b, &self.largest, &emitter.view(b, weighing.largest));
-        per_row.binary(b, VBinaryOp::Mul, total, total, &decay);
-        per_sum.binary(b, VBinaryOp::Mul, sums, sums, &decay);
-        per_row.binary(b, VBinaryOp::Add, total, total, &block_total);
+        let [per_row, per_sum] =
+            [*rows, axes].map(|axes| finishing.frame.area(&finishing.frame.shape(b, axes)));
+        let [largest, decay] = [weighing.largest, weighing.decay].map(|step| emitter.view(b, step));
+        per_row.copy(b, &self.largest, &largest);
+        per_row.update(b, VBinaryOp::Mul, total, &decay);
+        per_sum.update(b, VBinaryOp::Mul, sums, &decay);
+        per_row.update(b, VBinaryOp::Add, total, &block_total);
         let block_sums = block.drain(b, &finishing.frame, axes, Drain::PLAIN_F32);
-        per_sum.binary(b, VBinaryOp::Add, sums, sums, &block_sums);
+        per_sum.update(b, VBinaryOp::Add, sums, &block_sums);
     }
 
     /// Ends the tile, after its last block.

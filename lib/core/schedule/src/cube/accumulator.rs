@@ -1,6 +1,6 @@
 //! A tile of sums in L0C: multiplying into it, and draining it to UB.
 
-use ge_isa::{FRACTAL_ROWS, Instr, Space, block_lanes};
+use ge_isa::{FRACTAL_ROWS, Space, block_lanes};
 use ge_ops::Scalar;
 use ge_tensor::DType;
 
@@ -8,22 +8,20 @@ use super::drain::Drain;
 use super::fetch::InL1;
 use super::operand::Operand;
 use crate::nest::{Axis, AxisSet};
-use crate::program::{Address, Builder, Expr};
-use crate::vector::ops::bits;
-use crate::vector::view::{Frame, View};
+use crate::tile::{self, Builder, Expr, Kind, Op};
+use crate::view::{Frame, Grouping, View};
 
 /// A sum is an f32 or an i32.
 pub const SUM_BYTES: usize = 4;
 /// The bytes of one row of a fractal of sums.
 const ROW_BYTES: usize = FRACTAL_ROWS * SUM_BYTES;
 /// The depth of an instruction has 16 bits.
-const LONGEST_STEP: usize = 1 << 15;
+pub const LONGEST_STEP: usize = 1 << 15;
 /// A drain starts at a multiple of so many rows.
 pub const DRAIN_ROWS: usize = ge_isa::FRACTAL_BYTES / ROW_BYTES;
 
 pub struct Accumulator {
-    address: Address,
-    dtype: DType,
+    tile: tile::View,
     /// The outermost first.
     rows: Vec<RowAxis>,
     row_count: usize,
@@ -40,29 +38,21 @@ struct RowAxis {
     origin: Expr,
 }
 
-/// Runs of rows with gaps between them in L0C, as the images of a convolution have. Strides are in bytes.
-struct Segments {
-    count: usize,
-    dst_stride: i64,
-    src_stride: usize,
-}
-
 impl Accumulator {
     /// For the current tile of the product of `lhs` with something whose rows are `column`.
     pub fn new(b: &mut Builder, lhs: &Operand, column: Axis, slots: usize) -> Self {
         let (strides, row_count) = lhs.row_strides(|axis| b.span(axis).extent);
         let column_count = b.span(column).extent;
-        let bytes =
-            row_count.next_multiple_of(FRACTAL_ROWS) * column_count.div_ceil(FRACTAL_ROWS) * ROW_BYTES;
+        let dtype = if lhs.dtype == DType::I8 { DType::I32 } else { DType::F32 };
+        let shape =
+            vec![column_count.div_ceil(FRACTAL_ROWS), row_count.next_multiple_of(FRACTAL_ROWS), FRACTAL_ROWS];
+        let tile = b.alloc("acc", Space::L0c, dtype, shape);
+        b.set_slots(tile.base, Some(slots));
+        let row =
+            |(&axis, stride): (&Axis, usize)| RowAxis { axis, stride, origin: b.span(axis).origin.clone() };
         Self {
-            address: b.alloc(Space::L0c, bytes, slots),
-            dtype: if lhs.dtype == DType::I8 { DType::I32 } else { DType::F32 },
-            rows: lhs
-                .rows
-                .iter()
-                .zip(strides)
-                .map(|(&axis, stride)| RowAxis { axis, stride, origin: b.span(axis).origin.clone() })
-                .collect(),
+            tile,
+            rows: lhs.rows.iter().zip(strides).map(row).collect(),
             row_count,
             column,
             first_column: b.span(column).origin.clone(),
@@ -70,52 +60,27 @@ impl Accumulator {
         }
     }
 
-    /// Moves the current slice of the tile to a temporary.
+    /// Moves the current slice of the tile to UB.
     pub fn drain(&self, b: &mut Builder, frame: &Frame, axes: AxisSet, drain: Drain) -> View {
-        let Drain { scale, relu, to } = drain;
-        let shape = frame.shape(b, axes);
-        let (tile, lane) = (frame.over(&shape), self.column);
-        let dst = tile.temporary(b, to);
-        let src_stride = self.row_count.next_multiple_of(FRACTAL_ROWS) * ROW_BYTES;
-        let mut src =
-            self.address.plus((&b.span(lane).origin - &self.first_column) / FRACTAL_ROWS * src_stride);
-        let (mut rows, mut row_stride) = (1, 0);
-        let mut segments = Segments { count: 1, dst_stride: 0, src_stride: 0 };
-        for RowAxis { axis, stride, origin } in self.rows.iter().rev() {
-            let span = b.span(*axis);
-            src = src.plus((&span.origin - origin) * (stride * ROW_BYTES));
-            if *stride == rows {
-                row_stride = if rows == 1 { dst.offset(*axis, 1) } else { row_stride };
-                rows *= span.extent;
-            } else if span.extent > 1 {
-                segments = Segments {
-                    count: span.extent,
-                    dst_stride: dst.offset(*axis, 1),
-                    src_stride: stride * ROW_BYTES,
-                };
-            }
-        }
-        let (columns, padded) = (b.span(lane).extent, shape.extent(lane).unwrap_or(1));
-        let (group, group_stride) = dst.grouping.map_or((padded, 0), |group| (group.lanes, group.stride));
-        b.batch(|b| {
-            b.repeat(segments.count, |b, segment| {
-                b.issue(Instr::Drain {
-                    from: self.dtype,
-                    to,
-                    relu,
-                    dst: dst.address.plus(segment * segments.dst_stride),
-                    src: src.plus(segment * segments.src_stride),
-                    rows: rows.into(),
-                    columns: columns.into(),
-                    src_stride: src_stride.into(),
-                    row_stride: row_stride.into(),
-                    group: group.into(),
-                    group_stride: group_stride.into(),
-                    scale: bits(scale.into(), DType::F32),
-                });
-            });
-            tile.fill_lanes(b, &dst, columns.next_multiple_of(block_lanes(to)), Scalar::Int(0).cast(to));
+        let (Drain { scale, relu, to }, lane) = (drain, self.column);
+        let (shape, columns) = (frame.shape(b, axes), b.span(lane).extent);
+        let (area, dst) = (frame.area(&shape), frame.alloc(b, "sums", &shape, to));
+        let plane = self.tile.dims[0].stride;
+        let rows = self.rows.iter().map(|row| (row.axis, (row.stride * ROW_BYTES) as i64));
+        let sums = View {
+            address: self.tile.base.into(),
+            dtype: b.tile(self.tile.base).dtype,
+            strides: rows.chain([(lane, SUM_BYTES as i64)]).collect(),
+            grouping: Some(Grouping { axis: lane, lanes: FRACTAL_ROWS, stride: plane * SUM_BYTES as i64 }),
+        };
+        let exact = frame.area(&shape.with(lane, columns));
+        let start = (&b.span(lane).origin - &self.first_column) / FRACTAL_ROWS * plane;
+        let offset = self.rows.iter().fold(start, |offset, row| {
+            offset + (&b.span(row.axis).origin - &row.origin) * (row.stride * FRACTAL_ROWS)
         });
+        let src = tile::View { offset, ..exact.operand(b, &sums) };
+        b.push(Op::new(Kind::Drain { scale, relu }, [src], area.operand(b, &dst)).over(exact.extents()));
+        area.fill(b, &dst, columns.next_multiple_of(block_lanes(to)), Scalar::Int(0));
         dst
     }
 }
@@ -136,17 +101,10 @@ pub fn multiply(
         let a = lhs.to_l0(b, left, Space::L0a);
         let rights: Vec<_> = products.iter().map(|(rhs, right, _)| rhs.to_l0(b, right, Space::L0b)).collect();
         let span = b.span(lhs.depth).clone();
+        let done = Some(&span.origin - start).filter(|done| *done != 0.into());
         for (right, (_, _, sums)) in rights.into_iter().zip(products) {
-            b.issue(Instr::Mmad {
-                dtype: lhs.dtype,
-                dst: sums.address.clone(),
-                a: a.clone(),
-                b: right,
-                m: sums.row_count.into(),
-                k: span.valid.clone(),
-                n: sums.column_count.into(),
-                accumulate: (&span.origin - start).min(1),
-            });
+            let extents = [sums.row_count.into(), sums.column_count.into(), span.valid.clone()];
+            b.push(Op::new(Kind::Mma, [a.clone(), right], sums.tile.clone()).over(extents).at(done.as_ref()));
         }
     });
 }

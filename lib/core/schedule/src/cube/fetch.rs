@@ -1,70 +1,97 @@
 //! The way of an operand's tile: from GM, or from the Vector unit, through L1 into L0A or L0B.
 
-use ge_isa::{BLOCK_BYTES, FRACTAL_BYTES, FRACTAL_ROWS, Instr, MAX_BURSTS, Space, block_lanes};
+use ge_isa::{FRACTAL_ROWS, Space, block_lanes};
+use ge_ops::Scalar;
 use ge_target::Target;
 use itertools::Itertools;
 
 use super::accumulator::{DRAIN_ROWS, longest_step};
 use super::operand::{Operand, Source};
-use super::patches::Unfolding;
+use super::patches::Patch;
 use super::products::{Chain, Multiplier, Products};
 use super::tiling::{ChainTiling, Residence};
 use crate::nest::{Access, Axis};
-use crate::program::{Address, Base, Builder, Expr};
-use crate::transfer::{Direction, Leg, Transfer};
+use crate::tile::{self, Base, Builder, Expr, Extent, Kind, Op};
 use crate::vector::emitter::Emitter;
-use crate::vector::view::{Dim, Grouping, Shape, View, dims, merged, offset_at};
+use crate::vector::tiles::Area;
+use crate::view::View;
 
 /// An operand's tile in L1.
 pub struct InL1 {
-    pub address: Address,
-    /// The bytes from one column of blocks to the next.
-    pub plane: usize,
+    /// `[planes, rows, C0]`, or a convolution's patch.
+    pub tile: tile::View,
     pub depth_origin: Expr,
-    pub unfolding: Option<Unfolding>,
+    pub patch: Option<Patch>,
 }
 
 impl Operand {
-    fn reserve(&self, b: &mut Builder, slots: usize) -> InL1 {
-        let (along, across) = self.orientation();
-        let plane = across.iter().map(|&axis| b.span(axis).extent).product::<usize>() * BLOCK_BYTES;
-        let planes = b.span(along).extent.div_ceil(block_lanes(self.dtype));
-        InL1 {
-            address: b.alloc(Space::L1, planes * plane, slots),
-            plane,
-            depth_origin: b.span(self.depth).origin.clone(),
-            unfolding: None,
+    /// For listings.
+    pub fn name(&self, space: Space) -> &'static str {
+        match (self.is_left, space) {
+            (true, Space::L1) => "a1",
+            (true, _) => "a0",
+            (false, Space::L1) => "b1",
+            (false, _) => "b0",
         }
     }
 
-    fn load(&self, b: &mut Builder, access: &Access, slots: usize) -> InL1 {
-        let (tile, (along, across)) = (self.reserve(b, slots), self.orientation());
-        let (size, c0, span) = (self.dtype.bytes(), block_lanes(self.dtype), b.span(along).clone());
-        let (planes, valid_planes) = (span.extent.div_ceil(c0), span.valid.clone().div_ceil(c0));
-        let gm = Address::from(Base::Argument(access.argument)).plus(b.origin(&access.offset) * size);
-        let mut rows = Transfer::new(gm, BLOCK_BYTES.into(), BLOCK_BYTES, BLOCK_BYTES);
-        for &axis in across.iter().rev() {
-            rows.push(Leg::along(b.span(axis), access.offset.coefficient(axis) * size as i64));
+    fn reserve(&self, b: &mut Builder, slots: Option<usize>) -> InL1 {
+        let ((along, across), c0) = (self.orientation(), block_lanes(self.dtype));
+        let rows = across.iter().map(|&axis| b.span(axis).extent).product();
+        let tile = b.alloc(
+            self.name(Space::L1),
+            Space::L1,
+            self.dtype,
+            vec![b.span(along).extent.div_ceil(c0), rows, c0],
+        );
+        b.set_slots(tile.base, slots);
+        InL1 { tile, depth_origin: b.span(self.depth).origin.clone(), patch: None }
+    }
+
+    /// The current tile's rows as `tile` holds them, each axis a dimension.
+    fn rows_in(&self, tile: &InL1, extents: impl Iterator<Item = usize>) -> tile::View {
+        let [planes, _, lanes] = &tile.tile.dims[..] else { unreachable!("the tile is no patch") };
+        let mut view = tile::View::dense(tile.tile.base, &extents.chain([lanes.count()]).collect_vec());
+        view.dims.insert(0, planes.clone());
+        view
+    }
+
+    fn load(&self, b: &mut Builder, access: &Access, slots: Option<usize>) -> InL1 {
+        let (tile, (along, mut across)) = (self.reserve(b, slots), self.orientation());
+        let (c0, lanes) = (block_lanes(self.dtype), b.span(along).clone());
+        across.retain(|&axis| b.span(axis).extent > 1 || !b.span(axis).is_full());
+        across.extend(across.is_empty().then_some(Axis::UNIT));
+        let row = |&axis: &Axis| match axis {
+            Axis::UNIT => Extent::new(1, 0),
+            _ => Extent::new(&b.span(axis).valid, access.offset.coefficient(axis)),
+        };
+        let (offset, dims) = (b.origin(&access.offset), across.iter().map(row).collect());
+        let mut gm = tile::View { base: Base::Argument(access.argument), offset, dims };
+        let l1 = self.rows_in(&tile, across.iter().map(|&axis| b.span(axis).extent));
+        if let Some(blocked) = access.blocked {
+            gm.offset = &gm.offset + &lanes.origin / c0 * blocked.stride;
+            gm.dims.insert(0, Extent::new(lanes.valid.div_ceil(c0), blocked.stride));
+            gm.dims.push(Extent::new(c0, 1));
+        } else {
+            gm.dims.push(Extent::new(lanes.valid, 1));
         }
-        b.batch(|b| {
-            let mut all = rows.clone();
-            if let Some(blocked) = access.blocked {
-                let stride = blocked.stride * size as i64;
-                all.gm = all.gm.plus(&span.origin / c0 * stride);
-                all.push(Leg::new(planes, valid_planes.clone(), stride));
-                all.emit(b, Direction::In(Space::L1), &tile.address);
-            } else {
-                (all.run, all.longest) = (&span.valid * size, span.extent * size);
-                all.emit(b, Direction::InAsFractals(tile.plane), &tile.address);
-            }
-            if self.transposed {
-                let missing = (Expr::from(planes) - &valid_planes) * tile.plane;
-                let dst = tile.address.plus(valid_planes * tile.plane);
-                b.when(missing.clone(), |b| b.issue(Instr::FillL1 { dst, bytes: missing, value: 0.into() }));
-            } else {
-                rows.fill_rest_of_l1(b, &tile.address, planes);
-            }
+
+        // The Cube reads all of a tile's rows, but only the depth that there is.
+        let room = l1.unblocked(gm.dims.len());
+        let lane_dim = if access.blocked.is_some() { 0 } else { room.len() - 1 };
+        let is_depth = |dim: usize| (dim == lane_dim) != self.transposed;
+        let is_filled = |dim: usize, size: &Expr| match dim == room.len() - 1 {
+            true => size.clone().div_ceil(c0) * c0 == room[dim].size,
+            false => *size == room[dim].size,
+        };
+        let data = gm.dims.iter().enumerate().map(|(dim, Extent { size, .. })| {
+            if is_depth(dim) || is_filled(dim, size) { room[dim].size.clone() } else { size.clone() }
         });
+        let pad = Op::new(Kind::Pad(Scalar::Int(0).cast(self.dtype)), [], l1.clone()).over(data);
+        b.push(Op::new(Kind::Load { is_packed: false }, [gm], l1));
+        if !pad.extents.iter().eq(room.iter().map(|dim| &dim.size)) {
+            b.push(pad);
+        }
         tile
     }
 
@@ -90,53 +117,45 @@ impl Operand {
     /// Copies the current tile's part of `view` from UB to its place in `tile`, whose first row is `first`.
     fn copy_to_l1(&self, b: &mut Builder, view: &View, tile: &InL1, first: &Expr) {
         let ((along, across), c0) = (self.orientation(), block_lanes(self.dtype));
-        let shape = Shape(across.iter().chain([&along]).map(|&axis| (axis, b.span(axis).extent)).collect());
-        let mut strides = vec![(along, self.dtype.bytes() as i64)];
-        let mut stride = BLOCK_BYTES;
-        for &axis in across.iter().rev() {
-            strides.push((axis, stride as i64));
-            stride *= b.span(axis).extent;
-        }
-        let grouping = Some(Grouping { axis: along, lanes: c0, stride: tile.plane as i64 });
-        let dst =
-            View { address: tile.address.plus(first * BLOCK_BYTES), dtype: self.dtype, strides, grouping };
-        // The groups in UB may end in padding that L1 has no room for.
-        let lanes = b.span(along).extent.next_multiple_of(c0);
-        let whole = view.grouping.map_or(lanes, |group| lanes / group.lanes * group.lanes);
-        let pieces = [(0, whole), (whole, lanes - whole)];
-        b.batch(|b| {
-            for (start, extent) in pieces.into_iter().filter(|piece| piece.1 > 0) {
-                let (dst, src) = (dst.shifted(along, start), view.shifted(along, start));
-                let blocks = dims(&shape.with(along, extent), &[&dst, &src], Some((along, c0)));
-                copy_blocks(b, [&dst.address, &src.address], blocks);
-            }
-        });
+        let rows =
+            across.iter().map(|&axis| (axis, b.span(axis).extent)).filter(|dim| dim.1 > 1).collect_vec();
+        let dst = tile::View { offset: first * c0, ..self.rows_in(tile, rows.iter().map(|dim| dim.1)) };
+        let area = Area([&rows[..], &[(along, b.span(along).extent.next_multiple_of(c0))]].concat());
+        b.push(
+            Op::new(Kind::Copy { is_transposed: false }, [area.operand(b, view)], dst).over(area.extents()),
+        );
     }
 
     /// Loads the current step of the depth from `tile` into L0A or L0B.
-    pub fn to_l0(&self, b: &mut Builder, tile: &InL1, space: Space) -> Address {
-        let (span, c0, dtype, transposed) =
-            (b.span(self.depth).clone(), block_lanes(self.dtype), self.dtype, self.transposed);
+    pub fn to_l0(&self, b: &mut Builder, tile: &InL1, space: Space) -> tile::View {
+        let (span, c0) = (b.span(self.depth).clone(), block_lanes(self.dtype));
         let rows = self.row_strides(|axis| b.span(axis).extent).1;
-        let dst = b.alloc(space, rows.div_ceil(FRACTAL_ROWS) * span.extent.div_ceil(c0) * FRACTAL_BYTES, 2);
+        let (fractals, blocks) = (rows.div_ceil(FRACTAL_ROWS), span.extent.div_ceil(c0));
+        let [outer, inner] = if space == Space::L0a { [fractals, blocks] } else { [blocks, fractals] };
+        let dst = b.alloc(self.name(space), space, self.dtype, vec![outer, inner, FRACTAL_ROWS, c0]);
         let skipped = &span.origin - &tile.depth_origin;
-        if let Some(unfolding) = &tile.unfolding {
-            unfolding.emit(b, tile, &dst, skipped / c0, span.valid / c0);
+        if let Some(patch) = &tile.patch {
+            b.push(patch.unfold(&tile.tile, &dst, skipped, span.valid));
             return dst;
         }
-        let src =
-            tile.address.plus(if transposed { skipped * BLOCK_BYTES } else { skipped / c0 * tile.plane });
-        let (rows, depth, src_stride) = (rows.into(), span.valid, tile.plane.into());
-        b.issue(match space {
-            Space::L0a => Instr::LoadA { dtype, transposed, dst: dst.clone(), src, rows, depth, src_stride },
-            _ => Instr::LoadB { dtype, transposed, dst: dst.clone(), src, rows, depth, src_stride },
-        });
+        let (mut at, mut sizes) = ([0.into(), 0.into(), 0.into()], tile.tile.sizes());
+        if self.transposed {
+            (at[1], sizes[1]) = (skipped, span.extent.into());
+        } else {
+            (at[0], sizes[0]) = (skipped / c0, blocks.into());
+        }
+        let copy = Op::new(
+            Kind::Copy { is_transposed: self.transposed },
+            [tile.tile.part(&at, &sizes)],
+            dst.clone(),
+        );
+        b.push(copy.over([rows.into(), span.valid]));
         dst
     }
 
     /// Takes a tile that the schedule has computed in UB.
     pub fn take_from_ub(&self, b: &mut Builder, view: &View) -> InL1 {
-        let tile = self.reserve(b, 2);
+        let tile = self.reserve(b, None);
         self.copy_to_l1(b, view, &tile, &0.into());
         tile
     }
@@ -191,7 +210,8 @@ impl<'a> Fetcher<'a> {
     }
 
     /// Brings the current tile into L1. A grouped convolution's input follows the `column` axis.
-    pub fn fetch(&mut self, b: &mut Builder, column: Axis, slots: usize) -> InL1 {
+    /// Pipelining counts the `slots` that are not given.
+    pub fn fetch(&mut self, b: &mut Builder, column: Axis, slots: Option<usize>) -> InL1 {
         let (operand, room) = (self.operand, self.room);
         let (export, emitter) = match (&operand.source, &mut self.emitter) {
             (Source::Stored(access), _) => return operand.load(b, access, slots),
@@ -213,28 +233,9 @@ impl<'a> Fetcher<'a> {
                 multiplier.drain(b, sums, emitter);
             }
             emitter.evaluate(b, &[export]);
-            operand.copy_to_l1(b, &emitter.view(b, export), &tile, &(index * rows));
+            let computed = emitter.view(b, export);
+            operand.copy_to_l1(b, &computed, &tile, &(index * rows));
         });
         tile
     }
-}
-
-/// Copies one block from UB to L1 at each point of `dims`.
-fn copy_blocks(b: &mut Builder, [dst, src]: [&Address; 2], dims: Vec<Dim>) {
-    let (mut loops, block) = (merged(dims), BLOCK_BYTES as i64);
-    let contiguous = loops.iter().position(|dim| dim.strides == [block, block]);
-    let bytes = block * contiguous.map_or(1, |index| loops.remove(index).count) as i64;
-    let can_burst = |dim: &Dim| dim.count <= MAX_BURSTS && dim.strides.iter().all(|&stride| stride >= bytes);
-    let longest = loops.iter().positions(can_burst).max_by_key(|&index| loops[index].count);
-    let bursts = longest.map_or(Dim { count: 1, strides: vec![bytes; 2] }, |index| loops.remove(index));
-    b.repeat_each(&loops.iter().map(|dim| dim.count.into()).collect_vec(), |b, indices| {
-        b.issue(Instr::CopyToL1 {
-            dst: dst.plus(offset_at(&loops, indices, 0)),
-            src: src.plus(offset_at(&loops, indices, 1)),
-            bursts: bursts.count.into(),
-            bytes: bytes.into(),
-            dst_stride: bursts.strides[0].into(),
-            src_stride: bursts.strides[1].into(),
-        });
-    });
 }

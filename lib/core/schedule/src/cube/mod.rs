@@ -10,6 +10,7 @@ pub mod fetch;
 pub mod operand;
 mod patches;
 pub mod products;
+mod rules;
 mod search;
 pub mod tiling;
 
@@ -17,16 +18,23 @@ use ge_target::Target;
 use itertools::Itertools;
 
 use self::fetch::Room;
-use self::products::{Multiplier, Products};
-use self::tiling::Tiling;
-use crate::Unsupported;
+use self::operand::Operand;
+use self::products::{Chain, Multiplier, Products};
+use self::tiling::{GRID, Tiling};
+use crate::config::Key;
 use crate::nest::{Axis, AxisSet, Nest};
-use crate::program::{Builder, Expr, Var};
-use crate::stage::{Stage, TryOut};
+use crate::stage::{Seam, Stage, Terms, TryOut};
+use crate::tile::Builder;
 use crate::vector::emitter::Emitter;
-use crate::vector::lower::Lowering;
+use crate::vector::select::Selection;
 use crate::vector::steps::{StepId, Steps};
-use crate::vector::view::Frame;
+use crate::view::Frame;
+use crate::{Config, Unsupported};
+
+/// A core is well fed by a tile of about so many sums.
+const AMPLE_TILE: usize = 64 * 128;
+/// A part of the depth that is shorter does not pay for the wait.
+const SHORTEST_PART: usize = 512;
 
 pub struct CubeStage {
     nest: Nest,
@@ -40,11 +48,11 @@ pub struct CubeStage {
 
 impl CubeStage {
     pub fn new(nest: Nest) -> Result<Self, Unsupported> {
-        let mut lowering = Lowering::new(&nest);
-        let products = Products::find(&nest, nest.stores.iter().map(|store| store.value), &mut lowering)?;
+        let mut selection = Selection::new(&nest);
+        let products = Products::find(&nest, nest.stores.iter().map(|store| store.value), &mut selection)?;
         let products = products.ok_or_else(|| Unsupported::new("its product is not used"))?;
-        let stores = lowering.stores()?;
-        let epilogue = lowering.steps;
+        let stores = selection.stores()?;
+        let epilogue = selection.steps;
         let tiled = products.rows.iter().copied().collect::<AxisSet>() | products.column;
         if (products.axes - tiled).meets(epilogue.reduced()) {
             return Err(Unsupported::new("it reduces over a batch of products"));
@@ -55,11 +63,16 @@ impl CubeStage {
     }
 
     /// The axes of the outer and the inner loop over tiles.
-    fn loops(&self, extents: &[usize], columns_outside: bool) -> [Vec<(Axis, usize)>; 2] {
-        let (rows, columns) = (self.products.rows.clone(), vec![self.products.column]);
-        let (outer, inner) = if columns_outside { (columns, rows) } else { (rows, columns) };
+    fn loops(&self, extents: &[usize], outer: usize) -> [Vec<(Axis, usize)>; 2] {
+        let [outer, inner] = [outer, 1 - outer].map(|side| self.axes(side).to_vec());
         let tile = |axes: Vec<Axis>| axes.into_iter().map(|axis| (axis, extents[axis.0])).collect();
         [tile(self.batch.iter().chain(outer).collect()), tile(inner)]
+    }
+
+    /// How many tiles each of those loops has.
+    fn tile_counts(&self, extents: &[usize], outer: usize) -> [usize; 2] {
+        let count = |&(axis, extent): &(Axis, usize)| self.nest.size(axis).div_ceil(extent);
+        self.loops(extents, outer).map(|tile| tile.iter().map(count).product())
     }
 
     fn tile(&self, b: &mut Builder, tiling: &Tiling, multiplier: &mut Multiplier, emitter: &mut Emitter) {
@@ -81,41 +94,79 @@ impl Stage for CubeStage {
         &self.nest
     }
 
-    fn tiling_len(&self) -> usize {
-        Tiling::encoded_len(self)
+    fn keys(&self) -> Vec<Key> {
+        self.setting_keys()
     }
 
-    fn search(
-        &self,
-        target: &Target,
-        cores: usize,
-        breadth: usize,
-        try_out: TryOut,
-    ) -> Result<(), Unsupported> {
-        search::search(self, target, cores, breadth, try_out);
-        Ok(())
+    fn search(&self, terms: Terms, try_out: TryOut) -> Result<(), Unsupported> {
+        search::search(self, terms, try_out)
     }
 
     fn generate(
         &self,
         b: &mut Builder,
         target: &Target,
-        tiling: &[usize],
+        config: &Config,
         cores: usize,
     ) -> Result<(), Unsupported> {
-        let tiling = Tiling::decode(self, tiling)
-            .filter(|tiling| tiling.cores() <= cores)
-            .ok_or_else(Unsupported::bad_tiling)?;
+        let tiling = Tiling::from_config(self, config)?;
+        if tiling.cores() > cores {
+            let [rows, columns] = [0, 1].map(|side| format!("{}={}", GRID[side], tiling.grid_of(side)));
+            return Err(Unsupported::new(format!(
+                "{rows} and {columns} take {} cores, and it has {cores}",
+                tiling.cores()
+            )));
+        }
         let mut multiplier = Multiplier::new(&self.products, Room::new(target, tiling.prologue_slice));
         let mut emitter = Emitter::new(&self.epilogue, &self.frame, &[], &self.stores);
-        let ([outer, inner], core) =
-            (self.loops(&tiling.extents, tiling.columns_outside), Expr::from(Var::CORE));
-        b.stage(target, &self.nest.sizes, tiling.cores(), cores, |b| {
-            b.share_tiles(&outer, &(&core / tiling.grid[1]), tiling.grid[0], |b| {
-                b.share_tiles(&inner, &(&core % tiling.grid[1]), tiling.grid[1], |b| {
+        let [outer, inner] = self.loops(&tiling.extents, tiling.outer);
+        b.nest(&self.nest.sizes, tiling.cores(), |b, core| {
+            b.share_tiles(&outer, &(core / tiling.grid[1]), tiling.grid[0], |b| {
+                if let Some(split) = self.nest.split {
+                    b.bind(split.axis, b.part(split));
+                }
+                b.share_tiles(&inner, &(core % tiling.grid[1]), tiling.grid[1], |b| {
                     self.tile(b, &tiling, &mut multiplier, &mut emitter);
                 });
             });
         })
+    }
+
+    fn refetched_bytes(&self, target: &Target, config: &Config) -> u64 {
+        Tiling::from_config(self, config).map_or(0, |tiling| search::refetched_bytes(self, target, &tiling))
+    }
+
+    fn seam(&self) -> Result<Seam, Unsupported> {
+        let (axis, operands) = (self.products.chains[0].lhs.depth, || self.products.operands());
+        let is_cut_short = |operand: &Operand| {
+            operand
+                .patches()
+                .is_some_and(|patches| patches.planes * operand.depth_granule() < self.nest.size(axis))
+        };
+        if operands().any(|operand| operand.depth != axis || operand.inner_products().is_some()) {
+            return Err(Unsupported::new("its products differ in their K"));
+        }
+        if operands().any(Operand::needs_whole_depth) {
+            return Err(Unsupported::new("an operand is reduced along K"));
+        }
+        if self.products.group_width().is_some() || operands().any(is_cut_short) {
+            return Err(Unsupported::new("its convolution is grouped"));
+        }
+        let sums = self.nest.points(self.products.axes - self.batch);
+        Ok(Seam {
+            axis,
+            granule: self.products.chains.iter().map(Chain::chunk_granule).fold(1, num_integer::lcm),
+            lanes: Some(self.products.column),
+            busy_cores: self.nest.points(self.batch) * sums.div_ceil(AMPLE_TILE),
+            useful_parts: self.nest.size(axis) / SHORTEST_PART,
+        })
+    }
+
+    fn read_tiling(&self, numbers: &mut &[usize]) -> Option<Config> {
+        Some(Tiling::from_numbers(self, numbers)?.to_config(self))
+    }
+
+    fn write_tiling(&self, config: &Config) -> Option<Vec<usize>> {
+        Some(Tiling::from_config(self, config).ok()?.to_numbers())
     }
 }

@@ -7,9 +7,10 @@ use itertools::Itertools;
 use super::products::Products;
 use crate::Unsupported;
 use crate::nest::{Access, Axis, AxisSet, Kind, Nest, NodeId, Patches};
-use crate::vector::lower::Lowering;
+use crate::tile::Compose;
+use crate::vector::select::Selection;
 use crate::vector::steps::{Action, StepId, Steps};
-use crate::vector::view::Frame;
+use crate::view::Frame;
 
 /// The Vector unit's steps that compute an operand.
 pub struct Prologue {
@@ -31,6 +32,7 @@ pub enum Source {
 pub struct Operand {
     pub source: Source,
     pub dtype: DType,
+    pub is_left: bool,
     /// The axes that it varies along, but for the depth.
     pub axes: AxisSet,
     /// The axes that make up the rows of a tile, the outermost first.
@@ -41,21 +43,22 @@ pub struct Operand {
 }
 
 impl Operand {
-    /// Takes as rows as many of `candidates` as the operand's place in GM allows, and at most `most`.
+    /// Takes as rows as many of `candidates` as the operand's place in GM allows. A right operand has one.
     pub fn new(
         nest: &Nest,
         id: NodeId,
         depth: Axis,
         candidates: AxisSet,
-        most: usize,
+        is_left: bool,
     ) -> Result<Self, Unsupported> {
-        let node = nest.node(id);
+        let (node, most) = (nest.node(id), if is_left { usize::MAX } else { 1 });
         if !is_cube_type(node.dtype) {
             return Err(Unsupported::new(format!("the Cube does not multiply {}", node.dtype)));
         }
         let operand = |source, rows, transposed| Self {
             source,
             dtype: node.dtype,
+            is_left,
             axes: node.axes - depth,
             rows,
             depth,
@@ -76,8 +79,8 @@ impl Operand {
         if reduced.meets(node.axes - depth) {
             return Err(Unsupported::new("an operand is reduced across the rows of its product"));
         }
-        let mut lowering = Lowering::new(nest);
-        if let Some(products) = Products::find(nest, [id], &mut lowering)? {
+        let mut selection = Selection::new(nest);
+        if let Some(products) = Products::find(nest, [id], &mut selection)? {
             let is_simple =
                 |operand: &Self| operand.patches().is_none() && operand.inner_products().is_none();
             let has_our_rows =
@@ -89,7 +92,7 @@ impl Operand {
             }
             let rows = products.rows.clone();
             return Ok(operand(
-                prologue(lowering, (id, node.dtype), Some(products), depth, &rows)?,
+                prologue(selection, (id, node.dtype), Some(products), depth, &rows)?,
                 rows,
                 false,
             ));
@@ -108,7 +111,7 @@ impl Operand {
             Kind::Load(access) if varies_in_depth && is_loadable(nest, access, along) => {
                 Source::Stored(access.clone())
             }
-            _ => prologue(lowering, (id, node.dtype), None, along, &across)?,
+            _ => prologue(selection, (id, node.dtype), None, along, &across)?,
         };
         Ok(operand)
     }
@@ -117,6 +120,7 @@ impl Operand {
         Self {
             source: Source::Supplied,
             dtype,
+            is_left: true,
             axes: rows.iter().copied().collect(),
             rows,
             depth,
@@ -196,14 +200,14 @@ fn is_loadable(nest: &Nest, access: &Access, axis: Axis) -> bool {
 
 /// The steps that compute node `id` in UB, with the lanes `along` one axis.
 fn prologue(
-    mut lowering: Lowering,
+    mut selection: Selection,
     (id, dtype): (NodeId, DType),
     products: Option<Products>,
     along: Axis,
     across: &[Axis],
 ) -> Result<Source, Unsupported> {
-    let value = lowering.value(id)?;
-    let mut steps = lowering.steps;
+    let value = selection.value(id)?;
+    let mut steps = selection.steps;
     let value = steps.spread(value, across.iter().copied().collect::<AxisSet>() | along);
     let value = steps.convert(value, dtype);
     let export = steps.map(Action::Export, &[value], dtype);

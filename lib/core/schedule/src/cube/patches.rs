@@ -1,20 +1,16 @@
 //! A convolution's input: the patch that a tile of pixels reads goes to L1, and is unfolded from there.
 
-use ge_isa::{BLOCK_BYTES, FRACTAL_BYTES, FRACTAL_ROWS, Instr, MAX_BURSTS, Space};
-use ge_tensor::DType;
+use ge_isa::{Space, block_lanes};
 use itertools::Itertools;
 
 use super::fetch::InL1;
 use super::operand::Operand;
 use crate::Unsupported;
 use crate::nest::{Axis, Index, Patches};
-use crate::program::{Address, Base, Builder, Expr};
-use crate::vector::ops::bits;
+use crate::tile::{Base, Builder, Expr, Extent, Kind, Op, Unfolding, View};
 
 /// The largest window size, stride, dilation or padding that `img2col` is given.
 const MOST_STEP: usize = 1023;
-/// The greatest height or width of its patch.
-const MOST_LINES: usize = u16::MAX as usize;
 
 /// The row axes of a tile: an axis of images, and those of the pixels.
 pub fn rows(patches: &Patches) -> Result<Vec<Axis>, Unsupported> {
@@ -68,12 +64,11 @@ pub fn footprint(patches: &Patches, extents: [usize; 2], sizes: [usize; 2]) -> [
     [0, 1].map(|side| Reach::new(patches, side, &0.into(), extents[side], extents[side] == sizes[side]).room)
 }
 
-pub struct Unfolding {
-    dtype: DType,
-    patches: Patches,
+/// What unfolding a patch in L1 needs to know.
+pub struct Patch {
+    unfolding: Unfolding,
     reach: [Reach; 2],
     images: usize,
-    image_bytes: usize,
     pixels: [usize; 2],
 }
 
@@ -92,16 +87,21 @@ pub fn group_planes(b: &Builder, operand: &Operand, patches: &Patches, column: A
     }
 }
 
-pub fn load(b: &mut Builder, operand: &Operand, patches: &Patches, column: Axis, slots: usize) -> InL1 {
+pub fn load(
+    b: &mut Builder,
+    operand: &Operand,
+    patches: &Patches,
+    column: Axis,
+    slots: Option<usize>,
+) -> InL1 {
     let (pixels, all) = (patches.pixels(|axis| b.span(axis).extent), patches.pixels(|axis| b.size(axis)));
     let reach = [0, 1].map(|side| {
         Reach::new(patches, side, &b.origin(&patches.pixel[side]), pixels[side], pixels[side] == all[side])
     });
     let [height, width] = &reach;
-    b.require_at_most(height.room.max(width.room), MOST_LINES);
     let image = operand.rows.first().copied().filter(|axis| !patches.pixel_axes().contains(*axis));
     let images = image.map_or(1, |axis| b.span(axis).extent);
-    let image_stride = image.map_or(0, |axis| patches.image.coefficient(axis)) * operand.dtype.bytes() as i64;
+    let image_stride = image.map_or(0, |axis| patches.image.coefficient(axis));
 
     let depth = b.span(operand.depth).clone();
     let (group, available) = group_planes(b, operand, patches, column);
@@ -112,93 +112,44 @@ pub fn load(b: &mut Builder, operand: &Operand, patches: &Patches, column: Axis,
     } else {
         &depth.valid / operand.depth_granule()
     };
-    let plane = height.room * width.room * BLOCK_BYTES;
-    let address = b.alloc(Space::L1, images * most_planes * plane, slots);
+    let c0 = block_lanes(operand.dtype);
+    let shape = vec![images, most_planes, height.room, width.room, c0];
+    let tile = b.alloc(operand.name(Space::L1), Space::L1, operand.dtype, shape);
+    b.set_slots(tile.base, slots);
 
-    let gm_line = patches.input_size[1] * BLOCK_BYTES;
-    let gm_plane = patches.input_size[0] * gm_line;
-    let line = &width.lines * BLOCK_BYTES;
-    let gm = Address::from(Base::Argument(patches.argument))
-        .plus(b.origin(&patches.image) * operand.dtype.bytes())
-        .plus(
-            (group + skipped) * gm_plane
-                + &height.first * (height.skip * gm_line)
-                + &width.first * BLOCK_BYTES,
-        );
-    let copy = |dst, src, bursts: &Expr, bytes: &Expr, strides: [Expr; 2]| {
-        let [dst_stride, src_stride] = strides;
-        Instr::CopyIn {
-            to: Space::L1,
-            dst,
-            src,
-            bursts: bursts.clone(),
-            bytes: bytes.clone(),
-            dst_stride,
-            src_stride,
-        }
+    let gm_line = patches.input_size[1] * c0;
+    let (gm_plane, line_step) = (patches.input_size[0] * gm_line, height.skip * gm_line);
+    let gm = View {
+        base: Base::Argument(patches.argument),
+        offset: b.origin(&patches.image)
+            + (group + skipped) * gm_plane
+            + &height.first * line_step
+            + &width.first * c0,
+        dims: vec![
+            Extent::new(images, image_stride),
+            Extent::new(planes, gm_plane as i64),
+            Extent::new(&height.lines, line_step as i64),
+            Extent::new(&width.lines, c0 as i64),
+            Extent::new(c0, 1),
+        ],
     };
-    b.batch(|b| {
-        b.repeat(images, |b, image| {
-            let (dst, src) = (address.plus(image * (most_planes * plane)), gm.plus(image * image_stride));
-            let (by_plane, by_line) =
-                ([plane.into(), gm_plane.into()], [line.clone(), (height.skip * gm_line).into()]);
-            let at = |index: &Expr, strides: &[Expr; 2]| {
-                (dst.plus(index * &strides[0]), src.plus(index * &strides[1]))
-            };
-            if line.as_const() == Some(gm_line as i64) && height.skip == 1 {
-                b.issue(copy(dst.clone(), src.clone(), &planes, &(&line * &height.lines), by_plane));
-            } else if most_planes < height.room && height.room <= MAX_BURSTS {
-                b.repeat(&planes, |b, index| {
-                    let (dst, src) = at(index, &by_plane);
-                    b.issue(copy(dst, src, &height.lines, &line, by_line));
-                });
-            } else {
-                b.repeat(&height.lines, |b, index| {
-                    let (dst, src) = at(index, &by_line);
-                    b.issue(copy(dst, src, &planes, &line, by_plane));
-                });
-            }
-        });
-    });
+    b.push(Op::new(Kind::Load { is_packed: true }, [gm], tile.clone()));
+    let window = &patches.window;
     let unfolding = Unfolding {
-        dtype: operand.dtype,
-        patches: patches.clone(),
-        reach,
-        images,
-        image_bytes: most_planes * plane,
-        pixels,
+        window: [window.size[0], window.size[1]],
+        strides: [height.stride, width.stride],
+        dilations: [window.dilations[0], window.dilations[1]],
+        pad_value: patches.pad_value,
     };
-    InL1 { address, plane, depth_origin: depth.origin, unfolding: Some(unfolding) }
+    InL1 { tile, depth_origin: depth.origin, patch: Some(Patch { unfolding, reach, images, pixels }) }
 }
 
-impl Unfolding {
-    pub fn emit(&self, b: &mut Builder, tile: &InL1, dst: &Address, k_start: Expr, k_blocks: Expr) {
-        let ([height, width], window) = (&self.reach, &self.patches.window);
-        let rows = self.pixels[0] * self.pixels[1];
-        b.batch(|b| {
-            b.repeat(self.images, |b, image| {
-                b.issue(Instr::Img2Col {
-                    dtype: self.dtype,
-                    dst: dst.plus(image * &k_blocks * (rows.div_ceil(FRACTAL_ROWS) * FRACTAL_BYTES)),
-                    src: tile.address.plus(image * self.image_bytes),
-                    height: height.lines.clone(),
-                    width: width.lines.clone(),
-                    plane_stride: tile.plane.into(),
-                    pad_top: height.padding.clone(),
-                    pad_left: width.padding.clone(),
-                    out_width: self.pixels[1].into(),
-                    kernel_h: window.size[0].into(),
-                    kernel_w: window.size[1].into(),
-                    stride_h: height.stride.into(),
-                    stride_w: width.stride.into(),
-                    dilation_h: window.dilations[0].into(),
-                    dilation_w: window.dilations[1].into(),
-                    rows: rows.into(),
-                    k_start,
-                    k_blocks,
-                    pad_value: bits(self.patches.pad_value, self.dtype),
-                });
-            });
-        });
+impl Patch {
+    /// The op that takes so much `depth` of it, from number `first`.
+    pub fn unfold(&self, l1: &View, l0: &View, first: Expr, depth: Expr) -> Op {
+        let [height, width] = &self.reach;
+        Op::new(Kind::Img2Col(self.unfolding.clone()), [l1.clone()], l0.clone())
+            .over([self.images.into(), self.pixels[0].into(), self.pixels[1].into(), depth])
+            .at([&height.lines, &width.lines, &height.padding, &width.padding, &first])
     }
 }

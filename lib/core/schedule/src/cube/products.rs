@@ -11,9 +11,9 @@ use super::patches;
 use super::tiling::{ChainTiling, Residence};
 use crate::Unsupported;
 use crate::nest::{Axis, AxisSet, Kind, Nest, NodeId};
-use crate::program::{Builder, Span};
+use crate::tile::{Builder, Span};
 use crate::vector::emitter::Emitter;
-use crate::vector::lower::Lowering;
+use crate::vector::select::Selection;
 use crate::vector::steps::StepId;
 
 /// Products that share their left operand, and so one loop over the depth.
@@ -49,21 +49,21 @@ pub struct Products {
 }
 
 impl Products {
-    /// The products that `roots` are directly computed from, if any. Their sums become givens of `lowering`.
+    /// The products that `roots` are directly computed from, if any. Their sums become givens of `selection`.
     pub fn find(
         nest: &Nest,
         roots: impl IntoIterator<Item = NodeId>,
-        lowering: &mut Lowering,
+        selection: &mut Selection,
     ) -> Result<Option<Self>, Unsupported> {
         let (mut chains, mut axes) = (indexmap::IndexMap::new(), AxisSet::EMPTY);
         for id in nest.cone(roots, |id| matches!(nest.node(id).kind, Kind::Contract(_))) {
             let node = nest.node(id);
             let Kind::Contract(depth) = node.kind else { continue };
             let [left, right] = [0, 1].map(|side| nest.node(node.inputs[side]).axes - depth);
-            let lhs = Operand::new(nest, node.inputs[0], depth, left - right, usize::MAX)?;
-            let rhs = Operand::new(nest, node.inputs[1], depth, right - left, 1)?;
+            let lhs = Operand::new(nest, node.inputs[0], depth, left - right, true)?;
+            let rhs = Operand::new(nest, node.inputs[1], depth, right - left, false)?;
             let (drain, drained) = Drain::after(nest, id)?;
-            let given = lowering.given(drained, drain.to, node.axes | rhs.column());
+            let given = selection.given(drained, drain.to, node.axes | rhs.column());
             let chain = chains.entry((node.inputs[0], depth)).or_insert(Chain { lhs, products: Vec::new() });
             chain.products.push(Product { rhs, drain, given });
             axes = axes | node.axes;
@@ -141,16 +141,18 @@ fn accumulate(
     let follows: AxisSet = products.group_width().map(|_| column).into_iter().collect();
     let mut tiles = Vec::new();
     for (index, fetcher) in fetchers.iter_mut().enumerate() {
-        let home = b.home(fetcher.operand.axes | follows);
+        let home = b.home(fetcher.operand.axes | follows | depth);
         tiles.push(match tiling.residence[index.min(1)] {
             Residence::Streamed => None,
-            Residence::Whole { slots } => Some(b.hoisted(home, |b| fetcher.fetch(b, column, slots))),
+            Residence::Whole { slots } => Some(b.hoisted(home, |b| fetcher.fetch(b, column, Some(slots)))),
         });
     }
+    let Span { origin: start, extent, valid } = b.span(depth).clone();
     b.inline(|b| {
         if let Some(patches) = lhs.patches() {
-            let valid = patches::group_planes(b, lhs, patches, column).1 * lhs.depth_granule();
-            b.bind(depth, Span { valid, ..Span::whole(b.size(depth)) });
+            let available = patches::group_planes(b, lhs, patches, column).1 * lhs.depth_granule();
+            let valid = if available == extent.into() { valid } else { available };
+            b.bind(depth, Span { origin: start.clone(), extent, valid });
         }
         let chunks = if tiling.chunk == b.size(depth) {
             1.into()
@@ -162,12 +164,12 @@ fn accumulate(
             // Plain loads go first, and arrive while a prologue computes.
             let is_computed = |&index: &usize| matches!(operands[index].source, Source::Computed(_));
             for index in (0..operands.len()).sorted_by_key(is_computed) {
-                tiles[index].get_or_insert_with(|| fetchers[index].fetch(b, column, 2));
+                tiles[index].get_or_insert_with(|| fetchers[index].fetch(b, column, None));
             }
             let tiles = tiles.iter().flatten().collect_vec();
             let rights =
                 izip!(&operands[1..], &tiles[1..], sums).map(|(&rhs, &tile, sums)| (rhs, tile, sums));
-            multiply(b, (lhs, tiles[0]), &rights.collect_vec(), tiling.step, &0.into());
+            multiply(b, (lhs, tiles[0]), &rights.collect_vec(), tiling.step, &start);
         });
     });
 }

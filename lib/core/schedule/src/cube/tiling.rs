@@ -1,21 +1,54 @@
-//! The choices that the Cube schedule makes, and the rules that they obey.
+//! The choices that the Cube schedule makes, and their names in a config.
 
-use ge_isa::{FRACTAL_ROWS, MAX_BURSTS, block_lanes};
+use ge_isa::block_lanes;
 use itertools::Itertools;
 
 use super::CubeStage;
-use super::accumulator::DRAIN_ROWS;
-use super::operand::Operand;
-use super::products::Chain;
-use crate::nest::{Axis, Index};
-use crate::stage::checked_extents;
+use super::accumulator::LONGEST_STEP;
+use crate::config::{Key, Setting};
+use crate::nest::Axis;
+use crate::stage::{are_within, given, rows_of, rows_setting};
+use crate::{Config, Unsupported};
+
+pub const ROWS: usize = 0;
+pub const COLUMNS: usize = 1;
+
+/// For the rows and the columns.
+pub const TILE: [&str; 2] = ["tile_m", "tile_n"];
+pub const SLICE: [&str; 2] = ["slice_m", "slice_n"];
+pub const GRID: [&str; 2] = ["grid_m", "grid_n"];
+pub const KEEP: [&str; 2] = ["keep_a", "keep_b"];
+pub const TILE_K: &str = "tile_k";
+pub const STEP_K: &str = "step_k";
+pub const ORDER: &str = "order";
+pub const ACC_SLOTS: &str = "acc_slots";
+pub const PROLOGUE_SLICE: &str = "prologue_slice";
+/// By the side whose loop is the outer one.
+const ORDERS: [&str; 2] = ["mn", "nm"];
+/// A third copy of a tile that a whole loop uses would hide nothing more.
+const MOST_SLOTS: usize = 2;
+
+/// The key of chain number `index`: `tile_k`, `tile_k2` and so on.
+pub fn chain_key(key: &'static str, index: usize) -> Key {
+    if index == 0 { key.into() } else { format!("{key}{}", index + 1).into() }
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Residence {
-    /// L1 holds two chunks of the depth.
+    /// L1 holds a chunk of the depth for each stage of the pipeline.
     Streamed,
     /// L1 holds all of the depth, for as long as the tile's other axes allow.
     Whole { slots: usize },
+}
+
+impl Residence {
+    fn with_slots(slots: usize) -> Self {
+        if slots == 0 { Self::Streamed } else { Self::Whole { slots } }
+    }
+
+    fn slots(self) -> usize {
+        if let Self::Whole { slots } = self { slots } else { 0 }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -34,7 +67,8 @@ pub struct Tiling {
     pub extents: Vec<usize>,
     /// The part of it that the epilogue takes at a time.
     pub slice: Vec<usize>,
-    pub columns_outside: bool,
+    /// The side whose tiles the outer loop goes through.
+    pub outer: usize,
     /// The cores that share the outer loop, and the inner one.
     pub grid: [usize; 2],
     pub sum_slots: usize,
@@ -43,140 +77,193 @@ pub struct Tiling {
     pub chains: Vec<ChainTiling>,
 }
 
+/// What a config says of a tiling.
+#[derive(Default)]
+pub struct Wishes {
+    /// For each side, along its axes.
+    pub tile: [Option<Vec<usize>>; 2],
+    pub outer: Option<usize>,
+    /// For each side.
+    pub grid: [Option<usize>; 2],
+    pub sum_slots: Option<usize>,
+    pub chains: Vec<ChainWishes>,
+}
+
+pub struct ChainWishes {
+    pub chunk: Option<usize>,
+    pub step: Option<usize>,
+    pub residence: [Option<Residence>; 2],
+}
+
+impl Wishes {
+    pub fn new(stage: &CubeStage, config: &Config) -> Result<Self, Unsupported> {
+        let mut wishes = Self { sum_slots: config.number(ACC_SLOTS, 1..=MOST_SLOTS)?, ..Self::default() };
+        if let Some(order) = config.get(ORDER) {
+            let outer = ORDERS.iter().position(|&name| matches!(order, Setting::Word(word) if word == name));
+            wishes.outer = Some(outer.ok_or_else(|| config.refuse(ORDER, "must be mn or nm"))?);
+        }
+        for side in [ROWS, COLUMNS] {
+            wishes.tile[side] = rows_of(config, TILE[side], &stage.along(side, &stage.nest.sizes))?;
+            if let Some(extents) = &wishes.tile[side] {
+                let mut rules = stage
+                    .axes(side)
+                    .iter()
+                    .zip(extents)
+                    .map(|(&axis, &extent)| stage.extent_rule(axis, extent));
+                rules.try_for_each(|rule| rule.map_err(|rule| config.refuse(TILE[side], rule)))?;
+            }
+            wishes.grid[side] = config.number(GRID[side], 1..=u16::MAX.into())?;
+        }
+        for (index, chain) in stage.products.chains.iter().enumerate() {
+            let (depth, c0) = (stage.nest.size(chain.lhs.depth), block_lanes(chain.lhs.dtype));
+            let number = |key, range| config.number(&chain_key(key, index), range);
+            let chunk = number(TILE_K, 1..=depth)?;
+            let step =
+                number(STEP_K, c0..=chunk.unwrap_or(depth).next_multiple_of(c0).min(2 * LONGEST_STEP - c0))?;
+            let [left, right] = KEEP.map(|key| number(key, 0..=MOST_SLOTS));
+            let residence = [left?, right?].map(|slots| slots.map(Residence::with_slots));
+            wishes.chains.push(ChainWishes { chunk, step, residence });
+        }
+        Ok(wishes)
+    }
+}
+
+impl CubeStage {
+    pub(super) fn axes(&self, side: usize) -> &[Axis] {
+        if side == ROWS { &self.products.rows } else { std::slice::from_ref(&self.products.column) }
+    }
+
+    /// Those of `extents` that belong to a side's axes.
+    fn along(&self, side: usize, extents: &[usize]) -> Vec<usize> {
+        self.axes(side).iter().map(|axis| extents[axis.0]).collect()
+    }
+
+    fn set_along(&self, side: usize, extents: &mut [usize], own: &[usize]) {
+        self.axes(side).iter().zip(own).for_each(|(axis, &extent)| extents[axis.0] = extent);
+    }
+
+    /// The extents of a tile that has all rows and columns of one product of the batch.
+    pub(super) fn largest_tile(&self) -> Vec<usize> {
+        let mut extents = self.nest.sizes.clone();
+        self.batch.iter().for_each(|axis| extents[axis.0] = 1);
+        extents
+    }
+
+    pub(super) fn has_prologue(&self) -> bool {
+        self.products.operands().any(|operand| operand.prologue().is_some())
+    }
+
+    pub(super) fn setting_keys(&self) -> Vec<Key> {
+        let chains = 0..self.products.chains.len();
+        let of_chains = |keys: [&'static str; 2]| {
+            chains.clone().flat_map(move |index| keys.map(|key| chain_key(key, index)))
+        };
+        let placing = [[ORDER].as_slice(), &GRID, &SLICE, &[ACC_SLOTS]].concat().into_iter().map(Key::from);
+        let sizes = TILE.map(Key::from).into_iter().chain(of_chains([TILE_K, STEP_K]));
+        sizes
+            .chain(placing)
+            .chain(of_chains(KEEP))
+            .chain(self.has_prologue().then_some(PROLOGUE_SLICE.into()))
+            .collect()
+    }
+}
+
 impl Tiling {
     pub fn cores(&self) -> usize {
         self.grid[0].saturating_mul(self.grid[1])
     }
 
-    pub fn encoded_len(stage: &CubeStage) -> usize {
-        2 * stage.nest.sizes.len() + 5 + 4 * stage.products.chains.len()
+    /// The cores that share a side's tiles.
+    pub fn grid_of(&self, side: usize) -> usize {
+        self.grid[usize::from(side != self.outer)]
     }
 
-    pub fn encode(&self) -> Vec<usize> {
-        let slots = |residence| if let Residence::Whole { slots } = residence { slots } else { 0 };
+    pub fn to_config(&self, stage: &CubeStage) -> Config {
+        let boxes = |extents: &[usize], within: &[usize]| {
+            [ROWS, COLUMNS].map(|side| rows_setting(&stage.along(side, extents), &stage.along(side, within)))
+        };
+        let values = boxes(&self.extents, &stage.nest.sizes)
+            .into_iter()
+            .chain(self.chains.iter().flat_map(|chain| [chain.chunk.into(), chain.step.into()]))
+            .chain([ORDERS[self.outer].into(), self.grid_of(ROWS).into(), self.grid_of(COLUMNS).into()])
+            .chain(boxes(&self.slice, &self.extents))
+            .chain([self.sum_slots.into()])
+            .chain(
+                self.chains
+                    .iter()
+                    .flat_map(|chain| chain.residence.map(|residence| residence.slots().into())),
+            )
+            .chain([self.prologue_slice.into()]);
+        stage.setting_keys().into_iter().zip(values).collect()
+    }
+
+    /// The tiling of a complete `config`, if it keeps to the rules.
+    pub fn from_config(stage: &CubeStage, config: &Config) -> Result<Self, Unsupported> {
+        let (wishes, mut extents) = (Wishes::new(stage, config)?, stage.largest_tile());
+        for (side, tile) in wishes.tile.into_iter().enumerate() {
+            stage.set_along(side, &mut extents, &given(TILE[side], Ok(tile))?);
+        }
+        let mut slice = extents.clone();
+        for side in [ROWS, COLUMNS] {
+            let own = given(SLICE[side], rows_of(config, SLICE[side], &stage.along(side, &extents)))?;
+            stage.set_along(side, &mut slice, &own);
+        }
+        let chain = |wishes: ChainWishes| -> Result<_, Unsupported> {
+            let [left, right] = [0, 1].map(|side| given(KEEP[side], Ok(wishes.residence[side])));
+            let (chunk, step) = (given(TILE_K, Ok(wishes.chunk))?, given(STEP_K, Ok(wishes.step))?);
+            Ok(ChainTiling { chunk, step, residence: [left?, right?] })
+        };
+        let outer = given(ORDER, Ok(wishes.outer))?;
+        let [first, second] = [outer, 1 - outer].map(|side| given(GRID[side], Ok(wishes.grid[side])));
+        let prologue_slice = match stage.has_prologue() {
+            true => given(PROLOGUE_SLICE, config.number(PROLOGUE_SLICE, 0..=u32::MAX as usize))?,
+            false => 0,
+        };
+        let tiling = Self {
+            extents,
+            slice,
+            outer,
+            grid: [first?, second?],
+            sum_slots: given(ACC_SLOTS, Ok(wishes.sum_slots))?,
+            prologue_slice,
+            chains: wishes.chains.into_iter().map(chain).try_collect()?,
+        };
+        stage.check(&tiling, config).map(|()| tiling)
+    }
+
+    /// The version 1 form.
+    pub fn to_numbers(&self) -> Vec<usize> {
         let chains = self.chains.iter().flat_map(|chain| {
-            [chain.chunk, chain.step, slots(chain.residence[0]), slots(chain.residence[1])]
+            [chain.chunk, chain.step, chain.residence[0].slots(), chain.residence[1].slots()]
         });
-        let settings = [
-            usize::from(self.columns_outside),
-            self.grid[0],
-            self.grid[1],
-            self.sum_slots,
-            self.prologue_slice,
-        ];
+        let settings = [self.outer, self.grid[0], self.grid[1], self.sum_slots, self.prologue_slice];
         self.extents.iter().chain(&self.slice).copied().chain(settings).chain(chains).collect()
     }
 
-    /// The tiling that `numbers` stand for, if it is a legal one.
-    pub fn decode(stage: &CubeStage, numbers: &[usize]) -> Option<Self> {
+    /// Numbers that version 1 cut down to what has an effect are cut down here.
+    pub fn from_numbers(stage: &CubeStage, numbers: &mut &[usize]) -> Option<Self> {
         let axes = stage.nest.sizes.len();
-        let (&[columns_outside, outer, inner, sum_slots, prologue_slice], chains) =
-            numbers[2 * axes..].split_first_chunk()?;
-        let residence = |slots: usize| {
-            if slots == 0 { Residence::Streamed } else { Residence::Whole { slots: slots.min(2) } }
+        let [extents, slice] =
+            [(); 2].map(|()| numbers.split_off(..axes).filter(|own| are_within(&stage.nest, own)));
+        let (extents, slice) = (extents?.to_vec(), slice?.to_vec());
+        let &[outer, outer_cores, inner_cores, sum_slots, prologue_slice] = numbers.split_off(..5)? else {
+            return None;
         };
-        let chain = |(&chunk, &step, &left, &right)| ChainTiling {
-            chunk,
-            step,
-            residence: [residence(left), residence(right)],
+        let outer = outer.min(COLUMNS);
+        let chain = |chain: &super::products::Chain| {
+            let &[chunk, step, left, right] = numbers.split_off(..4)? else { return None };
+            let residence = [left, right].map(|slots| Residence::with_slots(slots.min(MOST_SLOTS)));
+            Some(ChainTiling {
+                chunk,
+                step: step.min(chunk.next_multiple_of(block_lanes(chain.lhs.dtype))),
+                residence,
+            })
         };
-        let tiling = Self {
-            extents: checked_extents(&stage.nest, &numbers[..axes]).ok()?.to_vec(),
-            slice: checked_extents(&stage.nest, &numbers[axes..2 * axes]).ok()?.to_vec(),
-            columns_outside: columns_outside != 0,
-            grid: [outer, inner],
-            sum_slots,
-            prologue_slice,
-            chains: chains.iter().tuples().map(chain).collect(),
-        };
-        let is_legal = tiling.cores() > 0
-            && (1..=2).contains(&sum_slots)
-            && stage.allows_tile(&tiling.extents)
-            && stage.allows_slice(&tiling.extents, &tiling.slice)
-            && stage
-                .products
-                .chains
-                .iter()
-                .zip(&tiling.chains)
-                .all(|(chain, own)| stage.allows_depth(chain, own));
-        is_legal.then_some(tiling)
-    }
-}
-
-impl CubeStage {
-    /// What the extent of a row axis or the column must be a multiple of, unless it is whole.
-    pub(super) fn granule(&self, axis: Axis) -> usize {
-        let operands = self.products.operands().filter(|operand| operand.rows.contains(&axis));
-        let own = if axis == self.products.column { self.frame.padding } else { 1 };
-        operands.map(|operand| operand.row_granule()).fold(own, usize::max)
-    }
-
-    pub(super) fn allows_extent(&self, axis: Axis, extent: usize) -> bool {
-        let size = self.nest.size(axis);
-        let is_image =
-            |chain: &Chain| chain.lhs.patches().is_some_and(|patches| patches.image.axes().contains(axis));
-        let within_group = axis != self.products.column
-            || self.products.group_width().is_none_or(|width| width.is_multiple_of(extent));
-        let may_divide =
-            || !self.epilogue.reduced().contains(axis) && extent.is_multiple_of(self.granule(axis));
-        let leaves_ragged_images = !size.is_multiple_of(extent) && self.products.chains.iter().any(is_image);
-        within_group && (extent == size || may_divide()) && !leaves_ragged_images
-    }
-
-    fn allows_tile(&self, extents: &[usize]) -> bool {
-        self.products
-            .rows
-            .iter()
-            .chain([&self.products.column])
-            .all(|&axis| self.allows_extent(axis, extents[axis.0]))
-            && self.products.chains.iter().all(|chain| self.covers_a_rectangle(chain, extents))
-            && self.batch.iter().all(|axis| extents[axis.0] == 1)
-    }
-
-    /// Whether the tile's pixels have no gaps between them.
-    fn covers_a_rectangle(&self, chain: &Chain, extents: &[usize]) -> bool {
-        let Some(patches) = chain.lhs.patches() else { return true };
-        let reach = |index: &Index| index.range(|axis| extents[axis.0]).1 as usize + 1;
-        patches.pixel.each_ref().map(reach) == patches.pixels(|axis| extents[axis.0])
-    }
-
-    /// A slice is a run of the tile's rows that a drain can start at, and stays inside its fractals.
-    pub(super) fn allows_slice(&self, extents: &[usize], slice: &[usize]) -> bool {
-        let covered = |axis: Axis| extents[axis.0].next_multiple_of(slice[axis.0]);
-        let is_cut = |axis: Axis| slice[axis.0] < extents[axis.0];
-        let allows_rows = |chain: &Chain| {
-            let (strides, rows) = chain.lhs.row_strides(|axis| extents[axis.0]);
-            self.products.rows.iter().zip(strides).enumerate().filter(|(_, (axis, _))| is_cut(**axis)).all(
-                |(index, (&axis, stride))| {
-                    let overshoot = (covered(axis) - extents[axis.0]) * stride;
-                    (slice[axis.0] * stride).is_multiple_of(DRAIN_ROWS)
-                        && rows + overshoot <= rows.next_multiple_of(FRACTAL_ROWS)
-                        && self.products.rows[..index].iter().all(|outer| slice[outer.0] == 1)
-                },
-            )
-        };
-        let column = self.products.column;
-        let allows_columns = !is_cut(column)
-            || slice[column.0].is_multiple_of(self.frame.padding.max(FRACTAL_ROWS))
-                && covered(column) <= extents[column.0].next_multiple_of(FRACTAL_ROWS);
-        slice.iter().zip(extents).all(|(slice, extent)| slice <= extent)
-            && !self.epilogue.reduced().iter().any(is_cut)
-            && allows_columns
-            && self.products.chains.iter().all(allows_rows)
-    }
-
-    fn allows_depth(&self, chain: &Chain, tiling: &ChainTiling) -> bool {
-        let size = self.nest.size(chain.lhs.depth);
-        let may_stream = |(index, operand): (usize, &Operand)| {
-            !operand.needs_whole_depth() || tiling.residence[index.min(1)] != Residence::Streamed
-        };
-        let planes = if tiling.residence[0] == Residence::Streamed { tiling.chunk } else { size }
-            / chain.lhs.depth_granule();
-        (1..=size).contains(&tiling.chunk)
-            && (tiling.chunk == size || tiling.chunk.is_multiple_of(chain.chunk_granule()))
-            && tiling.step > 0
-            && tiling.step.is_multiple_of(block_lanes(chain.lhs.dtype))
-            && (planes <= MAX_BURSTS || chain.lhs.patches().is_none())
-            && chain.operands().enumerate().all(may_stream)
+        let chains = stage.products.chains.iter().map(chain).collect::<Option<_>>()?;
+        let tiles = stage.tile_counts(&extents, outer);
+        let grid = [outer_cores.min(tiles[0]), inner_cores.min(tiles[1])];
+        let is_boxed = stage.batch.iter().all(|axis| extents[axis.0] == 1)
+            && slice.iter().zip(&extents).all(|(a, b)| a <= b);
+        is_boxed.then_some(Self { extents, slice, outer, grid, sum_slots, prologue_slice, chains })
     }
 }

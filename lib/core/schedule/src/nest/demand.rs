@@ -153,7 +153,13 @@ impl<'a> Walk<'a> {
         let store =
             |(access, value): (_, ValueId)| Store { value: self.made_at(&made, value, &position), access };
         let stores = accesses.into_iter().zip(values).map(store).collect();
-        Ok(Nest { sizes: self.domain.sizes.clone(), parallel: self.domain.parallel(), nodes, stores })
+        Ok(Nest {
+            sizes: self.domain.sizes.clone(),
+            parallel: self.domain.parallel(),
+            nodes,
+            stores,
+            split: None,
+        })
     }
 
     fn need_sources(&mut self, value: ValueId, position: &Index, recipe: &Recipe) -> Result<(), Unsupported> {

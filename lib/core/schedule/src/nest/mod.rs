@@ -7,12 +7,14 @@ mod access;
 mod demand;
 mod domain;
 mod index;
+mod split;
 
 pub use access::{Access, Blocked, Halo, Image, Lookup, Patches};
 pub use demand::normalise;
 use ge_ops::{Op, ReduceOp, Scalar};
 use ge_tensor::DType;
 pub use index::{Axis, AxisSet, Index};
+pub use split::{Split, Workspace};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct NodeId(pub usize);
@@ -56,6 +58,7 @@ pub struct Nest {
     /// Each comes after its inputs.
     pub nodes: Vec<Node>,
     pub stores: Vec<Store>,
+    pub split: Option<Split>,
 }
 
 impl Nest {

@@ -7,7 +7,7 @@ use ge_isa::{Access, Instr, Pipe};
 use ge_ops::{BinaryOp, Computation, Op, UnaryOp};
 use ge_target::{QUEUE_DEPTH, SCALAR_ON_CHIP_CYCLES, Target};
 
-use super::{Address, Base, Program, Statement};
+use super::{Address, Base, Buffer, BufferId, Program, Statement};
 
 const PIPES: usize = Pipe::ALL.len();
 /// What the scalar unit typically spends on an instruction's operands and issue.
@@ -25,13 +25,31 @@ pub struct Estimate {
     pub gm_bytes: u64,
 }
 
+/// The time of a program's first core, which has the most work.
+pub fn cycles(program: &Program, target: &Target) -> u64 {
+    estimate(program, target).cycles
+}
+
+/// From the last core's arrival.
+pub fn sync_all_cycles(target: &Target) -> u64 {
+    let cost = target.cost(&Instr::<(), u64>::SyncAll {});
+    cost.busy + cost.latency
+}
+
 pub fn estimate(program: &Program, target: &Target) -> Estimate {
+    let mut slots = 0;
+    let place = |buffer: &Buffer| {
+        slots += buffer.slots;
+        Slots { first: slots - buffer.slots, current: slots - buffer.slots }
+    };
+    let buffers = program.buffers.iter().map(place).collect();
     let mut player = Player {
         program,
         target,
         vars: vec![0; program.vars],
         queues: [Queue::default(); PIPES],
-        buffers: vec![Slots::default(); program.buffers.len()],
+        buffers,
+        uses: vec![Uses::default(); slots],
         skipped: 0,
         gm_bytes: 0,
     };
@@ -55,10 +73,11 @@ struct Uses {
     read: [u64; PIPES],
 }
 
-#[derive(Clone, Copy, Default)]
+/// A buffer's positions in [`Player::uses`].
+#[derive(Clone, Copy)]
 struct Slots {
+    first: usize,
     current: usize,
-    uses: [Uses; 2],
 }
 
 /// A statement or a batch, summed up.
@@ -91,6 +110,7 @@ struct Player<'a> {
     vars: Vec<i64>,
     queues: [Queue; PIPES],
     buffers: Vec<Slots>,
+    uses: Vec<Uses>,
     /// The time of the iterations that were not played.
     skipped: u64,
     gm_bytes: u64,
@@ -104,15 +124,21 @@ impl Player<'_> {
     fn play(&mut self, statements: &[Statement]) {
         for statement in statements {
             match statement {
-                Statement::Alloc(id) => {
-                    let slots = &mut self.buffers[id.0];
-                    slots.current = (slots.current + 1) % self.program.buffers[id.0].slots;
+                Statement::Alloc(id) => self.buffers[id.0].current = self.slot_after(*id, 1),
+                Statement::Earlier { buffer, of, by } => {
+                    self.buffers[buffer.0].current =
+                        self.slot_after(*of, self.program.buffers[of.0].slots - by);
                 }
+                Statement::Origin(_) => {}
                 Statement::For { var, count, body } => {
                     self.play_loop(var.0, count.evaluate(&self.vars), body)
                 }
                 Statement::If { positive, body } if positive.evaluate(&self.vars) > 0 => self.play(body),
                 Statement::If { .. } => {}
+                Statement::Issue(Instr::SyncAll {}) => {
+                    self.queues[Pipe::S as usize].free =
+                        self.now() - self.skipped + sync_all_cycles(self.target);
+                }
                 Statement::Stage(body) => {
                     // A stage reuses the memory of the one before.
                     self.queues[Pipe::S as usize].free = self.now() - self.skipped;
@@ -127,6 +153,11 @@ impl Player<'_> {
         }
     }
 
+    fn slot_after(&self, id: BufferId, steps: usize) -> usize {
+        let Slots { first, current } = self.buffers[id.0];
+        first + (current - first + steps) % self.program.buffers[id.0].slots
+    }
+
     fn play_loop(&mut self, var: usize, count: i64, body: &[Statement]) {
         let iterate = |player: &mut Self, range: std::ops::Range<i64>| {
             for index in range {
@@ -134,16 +165,22 @@ impl Player<'_> {
                 player.play(body);
             }
         };
-        if count <= 2 * SAMPLE + 1 {
+        // A pipelined loop takes longer to fill, and to empty.
+        let lead = body.iter().find_map(|statement| match statement {
+            Statement::Earlier { by, .. } => Some(*by as i64),
+            _ => None,
+        });
+        let (head, tail) = lead.map_or((SAMPLE, 1), |lead| (SAMPLE + 2 * lead, 1 + lead));
+        if count <= head + SAMPLE + tail {
             return iterate(self, 0..count);
         }
-        iterate(self, 0..SAMPLE);
+        iterate(self, 0..head);
         let (start, moved) = (self.now(), self.gm_bytes);
-        iterate(self, SAMPLE..2 * SAMPLE);
-        let scaled = |sample: u64| sample * (count - 2 * SAMPLE - 1) as u64 / SAMPLE as u64;
+        iterate(self, head..head + SAMPLE);
+        let scaled = |sample: u64| sample * (count - head - SAMPLE - tail) as u64 / SAMPLE as u64;
         self.skipped += scaled(self.now() - start);
         self.gm_bytes += scaled(self.gm_bytes - moved);
-        iterate(self, count - 1..count);
+        iterate(self, count - tail..count);
     }
 
     fn sum_up(&mut self, statement: &Statement, times: u64, work: &mut Work) {
@@ -151,7 +188,7 @@ impl Player<'_> {
             body.iter().filter(|_| times > 0).for_each(|inner| player.sum_up(inner, times, work));
         };
         match statement {
-            Statement::Alloc(_) => {}
+            Statement::Alloc(_) | Statement::Earlier { .. } | Statement::Origin(_) => {}
             Statement::Batch(body) | Statement::Stage(body) => each(self, body, times),
             Statement::For { var, count, body } => {
                 self.vars[var.0] = 0;
@@ -197,7 +234,7 @@ impl Player<'_> {
     fn wait(&mut self, pipe: Pipe, work: &Work) -> u64 {
         let mut ready = 0;
         for &(buffer, access) in &work.touched {
-            let uses = &self.buffers[buffer].uses[self.buffers[buffer].current];
+            let uses = &self.uses[self.buffers[buffer].current];
             for (other, queue) in self.queues.iter_mut().enumerate() {
                 let done =
                     uses.written[other].max(if access == Access::Write { uses.read[other] } else { 0 });
@@ -240,8 +277,7 @@ impl Player<'_> {
         self.queues[Pipe::S as usize].free = scalar;
         self.gm_bytes += work.gm_bytes;
         for &(buffer, access) in &work.touched {
-            let slots = &mut self.buffers[buffer];
-            let uses = &mut slots.uses[slots.current];
+            let uses = &mut self.uses[self.buffers[buffer].current];
             (if access == Access::Write { &mut uses.written } else { &mut uses.read })[pipe as usize] = done;
         }
     }

@@ -48,7 +48,7 @@ pub enum Expr {
 }
 
 impl Expr {
-    pub(crate) fn as_const(&self) -> Option<i64> {
+    pub fn as_const(&self) -> Option<i64> {
         match self {
             Self::Const(value) => Some(*value),
             _ => None,
@@ -64,15 +64,47 @@ impl Expr {
         }
     }
 
-    pub(crate) fn min(self, other: impl Into<Self>) -> Self {
+    /// The least and the greatest value that it can have, given those of each variable.
+    pub fn range(&self, vars: &[[i64; 2]]) -> [i64; 2] {
+        let (op, a, b) = match self {
+            Self::Const(value) => return [*value; 2],
+            Self::Var(var) => return vars[var.0],
+            Self::Binary(op, operands) => (op, operands.0.range(vars), operands.1.range(vars)),
+        };
+        let corner = |a: i64, b: i64| match op {
+            Arithmetic::Add => a.saturating_add(b),
+            Arithmetic::Sub => a.saturating_sub(b),
+            Arithmetic::Mul => a.saturating_mul(b),
+            Arithmetic::Div => a.max(0) / b.max(1),
+            Arithmetic::Rem => a.min(b - 1).max(0),
+            Arithmetic::Min | Arithmetic::Max => op.apply(a, b),
+        };
+        let corners = [corner(a[0], b[0]), corner(a[0], b[1]), corner(a[1], b[0]), corner(a[1], b[1])];
+        let low = if *op == Arithmetic::Rem { 0 } else { corners.into_iter().fold(i64::MAX, i64::min) };
+        [low, corners.into_iter().fold(i64::MIN, i64::max)]
+    }
+
+    /// With `value` in the place of `var`.
+    #[must_use]
+    pub fn substitute(&self, var: Var, value: &Self) -> Self {
+        match self {
+            Self::Var(own) if *own == var => value.clone(),
+            Self::Const(_) | Self::Var(_) => self.clone(),
+            Self::Binary(op, operands) => {
+                Self::binary(*op, operands.0.substitute(var, value), operands.1.substitute(var, value))
+            }
+        }
+    }
+
+    pub fn min(self, other: impl Into<Self>) -> Self {
         Self::binary(Arithmetic::Min, self, other.into())
     }
 
-    pub(crate) fn max(self, other: impl Into<Self>) -> Self {
+    pub fn max(self, other: impl Into<Self>) -> Self {
         Self::binary(Arithmetic::Max, self, other.into())
     }
 
-    pub(crate) fn div_ceil(self, divisor: usize) -> Self {
+    pub fn div_ceil(self, divisor: usize) -> Self {
         (self + (divisor - 1)) / divisor
     }
 

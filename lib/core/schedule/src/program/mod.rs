@@ -1,16 +1,19 @@
-//! What a schedule generates: one core's loops and instructions, as plain data.
+//! What tile programs are lowered to: one core's loops and instructions, as plain data.
 //!
-//! On-chip buffers have no addresses yet, and nothing is synchronised. A program never writes a
-//! byte of GM twice, and never reads one after writing it.
+//! On-chip buffers have no addresses yet, and the pipes are not synchronised. A program reads a byte
+//! of GM that it wrote only after a `sync_all`.
 
 mod builder;
 mod estimate;
 mod expr;
+mod room;
 
+use std::borrow::Cow;
 use std::sync::Arc;
 
-pub(crate) use builder::{Builder, Scope, Span};
-pub(crate) use estimate::estimate;
+pub(crate) use builder::Builder;
+pub use estimate::cycles;
+pub(crate) use estimate::{estimate, sync_all_cycles};
 pub use expr::{Arithmetic, Expr, Var};
 use ge_isa::{Instr, Space};
 use ge_ops::Computation;
@@ -32,11 +35,15 @@ pub struct BufferId(pub usize);
 /// Room on the chip, which has no address yet.
 #[derive(Clone, Debug)]
 pub struct Buffer {
+    /// What it holds, for listings and messages.
+    pub name: Cow<'static, str>,
+    /// As [`Statement::Origin`].
+    pub origin: usize,
     pub space: Space,
     /// The size of one slot.
     pub bytes: usize,
-    /// 2 if successive executions of its [`Statement::Alloc`] should alternate between two copies.
-    /// All the slots of all the buffers of one [`Statement::Stage`] fit side by side.
+    /// How many copies successive executions of its [`Statement::Alloc`] take in turn. The buffer of a
+    /// [`Statement::Earlier`] has none of its own.
     pub slots: usize,
 }
 
@@ -46,6 +53,12 @@ pub enum Base {
     /// The region's inputs, then its outputs, in GM.
     Argument(usize),
     Buffer(BufferId),
+}
+
+impl Base {
+    pub fn buffer(self) -> Option<BufferId> {
+        if let Self::Buffer(id) = self { Some(id) } else { None }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -72,6 +85,14 @@ impl From<Base> for Address {
 pub enum Statement {
     /// Starts a buffer's life. It has no contents, and lasts to the end of the enclosing body.
     Alloc(BufferId),
+    /// Makes `buffer` the slot that `of` was given `by` executions ago.
+    Earlier {
+        buffer: BufferId,
+        of: BufferId,
+        by: usize,
+    },
+    /// What follows stems from this op of the tile program, as [`Op::origin`](crate::tile::Op) counts them.
+    Origin(usize),
     /// Runs `body` with `var` from 0 up to `count`, so not at all if `count` is 0 or less.
     For {
         var: Var,

@@ -1,13 +1,8 @@
-//! Code for the Vector unit: the emitter that all schedules share, and the Vector schedule.
+//! Tile ops for the Vector unit: the emitter that all schedules share, and the Vector schedule.
 
 pub mod emitter;
-pub mod lower;
-mod math;
-pub mod ops;
-pub mod reduce;
 pub mod schedule;
-mod shuffle;
+pub mod select;
 mod staging;
 pub mod steps;
-pub mod sweep;
-pub mod view;
+pub mod tiles;

@@ -1,19 +1,21 @@
 //! The Vector schedule: each core takes tiles of the outputs in turn.
-//!
-//! A tiling is the lane axis, and then the tile's extent along each axis of the nest.
 
+use std::cmp::Reverse;
+
+use ge_isa::{Space, block_lanes};
 use ge_target::Target;
 use itertools::Itertools;
 use num_integer::gcd;
 
 use super::emitter::Emitter;
-use super::lower::Lowering;
+use super::select::Selection;
 use super::steps::{StepId, Steps};
-use super::view::Frame;
-use crate::Unsupported;
+use crate::config::{Key, Setting};
 use crate::nest::{Axis, AxisSet, Nest};
-use crate::program::{Builder, Var};
-use crate::stage::{Choice, Stage, TryOut, checked_extents};
+use crate::stage::{Seam, Stage, Terms, TryOut, are_within, given};
+use crate::tile::{Builder, DEFAULT_STAGES};
+use crate::view::Frame;
+use crate::{Config, Unsupported};
 
 /// How many tile sizes are tried, from the largest that fits down.
 const SIZES_TRIED: usize = 4;
@@ -21,18 +23,96 @@ const SIZES_TRIED: usize = 4;
 const SMALLEST_TILE: usize = 512;
 /// No tile takes less of UB than this for each of its elements.
 const LEAST_BYTES_PER_ELEMENT: usize = 4;
+/// A part of a reduction with fewer elements does not pay for the wait.
+const SMALLEST_PART: usize = 8192;
+const LANE_AXIS: &str = "lane_axis";
+/// The `lane_axis` of a tile whose every element has a block of its own.
+const NO_LANES: &str = "none";
 
 pub struct VectorStage {
     nest: Nest,
+    /// The axes that a tile can divide, each with its key: the output's from the outermost in, and then
+    /// those that only reductions run over.
+    tiled: Vec<(Axis, Key)>,
     steps: Steps,
     stores: Vec<StepId>,
 }
 
 impl VectorStage {
     pub fn new(nest: Nest) -> Result<Self, Unsupported> {
-        let mut lowering = Lowering::new(&nest);
-        let stores = lowering.stores()?;
-        Ok(Self { steps: lowering.steps, stores, nest })
+        let mut selection = Selection::new(&nest);
+        let stores = selection.stores()?;
+        let steps = selection.steps;
+        let parts = nest.split.iter().map(|split| split.parts).collect::<AxisSet>();
+        let axes = ((nest.parallel | steps.reduced()) - parts).iter().filter(|&axis| nest.size(axis) > 1);
+        let place = |&axis: &Axis| {
+            let mut stores =
+                nest.stores.iter().map(|store| &store.access).filter(|_| nest.parallel.contains(axis));
+            Reverse(stores.next().map(|access| access.reach(axis)))
+        };
+        let tiled =
+            axes.sorted_by_key(place).enumerate().map(|(index, axis)| (axis, format!("tile_{index}").into()));
+        Ok(Self { tiled: tiled.collect(), steps, stores, nest })
+    }
+
+    /// The extents of a tile that takes everything. Each part of a split has code of its own.
+    fn whole(&self) -> Vec<usize> {
+        let mut extents = self.nest.sizes.clone();
+        self.nest.split.iter().for_each(|split| extents[split.parts.0] = 1);
+        extents
+    }
+
+    fn config(&self, lane: Axis, extents: &[usize]) -> Config {
+        let lane = self.tiled.iter().position(|own| own.0 == lane).map_or(NO_LANES.into(), Setting::Number);
+        self.tiled
+            .iter()
+            .map(|(axis, key)| (key.clone(), extents[axis.0].into()))
+            .chain([(LANE_AXIS.into(), lane)])
+            .collect()
+    }
+
+    fn given_frame(&self, config: &Config) -> Result<Option<Frame>, Unsupported> {
+        let lane = match config.get(LANE_AXIS) {
+            None => return Ok(None),
+            Some(Setting::Word(word)) if word == NO_LANES => Axis::UNIT,
+            Some(Setting::Number(index)) if *index < self.tiled.len() => self.tiled[*index].0,
+            Some(_) => {
+                return Err(
+                    config.refuse(LANE_AXIS, format!("must be {NO_LANES}, or below {}", self.tiled.len()))
+                );
+            }
+        };
+        self.steps
+            .frame(lane, &[])
+            .map(Some)
+            .map_err(|why| config.refuse(LANE_AXIS, format!("cannot hold: {why}")))
+    }
+
+    /// The whole tile with the extents that `config` gives, and the axes that it gives none for.
+    fn given_extents(&self, config: &Config) -> Result<(Vec<usize>, AxisSet), Unsupported> {
+        let (mut extents, mut free) = (self.whole(), AxisSet::EMPTY);
+        for (axis, key) in &self.tiled {
+            match config.number(key, 1..=self.nest.size(*axis))? {
+                Some(extent) => extents[axis.0] = extent,
+                None => free = free | *axis,
+            }
+        }
+        Ok((extents, free))
+    }
+
+    fn tiling(&self, config: &Config) -> Result<(Frame, Vec<usize>), Unsupported> {
+        let (frame, (extents, free)) =
+            (given(LANE_AXIS, self.given_frame(config))?, self.given_extents(config)?);
+        for (axis, key) in &self.tiled {
+            let (extent, size, granule) = (extents[axis.0], self.nest.size(*axis), granule(&frame, *axis));
+            if free.contains(*axis) {
+                return Err(config.refuse(key, "is not given"));
+            }
+            if extent < size && !extent.is_multiple_of(granule) {
+                return Err(config.refuse(key, format!("must be a multiple of {granule}, or all {size}")));
+            }
+        }
+        Ok((frame, extents))
     }
 
     /// The axes that are shared among the cores.
@@ -48,23 +128,27 @@ impl VectorStage {
     fn frames(&self) -> Result<Vec<Frame>, Unsupported> {
         let contiguous = self.steps.accesses().filter_map(|access| access.contiguous_axis());
         let longest = self.nest.parallel.iter().max_by_key(|&axis| self.nest.size(axis));
-        let frames: Vec<_> =
-            contiguous.chain(longest).unique().filter_map(|lane| self.steps.frame(lane, &[]).ok()).collect();
+        let is_tiled = |axis: &Axis| *axis == Axis::UNIT || self.tiled.iter().any(|own| own.0 == *axis);
+        let frames: Vec<_> = contiguous
+            .chain(longest)
+            .filter(is_tiled)
+            .unique()
+            .filter_map(|lane| self.steps.frame(lane, &[]).ok())
+            .collect();
         if frames.is_empty() { Ok(vec![self.steps.frame(Axis::UNIT, &[])?]) } else { Ok(frames) }
     }
 
-    /// One core's share of the work, as a box. Outer axes are divided first.
-    fn share(&self, frame: &Frame, cores: usize) -> Vec<usize> {
-        let mut extents = self.nest.sizes.clone();
+    /// One core's share of the work, as a box. Of the `free` axes, the outer are divided first.
+    fn share(&self, mut extents: Vec<usize>, free: AxisSet, frame: &Frame, cores: usize) -> Vec<usize> {
         let shared = frame
             .rows
             .iter()
             .copied()
             .chain([frame.lane])
-            .filter(|&axis| self.shared().contains(axis))
+            .filter(|&axis| (self.shared() & free).contains(axis))
             .collect_vec();
         let steps = |extents: &[usize], axis: Axis| extents[axis.0].div_ceil(granule(frame, axis));
-        let mut left = cores;
+        let mut left = (cores / self.tiles(&extents)).max(1);
         for &axis in &shared {
             let steps = steps(&extents, axis);
             let parts = if steps >= 6 * left { left } else { gcd(steps, left) };
@@ -103,8 +187,9 @@ impl VectorStage {
 
     /// The orders in which to divide axes: with the reduced ones left whole for as long as possible,
     /// and as GM has them.
-    fn orders(&self, frame: &Frame) -> Vec<Vec<Axis>> {
-        let natural = frame.rows.iter().copied().chain([frame.lane]).collect_vec();
+    fn orders(&self, frame: &Frame, free: AxisSet) -> Vec<Vec<Axis>> {
+        let natural =
+            frame.rows.iter().copied().chain([frame.lane]).filter(|&axis| free.contains(axis)).collect_vec();
         let reduced_last =
             natural.iter().copied().sorted_by_key(|&axis| !self.shared().contains(axis)).collect();
         [reduced_last, natural].into_iter().dedup().collect()
@@ -125,27 +210,26 @@ impl Stage for VectorStage {
         &self.nest
     }
 
-    fn tiling_len(&self) -> usize {
-        1 + self.nest.sizes.len()
+    fn keys(&self) -> Vec<Key> {
+        self.tiled.iter().map(|own| own.1.clone()).chain([LANE_AXIS.into()]).collect()
     }
 
-    fn search(&self, target: &Target, cores: usize, _: usize, try_out: TryOut) -> Result<(), Unsupported> {
-        for frame in self.frames()? {
-            let share = self.share(&frame, cores);
-            for order in self.orders(&frame) {
+    fn search(&self, terms: Terms, try_out: TryOut) -> Result<(), Unsupported> {
+        let (largest, free) = self.given_extents(terms.fixed)?;
+        for frame in self.given_frame(terms.fixed)?.map_or_else(|| self.frames(), |frame| Ok(vec![frame]))? {
+            let share = self.share(largest.clone(), free, &frame, terms.cores);
+            for order in self.orders(&frame, free) {
                 let mut budget = self
                     .elements(&share, &frame)
-                    .min(target.capacity(ge_isa::Space::Ub) / LEAST_BYTES_PER_ELEMENT);
+                    .min(terms.target.capacity(Space::Ub) / LEAST_BYTES_PER_ELEMENT);
+                // A pipeline needs a loop, and a number of cores as many tiles, however small that makes them.
+                let is_asked_for_more = terms.needs_all_cores || terms.stages > DEFAULT_STAGES;
+                let smallest = if is_asked_for_more { 1 } else { SMALLEST_TILE };
                 let (mut fitted, mut previous) = (0, Vec::new());
-                while budget > 0 && fitted < SIZES_TRIED && (fitted == 0 || budget >= SMALLEST_TILE) {
+                while budget > 0 && fitted < SIZES_TRIED && (fitted == 0 || budget >= smallest) {
                     let extents = self.shrink(share.clone(), &frame, &order, budget);
                     if extents != previous {
-                        let tiling = [frame.lane.0].into_iter().chain(extents.iter().copied()).collect();
-                        fitted += usize::from(try_out(Choice {
-                            tiling,
-                            cores: self.tiles(&extents).min(cores),
-                            refetched_bytes: 0,
-                        }));
+                        fitted += usize::from(try_out(self.config(frame.lane, &extents)));
                     }
                     (budget, previous) = (budget / 2, extents);
                 }
@@ -157,16 +241,12 @@ impl Stage for VectorStage {
     fn generate(
         &self,
         b: &mut Builder,
-        target: &Target,
-        tiling: &[usize],
+        _: &Target,
+        config: &Config,
         cores: usize,
     ) -> Result<(), Unsupported> {
-        let (lane, extents) = (Axis(tiling[0]), checked_extents(&self.nest, &tiling[1..])?);
-        let lane_extent = extents.get(lane.0).ok_or_else(Unsupported::bad_tiling)?;
-        let frame = self.steps.frame(lane, &[])?;
-        if !lane_extent.is_multiple_of(frame.padding) && *lane_extent != self.nest.size(lane) {
-            return Err(Unsupported::bad_tiling());
-        }
+        let (frame, extents) = self.tiling(config)?;
+        let lane = frame.lane;
         let tile = |axes: AxisSet| {
             let ordered = frame.rows.iter().copied().chain([lane]).filter(|&axis| axes.contains(axis));
             ordered.map(|axis| (axis, extents[axis.0])).collect_vec()
@@ -174,13 +254,45 @@ impl Stage for VectorStage {
         let mut chunked = tile(self.steps.reduced());
         chunked.retain(|&(axis, extent)| extent < self.nest.size(axis));
         let (shared, own) = (tile(self.shared()), tile(self.nest.parallel - self.shared()));
-        let used = self.tiles(extents).min(cores);
+        let used = self.tiles(&extents).min(cores);
 
         let mut emitter = Emitter::new(&self.steps, &frame, &chunked, &self.stores);
-        b.stage(target, &self.nest.sizes, used, cores, |b| {
-            b.share_tiles(&shared, &Var::CORE.into(), used, |b| {
-                b.for_each_tile(&own, |b| emitter.evaluate(b, &self.stores));
+        b.nest(&self.nest.sizes, used, |b, core| {
+            b.share_tiles(&shared, core, used, |b| {
+                b.for_each_tile(&own, |b| match self.nest.split {
+                    Some(split) => b.in_part(split, &mut |b| emitter.evaluate(b, &self.stores)),
+                    None => emitter.evaluate(b, &self.stores),
+                });
             });
         })
+    }
+
+    fn seam(&self) -> Result<Seam, Unsupported> {
+        let axis = self.steps.reduced().iter().max_by_key(|&axis| self.nest.size(axis));
+        let axis = axis.ok_or_else(|| Unsupported::new("it has no reduction"))?;
+        let blocked =
+            self.steps.accesses().filter(|access| access.blocked.is_some_and(|blocked| blocked.axis == axis));
+        let lanes = self.steps.accesses().find_map(|access| access.contiguous_axis());
+        // Cores that share the lanes move short bursts.
+        let lanes_shared = lanes.is_some_and(|lanes| self.shared().contains(lanes));
+        let results = self.nest.points(self.shared());
+        Ok(Seam {
+            axis,
+            granule: blocked.map(|access| block_lanes(access.dtype)).fold(1, usize::max),
+            lanes,
+            busy_cores: if lanes_shared { results.div_ceil(SMALLEST_TILE / 4) } else { results },
+            useful_parts: (self.nest.points(self.shared() | self.steps.reduced()) / SMALLEST_PART)
+                .min(self.nest.size(axis)),
+        })
+    }
+
+    fn read_tiling(&self, numbers: &mut &[usize]) -> Option<Config> {
+        let (&lane, extents) = numbers.split_off(..1 + self.nest.sizes.len())?.split_first()?;
+        (lane < extents.len() && are_within(&self.nest, extents)).then(|| self.config(Axis(lane), extents))
+    }
+
+    fn write_tiling(&self, config: &Config) -> Option<Vec<usize>> {
+        let (frame, extents) = self.tiling(config).ok()?;
+        Some([frame.lane.0].into_iter().chain(extents).collect())
     }
 }

@@ -1,22 +1,18 @@
 //! A graph of what the Vector unit really does, in the types that it does it in. It is the same for
 //! every tile size.
 
-use std::sync::Arc;
-
-use ge_isa::{
-    Comparison, Rounding, VBinaryOp, VScalarOp, VUnaryOp, block_lanes, is_convertible, is_vector_type,
-};
-use ge_ops::{BinaryOp, Computation, ComputationBuilder, Op, Scalar, ValueId};
-use ge_tensor::{DType, TensorType};
+use ge_isa::block_lanes;
+use ge_ops::{BinaryOp, Scalar};
+use ge_tensor::DType;
 use indexmap::IndexSet;
 use itertools::Itertools;
+use rustc_hash::FxBuildHasher;
 
-use super::view::Frame;
 use crate::Unsupported;
 use crate::nest::{Access, Axis, AxisSet, Index};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct StepId(pub usize);
+pub use crate::tile::TermId as StepId;
+use crate::tile::{Compose, Elementwise, Formula, holder, stored_as};
+use crate::view::Frame;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Action {
@@ -27,26 +23,10 @@ pub enum Action {
     Given(usize),
     /// Leaves its input dense in a buffer of its own, for another pipe to read.
     Export,
-    /// Keeps its input alive for the schedule to use.
-    Keep,
-    Const(Scalar),
     Iota(Index),
-    Unary(VUnaryOp),
-    Binary(VBinaryOp),
-    WithScalar(VScalarOp, Scalar),
-    Convert(Rounding),
-    /// The same bits in another type.
-    Reinterpret,
+    Compute(Elementwise),
     /// Repeats its input along more axes.
     Spread,
-    /// `(left, right, then, otherwise)`. The second and the last are not inputs where they are numbers.
-    Select {
-        predicate: Comparison,
-        right: Option<Scalar>,
-        otherwise: Option<Scalar>,
-    },
-    /// What the Vector unit cannot do, the scalar unit does for each element.
-    Element(Arc<Computation>),
     Reduce(BinaryOp, AxisSet),
 }
 
@@ -58,25 +38,26 @@ pub struct Step {
     pub axes: AxisSet,
 }
 
+impl Step {
+    /// The result type of each instruction that it takes, roughly.
+    pub fn instructions(&self) -> Vec<DType> {
+        let Action::Compute(function @ Elementwise::Function { .. }) = &self.action else {
+            return vec![self.dtype];
+        };
+        let composed = Formula::single(function.clone(), [self.dtype], self.dtype).composed();
+        composed.terms[1..].iter().map(|term| term.dtype).collect()
+    }
+}
+
 /// Each step comes after its inputs, and equal steps are one.
 #[derive(Default)]
-pub struct Steps(IndexSet<Step>);
+pub struct Steps(IndexSet<Step, FxBuildHasher>);
 
 impl std::ops::Index<StepId> for Steps {
     type Output = Step;
     fn index(&self, id: StepId) -> &Step {
         &self.0[id.0]
     }
-}
-
-/// The type that holds a `dtype` in UB after a load.
-pub fn holder(dtype: DType) -> DType {
-    if dtype.bytes() == 1 { DType::F16 } else { dtype }
-}
-
-/// The type that a conversion reads or writes for `dtype`.
-pub fn stored_as(dtype: DType) -> DType {
-    if dtype == DType::Bool { DType::U8 } else { dtype }
 }
 
 impl Steps {
@@ -143,115 +124,6 @@ impl Steps {
         self.add(action, inputs, dtype, axes)
     }
 
-    pub fn constant(&mut self, value: impl Into<Scalar>, dtype: DType) -> StepId {
-        self.map(Action::Const(value.into().cast(dtype)), &[], holder(dtype))
-    }
-
-    pub fn number(&self, id: StepId) -> Option<Scalar> {
-        if let Action::Const(value) = self[id].action { Some(value) } else { None }
-    }
-
-    pub fn unary(&mut self, op: VUnaryOp, x: StepId) -> StepId {
-        self.map(Action::Unary(op), &[x], self[x].dtype)
-    }
-
-    pub fn with_scalar(&mut self, op: VScalarOp, x: StepId, number: impl Into<Scalar>) -> StepId {
-        let (dtype, number) = (self[x].dtype, number.into());
-        if op == VScalarOp::Mul && number.as_f64() == 1.0 {
-            return x;
-        }
-        self.map(Action::WithScalar(op, number.cast(dtype)), &[x], dtype)
-    }
-
-    pub fn scale(&mut self, x: StepId, factor: f64) -> StepId {
-        self.with_scalar(VScalarOp::Mul, x, factor)
-    }
-
-    pub fn shift(&mut self, x: StepId, amount: f64) -> StepId {
-        self.with_scalar(VScalarOp::Add, x, amount)
-    }
-
-    /// Takes the cheaper form with a scalar operand where that is exact.
-    pub fn binary(&mut self, op: VBinaryOp, a: StepId, b: StepId) -> StepId {
-        let dtype = self[a].dtype;
-        let commutative = match op {
-            VBinaryOp::Add => Some(VScalarOp::Add),
-            VBinaryOp::Mul => Some(VScalarOp::Mul),
-            VBinaryOp::Min => Some(VScalarOp::Min),
-            VBinaryOp::Max => Some(VScalarOp::Max),
-            VBinaryOp::And => Some(VScalarOp::And),
-            VBinaryOp::Or => Some(VScalarOp::Or),
-            _ => None,
-        };
-        match (op, commutative, self.number(a), self.number(b)) {
-            (_, Some(op), _, Some(number)) => self.with_scalar(op, a, number),
-            (_, Some(op), Some(number), _) => self.with_scalar(op, b, number),
-            (VBinaryOp::Sub, _, _, Some(Scalar::Float(number))) => self.shift(a, -number),
-            (VBinaryOp::Div, _, _, Some(Scalar::Float(number))) if has_exact_inverse(number, dtype) => {
-                self.scale(a, 1.0 / number)
-            }
-            (VBinaryOp::Div, _, Some(Scalar::Float(1.0)), _) => self.unary(VUnaryOp::Reciprocal, b),
-            _ => self.map(Action::Binary(op), &[a, b], dtype),
-        }
-    }
-
-    pub fn mul(&mut self, a: StepId, b: StepId) -> StepId {
-        self.binary(VBinaryOp::Mul, a, b)
-    }
-
-    /// `if left ? right { then } else { otherwise }`. Each pair has one type.
-    pub fn select(
-        &mut self,
-        predicate: Comparison,
-        (left, right): (StepId, StepId),
-        (then, otherwise): (StepId, StepId),
-    ) -> StepId {
-        if self[left].dtype.bytes() != self[then].dtype.bytes() {
-            // A comparison's bits suit only a selection of the same width.
-            let outcome = self.compare(predicate, left, right);
-            let outcome = self.convert(outcome, float_as_wide_as(self[then].dtype));
-            let zero = self.constant(0.0, self[outcome].dtype);
-            return self.select(Comparison::Ne, (outcome, zero), (then, otherwise));
-        }
-        let numbers = [None, self.number(right), None, self.number(otherwise)];
-        let operands = [left, right, then, otherwise].into_iter().zip(numbers);
-        let inputs: Vec<_> =
-            operands.filter(|operand| operand.1.is_none()).map(|operand| operand.0).collect();
-        self.map(
-            Action::Select { predicate, right: numbers[1], otherwise: numbers[3] },
-            &inputs,
-            self[then].dtype,
-        )
-    }
-
-    /// 1 where the comparison holds and 0 elsewhere, as a float.
-    pub fn compare(&mut self, predicate: Comparison, left: StepId, right: StepId) -> StepId {
-        let dtype = float_as_wide_as(self[left].dtype);
-        let outcomes = (self.constant(1.0, dtype), self.constant(0.0, dtype));
-        self.select(predicate, (left, right), outcomes)
-    }
-
-    /// Rounds to the nearest `to`.
-    pub fn convert(&mut self, x: StepId, to: DType) -> StepId {
-        self.convert_rounding(x, stored_as(to), Rounding::Nearest)
-    }
-
-    pub fn convert_rounding(&mut self, x: StepId, to: DType, rounding: Rounding) -> StepId {
-        let from = self[x].dtype;
-        match self.number(x) {
-            _ if from == to => x,
-            Some(number) if to.bytes() > 1 => self.constant(number, to),
-            _ if !is_convertible(from) || !is_convertible(to) => {
-                self.element(&Op::Cast(to), &[(x, from)], to, to)
-            }
-            _ if !is_vector_type(from) && !is_vector_type(to) => {
-                let wide = self.convert(x, DType::F32);
-                self.convert_rounding(wide, to, rounding)
-            }
-            _ => self.map(Action::Convert(rounding), &[x], to),
-        }
-    }
-
     pub fn spread(&mut self, x: StepId, axes: AxisSet) -> StepId {
         if self[x].axes.covers(axes) {
             return x;
@@ -260,12 +132,13 @@ impl Steps {
         self.add(Action::Spread, &[x], self[x].dtype, self[x].axes | axes)
     }
 
-    pub fn reduce(&mut self, op: BinaryOp, x: StepId, axes: AxisSet) -> StepId {
+    /// The result of a split reduction also varies along the axis of its `parts`.
+    pub fn reduce(&mut self, op: BinaryOp, x: StepId, axes: AxisSet, parts: AxisSet) -> StepId {
         if axes.is_empty() {
             return x;
         }
         let x = self.spread(x, axes);
-        self.add(Action::Reduce(op, axes), &[x], self[x].dtype, self[x].axes - axes)
+        self.add(Action::Reduce(op, axes), &[x], self[x].dtype, (self[x].axes - axes) | parts)
     }
 
     pub fn store(&mut self, access: &Access, x: StepId) -> StepId {
@@ -275,44 +148,18 @@ impl Steps {
         let x = self.convert(x, access.dtype);
         self.map(Action::Store(access.clone()), &[x], self[x].dtype)
     }
+}
 
-    /// `op` on the scalar unit. Each operand comes with the type that it stands for, and the
-    /// `result` is left as a `held_as`.
-    pub fn element(
-        &mut self,
-        op: &Op,
-        operands: &[(StepId, DType)],
-        result: DType,
-        held_as: DType,
-    ) -> StepId {
-        fn apply(formula: &mut ComputationBuilder, op: Op, inputs: Vec<ValueId>, dtype: DType) -> ValueId {
-            formula.append(ge_ops::Node { op, inputs, ty: TensorType::scalar(dtype) })
-        }
-        fn cast(formula: &mut ComputationBuilder, value: ValueId, to: DType) -> ValueId {
-            if formula.ty(value).dtype == to { value } else { apply(formula, Op::Cast(to), vec![value], to) }
-        }
-        let (mut formula, mut inputs, mut values) = (ComputationBuilder::new(), Vec::new(), Vec::new());
-        for &(step, dtype) in operands {
-            values.push(if let Some(number) = self.number(step) {
-                formula.splat(number, TensorType::scalar(dtype))
-            } else {
-                inputs.push(step);
-                let held = formula.input(TensorType::scalar(self[step].dtype));
-                cast(&mut formula, held, dtype)
-            });
-        }
-        let value = apply(&mut formula, op.clone(), values, result);
-        let held = cast(&mut formula, value, holder(held_as));
-        let step = self.map(Action::Element(Arc::new(formula.finish(&[held]))), &inputs, holder(held_as));
-        self.convert(step, held_as)
+impl Compose for Steps {
+    fn term(&mut self, op: Elementwise, inputs: &[StepId], dtype: DType) -> StepId {
+        self.map(Action::Compute(op), inputs, dtype)
     }
-}
 
-fn float_as_wide_as(dtype: DType) -> DType {
-    if dtype.bytes() == 4 { DType::F32 } else { DType::F16 }
-}
+    fn dtype(&self, id: StepId) -> DType {
+        self[id].dtype
+    }
 
-fn has_exact_inverse(number: f64, dtype: DType) -> bool {
-    let inverse = Scalar::Float(1.0 / number).cast(dtype).as_f64();
-    number.abs().log2().fract() == 0.0 && inverse * number == 1.0
+    fn number(&self, id: StepId) -> Option<Scalar> {
+        if let Action::Compute(Elementwise::Const(value)) = self[id].action { Some(value) } else { None }
+    }
 }

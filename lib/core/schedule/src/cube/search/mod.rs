@@ -4,16 +4,19 @@ mod rough;
 mod sides;
 mod slices;
 
-use ge_isa::FRACTAL_ROWS;
+use ge_isa::{FRACTAL_ROWS, block_lanes};
 use ge_target::Target;
 use itertools::{Itertools, iproduct};
 
 use self::rough::{Candidate, Rough};
-use self::sides::{COLUMNS, ROWS, Side};
+use self::sides::Side;
 use super::CubeStage;
 use super::drain::most_sums_in_ub;
-use super::tiling::Tiling;
-use crate::stage::{Choice, TryOut};
+use super::operand::Operand;
+use super::tiling::{COLUMNS, ChainTiling, ROWS, Residence, Tiling, Wishes};
+use crate::Unsupported;
+use crate::stage::{Terms, TryOut};
+use crate::tile::DEFAULT_STAGES;
 
 /// The loop orders and grids that are kept for each shape of tile, so that many shapes get a turn.
 const VARIANTS_KEPT: usize = 2;
@@ -22,34 +25,69 @@ const SPARE_ATTEMPTS: usize = 40;
 /// The slice sizes that are tried for each tile.
 const SLICES_TRIED: usize = 2;
 
-pub fn search(stage: &CubeStage, target: &Target, cores: usize, breadth: usize, try_out: TryOut) {
-    let rough = Rough::new(stage, target);
-    let [rows, columns] = [ROWS, COLUMNS].map(|which| sides::all(stage, target, which));
+pub fn search(stage: &CubeStage, terms: Terms, try_out: TryOut) -> Result<(), Unsupported> {
+    let wishes = Wishes::new(stage, terms.fixed)?;
+    let rough = Rough::new(stage, terms.target, &wishes, terms.stages);
+    let [rows, columns] = [ROWS, COLUMNS].map(|which| match &wishes.tile[which] {
+        Some(extents) => vec![Side::new(stage, terms.target, which, extents)],
+        None => sides::all(stage, terms.target, which),
+    });
     let mut candidates = Vec::new();
     for (rows, columns) in iproduct!(&rows, &columns) {
         if rough.sum_slots([rows, columns]) > 0 {
-            let costed = variants(&rough, [rows, columns], cores)
+            let costed = variants(&rough, [rows, columns], terms)
                 .filter_map(|variant| Some((rough.cycles(&variant)?, variant)));
             candidates.extend(costed.k_smallest_by(VARIANTS_KEPT, |a, b| a.0.total_cmp(&b.0)));
         }
     }
-    let best = candidates.into_iter().k_smallest_by(breadth + SPARE_ATTEMPTS, |a, b| a.0.total_cmp(&b.0));
-    best.filter(|(_, candidate)| offer(&rough, candidate, try_out)).take(breadth).for_each(drop);
+    let best =
+        candidates.into_iter().k_smallest_by(terms.breadth + SPARE_ATTEMPTS, |a, b| a.0.total_cmp(&b.0));
+    let tilings = best.filter_map(|(_, candidate)| {
+        let chains = (0..wishes.chains.len())
+            .map(|chain| rough.chain_tiling(&candidate, chain))
+            .collect::<Option<_>>()?;
+        Some(tiling(stage, &candidate, rough.sum_slots(candidate.sides), chains))
+    });
+    let offered =
+        tilings.filter(|tiling| offer(stage, terms.target, tiling, try_out)).take(terms.breadth).count();
+
+    // With all else as small as it can be, a refusal is the fault of the fixed settings.
+    let shortest = [&rows, &columns].map(|sides| sides.iter().min_by_key(|side| side.length));
+    let is_steered = !terms.fixed.is_empty() || terms.needs_all_cores || terms.stages != DEFAULT_STAGES;
+    if let ([Some(rows), Some(columns)], 0, true) = (shortest, offered, is_steered) {
+        let sides = [rows, columns];
+        let with_any_cores = || variants(&rough, sides, Terms { needs_all_cores: false, ..terms }).last();
+        let alone = Candidate { sides, outer: ROWS, grid: [1; 2], rounds: [1; 2], kept: [false; 2] };
+        let candidate = variants(&rough, sides, terms).next().or_else(with_any_cores).unwrap_or(alone);
+        offer(stage, terms.target, &tiling(stage, &candidate, 1, least_chains(stage, &wishes)), try_out);
+    }
+    Ok(())
 }
 
 /// The loop orders, grids and operands to keep in L1 that suit one shape of tile.
-fn variants<'s>(rough: &Rough, sides: [&'s Side; 2], cores: usize) -> impl Iterator<Item = Candidate<'s>> {
-    let mut variants = Vec::new();
+fn variants<'s>(
+    rough: &Rough,
+    sides: [&'s Side; 2],
+    terms: Terms,
+) -> impl Iterator<Item = Candidate<'s>> + use<'s> {
+    let (mut variants, wishes) = (Vec::new(), rough.wishes);
     for (outer, inner) in [(ROWS, COLUMNS), (COLUMNS, ROWS)] {
+        if wishes.outer == Some(inner) {
+            continue;
+        }
         let tiles = [rough.batch * sides[outer].tiles, sides[inner].tiles];
-        for grid in grids(tiles, cores) {
+        for grid in grids(tiles, [wishes.grid[outer], wishes.grid[inner]], terms) {
             let rounds = [0, 1].map(|level| tiles[level].div_ceil(grid[level]));
             // Keeping an operand pays only if it is used again.
             let mut may_keep = [false; 2];
             may_keep[outer] = rounds[1] > 1;
             may_keep[inner] = sides[inner].tiles == 1 && rounds[0] > 1;
+            let allows = |side: usize, kept: bool| match wishes.chains[0].residence[side] {
+                Some(residence) => kept == (may_keep[side] && residence != Residence::Streamed),
+                None => may_keep[side] || !kept,
+            };
             for (rows, columns) in iproduct!([false, true], [false, true]) {
-                if (may_keep[ROWS] || !rows) && (may_keep[COLUMNS] || !columns) {
+                if allows(ROWS, rows) && allows(COLUMNS, columns) {
                     variants.push(Candidate { sides, outer, grid, rounds, kept: [rows, columns] });
                 }
             }
@@ -58,49 +96,86 @@ fn variants<'s>(rough: &Rough, sides: [&'s Side; 2], cores: usize) -> impl Itera
     variants.into_iter()
 }
 
-/// The ways to share two loops among `cores`. None uses a core that shortens no loop.
-fn grids(tiles: [usize; 2], cores: usize) -> impl Iterator<Item = [usize; 2]> {
+/// The ways to share two loops among the cores. Unless it is `wished` for, none uses a core that
+/// shortens no loop.
+fn grids(tiles: [usize; 2], wished: [Option<usize>; 2], terms: Terms) -> Vec<[usize; 2]> {
+    let cores = terms.cores;
+    if terms.needs_all_cores || wished != [None; 2] {
+        let counts = |level: usize| {
+            (1..=cores.min(tiles[level])).filter(move |&count| wished[level].is_none_or(|wish| wish == count))
+        };
+        let least = if terms.needs_all_cores { cores } else { 1 };
+        let all = iproduct!(counts(0), counts(1))
+            .filter(|(outer, inner)| (least..=cores).contains(&(outer * inner)));
+        return all.map(Into::into).collect();
+    }
     let needed = |tiles: usize, cores: usize| tiles.div_ceil(tiles.div_ceil(cores));
-    let inner_cores = (1..=cores.min(tiles[0])).map(move |outer| cores / outer);
-    inner_cores.map(move |inner| [needed(tiles[0], cores / inner), needed(tiles[1], inner)]).dedup()
+    let inner_cores = (1..=cores.min(tiles[0])).map(|outer| cores / outer);
+    inner_cores.map(|inner| [needed(tiles[0], cores / inner), needed(tiles[1], inner)]).dedup().collect()
 }
 
-/// Completes a candidate with the largest slices that fit in UB, and says whether any did.
-fn offer(rough: &Rough, candidate: &Candidate, try_out: TryOut) -> bool {
-    let stage = rough.stage;
-    let Some(chains) =
-        (0..stage.products.chains.len()).map(|chain| rough.chain_tiling(candidate, chain)).collect()
-    else {
-        return false;
-    };
-    let mut extents = stage.nest.sizes.clone();
-    for axis in stage.batch.iter() {
-        extents[axis.0] = 1;
-    }
+/// The walks of the depth that take the least room.
+fn least_chains(stage: &CubeStage, wishes: &Wishes) -> Vec<ChainTiling> {
+    let chains = stage.products.chains.iter().zip(&wishes.chains);
+    let least = chains.map(|(chain, wishes)| {
+        let step = wishes.step.unwrap_or(block_lanes(chain.lhs.dtype));
+        let chunk = step.next_multiple_of(chain.chunk_granule()).min(stage.nest.size(chain.lhs.depth));
+        let residence = [ROWS, COLUMNS].map(|side| match chain.side(side).any(Operand::needs_whole_depth) {
+            true => Residence::Whole { slots: 1 },
+            false => Residence::Streamed,
+        });
+        ChainTiling { chunk, step, residence }
+    });
+    least.collect()
+}
+
+/// With the whole tile as its slice.
+fn tiling(stage: &CubeStage, candidate: &Candidate, sum_slots: usize, chains: Vec<ChainTiling>) -> Tiling {
+    let mut extents = stage.largest_tile();
     for &(axis, extent) in candidate.sides.iter().flat_map(|side| &side.extents) {
         extents[axis.0] = extent;
     }
-    let tile = Tiling {
-        slice: extents.clone(),
-        extents,
-        columns_outside: candidate.outer == COLUMNS,
-        grid: candidate.grid,
-        sum_slots: rough.sum_slots(candidate.sides),
-        prologue_slice: 0,
-        chains,
-    };
+    let (outer, grid) = (candidate.outer, candidate.grid);
+    Tiling { slice: extents.clone(), extents, outer, grid, sum_slots, prologue_slice: 0, chains }
+}
 
-    let has_prologue = stage.products.operands().any(|operand| operand.prologue().is_some());
-    let largest = most_sums_in_ub(rough.target);
-    let budgets = std::iter::successors(Some(largest), |budget| Some(budget / 2));
+/// Completes a tiling with the largest slices that fit in UB, and says whether any did.
+fn offer(stage: &CubeStage, target: &Target, tile: &Tiling, try_out: TryOut) -> bool {
+    let budgets = std::iter::successors(Some(most_sums_in_ub(target)), |budget| Some(budget / 2));
     let sliced = |budget: usize| {
         let slice = slices::largest(stage, &tile.extents, budget)?;
-        let prologue_slice = if has_prologue { budget / 2 } else { 0 };
-        Some(Tiling { slice, prologue_slice, ..tile.clone() }.encode())
+        Some(Tiling { slice, prologue_slice: budget / 2, ..tile.clone() }.to_config(stage))
     };
-    let tilings =
-        budgets.take_while(|&budget| budget >= FRACTAL_ROWS * FRACTAL_ROWS).map_while(sliced).dedup();
-    let (cores, refetched_bytes) = (tile.cores(), rough.refetched_bytes(candidate) as u64);
-    let fits = tilings.map(|tiling| try_out(Choice { tiling, cores, refetched_bytes }));
-    fits.filter(|&fits| fits).take(SLICES_TRIED).count() > 0
+    let mut configs = budgets
+        .take_while(|&budget| budget >= FRACTAL_ROWS * FRACTAL_ROWS)
+        .map_while(sliced)
+        .dedup()
+        .peekable();
+    if configs.peek().is_none() {
+        return try_out(tile.to_config(stage));
+    }
+    configs.map(try_out).filter(|&fits| fits).take(SLICES_TRIED).count() > 0
+}
+
+/// What the loops of `tiling` read again after L2 has lost it.
+pub fn refetched_bytes(stage: &CubeStage, target: &Target, tiling: &Tiling) -> u64 {
+    let sides = [ROWS, COLUMNS].map(|side| {
+        Side::new(
+            stage,
+            target,
+            side,
+            &stage.axes(side).iter().map(|axis| tiling.extents[axis.0]).collect_vec(),
+        )
+    });
+    let (outer, tiles) = (tiling.outer, stage.tile_counts(&tiling.extents, tiling.outer));
+    let is_whole =
+        |side: usize| tiling.chains.iter().all(|chain| chain.residence[side] != Residence::Streamed);
+    let candidate = Candidate {
+        sides: sides.each_ref(),
+        outer,
+        grid: tiling.grid,
+        rounds: [0, 1].map(|level| tiles[level].div_ceil(tiling.grid[level])),
+        kept: [ROWS, COLUMNS].map(|side| is_whole(side) && (side == outer || tiles[1] == 1)),
+    };
+    Rough::new(stage, target, &Wishes::default(), DEFAULT_STAGES).refetched_bytes(&candidate) as u64
 }

@@ -3,13 +3,13 @@
 use ge_isa::{BLOCK_BYTES, Instr, REPEAT_BYTES, Space, block_lanes};
 use ge_target::{GM_LATENCY, Target};
 
-use super::sides::{COLUMNS, Panel, ROWS, Side};
+use super::sides::{Panel, Side};
 use crate::cube::CubeStage;
 use crate::cube::accumulator::{SUM_BYTES, longest_step};
 use crate::cube::fetch::Room;
 use crate::cube::operand::Operand;
 use crate::cube::products::{Chain, Products};
-use crate::cube::tiling::{ChainTiling, Residence};
+use crate::cube::tiling::{COLUMNS, ChainTiling, ROWS, Residence, Wishes};
 use crate::nest::Axis;
 use crate::vector::steps::{Action, Step, Steps};
 
@@ -36,9 +36,12 @@ impl VectorWork {
         for (_, step) in
             steps.iter().filter(|(_, step)| !matches!(step.action, Action::Load(_) | Action::Store(_)))
         {
-            work.latency += VECTOR_LATENCY;
+            let instructions = step.instructions();
+            work.latency += VECTOR_LATENCY * instructions.len() as f64;
             if Some(rank(step)) == widest {
-                work.per_element += REPEAT_CYCLES * step.dtype.bytes() as f64 / REPEAT_BYTES as f64;
+                work.per_element += REPEAT_CYCLES
+                    * instructions.iter().map(|dtype| dtype.bytes()).sum::<usize>() as f64
+                    / REPEAT_BYTES as f64;
             }
         }
         work
@@ -79,8 +82,11 @@ struct Busy {
 }
 
 pub struct Rough<'a> {
-    pub stage: &'a CubeStage,
-    pub target: &'a Target,
+    stage: &'a CubeStage,
+    target: &'a Target,
+    pub wishes: &'a Wishes,
+    /// The slots of a streamed operand.
+    stages: f64,
     pub batch: usize,
     products: usize,
     /// The products that prologues start from.
@@ -93,7 +99,7 @@ pub struct Rough<'a> {
 }
 
 impl<'a> Rough<'a> {
-    pub fn new(stage: &'a CubeStage, target: &'a Target) -> Self {
+    pub fn new(stage: &'a CubeStage, target: &'a Target, wishes: &'a Wishes, stages: usize) -> Self {
         let sums = stage.epilogue[stage.products.chains[0].products[0].given].axes - Axis::UNIT;
         let (mut read_bytes, mut written_bytes) = (0.0, 0.0);
         for (_, step) in stage.epilogue.iter().filter(|(_, step)| step.axes.covers(sums)) {
@@ -106,6 +112,8 @@ impl<'a> Rough<'a> {
         Self {
             stage,
             target,
+            wishes,
+            stages: stages as f64,
             batch: stage.nest.points(stage.batch),
             products: stage.products.count(),
             inner_products: stage
@@ -134,16 +142,20 @@ impl<'a> Rough<'a> {
         each.checked_div(self.inner_products).unwrap_or(usize::MAX)
     }
 
-    /// How many such tiles L0C holds, up to 2.
+    /// How many such tiles L0C holds, up to 2. It is 0 if those that are wished for do not fit.
     pub fn sum_slots(&self, [rows, columns]: [&Side; 2]) -> usize {
-        (self.l0_room(Space::L0c) / (rows.length * columns.length * SUM_BYTES * self.products)).min(2)
+        let most = self.l0_room(Space::L0c) / (rows.length * columns.length * SUM_BYTES * self.products);
+        self.wishes.sum_slots.map_or(most.min(2), |slots| if slots <= most { slots } else { 0 })
     }
 
     /// How chain number `index` walks its depth, if its operands fit.
     pub fn chain_tiling(&self, candidate: &Candidate, index: usize) -> Option<ChainTiling> {
         let (chain, chains) = (&self.stage.products.chains[index], self.stage.products.chains.len());
-        let is_whole = [ROWS, COLUMNS]
-            .map(|side| candidate.kept[side] || chain.side(side).any(Operand::needs_whole_depth));
+        let wishes = &self.wishes.chains[index];
+        let is_whole = [ROWS, COLUMNS].map(|side| match wishes.residence[side] {
+            Some(residence) => residence != Residence::Streamed,
+            None => candidate.kept[side] || chain.side(side).any(Operand::needs_whole_depth),
+        });
         let [whole, streamed]: [Panel; 2] = [true, false].map(|wanted| {
             let sides = [ROWS, COLUMNS].into_iter().filter(|&side| is_whole[side] == wanted);
             sides.map(|side| candidate.sides[side].panels[index]).sum()
@@ -155,19 +167,22 @@ impl<'a> Rough<'a> {
         let (depth, granule) = (self.stage.nest.size(chain.lhs.depth), self.chunk_granules[index]);
         let granules = depth.div_ceil(granule);
         let most_granules =
-            (spare / (2.0 * streamed.l1_bytes).max(1.0) * (depth as f64 / granule as f64)) as usize;
+            (spare / (self.stages * streamed.l1_bytes).max(1.0) * (depth as f64 / granule as f64)) as usize;
         let most_granules = most_granules.min(self.most_inner_columns(candidate) / granule);
-        if most_granules == 0 {
+        let least = wishes.chunk.or(wishes.step).unwrap_or(1).min(depth);
+        if most_granules < least / granule || most_granules == 0 {
             return None;
         }
         // More chunks start the Cube sooner, but each costs a latency.
         let ideal = (streamed.load_cycles / (LATENCY * candidate.tiles_per_core())).sqrt().round() as usize;
         let chunks = ideal.max(granules.div_ceil(most_granules));
-        let chunk = (granules.div_ceil(chunks) * granule).min(depth);
+        let chunk = (granules.div_ceil(chunks) * granule).max(least.next_multiple_of(granule)).min(depth);
+        let chunk = wishes.chunk.unwrap_or(chunk);
 
         let l0 = [self.l0_room(Space::L0a) / chains, self.l0_room(Space::L0b) / self.products];
         let longest = longest_step(l0, candidate.sides.map(|side| side.length), chain.lhs.dtype)?;
         let step = chunk.div_ceil(chunk.div_ceil(longest)).next_multiple_of(block_lanes(chain.lhs.dtype));
+        let step = Some(wishes.step.unwrap_or(step)).filter(|&step| step <= longest)?;
         let residence =
             is_whole.map(|whole| if whole { Residence::Whole { slots } } else { Residence::Streamed });
         Some(ChainTiling { chunk, step, residence })

@@ -7,11 +7,9 @@ use itertools::Itertools;
 use super::rough::VectorWork;
 use crate::cube::operand::{Operand, Source};
 use crate::cube::products::{Chain, Product, Products};
+use crate::cube::tiling::COLUMNS;
 use crate::cube::{CubeStage, patches};
 use crate::nest::{Axis, Nest};
-
-pub const ROWS: usize = 0;
-pub const COLUMNS: usize = 1;
 
 /// The most rows or columns in a tile.
 const LONGEST: usize = 1024;
@@ -53,7 +51,7 @@ impl Chain {
 
 /// The ways to take a run of the side's axes: one axis is divided, and those inside it are whole.
 pub fn all(stage: &CubeStage, target: &Target, which: usize) -> Vec<Side> {
-    let axes = if which == ROWS { stage.products.rows.clone() } else { vec![stage.products.column] };
+    let axes = stage.axes(which);
     let whole = axes.iter().map(|&axis| stage.nest.size(axis)).collect_vec();
     let mut boxes = vec![whole.clone()];
     for (index, &axis) in axes.iter().enumerate() {
@@ -62,9 +60,14 @@ pub fn all(stage: &CubeStage, target: &Target, which: usize) -> Vec<Side> {
             boxes.push([&vec![1; index], &[extent][..], inner].concat());
         }
     }
-    let side =
-        |extents: Vec<usize>| Side::new(stage, target, which, axes.iter().copied().zip(extents).collect());
-    boxes.into_iter().unique().filter_map(side).collect()
+    let is_legal = |extents: &Vec<usize>| {
+        axes.iter()
+            .zip(extents)
+            .all(|(&axis, &extent)| extent <= LONGEST && stage.extent_rule(axis, extent).is_ok())
+    };
+    let sides =
+        boxes.into_iter().unique().filter(is_legal).map(|extents| Side::new(stage, target, which, &extents));
+    sides.filter(|side| side.length <= LONGEST).collect()
 }
 
 /// Extents that divide `axis` about evenly, where each entry of it stands for `inner` rows.
@@ -81,22 +84,21 @@ fn extents_along(stage: &CubeStage, axis: Axis, inner: usize) -> impl Iterator<I
 }
 
 impl Side {
-    fn new(stage: &CubeStage, target: &Target, which: usize, extents: Vec<(Axis, usize)>) -> Option<Self> {
+    /// With these `extents` along the side's axes.
+    pub fn new(stage: &CubeStage, target: &Target, which: usize, extents: &[usize]) -> Self {
+        let extents = stage.axes(which).iter().copied().zip(extents.iter().copied()).collect_vec();
         let extent = |axis: Axis| extents.iter().find(|dim| dim.0 == axis).map_or(1, |dim| dim.1);
         let operands = stage.products.chains.iter().flat_map(|chain| chain.side(which));
-        let length = operands.map(|operand| operand.row_strides(extent).1).max()?;
-        if length > LONGEST || !extents.iter().all(|&(axis, extent)| stage.allows_extent(axis, extent)) {
-            return None;
-        }
+        let length = operands.map(|operand| operand.row_strides(extent).1).fold(1, usize::max);
         let of_chain = |chain: &Chain| {
             chain.side(which).map(|operand| panel(&stage.nest, target, operand, &extent)).sum()
         };
-        Some(Self {
+        Self {
             tiles: extents.iter().map(|&(axis, extent)| stage.nest.size(axis).div_ceil(extent)).product(),
             length: length.next_multiple_of(FRACTAL_ROWS),
             panels: stage.products.chains.iter().map(of_chain).collect(),
             extents,
-        })
+        }
     }
 
     pub fn l1_bytes(&self) -> f64 {

@@ -1,73 +1,67 @@
 //! Reduces a tile along some of its axes.
 
-use ge_isa::{BLOCK_BYTES, Instr, Strided, VBinaryOp, VReduceOp, block_lanes, first_lanes};
-use ge_ops::{BinaryOp, ReduceOp, Scalar};
-use ge_tensor::DType;
+use ge_isa::{BLOCK_BYTES, Instr, Strided, VReduceOp, block_lanes, first_lanes};
+use ge_ops::BinaryOp;
 
 use super::shuffle::{ALIGNED_REPEATS, spread};
 use super::sweep::{REPEAT_BLOCKS, in_pieces};
-use super::view::{Frame, Shape, View, dims, merged, packed};
 use crate::nest::{Axis, AxisSet};
 use crate::program::Builder;
+use crate::tile::combiner;
+use crate::view::{Frame, Shape, View, dims, merged, packed};
 
 /// Up to so many elements are combined one by one, which needs less room than halving.
 const FEW: usize = 9;
 
-pub fn combiner(op: BinaryOp) -> VBinaryOp {
-    match op {
-        BinaryOp::Max => VBinaryOp::Max,
-        BinaryOp::Min => VBinaryOp::Min,
-        BinaryOp::Mul => VBinaryOp::Mul,
-        _ => VBinaryOp::Add,
-    }
-}
-
-pub fn identity(op: BinaryOp, dtype: DType) -> Scalar {
-    let reduction = ReduceOp::ALL.iter().find(|reduction| reduction.combiner() == op);
-    reduction.expect("steps reduce with a reduction's combiner").identity(dtype)
-}
-
 /// A reduction under way.
 pub struct Partial<'a> {
-    pub frame: &'a Frame,
-    pub op: BinaryOp,
-    pub shape: Shape,
-    pub view: View,
-    /// Whether `view` is a temporary that may be overwritten.
-    pub is_ours: bool,
+    frame: &'a Frame,
+    op: BinaryOp,
+    shape: Shape,
+    view: View,
+    /// Whether `view` may be overwritten, and whether it is a temporary of this reduction's.
+    is_spent: bool,
+    is_ours: bool,
 }
 
-impl Partial<'_> {
-    /// The result is a temporary. The tile must be whole along `axes`, except for the lanes' padding.
-    pub fn reduce(mut self, b: &mut Builder, axes: AxisSet) -> View {
+impl<'a> Partial<'a> {
+    pub fn new(frame: &'a Frame, op: BinaryOp, shape: Shape, view: View, is_spent: bool) -> Self {
+        Self { frame, op, shape, view, is_spent, is_ours: false }
+    }
+
+    pub fn reduce(mut self, b: &mut Builder, axes: AxisSet, dst: &View) {
         let lane = self.frame.lane;
         let rows =
             Shape(self.shape.0.iter().copied().filter(|dim| dim.0 != lane && axes.contains(dim.0)).collect());
+        // The last step writes the result.
+        let last = (!axes.contains(lane)).then_some(dst);
         if rows.points() <= FEW {
-            self.combine_in_turn(b, &rows);
+            self.combine_in_turn(b, &rows, last);
         } else {
-            for &(axis, _) in &rows.0 {
+            for (index, &(axis, _)) in rows.0.iter().enumerate() {
                 while self.shape.extent(axis) > Some(1) {
-                    self.halve(b, axis, 1);
+                    let is_last = index + 1 == rows.0.len() && self.shape.extent(axis) == Some(2);
+                    self.halve(b, axis, 1, last.filter(|_| is_last));
                 }
             }
         }
         self.shape = self.shape.without(axes - lane);
-        self.view.strides.retain(|dim| dim.0 == lane || !axes.contains(dim.0));
         if axes.contains(lane) {
-            return self.across_lanes(b);
+            self.across_lanes(b, dst);
+        } else if rows.0.is_empty() {
+            self.frame.over(&self.shape).copy(b, dst, &self.view);
         }
-        if !self.is_ours {
-            self.make_dense(b);
-        }
-        self.view
     }
 
+    /// Goes on from `view`, which is a temporary unless it is the result.
     fn replace(&mut self, b: &mut Builder, view: View) {
-        if self.is_ours && view.address.base != self.view.address.base {
-            b.release(&self.view.address);
+        if view.address.base != self.view.address.base {
+            if self.is_ours {
+                b.release(&self.view.address);
+            }
+            self.is_ours = true;
         }
-        (self.view, self.is_ours) = (view, true);
+        (self.view, self.is_spent) = (view, true);
     }
 
     fn make_dense(&mut self, b: &mut Builder) {
@@ -76,7 +70,7 @@ impl Partial<'_> {
         self.replace(b, dense);
     }
 
-    fn combine_in_turn(&mut self, b: &mut Builder, rows: &Shape) {
+    fn combine_in_turn(&mut self, b: &mut Builder, rows: &Shape, last: Option<&View>) {
         let mut slices = vec![self.view.clone()];
         for &(axis, extent) in &rows.0 {
             slices = slices
@@ -86,7 +80,7 @@ impl Partial<'_> {
         }
         if slices.len() > 1 {
             let shape = self.shape.without(rows.0.iter().map(|dim| dim.0).collect::<AxisSet>());
-            let total = self.frame.temporary(b, &shape, self.view.dtype);
+            let total = last.cloned().unwrap_or_else(|| self.frame.temporary(b, &shape, self.view.dtype));
             for (index, slice) in slices.iter().enumerate().skip(1) {
                 let so_far = if index == 1 { &slices[0] } else { &total };
                 self.frame.over(&shape).binary(b, combiner(self.op), &total, so_far, slice);
@@ -96,16 +90,18 @@ impl Partial<'_> {
     }
 
     /// Combines the second half of `axis` into the first, in steps of `granule`.
-    fn halve(&mut self, b: &mut Builder, axis: Axis, granule: usize) {
+    fn halve(&mut self, b: &mut Builder, axis: Axis, granule: usize, last: Option<&View>) {
         let count = self.shape.extent(axis).unwrap_or(1) / granule;
         let (pairs, kept) = (count / 2 * granule, count.div_ceil(2) * granule);
         let shape = self.shape.with(axis, kept);
-        let dst =
-            if self.is_ours { self.view.clone() } else { self.frame.temporary(b, &shape, self.view.dtype) };
+        let dst = match last.or(self.is_spent.then_some(&self.view)) {
+            Some(dst) => dst.clone(),
+            None => self.frame.temporary(b, &shape, self.view.dtype),
+        };
         b.batch(|b| {
             let second = self.view.shifted(axis, kept);
             self.frame.over(&shape.with(axis, pairs)).binary(b, combiner(self.op), &dst, &self.view, &second);
-            if kept > pairs && !self.is_ours {
+            if kept > pairs && !self.is_spent {
                 let middle = (dst.shifted(axis, pairs), self.view.shifted(axis, pairs));
                 self.frame.over(&shape.with(axis, granule)).copy(b, &middle.0, &middle.1);
             }
@@ -114,11 +110,9 @@ impl Partial<'_> {
         self.replace(b, dst);
     }
 
-    fn across_lanes(mut self, b: &mut Builder) -> View {
+    fn across_lanes(mut self, b: &mut Builder, dst: &View) {
         let (frame, lane, dtype) = (self.frame, self.frame.lane, self.view.dtype);
         let unit = block_lanes(dtype);
-        let valid = b.span(lane).valid.as_const().expect("a reduced axis has no ragged tiles") as usize;
-        frame.over(&self.shape).fill_lanes(b, &self.view, valid, identity(self.op, dtype));
         let width = loop {
             let width = self.shape.extent(lane).unwrap_or(unit);
             let group = self.view.grouping.map(|group| group.lanes).filter(|&lanes| lanes < width);
@@ -126,7 +120,7 @@ impl Partial<'_> {
                 break width;
             }
             let coarsest = if frame.grouped && frame.padding < width { frame.padding } else { unit };
-            self.halve(b, lane, coarsest.max(group.unwrap_or(unit)));
+            self.halve(b, lane, coarsest.max(group.unwrap_or(unit)), None);
         };
 
         let rows = self.shape.without(lane);
@@ -156,9 +150,8 @@ impl Partial<'_> {
                 mask: first_lanes(width),
             }
         });
-        let result = spread(b, frame, &rows, &totals, dtype);
+        spread(b, &rows, &totals, dst);
         b.release(&totals);
-        self.replace(b, result);
-        self.view
+        self.replace(b, dst.clone());
     }
 }

@@ -7,11 +7,10 @@ use ge_ops::{Computation, ValueId};
 use ge_tensor::{DType, TensorType};
 use num_integer::lcm;
 
-use super::ops::with_scalar;
 use super::sweep::{REPEAT_BLOCKS, Sweep, in_pieces};
-use super::view::{Dim, Frame, Shape, View, dims, merged, packed};
-use crate::nest::AxisSet;
+use super::sweeps::with_scalar;
 use crate::program::{Address, Builder, Expr, Statement};
+use crate::view::{Dim, Shape, View, dims, merged};
 
 const WORD_BYTES: usize = 4;
 const BLOCK_WORDS: usize = BLOCK_BYTES / WORD_BYTES;
@@ -27,24 +26,27 @@ pub fn shuffle(
     (src, last_offset): (&View, usize),
 ) {
     let dtype = dst.dtype;
-    if dtype.bytes() == 8 {
-        return for_each_element(b, shape, &copying(dtype), &[src], dst);
-    }
     let mut loops = dims(shape, &[dst, src], None);
     loops.iter_mut().for_each(|dim| dim.strides[0] /= dtype.bytes() as i64);
     let entries = bytes / dtype.bytes();
     let first = src.address.offset.clone();
-    let offsets = b.hoisted(b.home(AxisSet::EMPTY), |b| {
-        let table = b.temporary(entries * WORD_BYTES);
-        ramp(b, &table, entries, loops, &first);
+    let runs_backwards = loops.iter().any(|dim| dim.strides[1] < 0);
+    let fill = |b: &mut Builder, table: &Address| {
+        ramp(b, table, entries, loops, &first);
         // The entries for padding must stay inside the source.
         let sweep = Sweep::flat(entries * WORD_BYTES, vec![table.clone(), table.clone()], DType::I32);
         with_scalar(b, &sweep, VScalarOp::Min, DType::I32, &last_offset.into());
-        if first.as_const() != Some(0) {
+        if runs_backwards {
             with_scalar(b, &sweep, VScalarOp::Max, DType::I32, &0.into());
         }
+    };
+    let offsets = if first.as_const().is_some() {
+        b.table(entries * WORD_BYTES, fill)
+    } else {
+        let table = b.temporary(entries * WORD_BYTES);
+        fill(b, &table);
         table
-    });
+    };
 
     let lanes = REPEAT_BYTES / dtype.bytes();
     let gather = |first: Expr, repeats, mask| Instr::VGather {
@@ -63,6 +65,9 @@ pub fn shuffle(
             b.issue(gather((entries / lanes).into(), 1.into(), first_lanes(entries % lanes)));
         }
     });
+    if first.as_const().is_none() {
+        b.release(&offsets);
+    }
 }
 
 /// Fills `entries` words with an affine function. Each of `loops` moves by its first stride in the
@@ -102,22 +107,15 @@ pub fn ramp(b: &mut Builder, table: &Address, entries: usize, loops: Vec<Dim>, f
     }
 }
 
-/// Gives each of the packed values at `src` a block of its own.
-pub fn spread(b: &mut Builder, frame: &Frame, shape: &Shape, src: &Address, dtype: DType) -> View {
-    let repeats = shape.points().div_ceil(REPEAT_BLOCKS);
-    let dst = frame.dense(b.temporary(repeats * REPEAT_BYTES), shape, dtype);
+/// Gives each of the packed values at `src` a block of its own, in a whole column.
+pub fn spread(b: &mut Builder, shape: &Shape, src: &Address, dst: &View) {
+    let (repeats, dtype) = (shape.points().div_ceil(REPEAT_BLOCKS), dst.dtype);
     in_pieces(b, repeats, ALIGNED_REPEATS, |first, repeats| Instr::VBroadcast {
         dtype,
         dst: Strided::dense(dst.address.plus(&first * REPEAT_BYTES)),
         src: src.plus(first * (REPEAT_BLOCKS * dtype.bytes())),
         repeats,
     });
-    dst
-}
-
-pub fn is_packed(view: &View, shape: &Shape) -> bool {
-    view.address.offset.as_const() == Some(0)
-        && view.lies_like(&packed(view.address.clone(), shape, view.dtype), shape)
 }
 
 pub fn copying(dtype: DType) -> Arc<Computation> {

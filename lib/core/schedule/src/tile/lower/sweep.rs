@@ -6,8 +6,8 @@
 use ge_isa::{BLOCK_BYTES, FULL_MASK, Instr, MAX_REPEATS, REPEAT_BYTES, Strided, block_lanes, first_lanes};
 use ge_tensor::DType;
 
-use super::view::{Dim, Frame, Shape, View, dims, merged, offset_at};
 use crate::program::{Address, Builder, Expr};
+use crate::view::{Dim, Frame, Shape, View, dims, merged, offset_at};
 
 pub const REPEAT_BLOCKS: usize = REPEAT_BYTES / BLOCK_BYTES;
 /// In repeats, what it costs the scalar unit to issue one more instruction.

@@ -1,10 +1,10 @@
-//! How tiles lie in UB.
+//! Where the elements of a box lie on chip, by the axes that it has.
 
 use ge_isa::BLOCK_BYTES;
 use ge_tensor::DType;
 
 use crate::nest::{Axis, AxisSet};
-use crate::program::{Address, Builder, Expr};
+use crate::program::{Address, Expr};
 
 /// A box of elements: an extent for each of some axes, the outermost first and the lane axis last.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -148,20 +148,6 @@ pub struct Frame {
 }
 
 impl Frame {
-    /// The current tile along `axes`, without padding.
-    pub fn exact_shape(&self, b: &Builder, axes: AxisSet) -> Shape {
-        let ordered = self.rows.iter().chain([&self.lane]).filter(|&&axis| axes.contains(axis));
-        Shape(ordered.map(|&axis| (axis, b.span(axis).extent)).collect())
-    }
-
-    pub fn shape(&self, b: &Builder, axes: AxisSet) -> Shape {
-        let shape = self.exact_shape(b, axes);
-        match shape.extent(self.lane) {
-            Some(lanes) => shape.with(self.lane, lanes.next_multiple_of(self.padding)),
-            None => shape,
-        }
-    }
-
     pub fn bytes(&self, shape: &Shape, dtype: DType) -> usize {
         shape.points() * if shape.extent(self.lane).is_some() { dtype.bytes() } else { BLOCK_BYTES }
     }
@@ -179,10 +165,6 @@ impl Frame {
         let grouping =
             group.filter(|_| group < lanes).map(|lanes| Grouping { axis: self.lane, lanes, stride });
         View { address, dtype, strides, grouping }
-    }
-
-    pub fn temporary(&self, b: &mut Builder, shape: &Shape, dtype: DType) -> View {
-        self.dense(b.temporary(self.bytes(shape, dtype)), shape, dtype)
     }
 }
 

@@ -1,4 +1,4 @@
-//! Lowers the nodes of a nest to vector steps.
+//! Selects the vector steps for the nodes of a nest.
 //!
 //! A step may hold a node's value in any type that loses nothing: a bool as a float 0 or 1, a small
 //! integer as an i32, a bf16 result as the f32 that it was computed in.
@@ -7,17 +7,18 @@ use ge_isa::{Comparison, Rounding, VBinaryOp, VScalarOp, VUnaryOp, is_convertibl
 use ge_ops::{BinaryOp, Op, Predicate, ReduceOp, UnaryOp};
 use ge_tensor::DType::{self, Bf16, Bool, F16, F32, I32};
 
-use super::steps::{Action, StepId, Steps, holder};
+use super::steps::{Action, StepId, Steps};
 use crate::Unsupported;
 use crate::nest::{AxisSet, Kind, Nest, Node, NodeId, Store};
+use crate::tile::{Compose, Elementwise, Function, holder};
 
-pub struct Lowering<'a> {
+pub struct Selection<'a> {
     nest: &'a Nest,
     pub steps: Steps,
     lowered: Vec<Option<StepId>>,
 }
 
-impl<'a> Lowering<'a> {
+impl<'a> Selection<'a> {
     pub fn new(nest: &'a Nest) -> Self {
         Self { nest, steps: Steps::default(), lowered: vec![None; nest.nodes.len()] }
     }
@@ -128,11 +129,11 @@ impl<'a> Lowering<'a> {
             Op::Cast(to) => Some(self.cast(self.step(inputs[0]), from, to)),
             Op::Bitcast(to) if to.bytes() > 1 => {
                 let x = self.as_type(inputs[0], from);
-                Some(self.steps.map(Action::Reinterpret, &[x], to))
+                Some(self.steps.term(Elementwise::Reinterpret, &[x], to))
             }
             Op::Gelu { .. } => {
                 let x = self.as_type(inputs[0], Self::arithmetic_type(from)?);
-                Some(self.steps.gelu(x, from))
+                Some(self.steps.function(Function::Gelu, x, from))
             }
             _ => None,
         }
@@ -149,7 +150,7 @@ impl<'a> Lowering<'a> {
             Self::arithmetic_type(dtype).or(self.holding_type(&[input]).filter(|_| op == UnaryOp::Relu))?,
         );
         let steps = &mut self.steps;
-        let mut rounded = |rounding| steps.map(Action::Convert(rounding), &[x], steps[x].dtype);
+        let mut rounded = |rounding| steps.term(Elementwise::Convert(rounding), &[x], steps[x].dtype);
         Some(match op {
             UnaryOp::Floor => rounded(Rounding::Floor),
             UnaryOp::Ceil => rounded(Rounding::Ceil),
@@ -163,9 +164,9 @@ impl<'a> Lowering<'a> {
             UnaryOp::Rsqrt => steps.unary(VUnaryOp::Rsqrt, x),
             UnaryOp::Exp => steps.unary(VUnaryOp::Exp, x),
             UnaryOp::Log => steps.unary(VUnaryOp::Ln, x),
-            UnaryOp::Sigmoid => steps.sigmoid(x),
-            UnaryOp::Tanh => steps.tanh(x, dtype),
-            UnaryOp::Erf => steps.erf(x, dtype),
+            UnaryOp::Sigmoid => steps.function(Function::Sigmoid, x, dtype),
+            UnaryOp::Tanh => steps.function(Function::Tanh, x, dtype),
+            UnaryOp::Erf => steps.function(Function::Erf, x, dtype),
             // An exact range reduction needs more bits than the Vector unit has.
             UnaryOp::Sin | UnaryOp::Cos | UnaryOp::Atan => return None,
         })
@@ -240,7 +241,7 @@ impl<'a> Lowering<'a> {
         } else if from.is_float() && to != Bool {
             // A rounding just before it is part of the same instruction.
             match (&self.steps[x].action, self.steps[x].inputs.as_slice()) {
-                (&Action::Convert(rounding), &[input])
+                (&Action::Compute(Elementwise::Convert(rounding)), &[input])
                     if self.steps[input].dtype == held && is_convertible(to) =>
                 {
                     self.steps.convert_rounding(input, to, rounding)
@@ -261,7 +262,8 @@ impl<'a> Lowering<'a> {
         let held =
             held.ok_or_else(|| Unsupported::new(format!("the Vector unit cannot reduce {}", node.dtype)))?;
         let x = self.as_type(node.inputs[0], held);
-        let total = self.steps.reduce(op.combiner(), x, axes);
+        let parts = self.nest.split.iter().filter(|split| axes.contains(split.axis)).map(|split| split.parts);
+        let total = self.steps.reduce(op.combiner(), x, axes, parts.collect());
         let count = self.nest.points(axes) as f64;
         Ok(match op {
             ReduceOp::Mean if held == F32 => self.steps.scale(total, 1.0 / count),

@@ -5,8 +5,8 @@ use ge_ops::Scalar;
 use ge_tensor::DType;
 
 use super::sweep::Sweep;
-use super::view::{Dim, Frame, Shape, View, dims};
 use crate::program::{Builder, Expr};
+use crate::view::{Dim, Frame, Shape, View, dims};
 
 /// The box that operations run over.
 #[derive(Clone, Copy)]
@@ -45,6 +45,10 @@ pub fn with_scalar(b: &mut Builder, sweep: &Sweep, op: VScalarOp, dtype: DType, 
 }
 
 impl Frame {
+    pub fn temporary(&self, b: &mut Builder, shape: &Shape, dtype: DType) -> View {
+        self.dense(b.temporary(self.bytes(shape, dtype)), shape, dtype)
+    }
+
     pub fn over<'a>(&'a self, shape: &'a Shape) -> Tile<'a> {
         Tile { frame: self, shape }
     }
@@ -55,24 +59,47 @@ impl Tile<'_> {
         Sweep::new(self.frame, self.shape, views)
     }
 
-    pub fn temporary(self, b: &mut Builder, dtype: DType) -> View {
-        self.frame.temporary(b, self.shape, dtype)
-    }
-
-    pub fn fill(self, b: &mut Builder, dst: &View, value: Scalar) {
-        fill(b, &self.sweep(&[dst]), dst.dtype, value);
-    }
-
     /// Sets the lanes from number `first` on.
     pub fn fill_lanes(self, b: &mut Builder, dst: &View, first: usize, value: Scalar) {
         let (lane, unit) = (self.frame.lane, block_lanes(dst.dtype));
+        if first == 0 {
+            return self.fill_blocks(b, dst, 0, value);
+        }
         let rows = self.shape.without(lane);
-        b.batch(|b| {
-            for block in first / unit..self.shape.extent(lane).unwrap_or(0).div_ceil(unit) {
-                let sweep = self.frame.over(&rows).sweep(&[&dst.shifted(lane, block * unit)]);
-                fill(b, &sweep.skipping(first.saturating_sub(block * unit)), dst.dtype, value);
+        let blocks = first / unit..self.shape.extent(lane).unwrap_or(0).div_ceil(unit);
+        let fill_all = |b: &mut Builder| {
+            for block in blocks {
+                let (dst, skipped) = (dst.shifted(lane, block * unit), first.saturating_sub(block * unit));
+                self.frame.over(&rows).fill_blocks(b, &dst, skipped, value);
             }
-        });
+        };
+        if dst.dtype.bytes() == 1 { fill_all(b) } else { b.batch(fill_all) }
+    }
+
+    /// Sets all but the first `skipped` lanes of each block.
+    fn fill_blocks(self, b: &mut Builder, dst: &View, skipped: usize, value: Scalar) {
+        if dst.dtype.bytes() > 1 {
+            return fill(b, &self.sweep(&[dst]).skipping(skipped), dst.dtype, value);
+        }
+        // Bytes are set in pairs, and the second of a pair alone by masks.
+        let byte = value.to_bits(dst.dtype) as i64 & 0xff;
+        let pairs = |operands| {
+            Sweep::over(
+                self.block_dims(&vec![dst; operands]),
+                vec![dst.address.clone(); operands],
+                DType::U16,
+            )
+        };
+        if skipped % 2 == 1 {
+            let sweep = pairs(2).skipping(skipped / 2);
+            with_scalar(b, &sweep, VScalarOp::And, DType::U16, &0xff.into());
+            if byte != 0 {
+                with_scalar(b, &sweep, VScalarOp::Or, DType::U16, &(byte << 8).into());
+            }
+        }
+        if skipped + 1 < block_lanes(dst.dtype) {
+            fill(b, &pairs(1).skipping(skipped.div_ceil(2)), DType::U16, Scalar::Int(byte * 0x0101));
+        }
     }
 
     pub fn copy(self, b: &mut Builder, dst: &View, src: &View) {

@@ -1,8 +1,8 @@
 //! Which part of each axis the current loop is at, and the loops that go through the parts.
 
 use super::{Builder, Level, Scope};
-use crate::nest::{Axis, AxisSet, Index};
-use crate::program::Expr;
+use crate::nest::{Axis, AxisSet, Index, Split};
+use crate::tile::Expr;
 
 /// The part of an axis that a tile covers. On chip the tile always has `extent` entries. In the last
 /// tile of an axis fewer may be `valid`; the others are computed on too, but never stored.
@@ -40,24 +40,24 @@ impl Span {
 
 impl Builder {
     /// The outermost scope in which the spans of `axes` are what they are now.
-    pub fn home(&self, axes: AxisSet) -> Scope {
+    pub(crate) fn home(&self, axes: AxisSet) -> Scope {
         let binds = |level: &&Level| level.spans.iter().any(|(axis, _)| axes.contains(*axis));
         self.levels.iter().rfind(binds).unwrap_or(&self.levels[0]).scope
     }
 
-    pub fn bind(&mut self, axis: Axis, span: Span) {
+    pub(crate) fn bind(&mut self, axis: Axis, span: Span) {
         self.level().spans.push((axis, span));
     }
 
     /// Narrows `axis` to one of its parts. An axis that stays whole keeps its home.
-    pub fn narrow(&mut self, axis: Axis, index: &Expr, extent: usize) {
+    pub(crate) fn narrow(&mut self, axis: Axis, index: &Expr, extent: usize) {
         if self.span(axis).extent != extent {
             self.bind(axis, self.span(axis).part(index, extent));
         }
     }
 
     /// Narrows each axis to tile number `index`, counted with the last axis fastest.
-    pub fn narrow_each(&mut self, tile: &[(Axis, usize)], index: &Expr) {
+    pub(crate) fn narrow_each(&mut self, tile: &[(Axis, usize)], index: &Expr) {
         let (mut inner, total) = (1, self.tiles(tile));
         for &(axis, extent) in tile.iter().rev() {
             let parts = self.span(axis).parts(extent);
@@ -67,12 +67,12 @@ impl Builder {
         }
     }
 
-    pub fn tiles(&self, tile: &[(Axis, usize)]) -> usize {
+    pub(crate) fn tiles(&self, tile: &[(Axis, usize)]) -> usize {
         tile.iter().map(|&(axis, extent)| self.span(axis).parts(extent)).product()
     }
 
     /// Runs `body` on the tiles that fall to number `core` of `cores`, which take them in turn.
-    pub fn share_tiles(
+    pub(crate) fn share_tiles(
         &mut self,
         tile: &[(Axis, usize)],
         core: &Expr,
@@ -92,37 +92,66 @@ impl Builder {
         });
     }
 
-    pub fn for_each_tile(&mut self, tile: &[(Axis, usize)], body: impl FnOnce(&mut Self)) {
+    pub(crate) fn for_each_tile(&mut self, tile: &[(Axis, usize)], body: impl FnOnce(&mut Self)) {
         self.share_tiles(tile, &0.into(), 1, body);
     }
 
     /// Runs `body` on each chunk of the whole axes. A shorter last chunk gets code of its own, so
     /// that no padding enters a reduction.
-    pub fn for_each_chunk(&mut self, chunks: &[(Axis, usize)], body: &mut dyn FnMut(&mut Self)) {
+    pub(crate) fn for_each_chunk(&mut self, chunks: &[(Axis, usize)], body: &mut dyn FnMut(&mut Self)) {
         let Some((&(axis, extent), inner)) = chunks.split_first() else { return body(self) };
-        let size = self.size(axis);
+        let Span { origin, extent: size, .. } = self.wholes[axis.0].clone();
         let (whole, rest) = (size / extent, size % extent);
         for (start, count, extent) in [(0, whole, extent), (size - rest, rest.min(1), rest)] {
             self.repeat(count, |b, chunk| {
-                if extent < size {
-                    b.bind(axis, Span { origin: chunk * extent + start, ..Span::whole(extent) });
+                if extent < size || !b.is_whole(axis) {
+                    b.bind(axis, Span { origin: &origin + (chunk * extent + start), ..Span::whole(extent) });
                 }
                 b.for_each_chunk(inner, body);
             });
         }
     }
 
-    pub fn size(&self, axis: Axis) -> usize {
-        self.sizes[axis.0]
+    /// The part of a split axis that the current tile stands for.
+    pub(crate) fn part(&self, split: Split) -> Span {
+        Span::whole(split.size).part(&self.span(split.parts).origin, self.size(split.axis))
     }
 
-    pub fn span(&self, axis: Axis) -> &Span {
+    /// Runs `body` on the current part of a split axis. A shorter last part gets code of its own.
+    pub(crate) fn in_part(&mut self, split: Split, body: &mut dyn FnMut(&mut Self)) {
+        let (number, Span { origin, extent, .. }) = (self.span(split.parts).clone(), self.part(split));
+        let (whole, rest) = (split.size / extent, split.size % extent);
+        let cases = match rest {
+            0 => vec![(1.into(), extent)],
+            _ => vec![(Expr::from(whole) - &number.origin, extent), (&number.origin - whole + 1, rest)],
+        };
+        for (condition, extent) in cases {
+            self.when(condition, |b| {
+                b.bind(split.parts, number.clone());
+                let part = Span { origin: origin.clone(), ..Span::whole(extent) };
+                b.bind(split.axis, part.clone());
+                let whole = std::mem::replace(&mut b.wholes[split.axis.0], part);
+                body(b);
+                b.wholes[split.axis.0] = whole;
+            });
+        }
+    }
+
+    pub(crate) fn size(&self, axis: Axis) -> usize {
+        self.wholes[axis.0].extent
+    }
+
+    pub(crate) fn is_whole(&self, axis: Axis) -> bool {
+        self.span(axis).is_full() && self.span(axis).extent == self.size(axis)
+    }
+
+    pub(crate) fn span(&self, axis: Axis) -> &Span {
         let mut spans = self.levels.iter().rev().flat_map(|level| level.spans.iter().rev());
         &spans.find(|bound| bound.0 == axis).expect("each axis is bound before it is used").1
     }
 
     /// The value of `index` at the tile's first point.
-    pub fn origin(&self, index: &Index) -> Expr {
+    pub(crate) fn origin(&self, index: &Index) -> Expr {
         index
             .terms()
             .fold(index.constant.into(), |sum: Expr, (axis, step)| sum + &self.span(axis).origin * step)

@@ -4,11 +4,10 @@ use ge_isa::{BLOCK_BYTES, Instr, MAX_BURSTS, Space};
 use ge_ops::Scalar;
 use ge_tensor::DType;
 
-use crate::nest::Image;
-use crate::program::{Address, Base, Builder, Expr, Span};
-use crate::vector::ops::fill;
-use crate::vector::sweep::Sweep;
-use crate::vector::view::Dim;
+use super::sweep::Sweep;
+use super::sweeps::fill;
+use crate::program::{Address, Builder, Expr};
+use crate::view::Dim;
 
 /// One dimension of the box. The buffer has room for `count` entries, of which `valid`, from number
 /// `start`, exist in GM. Strides are in bytes.
@@ -22,21 +21,6 @@ pub struct Leg {
 }
 
 impl Leg {
-    pub fn new(count: usize, valid: Expr, gm_stride: i64) -> Self {
-        Self { count, start: 0.into(), valid, gm_stride, chip_stride: 0 }
-    }
-
-    pub fn along(span: &Span, gm_stride: i64) -> Self {
-        Self::new(span.extent, span.valid.clone(), gm_stride)
-    }
-
-    /// `count` entries from number `first`, which may reach outside the `size` that GM has.
-    pub fn clipped(first: &Expr, count: usize, size: usize, gm_stride: i64) -> Self {
-        let start = (Expr::from(0) - first).max(0).min(count);
-        let valid = ((Expr::from(size) - first).min(count) - &start).max(0);
-        Self { count, start, valid, gm_stride, chip_stride: 0 }
-    }
-
     fn is_full(&self) -> bool {
         self.valid.as_const() == Some(self.count as i64)
     }
@@ -47,12 +31,13 @@ pub enum Direction {
     In(Space),
     /// Into L1, with the blocks of each run this many bytes apart.
     InAsFractals(usize),
-    Out,
+    /// With a type, it adds to what GM holds.
+    Out(Option<DType>),
 }
 
 #[derive(Clone, Debug)]
 pub struct Transfer {
-    /// Where entry 0 of every leg would be.
+    /// Where the first valid entry of every leg is.
     pub gm: Address,
     /// The bytes that are contiguous at each point of the legs.
     pub run: Expr,
@@ -65,31 +50,16 @@ pub struct Transfer {
 }
 
 /// The part of a transfer that one instruction moves.
-struct Move {
-    gm: Address,
-    chip: Address,
-    count: Expr,
-    bytes: Expr,
-    gm_stride: Expr,
-    chip_stride: Expr,
+pub struct Move {
+    pub gm: Address,
+    pub chip: Address,
+    pub count: Expr,
+    pub bytes: Expr,
+    pub gm_stride: Expr,
+    pub chip_stride: Expr,
 }
 
 impl Transfer {
-    pub fn new(gm: Address, run: Expr, longest: usize, pitch: usize) -> Self {
-        Self { gm, run, longest, pitch, legs: Vec::new() }
-    }
-
-    /// Adds an outermost leg, and returns its stride on chip.
-    pub fn push(&mut self, leg: Leg) -> i64 {
-        let chip_stride = self.chip_bytes() as i64;
-        self.legs.push(Leg { chip_stride, ..leg });
-        chip_stride
-    }
-
-    pub fn chip_bytes(&self) -> usize {
-        self.legs.iter().map(|leg| leg.count).product::<usize>() * self.pitch
-    }
-
     pub fn emit(&self, b: &mut Builder, direction: Direction, chip: &Address) {
         self.for_each_move(
             b,
@@ -114,8 +84,8 @@ impl Transfer {
                         dst_stride: plane.into(),
                         src_stride: gm_stride,
                     },
-                    Direction::Out => Instr::CopyOut {
-                        atomic: None,
+                    Direction::Out(atomic) => Instr::CopyOut {
+                        atomic,
                         dst: gm,
                         src: chip,
                         bursts: count,
@@ -128,67 +98,27 @@ impl Transfer {
         );
     }
 
-    /// Loads through AIPP, which only reaches L1. `landing` is a buffer there as large as `ub`.
-    pub fn emit_image(&self, b: &mut Builder, image: Image, landing: &Address, ub: &Address) {
-        let [channels, height, width] = image.shape.map(Expr::from);
-        let settings_stride = if image.settings_rows == 1 { 0 } else { 4 * ge_aipp::Settings::WORDS };
-        self.for_each_move(b, Direction::In(Space::L1), landing, |b, next| {
-            b.issue(Instr::LoadImage {
-                dst: next.chip,
-                images: next.gm.base.into(),
-                settings: Base::Argument(image.settings).into(),
-                bursts: next.count,
-                bytes: next.bytes,
-                dst_stride: next.chip_stride,
-                src_stride: next.gm_stride,
-                first: next.gm.offset,
-                channels,
-                height,
-                width,
-                settings_stride: settings_stride.into(),
-                images_bytes: image.bytes.into(),
-            });
-        });
-        self.for_each_move(
-            b,
-            Direction::In(Space::Ub),
-            ub,
-            |b, Move { chip, count, bytes, chip_stride, .. }| {
-                let (src, src_stride) = (landing.plus(&chip.offset - &ub.offset), chip_stride.clone());
-                b.issue(Instr::CopyToUb {
-                    dst: chip,
-                    src,
-                    bursts: count,
-                    bytes,
-                    dst_stride: chip_stride,
-                    src_stride,
-                });
-            },
-        );
-    }
-
     /// Calls `issue` inside the loops that cover the box.
-    fn for_each_move(
+    pub fn for_each_move(
         &self,
         b: &mut Builder,
         direction: Direction,
         chip: &Address,
         issue: impl FnOnce(&mut Builder, Move),
     ) {
-        let gm = self.legs.iter().fold(self.gm.clone(), |gm, leg| gm.plus(&leg.start * leg.gm_stride));
+        let gm = self.gm.clone();
         let chip = self.legs.iter().fold(chip.clone(), |chip, leg| chip.plus(&leg.start * leg.chip_stride));
         let (bytes, longest, mut loops) = self.joined(direction);
         let can_burst = |leg: &Leg| {
             leg.gm_stride >= longest
+                && (leg.chip_stride >= longest || matches!(direction, Direction::InAsFractals(_)))
                 && (leg.chip_stride == BLOCK_BYTES as i64 || !matches!(direction, Direction::InAsFractals(_)))
         };
         let best = (0..loops.len())
             .filter(|&index| can_burst(&loops[index]))
             .max_by_key(|&index| loops[index].count);
-        let once = Leg {
-            chip_stride: (longest as usize).next_multiple_of(BLOCK_BYTES) as i64,
-            ..Leg::new(1, 1.into(), longest)
-        };
+        let chip_stride = (longest as usize).next_multiple_of(BLOCK_BYTES) as i64;
+        let once = Leg { count: 1, start: 0.into(), valid: 1.into(), gm_stride: longest, chip_stride };
         let bursts = best.map_or(once, |index| loops.remove(index));
         loops.reverse();
         let mut counts: Vec<_> = loops.iter().map(|leg| leg.valid.clone()).collect();
@@ -241,7 +171,7 @@ impl Transfer {
         (run, longest, legs)
     }
 
-    /// Sets the blocks of a UB buffer that the transfer does not write.
+    /// Sets the blocks of a UB buffer that lie outside the legs' valid entries.
     pub fn fill_rest_of_ub(&self, b: &mut Builder, chip: &Address, dtype: DType, value: Scalar) {
         // Bytes and doubles are filled as words, which suits every value that they are filled with.
         let (dtype, value) = match dtype.bytes() {
@@ -249,10 +179,7 @@ impl Transfer {
             8 => (DType::U32, Scalar::Int(0)),
             _ => (dtype, value),
         };
-        let written = self.run.clone().div_ceil(BLOCK_BYTES);
-        let blocks =
-            Leg { chip_stride: BLOCK_BYTES as i64, ..Leg::new(self.pitch / BLOCK_BYTES, written, 0) };
-        let legs: Vec<_> = [blocks].into_iter().chain(self.legs.iter().cloned()).collect();
+        let legs = &self.legs;
         for (index, (first, count)) in
             legs.iter().enumerate().flat_map(|(index, leg)| gaps(leg).map(move |gap| (index, gap)))
         {
@@ -278,15 +205,16 @@ impl Transfer {
         }
     }
 
-    /// Zeroes the entries of the legs that GM does not have, in each of `planes` copies of the box in L1.
-    pub fn fill_rest_of_l1(&self, b: &mut Builder, chip: &Address, planes: usize) {
+    /// Zeroes them in L1, where the legs leave no gaps.
+    pub fn fill_rest_of_l1(&self, b: &mut Builder, chip: &Address) {
+        let all = self.legs.iter().map(|leg| leg.count).product::<usize>() * BLOCK_BYTES;
         for leg in &self.legs {
             let whole = leg.chip_stride as usize * leg.count;
             for (first, count) in gaps(leg) {
                 let (start, bytes) = (chip.plus(first * leg.chip_stride), &count * leg.chip_stride);
                 b.when(count, |b| {
                     b.batch(|b| {
-                        b.repeat(planes * self.chip_bytes() / whole, |b, outer| {
+                        b.repeat(all / whole, |b, outer| {
                             b.issue(Instr::FillL1 { dst: start.plus(outer * whole), bytes, value: 0.into() });
                         });
                     });

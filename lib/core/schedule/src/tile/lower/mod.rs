@@ -1,0 +1,165 @@
+//! Turns tile ops into instructions: bursts, repeats and masks.
+
+mod cube;
+mod moves;
+mod patches;
+mod reduce;
+mod shuffle;
+mod storage;
+mod sweep;
+mod sweeps;
+mod transfer;
+mod vector;
+
+use ge_isa::{Instr, Space};
+
+use self::storage::Storage;
+pub(super) use self::vector::CopyMethod;
+use super::{Base, Fault, Kind, Op, Phase, Program, Statement};
+use crate::program::{self, Builder};
+
+/// The instructions of a verified `program`, whose maps are expanded, for a launch on so many `cores`.
+pub fn lower(program: &Program, cores: usize) -> Result<program::Program, Fault> {
+    if program.cores() > cores {
+        let reason = format!("it needs {} cores, and is launched on {cores}", program.cores());
+        return Err(Fault { origin: 0, reason });
+    }
+    let mut b = Builder::new(program.vars);
+    let mut lowering =
+        Lowering { storage: Storage::new(program), ranges: vec![[0; 2]; program.vars], fault: None };
+    let mut pending = Traffic::new(program);
+    for phase in &program.phases {
+        if program.phases.len() > 1 && pending.must_wait_for(phase) {
+            b.between_stages(program::Statement::Issue(Instr::SyncAll {}));
+        }
+        lowering.ranges[0] = [0, phase.cores as i64 - 1];
+        b.stage(phase.cores, cores, |b| lowering.block(b, &phase.body));
+    }
+    let too_large =
+        |origin| Fault { origin, reason: "its tiles are too large for an instruction's operands".into() };
+    lowering.fault.or(b.overflowing.map(too_large)).map_or_else(|| Ok(b.finish()), Err)
+}
+
+/// For each argument, whether it has been read and whether written since the cores last met.
+struct Traffic(Vec<[bool; 2]>);
+
+impl Traffic {
+    fn new(program: &Program) -> Self {
+        Self(vec![[false; 2]; program.arguments.len()])
+    }
+
+    /// Takes in the next phase. Phases that only write an argument write different parts of it.
+    fn must_wait_for(&mut self, phase: &Phase) -> bool {
+        let mut accesses = Vec::new();
+        let mut note = |op: &Op| {
+            for (index, view) in op.views().enumerate() {
+                if let Base::Argument(argument) = view.base {
+                    accesses.push((argument, usize::from(index >= op.inputs.len())));
+                }
+            }
+        };
+        phase.body.iter().for_each(|statement| statement.each_op(&mut note));
+        let must_wait = accesses.iter().any(|&(argument, access)| self.0[argument][1 - access]);
+        if must_wait {
+            self.0.fill([false; 2]);
+        }
+        accesses.into_iter().for_each(|(argument, access)| self.0[argument][access] = true);
+        must_wait
+    }
+}
+
+struct Lowering<'a> {
+    storage: Storage<'a>,
+    /// The least and the greatest value of each variable.
+    ranges: Vec<[i64; 2]>,
+    fault: Option<Fault>,
+}
+
+impl Lowering<'_> {
+    fn block(&mut self, b: &mut Builder, body: &[Statement]) {
+        let lives = self.storage.lives(body);
+        let mut statements = body.iter().enumerate();
+        while let Some((index, statement)) = statements.next() {
+            match statement {
+                Statement::Alloc(id) => self.storage.alloc(b, *id),
+                Statement::Earlier { tile, of, by } => self.storage.alias(b, *tile, *of, *by),
+                Statement::For { var, count, body } => {
+                    self.storage.begin(b, &lives, index, None);
+                    self.ranges[var.0] = [0, (count.range(&self.ranges)[1] - 1).max(0)];
+                    let body = b.scoped(|b| self.block(b, body));
+                    b.push(program::Statement::For { var: *var, count: count.clone(), body });
+                }
+                Statement::If { positive, body } => {
+                    self.storage.begin(b, &lives, index, None);
+                    b.when(positive.clone(), |b| self.block(b, body));
+                }
+                Statement::Op(op) => {
+                    if op.origin != 0 {
+                        b.origin = op.origin;
+                        b.push(program::Statement::Origin(op.origin));
+                    }
+                    self.storage.begin(b, &lives, index, Some(op));
+                    match body.get(index + 1) {
+                        Some(Statement::Op(pad)) if self.pads_around(op, pad) => {
+                            statements.next();
+                            b.batch(|b| [op, pad].into_iter().for_each(|op| self.op(b, op, false)));
+                        }
+                        _ => self.op(b, op, self.storage.is_spent(&lives, index, op)),
+                    }
+                }
+            }
+            self.storage.end(b, &lives, index);
+        }
+    }
+
+    /// Whether `pad` writes none of what `load` brings into L1, so that the two need no barrier.
+    fn pads_around(&self, load: &Op, pad: &Op) -> bool {
+        let spares = |((extent, loaded), room): ((_, &super::Extent), &super::Extent)| {
+            extent == &loaded.size || extent == &room.size
+        };
+        matches!((&load.kind, &pad.kind), (Kind::Load { is_packed: false }, Kind::Pad(_)))
+            && self.storage.tile(&pad.outputs[0]).space == Space::L1
+            && (&load.outputs, &load.indices) == (&pad.outputs, &pad.indices)
+            && load.inputs[0].dims.len() == pad.extents.len()
+            && (pad
+                .extents
+                .iter()
+                .zip(&load.inputs[0].dims)
+                .zip(&pad.outputs[0].unblocked(pad.extents.len())))
+            .all(spares)
+    }
+
+    /// If `is_spent`, the op may overwrite its first input.
+    fn op(&mut self, b: &mut Builder, op: &Op, is_spent: bool) {
+        match &op.kind {
+            Kind::Load { is_packed: true } => self.load_patch(b, op),
+            Kind::Load { is_packed: false } => self.load(b, op),
+            Kind::LoadImage { shape, strides } => self.load_image(b, op, *shape, strides),
+            Kind::Gather => self.gather(b, op),
+            Kind::Store { is_atomic } => self.store(b, op, *is_atomic),
+            Kind::Pad(value) => self.pad(b, op, *value),
+            Kind::Copy { is_transposed } => {
+                match [&op.inputs[0], &op.outputs[0]].map(|view| self.storage.tile(view).space) {
+                    [Space::Ub, Space::Ub] => self.copy_in_ub(b, op),
+                    [Space::Ub, _] => self.copy_to_l1(b, op),
+                    [_, Space::Ub] => self.copy_to_ub(b, op),
+                    [_, to] => self.copy_to_l0(b, op, to, *is_transposed),
+                }
+            }
+            Kind::Img2Col(unfolding) => self.img2col(b, op, unfolding),
+            Kind::Mma => self.mma(b, op),
+            Kind::Drain { scale, relu } => self.drain(b, op, *scale, *relu),
+            Kind::Map(formula) => match formula.instruction() {
+                Some(instruction) => self.map(b, op, instruction),
+                None => {
+                    let reason = "it is not one vector instruction; run --expand-maps first".into();
+                    self.fault.get_or_insert(Fault { origin: op.origin, reason });
+                }
+            },
+            Kind::Each(formula) => self.each(b, op, formula),
+            Kind::Reduce(combiner) => self.reduce(b, op, *combiner, is_spent),
+            Kind::Fill { value, first_lane } => self.fill(b, op, *value, *first_lane),
+            Kind::Iota(steps) => self.iota(b, op, steps),
+        }
+    }
+}

@@ -1,0 +1,59 @@
+//! The steps that reduce: within a tile, and over the chunks of an axis that is too long for one.
+
+use ge_ops::{BinaryOp, ReduceOp, Scalar};
+use ge_tensor::DType;
+
+use super::Emitter;
+use crate::nest::{Axis, AxisSet};
+use crate::tile::{Builder, Kind, combiner};
+use crate::vector::steps::{Action, StepId};
+use crate::view::View;
+
+fn identity(op: BinaryOp, dtype: DType) -> Scalar {
+    let reduction = ReduceOp::ALL.iter().find(|reduction| reduction.combiner() == op);
+    reduction.expect("steps reduce with a reduction's combiner").identity(dtype)
+}
+
+impl Emitter<'_> {
+    fn reduction(&self, id: StepId) -> Option<(BinaryOp, AxisSet)> {
+        if let Action::Reduce(op, axes) = self.steps[id].action { Some((op, axes)) } else { None }
+    }
+
+    /// The chunked axes that a step reduces.
+    pub(super) fn loops_of(&self, id: StepId) -> Vec<(Axis, usize)> {
+        let axes = self.reduction(id).map_or(AxisSet::EMPTY, |reduction| reduction.1);
+        self.chunked.iter().copied().filter(|chunk| axes.contains(chunk.0)).collect()
+    }
+
+    /// Reduces the current tile of the step's `input`.
+    pub(super) fn reduce(&self, b: &mut Builder, id: StepId, input: &View) -> View {
+        let (frame, step) = (self.frame, &self.steps[id]);
+        let (op, axes) = self.reduction(id).expect("the step reduces");
+        // An axis that the schedule has cut up for some other value's sake would give a part of the total.
+        let in_parts = self.chunked.iter().map(|chunk| chunk.0).collect::<AxisSet>() | self.running;
+        if (axes - in_parts).iter().any(|axis| !b.is_whole(axis)) {
+            b.refuse("it reduces along an axis that its product is tiled along");
+        }
+        let area = frame.area(&frame.shape(b, self.steps[step.inputs[0]].axes));
+        if axes.contains(frame.lane) {
+            area.fill(b, input, b.span(frame.lane).extent, identity(op, step.dtype));
+        }
+        let result = frame.alloc(b, "reduced", &frame.shape(b, step.axes), step.dtype);
+        area.push(b, Kind::Reduce(op), &[input], &result);
+        result
+    }
+
+    pub(super) fn reduce_in_chunks(&mut self, b: &mut Builder, id: StepId) {
+        let (step, (op, _)) = (&self.steps[id], self.reduction(id).expect("the step reduces"));
+        let shape = self.frame.shape(b, step.axes);
+        let (area, total) = (self.frame.area(&shape), self.frame.alloc(b, "total", &shape, step.dtype));
+        area.fill(b, &total, 0, identity(op, step.dtype));
+        b.for_each_chunk(&self.loops_of(id), &mut |b| {
+            self.evaluate(b, &step.inputs);
+            let input = self.view(b, step.inputs[0]);
+            let part = self.reduce(b, id, &input);
+            area.update(b, combiner(op), &total, &part);
+        });
+        self.give(b, id, total);
+    }
+}
