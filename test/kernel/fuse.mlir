@@ -14,6 +14,7 @@
 // APART: ["project", "gate", "[[WHY]]
 // APART: kernel.fused "project"
 // APART: kernel.fused "gate"
+// APART-NOT: kernel.fused
 
 // RUN: echo '{"fusion_pattern": "Mine", "match_rules": [{"op_type": "Sigmod"}]}' > %t.json
 // RUN: not ge-opt %s --fuse=fusion-rules=%t.json 2>&1 | FileCheck %s --check-prefix=MISSPELT
@@ -25,6 +26,8 @@ func.func @main(%x: tensor<64x128xf32>, %w: tensor<128x128xf32>) -> tensor<64x12
   // Simplifying, which --fuse starts with, removes this.
   // DEFAULT-NOT: graph.transpose
   %same = graph.transpose %p [0, 1] : tensor<64x128xf32> -> tensor<64x128xf32>
-  %y = graph.sigmoid %same : tensor<64x128xf32> -> tensor<64x128xf32> loc("gate"("Sigmoid"))
+  // The two ops of one node share a kernel even where fusion is off.
+  %s = graph.sigmoid %same : tensor<64x128xf32> -> tensor<64x128xf32> loc("gate"("Sigmoid"))
+  %y = graph.neg %s : tensor<64x128xf32> -> tensor<64x128xf32> loc("gate"("Sigmoid"))
   return %y : tensor<64x128xf32>
 }

@@ -24,7 +24,7 @@ pub enum Placement {
     /// Free to fuse.
     #[default]
     Npu,
-    /// On the NPU in a kernel of its own, for this reason.
+    /// On the NPU, in a kernel with no other source node's ops, for this reason.
     Alone(String),
     /// On the host, for this reason.
     Host(String),

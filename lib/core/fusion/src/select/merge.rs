@@ -33,7 +33,7 @@ pub struct Merge {
 type Proposals = IndexSet<Vec<GroupId>>;
 
 impl Selection<'_> {
-    fn groups_of(&self, nodes: &[NodeId]) -> Vec<GroupId> {
+    pub(super) fn groups_of(&self, nodes: &[NodeId]) -> Vec<GroupId> {
         nodes.iter().map(|&node| self.groups.of(node)).sorted().dedup().collect()
     }
 
@@ -196,6 +196,7 @@ impl Selection<'_> {
 
     /// Neighbours on the host become one task, which spares the copies between them. An op that
     /// defines a size stays alone, since what follows it is compiled once that size is known.
+    /// Without any rule, only the parts of one source node are joined.
     pub(super) fn merge_host_ops(&mut self) {
         let graph = self.graph;
         let may_join = |node: NodeId| {
@@ -204,8 +205,12 @@ impl Selection<'_> {
                 && graph.needs_task(node)
                 && graph.op(node).is_some_and(|op| op.defined_symbol().is_none())
         };
+        let fuses = !self.judge.rules.is_empty();
         for consumer in graph.node_ids().filter(|&node| may_join(node)) {
-            for producer in graph.producers(consumer).filter(|&node| may_join(node)) {
+            let is_kin = |node| graph.name(node).is_some() && graph.name(node) == graph.name(consumer);
+            for producer in
+                graph.producers(consumer).filter(|&node| may_join(node) && (fuses || is_kin(node)))
+            {
                 let groups = self.groups_of(&[producer, consumer]);
                 if groups.len() > 1 && self.groups.union(&groups).len() <= MOST_NODES {
                     self.merge(&groups);

@@ -1,6 +1,7 @@
 //! Chooses which nodes share a kernel.
 //!
-//! Every node starts as a kernel. The user's matches are merged first. Then, round by round, each
+//! Every node starts as a kernel. Where fusion is off, only the parts of one source node are merged.
+//! Elsewhere the user's matches are merged first. Then, round by round, each
 //! merge that a rule allows is priced, and those that gain most are made. Last, ops are moved across
 //! the borders of kernels where that is cheaper, and kernels that read the same value are merged.
 
@@ -10,6 +11,7 @@ mod merge;
 mod outcome;
 mod refine;
 mod refusal;
+mod sources;
 
 use std::collections::HashMap;
 
@@ -41,8 +43,9 @@ pub fn fuse(graph: &Graph, rules: &RuleSet, model: &dyn CostModel) -> Fusion {
         verdicts: HashMap::new(),
     };
     let mut notices = Vec::new();
+    selection.merge_parts_of_sources();
+    selection.merge_host_ops();
     if !selection.judge.rules.is_empty() {
-        selection.merge_host_ops();
         notices = selection.merge_user_matches();
         selection.merge_while_it_pays(Selection::neighbours);
         for _ in 0..REFINEMENTS {

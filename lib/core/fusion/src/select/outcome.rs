@@ -45,7 +45,7 @@ pub struct Kernel {
     /// The nodes that only this kernel computes.
     pub members: Vec<NodeId>,
     pub region: Region,
-    /// `None` for a lone op, and on the host.
+    /// `None` for a lone op, where fusion is off, and on the host.
     pub rule: Option<String>,
 }
 

@@ -191,3 +191,27 @@ fn random_graphs_run_in_order_and_never_get_slower() {
         assert!(time(&RuleSet::built_in()) <= time(&RuleSet::none()), "seed {seed}");
     }
 }
+
+#[test]
+fn without_fusion_a_source_node_is_as_few_kernels_as_schedules_allow() {
+    let mut net = Net::default();
+    let x = net.input();
+    let mut alone =
+        |source, op, inputs: &[ValueId]| net.placed(source, Some(op), inputs, Placement::Alone("off".into()));
+    let gate = alone("swish", SIGMOID, &[x]);
+    let added = alone("", RELU, &[gate]);
+    let swish = alone("swish", MUL, &[x, added]);
+    let mut y = swish;
+    for op in [MATMUL, ADD, MATMUL] {
+        y = alone("cell", op, &[y, x]);
+    }
+    let y = alone("act", RELU, &[y]);
+    let graph = net.finish(&[y]);
+
+    let one_product = Prices(|region: &Computation| {
+        let products = region.nodes.iter().filter(|node| node.op.is_contraction()).count();
+        if products > 1 { Err("two products".into()) } else { Ok(0.0) }
+    });
+    let found = kernels(&graph, &fuse(&graph, &RuleSet::none(), &one_product));
+    assert_eq!(found, ["-: swish _ swish", "-: cell cell", "-: cell", "-: act"]);
+}

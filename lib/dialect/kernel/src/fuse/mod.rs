@@ -21,7 +21,7 @@ use crate::estimate::Estimator;
 use crate::{Fused, target_of};
 
 pub const OPTIONS: &[PassOption] = &[
-    PassOption::flag("no-fuse", "Make one kernel for each op"),
+    PassOption::flag("no-fuse", "Make one kernel for each source node"),
     PassOption::value("no-fuse-nodes", "Do so for the source nodes whose names fit this glob"),
     PassOption::value("fusion-rules", "A JSON or YAML file of rules, tried before the built-in ones"),
     PassOption::value("fusion-switch-file", "A CANN switch file, which turns rules on and off"),
@@ -75,7 +75,7 @@ impl Settings {
         })
     }
 
-    /// Why an op at this location must be a kernel of its own, if it must.
+    /// Why an op at this location may share a kernel only with the rest of its source node, if it must.
     fn reason_to_keep_apart(&self, location: Location) -> Option<String> {
         if self.no_fuse {
             return Some("fusion is off (--no-fuse)".to_owned());
