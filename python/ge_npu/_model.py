@@ -3,6 +3,7 @@
 import json
 import os
 import sys
+import warnings
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -57,6 +58,7 @@ class Model:
 
         `check` looks for hazards. `threads` is the number of host threads, by default all.
         `profile` is a folder for a trace and an HTML report, by default $GE_PROFILING_OUTPUT.
+        An output that mixed precision made infinite or NaN gives a `RuntimeWarning`.
         """
         global _latest_run
         if not isinstance(inputs, Mapping) or not all(isinstance(name, str) for name in inputs):
@@ -68,6 +70,8 @@ class Model:
         arrays = [(name, _arrays.pack(value, f'input "{name}"')) for name, value in inputs.items()]
         outputs, record = self._native.run(arrays, bool(check), threads, folder)
         _latest_run = self._latest_run = record
+        if record.warning:
+            warnings.warn(record.warning, RuntimeWarning, stacklevel=2)
         return {name: _arrays.unpack(array) for name, array in outputs}
 
     def save(self, path: StrPath) -> None:

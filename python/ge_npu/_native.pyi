@@ -13,6 +13,8 @@ class Error(Exception):
 
 @final
 class Record:
+    @property
+    def warning(self) -> str | None: ...
     def report(self) -> str: ...
 
 @final

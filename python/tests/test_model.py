@@ -122,3 +122,10 @@ def test_a_wrong_file_is_named(tmp_path: Path) -> None:
         ge_npu.load(tmp_path / "broken.onnx")
     with pytest.raises(ge_npu.Error, match="not bytes"):
         ge_npu.compile(b"\x08\x07")
+
+
+def test_an_overflow_in_mixed_precision_warns(write_model: WriteModel) -> None:
+    path = write_model([helper.make_node("MatMul", ["x", "x"], ["y"], "square")], [4, 4])
+    model = ge_npu.compile(path, precision="fp16")
+    with pytest.warns(RuntimeWarning, match='overflow.*"square"'):
+        assert np.isinf(model.run({"x": np.full((4, 4), 1e5, np.float32)})["y"]).all()

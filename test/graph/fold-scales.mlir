@@ -2,6 +2,8 @@
 
 !m = tensor<2x2xf32>
 !row = tensor<1x2xf32>
+!h = tensor<2x2xf16>
+!one = tensor<1x1xf16>
 
 // (x w + [1, 2]) * [2, 10] + [1, 2] is x (w * [2, 10]) + [3, 22].
 // CHECK-LABEL: func @batch_norm
@@ -36,4 +38,43 @@ func.func @unchanged(%x: !m) -> (!m, !m, !m, !m) {
   %r = graph.matmul %x, %w : !m, !m -> !m
   %c = graph.mul %r, %gain : !m, !row -> !m
   return %a, %b, %c, %r : !m, !m, !m, !m
+}
+
+// In f16, weights of 0.005 / 4096 would keep 4 bits. The mean of 1000 is there to cancel, so neither
+// the gain nor the next bias may be rounded into it.
+// CHECK-LABEL: func @would_lose_digits
+// CHECK:         graph.matmul
+// CHECK-NEXT:    graph.mul
+// CHECK-NEXT:    graph.matmul
+// CHECK-NEXT:    graph.add
+// CHECK-NEXT:    graph.mul
+// CHECK-NEXT:    graph.matmul
+// CHECK-NEXT:    graph.add
+// CHECK-NEXT:    graph.add
+func.func @would_lose_digits(%x: !h) -> (!h, !h, !h) {
+  %w = graph.constant dense<[[0.005, -0.004], [0.003, 0.006]]> : !h
+  %tiny = graph.splat(2.44140625e-4) : !one
+  %mean = graph.splat(-1000.0) : !one
+  %gain = graph.splat(1.1) : !one
+  %p = graph.matmul %x, %w : !h, !h -> !h
+  %a = graph.mul %p, %tiny : !h, !one -> !h
+  %q = graph.matmul %x, %w : !h, !h -> !h
+  %centred = graph.add %q, %mean : !h, !one -> !h
+  %b = graph.mul %centred, %gain : !h, !one -> !h
+  %r = graph.matmul %x, %w : !h, !h -> !h
+  %shifted = graph.add %r, %mean : !h, !one -> !h
+  %c = graph.add %shifted, %gain : !h, !one -> !h
+  return %a, %b, %c : !h, !h, !h
+}
+
+// One weight near zero, and a channel that is switched off, are no reason to keep a scale.
+// CHECK-LABEL: func @ordinary_halves
+// CHECK-NOT:     graph.mul
+func.func @ordinary_halves(%x: tensor<1x4xf16>) -> tensor<1x4xf16> {
+  %w = graph.constant dense<[[1.0e-5, 0.1, 0.2, 0.3], [0.1, 0.2, 0.3, 0.4], [0.2, 0.3, 0.4, 0.5], [0.3, 0.4, 0.5, 0.6]]>
+      : tensor<4x4xf16>
+  %gain = graph.constant dense<[[0.1, 0.0, 2.0, 0.01]]> : tensor<1x4xf16>
+  %p = graph.matmul %x, %w : tensor<1x4xf16>, tensor<4x4xf16> -> tensor<1x4xf16>
+  %y = graph.mul %p, %gain : tensor<1x4xf16>, tensor<1x4xf16> -> tensor<1x4xf16>
+  return %y : tensor<1x4xf16>
 }

@@ -32,3 +32,17 @@ func.func @from_floats(%x: !x) -> !q {
   %y = graph.quantize %x, %scale, %zero : !x, !s, !z -> !q
   return %y : !q
 }
+
+// f32 holds only every 128th number near 1.7e9, so the integers must be subtracted first.
+// CHECK-LABEL: func @time_stamps
+// CHECK:         %[[SECONDS:.+]] = graph.add %arg0, {{.*}} -> tensor<4xi32>
+// CHECK:         graph.cast %[[SECONDS]]
+func.func @time_stamps(%stamps: tensor<4xi32>) -> !q {
+  %start = graph.splat(-1700000000) : tensor<1xi32>
+  %scale = graph.splat(0.3) : !s
+  %zero = graph.splat(0) : !z
+  %seconds = graph.add %stamps, %start : tensor<4xi32>, tensor<1xi32> -> tensor<4xi32>
+  %real = graph.cast %seconds : tensor<4xi32> -> !x
+  %y = graph.quantize %real, %scale, %zero : !x, !s, !z -> !q
+  return %y : !q
+}

@@ -50,3 +50,39 @@ func.func @mask(%x: !t) -> !t {
   %y = graph.sigmoid %masked : !t -> !t
   return %y : !t
 }
+
+// The product that gives the angles is wide. What lies behind its ReLU, or after the sine, is not.
+// CHECK-LABEL: func @angles
+// CHECK:         graph.matmul {{.*}} : tensor<2x2xf16>, tensor<2x2xf16>
+// CHECK:         graph.relu {{.*}} -> tensor<2x2xf16>
+// CHECK:         graph.matmul {{.*}} : tensor<2x2xf32>, tensor<2x2xf32>
+// CHECK-NEXT:    graph.transpose {{.*}} -> tensor<2x2xf32>
+// CHECK-NEXT:    graph.sin {{.*}} -> tensor<2x2xf32>
+// CHECK:         graph.matmul {{.*}} : tensor<2x2xf16>, tensor<2x2xf16>
+func.func @angles(%x: !t) -> !t {
+  %a = graph.matmul %x, %x : !t, !t -> !t
+  %features = graph.relu %a : !t -> !t
+  %angles = graph.matmul %features, %x : !t, !t -> !t
+  %turned = graph.transpose %angles [1, 0] : !t -> !t
+  %waves = graph.sin %turned : !t -> !t
+  %y = graph.matmul %waves, %x : !t, !t -> !t
+  return %y : !t
+}
+
+// An index is wide even where a branch hands it on. The bytes of a picture need not be.
+// CHECK-LABEL: func @indices
+// CHECK:         graph.matmul {{.*}} : tensor<2x2xf16>, tensor<2x2xf16>
+// CHECK:         graph.if
+// CHECK-NEXT:      graph.matmul {{.*}} : tensor<2x2xf32>, tensor<2x2xf32>
+func.func @indices(%x: !t, %flag: tensor<i1>) -> (tensor<2x2xui8>, tensor<2x2xi64>) {
+  %light = graph.matmul %x, %x : !t, !t -> !t
+  %pixels = graph.cast %light : !t -> tensor<2x2xui8>
+  %places = graph.if %flag : tensor<i1> -> (!t) {
+    %moved = graph.matmul %x, %x : !t, !t -> !t
+    graph.yield %moved : !t
+  } else {
+    graph.yield %x : !t
+  }
+  %indices = graph.cast %places : !t -> tensor<2x2xi64>
+  return %pixels, %indices : tensor<2x2xui8>, tensor<2x2xi64>
+}

@@ -3,6 +3,10 @@
 // RUN: FileCheck %s --check-prefix=KEEP --implicit-check-not=other < %t.keep
 // RUN: grep -q '"first_mismatch": "grow"' %t.json
 // RUN: ge compare %s --precision fp16 --keep-dtype %t.keep
+// RUN: ge compile %s --precision fp16 -o %t.gom && ge run %t.gom 2>&1 | FileCheck %s --check-prefix=WARN
+
+// WARN:      warning: output "wide" has infinite or NaN values. {{.*}} overflow {{.*}} "grow"
+// WARN-NEXT: --write-keep-dtype
 
 // The products of "grow" reach 200,000, and f16 ends at 65504.
 // CHECK:      other {{.*}} 0{{$}}

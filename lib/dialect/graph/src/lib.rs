@@ -15,7 +15,7 @@ pub use builder::{FOLD_GROWTH_LIMIT, GraphBuilder};
 pub use computation::block_computation;
 pub use interpret::{Interpreter, evaluate};
 pub use model::model_of;
-pub use passes::{INSERT_AIPP, PASSES, SIMPLIFY, aipp_role, host_reason, specialize};
+pub use passes::{INSERT_AIPP, PASSES, SIMPLIFY, aipp_role, host_reason, is_narrowed, specialize};
 pub use primitive::{GraphValue, Primitive};
 
 ge_ir::include_dialect!("graph", verify = verify::verify);

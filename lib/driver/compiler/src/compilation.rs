@@ -131,6 +131,7 @@ impl<'a> Compilation<'a> {
             source_nodes,
             not_fused: ge_kernel::not_fused(module)?,
             rule_counts: ge_kernel::rule_counts(module)?,
+            narrowed: ge_graph::is_narrowed(module),
             sink: !self.options.no_sink,
             body: Body::Fixed(Executable::default()),
         })

@@ -85,7 +85,7 @@ impl Model {
     }
 
     /// No lock is held during a run, so threads can share a model and a host op can call it.
-    fn run_in(&self, mode: Mode, inputs: &Arrays) -> Result<Run> {
+    fn run_in(&self, mode: Mode, inputs: &Arrays) -> Result<Record> {
         let idle = || self.idle.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
         let reused = idle().extract_if(.., |(other, _)| *other == mode).next();
         let mut session = match reused {
@@ -102,8 +102,9 @@ impl Model {
             }
         };
         let run = session.run(inputs);
+        let warning = run.as_ref().ok().and_then(|run| session.overflow_warning(inputs, run));
         idle().push((mode, session));
-        run
+        Ok(Record { model: self.model.clone(), run: run?, warning })
     }
 }
 
@@ -142,27 +143,27 @@ impl Model {
         threads: Option<usize>,
         profile: Option<PathBuf>,
     ) -> PyResult<(Vec<(String, Outgoing<'py>)>, Record)> {
-        let mut run = guarded(py, || {
+        let mut record = guarded(py, || {
             let convert = |(name, array): (String, Incoming)| {
                 arrays::to_tensor(array)
                     .with_context(|| format!("input \"{name}\""))
                     .map(|tensor| (name, tensor))
             };
             let inputs = inputs.into_iter().map(convert).collect::<Result<_>>()?;
-            let run = self.run_in(Mode { check, threads, profiles: profile.is_some() }, &inputs)?;
+            let record = self.run_in(Mode { check, threads, profiles: profile.is_some() }, &inputs)?;
             if let Some(folder) = &profile {
                 let mut files = ge_files::Outputs::new();
                 files.folder(folder)?;
-                for (name, contents) in ge_profile::files(&self.model, &run) {
+                for (name, contents) in ge_profile::files(&self.model, &record.run) {
                     files.write(&folder.join(name), contents)?;
                 }
                 self.sources.protect(|| files.commit())?;
             }
-            Ok(run)
+            Ok(record)
         })?;
-        let outputs = std::mem::take(&mut run.outputs).into_iter();
+        let outputs = std::mem::take(&mut record.run.outputs).into_iter();
         let outputs = outputs.map(|(name, tensor)| (name, arrays::from_tensor(py, &tensor))).collect();
-        Ok((outputs, Record { model: self.model.clone(), run }))
+        Ok((outputs, record))
     }
 }
 
@@ -171,6 +172,8 @@ impl Model {
 pub struct Record {
     model: Arc<ge_model::Model>,
     run: Run,
+    #[pyo3(get)]
+    warning: Option<String>,
 }
 
 #[pymethods]

@@ -21,7 +21,7 @@ use serde::{Deserialize, Serialize};
 use crate::{Body, Model};
 
 const MAGIC: &[u8; 8] = b"\x89GOM\r\n\x1a\n";
-const VERSION: u32 = 1;
+const VERSION: u32 = 2;
 const HEADER_BYTES: usize = 28;
 const TRAILER_BYTES: usize = 4;
 const ALIGNMENT: usize = 64;
@@ -211,6 +211,7 @@ mod tests {
             source_nodes: 3,
             not_fused: Vec::new(),
             rule_counts: Vec::new(),
+            narrowed: false,
             sink: true,
             body: Body::Gears(vec![gear; count]),
         }

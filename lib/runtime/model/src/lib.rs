@@ -26,6 +26,9 @@ pub struct Model {
     pub source_nodes: usize,
     pub not_fused: Vec<NotFused>,
     pub rule_counts: Vec<RuleCount>,
+    /// Whether it computes in 16 bits where the source model has 32. Version 1 did not record that.
+    #[serde(default)]
+    pub narrowed: bool,
     /// Whether a run of tasks goes to the device in one dispatch.
     pub sink: bool,
     pub body: Body,

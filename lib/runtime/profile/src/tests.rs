@@ -51,6 +51,7 @@ fn chain(names: &[&str], spans: u64) -> (Model, Run) {
         source_nodes: 2 * names.len(),
         not_fused: Vec::new(),
         rule_counts: Vec::new(),
+        narrowed: false,
         sink: true,
         body: Body::Fixed(Default::default()),
     };

@@ -102,7 +102,7 @@ fn explain(task: &Task, fault: Fault) -> anyhow::Error {
 }
 
 /// Names a task as the user knows it.
-fn culprits(task: &Task) -> String {
+pub fn culprits(task: &Task) -> String {
     const SHOWN: usize = 6;
     let mut nodes = task.nodes.iter().take(SHOWN).map(|node| format!("\"{}\" ({})", node.name, node.op_type));
     match task.nodes.len() {

@@ -9,6 +9,7 @@ mod engine;
 mod inputs;
 mod log;
 mod memory;
+mod overflow;
 mod parallel;
 mod report;
 mod run;

@@ -98,6 +98,16 @@ impl Session {
         self.run_ranks(arrays, Ranks::All)
     }
 
+    /// As [`Self::run`], with every task's results and no other record.
+    pub(crate) fn run_keeping_results(&mut self, arrays: &Arrays) -> Result<Run> {
+        let host_ops = self.engines.options.host_ops.clone();
+        let keeping = RunOptions { keep_results: true, host_ops, ..RunOptions::default() };
+        let own = std::mem::replace(&mut self.engines.options, keeping);
+        let run = self.run(arrays);
+        self.engines.options = own;
+        run
+    }
+
     /// As [`Self::run`], for some of the ranks. A model for one device has only rank 0.
     pub fn run_ranks(&mut self, arrays: &Arrays, ranks: Ranks) -> Result<Run> {
         let (started, model) = (Instant::now(), &*self.model);

@@ -63,6 +63,7 @@ fn run(steps: Vec<Step>, x: Tensor) -> Result<Run> {
         source_nodes: 1,
         not_fused: Vec::new(),
         rule_counts: Vec::new(),
+        narrowed: false,
         sink: true,
         body: Body::Fixed(Executable { tasks, ..Default::default() }),
     };

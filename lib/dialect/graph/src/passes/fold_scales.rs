@@ -1,13 +1,14 @@
 //! Moves constant scales into weights, and merges the constant biases that follow.
 //!
-//! A batch norm arrives as a `mul` and an `add`, so this is how it folds.
+//! A batch norm arrives as a `mul` and an `add`, so this is how it folds. A scale stays where it is if
+//! the weights would overflow or underflow, and so does all that follows a bias that is there to cancel.
 
-use anyhow::Result;
 use ge_ir::{Builder, Pass, Value};
 use ge_ops::BinaryOp::{Add, Mul};
 use ge_ops::Op;
-use ge_tensor::{DType, Dim};
+use ge_tensor::{DType, Dim, Tensor};
 
+use super::digits::{is_large_offset, underflows};
 use super::rules::{self, Replacement, as_node, private_producer, reaches, splat_number};
 use crate::{GraphBuilder, GraphValue, Primitive};
 
@@ -38,8 +39,11 @@ fn scaled<'ir>(b: &Builder<'ir>, x: Value<'ir>, scale: Value<'ir>, steps: usize)
             scaled_weights(b, &node, scale)?.map(|weights| vec![inputs[0], weights])
         }
         (Op::Binary(Add), _) if inputs[1].is_constant() && inputs[0].tensor() == node.ty => {
-            let bias = finite_product(b, inputs[1], scale)?;
-            scaled(b, inputs[0], scale, steps - 1)?.zip(bias).map(|(x, bias)| vec![x, bias])
+            let bias = b.mul(inputs[1], scale)?;
+            if finite(bias).is_none_or(|bias| is_large_offset(&bias)) {
+                return Ok(None);
+            }
+            scaled(b, inputs[0], scale, steps - 1)?.map(|x| vec![x, bias])
         }
         (Op::Reshape { .. } | Op::Transpose { .. }, Some(number)) => {
             scaled(b, inputs[0], b.number(number, inputs[0]), steps - 1)?.map(|x| vec![x])
@@ -64,17 +68,17 @@ fn scaled_weights<'ir>(b: &Builder<'ir>, node: &Primitive<'ir>, scale: Value<'ir
     }
     let mut shape = vec![Dim::ONE; ty.rank()];
     shape[weights_axis] = sizes[result_axis].clone();
-    finite_product(b, weights, b.reshape(scale, &shape)?)
+    let product = b.mul(weights, b.reshape(scale, &shape)?)?;
+    let (Some(before), Some(after), Some(scales)) = (weights.constant(), finite(product), scale.constant())
+    else {
+        return Ok(None);
+    };
+    Ok((!underflows(&before, &after, &scales.to_f64(), weights_axis)).then_some(product))
 }
 
-/// Gives nothing if the product overflows, or is too large to fold.
-fn finite_product<'ir>(
-    b: &Builder<'ir>,
-    constant: Value<'ir>,
-    scale: Value<'ir>,
-) -> Result<Option<Value<'ir>>> {
-    let product = b.mul(constant, scale)?;
-    Ok(product.constant().filter(|tensor| tensor.magnitude().is_finite()).map(|_| product))
+/// Gives nothing for a result that overflowed, or was too large to fold.
+fn finite(value: Value) -> Option<Tensor> {
+    value.constant().filter(|tensor| tensor.magnitude().is_finite())
 }
 
 /// Two biases after a product. Elsewhere a pair of additions may be a deliberate way to round.
@@ -85,9 +89,13 @@ fn merge_biases<'ir>(node: &Primitive<'ir>, b: &Builder<'ir>) -> Replacement<'ir
     if !first.is_constant() || !product.primitive().is_some_and(|node| node.op.is_contraction()) {
         return Ok(None);
     }
+    if first.constant().is_none_or(|first| is_large_offset(&first)) {
+        return Ok(None);
+    }
     let sum = b.add(first, second)?;
     let grows = ![first, second].iter().any(|bias| bias.shape() == sum.shape());
-    (!grows).then(|| as_node(b, &inner).add(product, sum)).transpose()
+    let overflows = finite(sum).is_none() && finite(first).is_some() && finite(second).is_some();
+    (!grows && !overflows).then(|| as_node(b, &inner).add(product, sum)).transpose()
 }
 
 /// Scales attention's scores once, instead of its queries and its keys, so that they stay plain loads.

@@ -4,6 +4,7 @@ mod aipp;
 mod convolutions;
 mod cse;
 mod dead_code;
+pub(crate) mod digits;
 mod fold;
 mod fold_scales;
 mod host;
@@ -19,6 +20,7 @@ mod transposes;
 pub use aipp::{INSERT_AIPP, aipp_role};
 use ge_ir::Pass;
 pub use host::host_reason;
+pub use precision::is_narrowed;
 pub use specialize::specialize;
 
 /// Everything between import and fusion.

@@ -6,7 +6,7 @@ use std::iter;
 use anyhow::Result;
 use ge_ir::func::{Func, Return};
 use ge_ir::{Builder, Location, Module, Operation, Rewrite, Value};
-use ge_ops::{BinaryOp, Op, UnaryOp};
+use ge_ops::{BinaryOp, Op, ReduceOp, UnaryOp};
 use ge_tensor::Layout;
 
 use crate::{AnyOp, Concat, GraphValue, Primitive, Relayout, Splat};
@@ -34,27 +34,35 @@ pub fn graph_functions(module: &Module) -> Vec<Func<'_>> {
 pub fn apply(module: &Module, tables: &[&[Rule]]) -> Result<()> {
     for function in graph_functions(module) {
         let mut names = Names::default();
-        function.rewrite(|op: Operation, b| {
-            let Some(node) = Primitive::of(op).filter(|node| !matches!(node.op, Op::Splat(_))) else {
-                return Ok(Rewrite::Keep);
-            };
-            let previous = op.previous();
-            for rule in tables.iter().copied().flatten() {
-                if let Some(value) = rule(&node, b)? {
-                    names.inherit(op, value, previous);
-                    return Ok(Rewrite::Replace(value));
-                }
-            }
-            Ok(Rewrite::Keep)
-        })?;
+        function.rewrite(|op, b| first_replacement(op, b, tables, &mut names).map(Rewrite::from))?;
         function.update_type();
     }
     Ok(())
 }
 
+/// What the first rule that applies to `op` puts in its place.
+pub fn first_replacement<'ir>(
+    op: Operation<'ir>,
+    b: &Builder<'ir>,
+    tables: &[&[Rule]],
+    names: &mut Names<'ir>,
+) -> Replacement<'ir> {
+    let Some(node) = Primitive::of(op).filter(|node| !matches!(node.op, Op::Splat(_))) else {
+        return Ok(None);
+    };
+    let previous = op.previous();
+    for rule in tables.iter().copied().flatten() {
+        if let Some(value) = rule(&node, b)? {
+            names.inherit(op, value, previous);
+            return Ok(Some(value));
+        }
+    }
+    Ok(None)
+}
+
 /// Hands the names of the ops that a rewrite removes on to their replacement.
 #[derive(Default)]
-struct Names<'ir> {
+pub struct Names<'ir> {
     /// Values with many users. Listing those at the rewrite of each would take quadratic time.
     widely_used: HashSet<Value<'ir>>,
 }
@@ -67,8 +75,10 @@ impl<'ir> Names<'ir> {
         };
         let built =
             iter::successors(op.previous(), |op| op.previous()).take_while(|&op| Some(op) != last_old);
-        let kept: HashSet<_> =
-            built.filter(|op| !op.result(0).is_constant()).map(Operation::location).collect();
+        let kept: HashSet<_> = built
+            .filter(|op| op.results().into_iter().any(|result| !result.is_constant()))
+            .map(Operation::location)
+            .collect();
         let dying = self.dying_with(op, heir).into_iter().rev();
         let orphans = dying.map(Operation::location).filter(|name| !kept.contains(name));
         heir.set_location(Location::fused(op.context(), iter::once(heir.location()).chain(orphans)));
@@ -132,7 +142,12 @@ pub fn as_node<'ir>(b: &Builder<'ir>, node: &Primitive<'ir>) -> Builder<'ir> {
     b.located(node.operation.location())
 }
 
-/// Whether an op that `wanted` accepts follows `value` closely, past element-wise ops and movement.
+/// Each element of its result is one of its operands'.
+pub fn only_selects(op: &Op) -> bool {
+    op.is_movement() || matches!(op, Op::Gather { .. } | Op::Pool { op: ReduceOp::Max, .. })
+}
+
+/// Whether an op that `wanted` accepts follows `value` closely, past ops that are element-wise or only select.
 pub fn reaches(value: Value, wanted: impl Fn(&Primitive) -> bool) -> bool {
     const SEARCHED_OPS: usize = 24;
     let (mut users, mut next) = (value.users(), 0);
@@ -145,7 +160,7 @@ pub fn reaches(value: Value, wanted: impl Fn(&Primitive) -> bool) -> bool {
         }
         match Primitive::of(user) {
             Some(node) if wanted(&node) => return true,
-            Some(node) if node.op.is_elementwise() || node.op.is_movement() => {
+            Some(node) if node.op.is_elementwise() || only_selects(&node.op) => {
                 users.extend(node.result().users())
             }
             _ => {}

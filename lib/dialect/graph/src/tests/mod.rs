@@ -1,5 +1,6 @@
 //! The graph passes must keep a model's numbers.
 
+mod extremes;
 mod int8;
 mod linalg;
 

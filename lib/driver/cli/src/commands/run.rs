@@ -105,6 +105,9 @@ impl Arguments {
         if matches!(ranks, Ranks::Own(mpi) if mpi.rank() != 0) {
             return Ok(());
         }
+        if let Some(warning) = session.overflow_warning(&inputs, &run) {
+            tracing::warn!("{warning}");
+        }
         let report = Report::of_run(&model, &run);
 
         let mut outputs = Outputs::new();

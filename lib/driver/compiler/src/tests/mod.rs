@@ -2,6 +2,7 @@
 
 mod additions;
 mod cache;
+mod overflow;
 mod parallel;
 mod pitfalls;
 mod plans;

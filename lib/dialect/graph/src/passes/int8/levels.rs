@@ -3,7 +3,7 @@
 use anyhow::Result;
 use ge_ir::{Builder, Value};
 use ge_ops::Op;
-use ge_tensor::{DType, Dim};
+use ge_tensor::{DType, Dim, Tensor};
 
 use crate::passes::rules::{Replacement, Rule, as_node};
 use crate::{GraphBuilder, GraphValue, Primitive};
@@ -56,6 +56,10 @@ fn cancel_round_trip<'ir>(node: &Primitive<'ir>, _: &Builder<'ir>) -> Replacemen
         a.constant().is_some_and(|constant| Some(constant) == b.constant())
     };
     let is_exact = inner.op == Op::Dequantize && inner.ty.dtype == DType::F32 && node.ty.dtype.bytes() <= 2;
+    let keeps_levels_apart = |scale: Tensor| {
+        scale.to_f32().iter().all(|&step| step != 0.0 && (step * f32::from(u16::MAX)).is_finite())
+    };
+    let is_exact = is_exact && node.inputs[1].constant().is_some_and(keeps_levels_apart);
     Ok((is_exact && same(1) && same(2) && inner.inputs[0].tensor() == node.ty).then(|| inner.inputs[0]))
 }
 

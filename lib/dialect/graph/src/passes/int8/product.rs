@@ -21,7 +21,7 @@ struct Centred<'ir> {
     zero: Value<'ir>,
 }
 
-/// A product of two dequantised operands.
+/// A product of two dequantised operands, unless it is so deep that its sums could pass i32.
 fn dequantized_product<'ir>(node: &Primitive<'ir>, b: &Builder<'ir>) -> Replacement<'ir> {
     let Some(product) = Product::of(node, b) else { return Ok(None) };
     let operand = |side: usize| {
@@ -32,11 +32,22 @@ fn dequantized_product<'ir>(node: &Primitive<'ir>, b: &Builder<'ir>) -> Replacem
         is_usable.then_some(source.inputs)
     };
     let (Some(left), Some(right)) = (operand(0), operand(1)) else { return Ok(None) };
+    if product.least_depth().saturating_mul(largest_step(&left) * largest_step(&right)) > i32::MAX.into() {
+        return Ok(None);
+    }
     let centred = |inputs: &[Value<'ir>]| signed(b, inputs[0], b.cast(inputs[2], DType::I32)?);
     let sums = product.centred(centred(&left)?, centred(&right)?)?;
     let scale = |side, scale| product.against_result(side, b.cast(scale, node.ty.dtype.accumulator())?);
     let scale = b.mul(scale(0, left[1])?, scale(1, right[1])?)?;
     b.cast(b.mul(b.cast(sums, scale.dtype())?, scale)?, node.ty.dtype).map(Some)
+}
+
+/// How far the levels of a `dequantize` with these operands can lie from its zero point.
+fn largest_step(operands: &[Value]) -> i64 {
+    let (lowest, highest) = operands[0].dtype().integer_range().unwrap_or_default();
+    let (lowest, highest) = (lowest as i64, highest as i64);
+    let zeros = operands[2].constant().map_or(vec![lowest], |zeros| zeros.to_i64());
+    zeros.into_iter().map(|zero| (zero - lowest).max(highest - zero)).max().unwrap_or(0)
 }
 
 /// A product in i32 whose operands are 8-bit levels minus their zero points.
@@ -76,6 +87,12 @@ impl<'a, 'ir> Product<'a, 'ir> {
             Op::MatMul { .. } => vec![rank - 1],
             _ => (1..rank).collect(),
         }
+    }
+
+    /// How many terms each sum has, with open sizes at their least.
+    fn least_depth(&self) -> i64 {
+        let shape = self.node.inputs[1].shape();
+        self.summed_axes(1).into_iter().map(|axis| &shape[axis]).product::<Dim>().bounds().0
     }
 
     fn can_take_out(&self, side: usize, parameter: Value) -> bool {

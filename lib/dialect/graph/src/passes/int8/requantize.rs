@@ -1,5 +1,6 @@
 //! Between quantised tensors, a chain of scales, biases and zero points becomes one factor for each
-//! integer input and one offset.
+//! integer input and one offset. It stays as it is if large parts of it cancel, since f32 would then
+//! round whole levels away.
 
 use anyhow::Result;
 use ge_ir::{Builder, Value};
@@ -13,17 +14,41 @@ pub const RULES: &[Rule] = &[requantize];
 
 /// A residual sum of two convolutions, each with a bias, is this deep.
 const DEPTH: usize = 5;
+/// Up to this many levels, f32 rounds the parts of the sum to a small fraction of one.
+const LARGEST_PART: f64 = (1 << 18) as f64;
+/// What the sums of an i8 product are taken to reach. Their factor brings them down to 8 bits.
+const TYPICAL_SUM: f64 = (1 << 16) as f64;
 
 /// `offset + sum(factor * levels)`, where the offset and the factors are f32 constants.
 struct Affine<'ir> {
     terms: Vec<(Value<'ir>, Value<'ir>)>,
     offset: Value<'ir>,
+    /// The sum of the sizes of the constants that went into the offset.
+    offset_parts: Value<'ir>,
 }
 
 impl<'ir> Affine<'ir> {
+    fn new(b: &Builder<'ir>, terms: Vec<(Value<'ir>, Value<'ir>)>, offset: Value<'ir>) -> Result<Self> {
+        Ok(Self { terms, offset, offset_parts: b.unary(UnaryOp::Abs, offset)? })
+    }
+
     fn scaled(self, b: &Builder<'ir>, op: BinaryOp, scale: Value<'ir>) -> Result<Self> {
         let terms = self.terms.into_iter().map(|(levels, factor)| Ok((levels, b.binary(op, factor, scale)?)));
-        Ok(Self { terms: terms.collect::<Result<_>>()?, offset: b.binary(op, self.offset, scale)? })
+        Ok(Self {
+            terms: terms.collect::<Result<_>>()?,
+            offset: b.binary(op, self.offset, scale)?,
+            offset_parts: b.unary(UnaryOp::Abs, b.binary(op, self.offset_parts, scale)?)?,
+        })
+    }
+
+    /// Whether no part is large enough to blur the result. A lone term may be, since it then saturates.
+    fn is_precise(&self) -> bool {
+        let size = |constant: Value| constant.constant().map_or(f64::NAN, |tensor| tensor.magnitude());
+        let fits = |&(levels, factor): &(Value, Value)| match self.terms.len() {
+            1 => size(factor).is_finite(),
+            _ => size(factor) * reach(levels) <= LARGEST_PART,
+        };
+        size(self.offset_parts) <= LARGEST_PART && self.terms.iter().all(fits)
     }
 
     /// Whether it often lands exactly between two levels, as it does with a factor such as 0.75.
@@ -44,6 +69,21 @@ impl<'ir> Affine<'ir> {
     }
 }
 
+/// Whether these are the sums of an i8 product, with its corrections for zero points and its bias.
+fn is_product(sums: Value) -> bool {
+    let corrected = |node: &Primitive| matches!(node.op, Op::Binary(BinaryOp::Add | BinaryOp::Sub));
+    let chain = std::iter::successors(sums.primitive(), |node| {
+        corrected(node).then(|| node.inputs[0].primitive())?
+    });
+    chain.take(DEPTH + 1).any(|node| node.op.is_contraction() && node.inputs[0].dtype().bytes() == 1)
+}
+
+/// How large these integers get.
+fn reach(levels: Value) -> f64 {
+    let (_, highest) = levels.dtype().integer_range().unwrap_or_default();
+    if is_product(levels) { TYPICAL_SUM } else { highest as f64 }
+}
+
 fn requantize<'ir>(node: &Primitive<'ir>, b: &Builder<'ir>) -> Replacement<'ir> {
     let (Op::Quantize, &[x, scale, zero_point]) = (&node.op, &node.inputs[..]) else { return Ok(None) };
     let is_positive = scale.constant().is_some_and(|scale| scale.to_f64().iter().all(|&step| step > 0.0));
@@ -53,6 +93,9 @@ fn requantize<'ir>(node: &Primitive<'ir>, b: &Builder<'ir>) -> Replacement<'ir> 
     let rectified = unary_operand(x, UnaryOp::Relu);
     let Some(affine) = read(b, rectified.unwrap_or(x), DEPTH)? else { return Ok(None) };
     let mut steps = affine.scaled(b, BinaryOp::Div, scale)?;
+    if !steps.is_precise() {
+        return Ok(None);
+    }
 
     // Ties round to even, so adding an odd zero point before rounding would move them.
     let early = if zero.as_i64() % 2 == 0 || !steps.has_ties() { zero.as_i64() } else { 0 };
@@ -68,14 +111,12 @@ fn requantize<'ir>(node: &Primitive<'ir>, b: &Builder<'ir>) -> Replacement<'ir> 
 
 fn read<'ir>(b: &Builder<'ir>, value: Value<'ir>, depth: usize) -> Result<Option<Affine<'ir>>> {
     if value.is_constant() {
-        return Ok(Some(Affine { terms: Vec::new(), offset: value }));
+        return Affine::new(b, Vec::new(), value).map(Some);
     }
     let Some(node) = value.primitive().filter(|_| depth > 0) else { return Ok(None) };
     let operand = |index: usize| read(b, node.inputs[index], depth - 1);
-    let levels_plus = |levels, offset| {
-        let (terms, offset) = (vec![(levels, b.number(1, value))], b.cast(offset, DType::F32)?);
-        anyhow::Ok(Affine { terms, offset })
-    };
+    let levels_plus =
+        |levels, offset| Affine::new(b, vec![(levels, b.number(1, value))], b.cast(offset, DType::F32)?);
     match (&node.op, &node.inputs[..]) {
         (Op::Dequantize, &[levels, scale, zero]) if scale.is_constant() && zero.is_constant() => {
             let offset = b.unary(UnaryOp::Neg, b.cast(zero, DType::F32)?)?;
@@ -83,7 +124,9 @@ fn read<'ir>(b: &Builder<'ir>, value: Value<'ir>, depth: usize) -> Result<Option
         }
         (Op::Cast(_), &[sums]) if sums.dtype() == DType::I32 => {
             let (mut sums, mut offset) = (sums, b.number(0, sums));
-            for _ in 0..DEPTH {
+            // Any other integer sum is exact where f32 is not, and may wrap.
+            let most_biases = if is_product(sums) { DEPTH } else { 0 };
+            for _ in 0..most_biases {
                 let biased = binary_operands(sums, BinaryOp::Add).filter(|(_, bias)| bias.is_constant());
                 let Some((inner, bias)) = biased else { break };
                 (sums, offset) = (inner, b.add(offset, bias)?);
@@ -98,6 +141,7 @@ fn read<'ir>(b: &Builder<'ir>, value: Value<'ir>, depth: usize) -> Result<Option
             Ok(Some(Affine {
                 terms: [left.terms, right.terms].concat(),
                 offset: b.add(left.offset, right.offset)?,
+                offset_parts: b.add(left.offset_parts, right.offset_parts)?,
             }))
         }
         _ => Ok(None),

@@ -4,6 +4,7 @@
 
 mod lists;
 mod policy;
+mod positions;
 
 use std::collections::HashMap;
 use std::collections::hash_map::Entry;
@@ -16,6 +17,9 @@ use lists::Lists;
 
 use super::rules::graph_functions;
 use crate::{GraphBuilder, GraphValue, Primitive};
+
+/// On the module, if any op was narrowed.
+const NARROWED: &str = "ge.narrowed";
 
 pub const PASS: Pass = Pass::new("mix-precision", "Lowers f32 ops to f16 or bf16 where that is safe", mix)
     .with_options(&[
@@ -33,10 +37,21 @@ fn mix(module: &mut Module, options: &Options) -> Result<()> {
         "bf16" => DType::Bf16,
         other => bail!("unknown precision {other:?}\n  help: choose origin, fp16 or bf16"),
     };
-    graph_functions(module).into_iter().try_for_each(|function| lower(function, narrow, &lists))
+    for function in graph_functions(module) {
+        if lower(function, narrow, &lists)? {
+            module.operation().set_flag(NARROWED, true);
+        }
+    }
+    Ok(())
 }
 
-fn lower(function: Func, narrow: DType, lists: &Lists) -> Result<()> {
+/// Whether mixed precision has made any op compute in 16 bits.
+pub fn is_narrowed(module: &Module) -> bool {
+    module.operation().has_attribute(NARROWED)
+}
+
+/// Returns whether it narrowed any op.
+fn lower(function: Func, narrow: DType, lists: &Lists) -> Result<bool> {
     let ops = function.descendants::<Operation>();
     let nodes: Vec<_> = ops.iter().copied().filter_map(Primitive::of).collect();
     let unmatched = lists.unmatched(&nodes);
@@ -47,9 +62,10 @@ fn lower(function: Func, narrow: DType, lists: &Lists) -> Result<()> {
     let is_f32 = |value: &Value| value.dtype() == DType::F32;
     let f32_operands: Vec<Vec<bool>> =
         ops.iter().map(|op| op.operands().iter().map(is_f32).collect()).collect();
-    let mut casts = HashMap::new();
+    let (mut casts, mut narrowed) = (HashMap::new(), false);
     for (op, f32_operands) in ops.into_iter().zip(f32_operands) {
         let dtype = if choice.narrow_operands.contains(&op) { narrow } else { DType::F32 };
+        narrowed |= dtype == narrow && f32_operands.contains(&true);
         for (index, operand) in op.operands().into_iter().enumerate() {
             if f32_operands[index] && operand.dtype() != dtype {
                 if let Entry::Vacant(entry) = casts.entry(operand) {
@@ -63,7 +79,7 @@ fn lower(function: Func, narrow: DType, lists: &Lists) -> Result<()> {
         }
     }
     function.erase_dead_ops();
-    Ok(())
+    Ok(narrowed)
 }
 
 /// One cast serves every user, and it does the work of no source node.

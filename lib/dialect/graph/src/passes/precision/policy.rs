@@ -1,7 +1,8 @@
 //! Chooses which f32 ops compute in the narrow type.
 //!
 //! Products are narrow, and most other ops follow their operands. A sensitive op is wide, and so is
-//! all that follows it, up to an op that brings the values back into a safe range.
+//! all that follows it, up to an op that brings the values back into a safe range. What becomes a
+//! position, an index or an angle is wide too.
 
 use std::collections::{HashMap, HashSet};
 
@@ -11,7 +12,8 @@ use ge_ops::{BinaryOp, Op, ReduceOp, UnaryOp};
 use ge_tensor::{DType, Scalar, Tensor};
 
 use super::lists::{Listed, Lists};
-use crate::passes::rules::splat_number;
+use super::positions::ops_behind_positions;
+use crate::passes::rules::{only_selects, splat_number};
 use crate::{GraphValue, Primitive};
 
 /// A smaller table may hold positions or coordinates, and narrowing it would save little.
@@ -35,7 +37,7 @@ pub struct Choice<'ir> {
 
 /// `nodes` holds each primitive after its producers.
 pub fn choose<'ir>(nodes: &[Primitive<'ir>], narrow: DType, lists: &Lists) -> Choice<'ir> {
-    let mut policy = Policy { narrow, ranges: HashMap::new() };
+    let mut policy = Policy { narrow, ranges: HashMap::new(), behind_positions: ops_behind_positions(nodes) };
     let mut narrow_operands = HashSet::new();
     let mut forced = HashSet::new();
     for node in nodes.iter().filter(|node| !matches!(node.op, Op::Splat(_))) {
@@ -69,11 +71,6 @@ pub fn choose<'ir>(nodes: &[Primitive<'ir>], narrow: DType, lists: &Lists) -> Ch
     Choice { narrow_operands, narrow_results }
 }
 
-/// Each element of its result is one of its operands'.
-fn only_selects(op: &Op) -> bool {
-    op.is_movement() || matches!(op, Op::Gather { .. } | Op::Pool { op: ReduceOp::Max, .. })
-}
-
 /// Its result depends on the absolute error of its input, however large that input is.
 fn needs_exact_input(node: &Primitive) -> bool {
     use UnaryOp::{Ceil, Cos, Floor, Round, Sin};
@@ -100,6 +97,7 @@ fn is_cheap_epilogue<'ir>(node: &Primitive<'ir>, narrow: &HashSet<Operation<'ir>
 struct Policy<'ir> {
     narrow: DType,
     ranges: HashMap<Value<'ir>, Range>,
+    behind_positions: HashSet<Operation<'ir>>,
 }
 
 impl<'ir> Policy<'ir> {
@@ -124,8 +122,9 @@ impl<'ir> Policy<'ir> {
             Some(Listed::Keep) => return (false, Range::Sensitive),
             Some(Listed::Lower) => true,
             Some(Listed::Follow) => worst == Range::Narrow,
-            None if node.op.is_contraction() || is_large_table => constants_fit,
             None if is_sensitive(node) => return (false, Range::Sensitive),
+            None if self.behind_positions.contains(&node.operation) => false,
+            None if node.op.is_contraction() || is_large_table => constants_fit,
             None if needs_exact_input(node) => false,
             // The vector unit computes bf16 in f32, so rounding each step would only cost time and accuracy.
             None if self.narrow == DType::Bf16 && !only_selects(&node.op) => false,

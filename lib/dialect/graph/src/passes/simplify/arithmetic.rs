@@ -2,10 +2,11 @@
 
 use ge_ir::{Builder, Value};
 use ge_ops::BinaryOp::{self, Add, And, Div, Max, Min, Mul, Or, Pow, Rem, ShiftLeft, ShiftRight, Sub, Xor};
-use ge_ops::UnaryOp::{self, Abs, Ceil, Floor, Neg, Not, Reciprocal, Relu, Round, Rsqrt, Sqrt};
+use ge_ops::UnaryOp::{self, Abs, Ceil, Cos, Floor, Neg, Not, Reciprocal, Relu, Round, Rsqrt, Sin, Sqrt};
 use ge_ops::{Op, ReduceOp};
 use ge_tensor::{DType, Dim, Scalar};
 
+use crate::passes::digits::epsilon;
 use crate::passes::rules::{Replacement, Rule, as_node, private_producer, reaches, splat_number};
 use crate::{Broadcast, GraphBuilder, GraphValue, Primitive};
 
@@ -93,10 +94,10 @@ fn with_constant<'ir>(node: &Primitive<'ir>, b: &Builder<'ir>) -> Replacement<'i
     let divisors = constant.to_f64();
     let is_exact =
         divisors.iter().all(|&d| is_power_of_two(d) && Scalar::from(1.0 / d).cast(dtype).as_f64() == 1.0 / d);
-    // 41 * (1 / 41) is just under 1, which matters only to an op that rounds or compares.
+    // 41 * (1 / 41) is just under 1, which matters only to an op that rounds, compares or takes an angle.
     let is_close = || {
         let in_range = divisors.iter().all(|d| (1e-30..1e30).contains(&d.abs()));
-        dtype == DType::F32 && in_range && !reaches(node.result(), is_discontinuous)
+        dtype == DType::F32 && in_range && !reaches(node.result(), feels_last_digit)
     };
     (is_exact || is_close()).then(|| b.mul(x, b.unary(Reciprocal, right)?)).transpose()
 }
@@ -105,8 +106,9 @@ fn is_power_of_two(value: f64) -> bool {
     value.is_normal() && value.to_bits().trailing_zeros() >= f64::MANTISSA_DIGITS - 1
 }
 
-fn is_discontinuous(node: &Primitive) -> bool {
-    !node.ty.dtype.is_float() || matches!(node.op, Op::Unary(Floor | Ceil | Round) | Op::Binary(Rem))
+fn feels_last_digit(node: &Primitive) -> bool {
+    !node.ty.dtype.is_float()
+        || matches!(node.op, Op::Unary(Floor | Ceil | Round | Sin | Cos) | Op::Binary(Rem))
 }
 
 fn nested_unary<'ir>(node: &Primitive<'ir>, b: &Builder<'ir>) -> Replacement<'ir> {
@@ -155,8 +157,11 @@ fn mean<'ir>(node: &Primitive<'ir>, b: &Builder<'ir>) -> Replacement<'ir> {
     let Op::Reduce { op: ReduceOp::Sum, axes } = &sum.op else { return Ok(None) };
     let shape = sum.inputs[0].shape();
     let length = axes.iter().map(|&axis| &shape[axis]).product::<Dim>().as_fixed();
-    let is_mean =
-        length.is_some_and(|length| Scalar::from(1.0 / length as f64).cast(node.ty.dtype) == factor);
+    let is_mean = length.is_some_and(|length| {
+        let (exact, dtype) = (1.0 / length as f64, node.ty.dtype);
+        // Among the subnormals, the nearest number may be far off.
+        Scalar::from(exact).cast(dtype) == factor && (factor.as_f64() / exact - 1.0).abs() <= epsilon(dtype)
+    });
     is_mean
         .then(|| as_node(b, &sum).fold(Op::Reduce { op: ReduceOp::Mean, axes: axes.clone() }, &sum.inputs))
         .transpose()
