@@ -483,7 +483,7 @@ def Graph_ArangeOp : Graph_Primitive<"arange", "$length", []> {
 }
 
 //===----------------------------------------------------------------------===//
-// Control flow, and the user's own ops
+// Control flow, conditions on sizes, and the user's own ops
 //===----------------------------------------------------------------------===//
 
 def Graph_IfOp : Graph_Op<"if", [RecursiveMemoryEffects]> {
@@ -533,6 +533,19 @@ def Graph_YieldOp : Graph_Op<"yield", [Pure, Terminator, ParentOneOf<["IfOp", "W
   }];
   let arguments = (ins Variadic<AnyRankedTensor>:$values);
   let assemblyFormat = "attr-dict ($values^ `:` type($values))?";
+}
+
+def Graph_RequireOp : Graph_Op<"require"> {
+  let summary = "A condition that the open sizes must meet";
+  let description = [{
+    The predicate must hold between a size of `left` and the one at the same
+    place in `right`, for at least one place. It keeps the shape rule of an op
+    that may be merged away. Giving the symbols their values checks and removes it.
+
+        graph.require eq ["n", "n"], [4, 1] else "sizes n and 4 of axis 0 do not broadcast"
+  }];
+  let arguments = (ins Graph_PredicateAttr:$predicate, GE_DimsAttr:$left, GE_DimsAttr:$right, StrAttr:$complaint);
+  let assemblyFormat = "custom<Keyword>($predicate) $left `,` $right `else` $complaint attr-dict";
 }
 
 def Graph_CustomOp : Graph_Op<"custom", [Pure]> {

@@ -7,17 +7,25 @@ use ge_aipp::Settings;
 use ge_tensor::{DType, Dim, TensorType};
 
 use crate::BinaryOp::{self, Add, And, Max, Min, Mul, ShiftRight, Sub};
+use crate::requirement::Checks;
 use crate::{Emit, Op, Predicate};
 
-pub(crate) fn infer(images: &TensorType, settings: &TensorType, shape: &[Dim]) -> Result<TensorType> {
+pub(crate) fn infer(
+    c: &mut Checks,
+    images: &TensorType,
+    settings: &TensorType,
+    shape: &[Dim],
+) -> Result<TensorType> {
     ensure!(images.dtype == DType::U8, "the images should be u8");
     ensure!(
         shape.len() == 4 && matches!(shape[1].as_fixed(), Some(1 | 3)),
         "the result should be [N, 1 or 3, H, W]"
     );
-    let fits = matches!(&settings.shape[..], [rows, words]
-        if (rows.is_one() || rows.may_equal(&shape[0])) && words.as_fixed() == Some(Settings::WORDS));
-    ensure!(settings.dtype == DType::I32 && fits, "the settings should be i32[1 or N, {}]", Settings::WORDS);
+    let complaint = || format!("the settings should be i32[1 or N, {}]", Settings::WORDS);
+    let has_rows = matches!(&settings.shape[..], [_, words] if words.as_fixed() == Some(Settings::WORDS));
+    ensure!(settings.dtype == DType::I32 && has_rows, complaint());
+    let rows = &settings.shape[0];
+    c.any(Predicate::Eq, &[(rows, &Dim::ONE), (rows, &shape[0])], complaint)?;
     Ok(TensorType::new(DType::F32, shape))
 }
 

@@ -5,6 +5,7 @@ mod computation;
 mod decompose;
 mod names;
 mod op;
+mod requirement;
 mod shape;
 mod window;
 
@@ -13,6 +14,7 @@ pub use decompose::Emit;
 pub use ge_tensor::Scalar;
 pub use names::{names_op_type, op_type_synonyms};
 pub use op::{BinaryOp, Op, Predicate, ReduceOp, UnaryOp};
+pub use requirement::Requirement;
 pub use shape::{ShapeError, broadcast_shapes};
 pub use window::Window;
 

@@ -57,3 +57,32 @@ fn decomposing_keeps_the_types_and_the_result_layout() {
     assert!(plain.output_types().eq(named.output_types()));
     assert_eq!(named.decompose(|_| true), named);
 }
+
+#[test]
+fn the_requirements_of_open_sizes_refuse_what_fixed_sizes_would() {
+    let dim = |text: &str| text.parse::<Dim>().unwrap();
+    let slice =
+        |start, step, size| Op::Slice { starts: vec![dim(start)], steps: vec![step], sizes: vec![dim(size)] };
+    let cases = [
+        (Op::Reshape { shape: vec![2.into(), dim("m")] }, vec![f32s("n")]),
+        (Op::Broadcast { shape: vec![dim("m")] }, vec![f32s("n")]),
+        (Op::Binary(BinaryOp::Add), vec![f32s("n 3"), f32s("4 m")]),
+        (Op::Concat { axis: 0 }, vec![f32s("2 n"), f32s("2 m")]),
+        (slice("2", 1, "m"), vec![f32s("n")]),
+        (slice("m", -2, "2"), vec![f32s("n")]),
+        (Op::Pad { before: vec![dim("m-2")], after: vec![0.into()], value: Scalar::ZERO }, vec![f32s("n")]),
+        (MATMUL, vec![f32s("2 n"), f32s("m 2")]),
+        (Op::Pool { op: ReduceOp::Max, window: Window::new(&[3]) }, vec![f32s("1 m n")]),
+    ];
+    for (op, inputs) in cases {
+        let open: Vec<_> = inputs.iter().collect();
+        let requirements = op.requirements(&open, &op.infer(&open).unwrap()).unwrap();
+        for (n, m) in (0..7).flat_map(|n| (0..7).map(move |m| (n, m))) {
+            let sizes = [("n", n), ("m", m)].into_iter().collect();
+            let fixed: Vec<_> = inputs.iter().map(|input| input.substitute(&sizes)).collect();
+            let is_valid = op.substitute(&sizes).infer(&fixed.iter().collect::<Vec<_>>()).is_ok();
+            let is_met = requirements.iter().all(|requirement| requirement.substitute(&sizes).may_hold());
+            assert_eq!(is_met, is_valid, "{op:?} with n = {n} and m = {m}");
+        }
+    }
+}

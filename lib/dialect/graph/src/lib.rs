@@ -9,6 +9,7 @@ mod interpret;
 mod model;
 mod passes;
 mod primitive;
+mod require;
 mod verify;
 
 pub use builder::{FOLD_GROWTH_LIMIT, GraphBuilder};
@@ -17,6 +18,7 @@ pub use interpret::{Interpreter, evaluate};
 pub use model::model_of;
 pub use passes::{INSERT_AIPP, PASSES, SIMPLIFY, aipp_role, host_reason, is_narrowed, specialize};
 pub use primitive::{GraphValue, Primitive};
+pub use require::attribute_symbols;
 
 ge_ir::include_dialect!("graph", verify = verify::verify);
 

@@ -11,7 +11,8 @@ use crate::{AnyOp, Constant, Splat};
 
 const PREFIX: &str = "graph.";
 
-/// An op of the IR, read as plain data. Dense constants, control flow and custom ops are not primitives.
+/// An op of the IR, read as plain data. Dense constants, control flow, `require` and custom ops are not
+/// primitives.
 #[derive(Clone, Debug)]
 pub struct Primitive<'ir> {
     pub operation: Operation<'ir>,
@@ -37,7 +38,12 @@ impl<'ir> Primitive<'ir> {
     }
 
     pub(crate) fn read(view: AnyOp<'ir>) -> Result<Option<Self>> {
-        if let AnyOp::Constant(_) | AnyOp::If(_) | AnyOp::While(_) | AnyOp::Yield(_) | AnyOp::Custom(_) = view
+        if let AnyOp::Constant(_)
+        | AnyOp::If(_)
+        | AnyOp::While(_)
+        | AnyOp::Yield(_)
+        | AnyOp::Require(_)
+        | AnyOp::Custom(_) = view
         {
             return Ok(None);
         }

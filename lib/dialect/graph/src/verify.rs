@@ -5,6 +5,7 @@
 //! - A condition is one bool.
 //! - Each region of `if` and `while` ends in a `yield` of the op's result types.
 //! - A `while` carries the same types in, around and out.
+//! - A `require` has as many sizes on one side as on the other.
 
 use anyhow::{Context, Result, ensure};
 use ge_ir::{Block, Value, View};
@@ -27,6 +28,11 @@ pub fn verify(view: AnyOp) -> Result<()> {
             check_condition(inputs.first())?;
             check_agree("the initial values", &inputs, &results)?;
             check_region(op.body().block(), &results, &results)
+        }
+        AnyOp::Require(op) => {
+            let (left, right) = (op.left().len(), op.right().len());
+            ensure!(left == right, "has {left} sizes on the left and {right} on the right");
+            Ok(())
         }
         _ => Ok(()),
     }

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use ge_graph::{Constant, GraphValue, If, Primitive, While};
+use ge_graph::{Constant, GraphValue, If, Primitive, Require, While, attribute_symbols};
 use ge_ir::func::Func;
 use ge_ir::{Block, Builder, Mapping, Module, Operation, Value};
 use ge_kernel::{Engine, Fused};
@@ -34,8 +34,7 @@ fn symbols_in(outer: Operation) -> Symbols {
         let values = op.results().into_iter().chain(op.blocks().into_iter().flat_map(Block::arguments));
         let types = values.filter_map(|value| value.tensor_type().ok());
         symbols.extend(types.flat_map(|ty| ty.symbols()).map(|symbol| symbol.name.to_string()));
-        let in_attributes = Primitive::of(op).into_iter().flat_map(|primitive| primitive.op.symbols());
-        symbols.extend(in_attributes.map(|symbol| symbol.name.to_string()));
+        symbols.extend(attribute_symbols(op).into_iter().map(|symbol| symbol.name.to_string()));
     }
     symbols
 }
@@ -43,6 +42,12 @@ fn symbols_in(outer: Operation) -> Symbols {
 /// The ops in `outer` whose data decides a size, each with the symbol that it defines.
 pub fn size_finders(outer: Operation<'_>) -> impl Iterator<Item = (Operation<'_>, String)> {
     all_of(outer).filter_map(|op| Some((op, Primitive::of(op)?.op.defined_symbol()?.name.to_string())))
+}
+
+/// Whether a branch in it asks something of the sizes. That must hold only if the branch is taken, so
+/// each side is compiled when it is first needed.
+fn has_conditional_checks(outer: Operation) -> bool {
+    all_of(outer).any(|op| op.is::<If>() && !op.descendants::<Require>().is_empty())
 }
 
 /// The model as stages.
@@ -112,7 +117,7 @@ impl<'ir> Cutter<'ir> {
         let (mut stages, mut run) = (Vec::new(), Vec::new());
         let terminator = block.last_op().context("a block is empty")?;
         for op in block.ops().into_iter().filter(|&op| op != terminator && !is_weight(op)) {
-            if symbols_in(op).is_subset(&known) {
+            if symbols_in(op).is_subset(&known) && !has_conditional_checks(op) {
                 run.push(op);
             } else {
                 stages.extend(self.segment(&std::mem::take(&mut run), &mut known)?);
@@ -148,7 +153,7 @@ impl<'ir> Cutter<'ir> {
         values.iter().map(source).collect()
     }
 
-    /// An op that brings a new size: a host kernel that finds one, or control flow around such a kernel.
+    /// A host kernel that finds a size, or control flow around such a kernel or around a check.
     fn boundary(&mut self, op: Operation<'ir>, known: &mut Symbols) -> Result<Stage> {
         let work = if let Some(branch) = op.view::<If>() {
             let then = self.block(branch.then_region().block(), known.clone())?;
@@ -204,7 +209,7 @@ impl<'ir> Cutter<'ir> {
             !value.users().into_iter().all(is_member)
         };
         let outputs = ops.iter().flat_map(|op| op.results()).filter(leaves).collect_vec();
-        if outputs.is_empty() {
+        if outputs.is_empty() && !ops.iter().flat_map(|&op| all_of(op)).any(Operation::is::<Require>) {
             return Ok(None);
         }
         let mut inputs = free_values(ops);

@@ -1,11 +1,12 @@
 //! Writes the values of a draft that its outputs need as `graph` IR.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use anyhow::{Context, Result};
-use ge_graph::{Custom, GraphBuilder, If, While, Yield};
+use ge_graph::{Custom, GraphBuilder, If, Require, While, Yield};
 use ge_ir::func::Func;
 use ge_ir::{Builder, Location, Module, Operation, Region, Registry, Type};
+use ge_ops::Requirement;
 
 use crate::draft::{BlockId, Body, Call, CallKind, Definition, Draft, Value, ValueId, refuse_lists};
 use crate::given;
@@ -28,8 +29,9 @@ pub fn emit(
     let output_ids: Vec<_> = outputs.iter().map(|(_, id)| *id).collect();
     let mut emitter = Emitter {
         values: &values,
-        blocks: needed_by_block(&values, &output_ids),
         detached: given::detached_results(&values, &output_ids),
+        blocks: by_block(&values),
+        is_needed: needed(&values, &output_ids),
         emitted: HashMap::new(),
     };
 
@@ -48,8 +50,8 @@ pub fn emit(
     Ok(module)
 }
 
-/// The values that the outputs need, in order. Ops that define a symbol are always needed.
-fn needed_by_block(values: &[Value], outputs: &[ValueId]) -> HashMap<BlockId, Vec<ValueId>> {
+/// Whether the outputs need each value. Ops that define a symbol are always needed.
+fn needed(values: &[Value], outputs: &[ValueId]) -> Vec<bool> {
     let mut is_needed = vec![false; values.len()];
     let need = |ids: &[ValueId], is_needed: &mut [bool]| ids.iter().for_each(|id| is_needed[id.0] = true);
     need(outputs, &mut is_needed);
@@ -67,8 +69,12 @@ fn needed_by_block(values: &[Value], outputs: &[ValueId]) -> HashMap<BlockId, Ve
             _ => {}
         }
     }
+    is_needed
+}
+
+fn by_block(values: &[Value]) -> HashMap<BlockId, Vec<ValueId>> {
     let mut blocks: HashMap<_, Vec<_>> = HashMap::new();
-    for (id, value) in values.iter().enumerate().filter(|(id, _)| is_needed[*id]) {
+    for (id, value) in values.iter().enumerate() {
         blocks.entry(value.block).or_default().push(ValueId(id));
     }
     blocks
@@ -78,6 +84,7 @@ struct Emitter<'a, 'ir> {
     values: &'a [Value],
     blocks: HashMap<BlockId, Vec<ValueId>>,
     detached: HashMap<ValueId, ValueId>,
+    is_needed: Vec<bool>,
     emitted: HashMap<ValueId, ge_ir::Value<'ir>>,
 }
 
@@ -90,9 +97,28 @@ impl<'ir> Emitter<'_, 'ir> {
         ids.iter().map(|id| builder.tensor_type(&self.values[id.0].ty)).collect()
     }
 
+    /// An op that is left out must still suit its operands, as it has to with fixed sizes.
+    fn requirements_without_op(&self, id: ValueId) -> Result<Vec<Requirement>> {
+        let Value { definition, ty, .. } = &self.values[id.0];
+        match definition {
+            Definition::Requirement(requirement) => Ok(vec![requirement.clone()]),
+            Definition::Op(op, operands) if !self.is_needed[id.0] => {
+                op.requirements(&operands.iter().map(|id| &self.values[id.0].ty).collect::<Vec<_>>(), ty)
+            }
+            _ => Ok(Vec::new()),
+        }
+    }
+
     fn fill(&mut self, builder: &Builder<'ir>, block: BlockId) -> Result<()> {
         let context = builder.context();
+        let mut conditions = HashSet::new();
         for id in self.blocks.remove(&block).unwrap_or_default() {
+            let mut requirements = self.requirements_without_op(id)?;
+            requirements
+                .retain(|requirement| conditions.insert((requirement.predicate, requirement.pairs.clone())));
+            if !self.is_needed[id.0] && requirements.is_empty() {
+                continue;
+            }
             let Value { ty, definition, source, tensor, .. } = &self.values[id.0];
             let builder = builder.located(match (source, tensor) {
                 (Some(source), Some(tensor)) => {
@@ -101,7 +127,9 @@ impl<'ir> Emitter<'_, 'ir> {
                 (Some(source), None) => Location::source(context, &source.name, &source.op_type),
                 (None, _) => Location::unknown(context),
             });
+            requirements.iter().for_each(|requirement| Require::insert(&builder, requirement));
             let value = match definition {
+                _ if !self.is_needed[id.0] => continue,
                 Definition::Constant(tensor) => builder.constant(tensor),
                 Definition::Op(ge_ops::Op::Splat(value), _) => builder.splat(*value, ty),
                 Definition::Op(op, operands) => {
@@ -116,6 +144,7 @@ impl<'ir> Emitter<'_, 'ir> {
                 Definition::Input { .. }
                 | Definition::Argument
                 | Definition::List(_)
+                | Definition::Requirement(_)
                 | Definition::Result { .. } => continue,
             };
             let attached =

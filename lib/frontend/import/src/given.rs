@@ -34,7 +34,13 @@ pub fn detached_results(values: &[Value], outputs: &[ValueId]) -> HashMap<ValueI
                 detached.insert(ValueId(index), input);
                 true
             }
-            (Definition::Op(..) | Definition::Constant(_) | Definition::List(_), _) => false,
+            (
+                Definition::Op(..)
+                | Definition::Constant(_)
+                | Definition::List(_)
+                | Definition::Requirement(_),
+                _,
+            ) => false,
             (Definition::Input { .. } | Definition::Argument | Definition::Result { .. }, _) => true,
         });
     }

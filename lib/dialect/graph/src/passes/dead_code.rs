@@ -3,16 +3,18 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use ge_ir::{Block, Builder, Operation, Pass};
+use ge_ir::{Block, Builder, Operation, Pass, Value};
 
 use super::rules::graph_functions;
-use crate::{GraphValue, If, Primitive};
+use crate::{GraphValue, If, Primitive, attribute_symbols};
 
 pub const PASS: Pass =
     Pass::new("remove-dead-code", "Removes unused ops and untaken branches", |module, _| {
         for function in graph_functions(module) {
             for branch in function.descendants::<If>().into_iter().rev() {
-                take_known_branch(branch);
+                if let Some(results) = hoist_known_branch(branch) {
+                    branch.replace_with(&results);
+                }
             }
             sweep(function.entry(), &mut HashSet::new());
             function.update_type();
@@ -20,8 +22,9 @@ pub const PASS: Pass =
         Ok(())
     });
 
-fn take_known_branch(branch: If) {
-    let Some(condition) = branch.condition().constant() else { return };
+/// If the condition is a constant, moves the ops that it chooses in front of the `if`, and gives their results.
+pub fn hoist_known_branch(branch: If<'_>) -> Option<Vec<Value<'_>>> {
+    let condition = branch.condition().constant()?;
     let taken = if condition.get(0).as_i64() != 0 { branch.then_region() } else { branch.else_region() };
     let mut ops = taken.block().ops();
     let results = ops.pop().map(Operation::operands).unwrap_or_default();
@@ -29,7 +32,7 @@ fn take_known_branch(branch: If) {
     for op in ops {
         builder.move_op(op);
     }
-    branch.replace_with(&results);
+    Some(results)
 }
 
 /// Goes backwards, so that `mentioned` holds the symbols that later ops need.
@@ -49,7 +52,12 @@ fn sweep(block: Block, mentioned: &mut HashSet<Arc<str>>) {
         }
         let symbols = match node {
             Some(node) => node.symbols(),
-            None => op.results().into_iter().flat_map(|result| result.tensor().symbols()).collect(),
+            None => op
+                .results()
+                .into_iter()
+                .flat_map(|result| result.tensor().symbols())
+                .chain(attribute_symbols(op))
+                .collect(),
         };
         mentioned.extend(symbols.into_iter().map(|symbol| symbol.name));
     }

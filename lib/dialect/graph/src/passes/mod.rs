@@ -14,6 +14,7 @@ mod precision;
 mod raise;
 mod rules;
 mod simplify;
+mod size_checks;
 mod specialize;
 mod transposes;
 
@@ -30,6 +31,8 @@ pub const SIMPLIFY: Pass = Pass::pipeline(
     &[
         // First, so that its transpose and cast can cancel with the model's own.
         INSERT_AIPP,
+        // Before any op is merged away or removed.
+        size_checks::PASS,
         // Later passes look for one spelling of each pattern, and compare values by identity.
         simplify::PASS,
         dead_code::PASS,

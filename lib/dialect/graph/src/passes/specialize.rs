@@ -1,10 +1,10 @@
 //! Gives symbols their values.
 
 use anyhow::{Context, Result, ensure};
-use ge_ir::{Block, Module, Operation, Options, Pass, PassOption, Value};
+use ge_ir::{Block, Builder, Module, Operation, Options, Pass, PassOption, Value};
 use ge_tensor::{Bindings, Dim};
 
-use crate::{AnyOp, GraphValue, Primitive};
+use crate::{AnyOp, GraphValue, Primitive, Require};
 
 pub const PASS: Pass = Pass::new("specialize", "Replaces symbolic sizes by numbers", |module, options| {
     specialize(module, &parse_sizes(options)?)
@@ -23,7 +23,7 @@ fn parse_sizes(options: &Options) -> Result<Bindings> {
 }
 
 /// Substitutes `bindings` in every type and `graph` op of the module, inside kernels too.
-/// Fails if a value lies outside its symbol's range, or if a shape rule no longer holds.
+/// Fails if a value lies outside its symbol's range, or if a shape rule or a `require` does not hold.
 pub fn specialize(module: &Module, bindings: &Bindings) -> Result<()> {
     for op in module.operation().descendants::<Operation>() {
         let symbols = values_of(op).flat_map(|value| value.tensor().symbols());
@@ -31,6 +31,12 @@ pub fn specialize(module: &Module, bindings: &Bindings) -> Result<()> {
             Bindings::new().bind(&symbol, size)?;
         }
         substitute_in(op, bindings).with_context(|| op.place())?;
+    }
+    // Last, since an op that is still there can show its operands.
+    for require in module.operation().descendants::<Require>() {
+        let rest = require.check(bindings).with_context(|| require.place())?;
+        Require::insert(&Builder::before(require), &rest);
+        require.erase();
     }
     for function in module.functions().into_iter().filter(|function| !function.body().is_empty()) {
         function.update_type();

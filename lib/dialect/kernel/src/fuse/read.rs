@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use anyhow::{Context, Result};
 use ge_fusion::{Graph, Node, NodeId, Placement, Source, ValueId};
-use ge_graph::{Constant, Primitive, host_reason};
+use ge_graph::{Constant, Primitive, attribute_symbols, host_reason};
 use ge_ir::{Block, Operation, Value};
 use ge_tensor::{DType, Symbol, TensorType};
 
@@ -119,7 +119,7 @@ fn symbols_of<'a>(op: Operation, inputs: impl Iterator<Item = &'a TensorType>) -
         for result in inner.results() {
             symbols.extend(type_of(result)?.symbols());
         }
-        symbols.extend(Primitive::of(inner).into_iter().flat_map(|primitive| primitive.op.symbols()));
+        symbols.extend(attribute_symbols(inner));
     }
     Ok(symbols)
 }

@@ -81,3 +81,47 @@ fn a_loop_may_find_a_new_size_in_each_round() {
     let skipped = agrees(&mut session, PEELING, &[x, Tensor::from_bools(&[1], [false])]);
     assert!(skipped.tasks.is_empty());
 }
+
+/// Only 8 elements suit the first branch, whose reshapes cancel.
+const CHECKED_BRANCH: &str = r#"
+!n = tensor<?xf32, {symbols = ["n"]}>
+func.func @main(%x: !n, %flag: tensor<i1>) -> !n {
+  %y = graph.if %flag : tensor<i1> -> (!n) {
+    %rows = graph.reshape %x : !n -> tensor<2x4xf32> loc("fold"("Reshape"))
+    %flat = graph.reshape %rows : tensor<2x4xf32> -> !n
+    graph.yield %flat : !n
+  } else {
+    %negated = graph.neg %x : !n -> !n
+    graph.yield %negated : !n
+  }
+  return %y : !n
+}"#;
+
+#[test]
+fn an_op_that_was_merged_away_still_refuses_a_size_where_it_would_have_run() {
+    let mut session = start(compile(parse(CHECKED_BRANCH), &CompileOptions::default()).unwrap()).unwrap();
+    let inputs = |length, flag| [Tensor::random(DType::F32, &[length], 1), Tensor::from_bools(&[], [flag])];
+    agrees(&mut session, CHECKED_BRANCH, &inputs(8, true));
+    agrees(&mut session, CHECKED_BRANCH, &inputs(6, false));
+    let refusal = run(&mut session, &inputs(6, true)).err().unwrap();
+
+    let gears = CompileOptions { dynamic_batch_size: Some("8,6".into()), ..Default::default() };
+    let gear_refusal = compile(parse(CHECKED_BRANCH), &gears).err().unwrap();
+    insta::assert_snapshot!(format!("{refusal:#}\n{gear_refusal:#}"));
+}
+
+#[test]
+fn a_size_that_data_decides_is_checked_even_by_an_unused_op() {
+    let text = r#"
+    !at = tensor<1x?xi64, {symbols = ["found"]}>
+    func.func @main(%x: tensor<4xf32>) -> tensor<4xf32> {
+      %at = graph.non_zero %x : tensor<4xf32> -> !at
+      %pair = graph.reshape %at : !at -> tensor<2xi64>
+      %y = graph.neg %x : tensor<4xf32> -> tensor<4xf32>
+      return %y : tensor<4xf32>
+    }"#;
+    let mut session = start(compile(parse(text), &CompileOptions::default()).unwrap()).unwrap();
+    agrees(&mut session, text, &[Tensor::from_vec(&[4], vec![0.0f32, 1.0, 2.0, 0.0])]);
+    let error = run(&mut session, &[Tensor::from_vec(&[4], vec![1.0f32; 4])]).err().unwrap();
+    assert!(format!("{error:#}").contains("when found is 4"), "{error:#}");
+}

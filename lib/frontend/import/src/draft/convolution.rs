@@ -1,7 +1,7 @@
 //! Convolutions, and transposed ones in terms of them.
 
 use anyhow::{Result, ensure};
-use ge_ops::Op;
+use ge_ops::{Op, Predicate};
 use ge_tensor::{Dim, Scalar};
 use itertools::{Itertools, izip};
 
@@ -15,7 +15,8 @@ impl Expr<'_> {
             groups > 0 && outputs.is_multiple_of(groups),
             "{outputs} filters do not form {groups} groups"
         );
-        ensure!(read.may_equal(x.dim(1)), "the input has {} channels, but the weights read {read}", x.dim(1));
+        let complaint = format!("the input has {} channels, but the weights read {read}", x.dim(1));
+        self.draft().require(x.dim(1), Predicate::Eq, read, complaint)?;
         let group_width = (groups > 1).then_some(outputs / groups);
         let op = Op::Conv { window, group_width, pad_value: Scalar::ZERO, result: x.dtype() };
         self.draft().op(op, &[x, weights])

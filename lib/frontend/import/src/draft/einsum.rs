@@ -1,6 +1,7 @@
 //! Einstein summation, as transposes and matrix products.
 
 use anyhow::{Context, Result, ensure};
+use ge_ops::Predicate;
 use ge_tensor::Dim;
 use itertools::Itertools;
 
@@ -87,10 +88,8 @@ impl<'d> Term<'d> {
         while let Some(second) = (0..self.labels.len()).find(|&axis| self.axis(&self.labels[axis]) != axis) {
             let first = self.axis(&self.labels[second]);
             let size = self.value.dim(first);
-            ensure!(
-                size.may_equal(self.value.dim(second)),
-                "axes {first} and {second} share a label but not a size"
-            );
+            let complaint = format!("axes {first} and {second} share a label but not a size");
+            self.value.draft().require(size.clone(), Predicate::Eq, self.value.dim(second), complaint)?;
             let places = self.value.draft().iota(&size)? * (size + 1);
             self.value = self
                 .value

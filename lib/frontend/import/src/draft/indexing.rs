@@ -1,7 +1,7 @@
 //! Positions, and reading and writing by index. Every gather and scatter becomes one along a single axis.
 
 use anyhow::{Result, ensure};
-use ge_ops::{Op, ReduceOp};
+use ge_ops::{Op, Predicate, ReduceOp};
 use ge_reference::evaluate_op;
 use ge_tensor::{DType, Dim};
 
@@ -93,8 +93,10 @@ impl Expr<'_> {
         ensure!(indices.rank() == self.rank(), "the indices must have the rank of the data, {}", self.rank());
         let mut place = self.draft().scalar(DType::I64, 0);
         for other in self.all_axes() {
-            let fits = other == axis || !self.dim(other).always_lt(indices.dim(other));
-            ensure!(fits, "the indices are larger than the data on axis {other}");
+            if other != axis {
+                let complaint = format!("the indices are larger than the data on axis {other}");
+                self.draft().require(indices.dim(other), Predicate::Le, self.dim(other), complaint)?;
+            }
             let coordinate =
                 if other == axis { indices.checked(self.dim(axis))? } else { indices.positions(other)? };
             place = place * self.dim(other) + coordinate;

@@ -24,6 +24,7 @@ mod operands;
 mod pooling;
 mod quantization;
 mod reductions;
+mod requirements;
 mod reshaping;
 mod resize;
 mod sampling;

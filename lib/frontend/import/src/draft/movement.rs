@@ -1,7 +1,7 @@
 //! Transposing, slicing, joining and padding.
 
 use anyhow::{Context, Result, anyhow, ensure};
-use ge_ops::Op;
+use ge_ops::{Op, Predicate};
 use ge_tensor::{DType, Dim, Scalar};
 use itertools::Itertools;
 
@@ -114,7 +114,8 @@ impl<'d> Expr<'d> {
 
     pub fn split(self, axis: usize, sizes: &[Dim]) -> Result<Vec<Self>> {
         let total: Dim = sizes.iter().sum();
-        ensure!(total.may_equal(self.dim(axis)), "the parts add up to {total}, not {}", self.dim(axis));
+        let complaint = format!("the parts add up to {total}, not {}", self.dim(axis));
+        self.draft().require(total, Predicate::Eq, self.dim(axis), complaint)?;
         let mut end = Dim::ZERO;
         let part = |size: &Dim| {
             end = &end + size;

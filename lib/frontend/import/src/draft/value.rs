@@ -2,7 +2,7 @@
 
 use std::rc::Rc;
 
-use ge_ops::Op;
+use ge_ops::{Op, Requirement};
 use ge_tensor::{Tensor, TensorType};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -47,6 +47,8 @@ pub enum Definition {
     Constant(Tensor),
     Op(Op, Vec<ValueId>),
     List(Vec<ValueId>),
+    /// No value, but a condition on open sizes.
+    Requirement(Requirement),
     /// One result of an op that may have several. They have consecutive ids.
     Result {
         call: Rc<Call>,

@@ -1,11 +1,11 @@
 //! Merges and removes ops that only move elements.
 
 use ge_ir::{Builder, Value};
-use ge_ops::Op;
+use ge_ops::{Op, Predicate, Requirement};
 use ge_tensor::Dim;
 
 use crate::passes::rules::{Replacement, Rule, as_node, private_producer};
-use crate::{Concat, GraphBuilder, GraphValue, Primitive};
+use crate::{Concat, GraphBuilder, GraphValue, Primitive, Require};
 
 pub const RULES: &[Rule] =
     &[merge_pair, transpose_as_reshape, flatten_concat, slice_of_concat, gather_as_slice, pad_last];
@@ -105,8 +105,9 @@ fn gather_as_slice<'ir>(node: &Primitive<'ir>, b: &Builder<'ir>) -> Replacement<
     else {
         return Ok(None);
     };
-    let position = |index: i64| if index < 0 { &sizes[axis] + index } else { index.into() };
-    let positions: Vec<Dim> = indices.to_i64().into_iter().map(position).collect();
+    let indices = indices.to_i64();
+    let position = |&index: &i64| if index < 0 { &sizes[axis] + index } else { index.into() };
+    let positions: Vec<Dim> = indices.iter().map(position).collect();
     let (step, ends) = match &positions[..] {
         [] => return Ok(None),
         [only] => (1, [only, only]),
@@ -119,6 +120,13 @@ fn gather_as_slice<'ir>(node: &Primitive<'ir>, b: &Builder<'ir>) -> Replacement<
     if !is_even || ends.iter().any(|end| end.always_lt(0) || sizes[axis].always_le(*end)) {
         return Ok(None);
     }
+    // On an open axis that is not known yet, and the slice may be merged away.
+    let reach = |index: i64| if index < 0 { !index } else { index };
+    let farthest = indices.iter().copied().max_by_key(|&index| reach(index)).unwrap_or_default();
+    let complaint = format!("index {farthest} is outside an axis of {} entries", sizes[axis]);
+    let pairs = vec![(reach(farthest).into(), sizes[axis].clone())];
+    Require::insert(b, &Requirement { predicate: Predicate::Lt, pairs, complaint });
+
     let (mut starts, mut steps) = (vec![Dim::ZERO; sizes.len()], vec![1; sizes.len()]);
     (starts[axis], steps[axis], sizes[axis]) = (positions[0].clone(), step, positions.len().into());
     b.reshape(b.fold(Op::Slice { starts, steps, sizes }, &[table])?, &node.ty.shape).map(Some)

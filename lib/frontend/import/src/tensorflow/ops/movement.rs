@@ -80,7 +80,8 @@ fn output_count(node: Node, name: &'static str) -> Result<usize> {
 fn unpack(node: Node) -> Result<Vec<Expr>> {
     let x = node.input(0)?;
     let (axis, count): (_, usize) = (x.axis(node.attribute_or("axis", 0)?)?, output_count(node, "num")?);
-    ensure!(x.dim(axis).may_equal(count), "axis {axis} does not have size {count}");
+    let complaint = format!("axis {axis} does not have size {count}");
+    x.draft().require(x.dim(axis), ge_ops::Predicate::Eq, count.into(), complaint)?;
     (0..count).map(|index| x.at(axis, index)).collect()
 }
 
