@@ -17,6 +17,17 @@ class GE_Dialect<string prefix> : Dialect {
   let cppNamespace = "::ge::" # prefix # "_dialect";
 }
 
+// A dialect whose ops `--canonicalize` rewrites, by the pattern that is given
+// to `ge_ir::include_dialect!` as `canonicalize`.
+class GE_CanonicalizedDialect<string prefix> : GE_Dialect<prefix> {
+  let extraClassDeclaration = [{
+    void getCanonicalizationPatterns(
+        ::mlir::RewritePatternSet &patterns) const override {
+      patterns.add<::ge::RustPattern>(this, geCanonicalize_}] # prefix # [{);
+    }
+  }];
+}
+
 // Calls the dialect's Rust verifier, once the declared constraints hold and
 // the ops in its regions have been verified.
 def RustVerified : NativeOpTrait<"RustVerified"> { let cppNamespace = "::ge"; }

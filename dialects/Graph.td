@@ -1,6 +1,6 @@
 include "Base.td"
 
-def Graph_Dialect : GE_Dialect<"graph"> {
+def Graph_Dialect : GE_CanonicalizedDialect<"graph"> {
   let summary = "Whole tensors, and a few primitive ops on them";
   let description = [{
     Importers produce this dialect, and the bodies of kernels are made of it.

@@ -20,7 +20,7 @@ pub use passes::{INSERT_AIPP, PASSES, SIMPLIFY, aipp_role, host_reason, is_narro
 pub use primitive::{GraphValue, Primitive};
 pub use require::attribute_symbols;
 
-ge_ir::include_dialect!("graph", verify = verify::verify);
+ge_ir::include_dialect!("graph", verify = verify::verify, canonicalize = passes::canonicalize);
 
 #[cfg(test)]
 mod tests;

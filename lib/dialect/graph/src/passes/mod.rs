@@ -1,6 +1,7 @@
 //! The passes of the graph level, and their order.
 
 mod aipp;
+mod canonicalize;
 mod convolutions;
 mod cse;
 mod dead_code;
@@ -19,6 +20,7 @@ mod specialize;
 mod transposes;
 
 pub use aipp::{INSERT_AIPP, aipp_role};
+pub use canonicalize::canonicalize;
 use ge_ir::Pass;
 pub use host::host_reason;
 pub use precision::is_narrowed;

@@ -7,9 +7,12 @@ mod movement;
 use ge_ir::Pass;
 pub use movement::only_moves_unit_axes;
 
+use super::rules::Rule;
 use super::{fold, rules};
+
+pub const RULES: &[&[Rule]] = &[fold::RULES, arithmetic::RULES, movement::RULES, contraction::RULES];
 
 pub const PASS: Pass =
     Pass::new("simplify-ops", "Simplifies arithmetic and movement, op by op", |module, _| {
-        rules::apply(module, &[fold::RULES, arithmetic::RULES, movement::RULES, contraction::RULES])
+        rules::apply(module, RULES)
     });
