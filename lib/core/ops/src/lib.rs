@@ -1,19 +1,25 @@
-//! The primitive operations as plain data.
+//! The primitive operations as plain data, with their shape rules and their meanings.
 
-mod aipp;
 mod computation;
 mod decompose;
+mod definition;
+mod evaluate;
+mod families;
+mod fields;
 mod names;
 mod op;
+mod operators;
 mod requirement;
 mod shape;
 mod window;
 
 pub use computation::{Computation, ComputationBuilder, Node, ValueId};
 pub use decompose::Emit;
+pub use fields::{Attribute, Stored};
 pub use ge_tensor::Scalar;
 pub use names::{names_op_type, op_type_synonyms};
-pub use op::{BinaryOp, Op, Predicate, ReduceOp, UnaryOp};
+pub use op::Op;
+pub use operators::{BinaryOp, Predicate, ReduceOp, UnaryOp};
 pub use requirement::Requirement;
 pub use shape::{ShapeError, broadcast_shapes};
 pub use window::Window;

@@ -53,9 +53,8 @@ fn npu_support(module: &Module, op: Operation) -> Support {
     let is_long =
         |value: Value| value.tensor().elements().as_fixed().is_some_and(|count| count > MOST_SCALAR_ELEMENTS);
     match node.op {
-        Op::NonZero { .. } | Op::NonMaxSuppression { .. } | Op::Arange { .. } => {
-            Support::No("the shape of its result depends on data")
-        }
+        _ if node.op.found_size().is_some() => Support::No("the shape of its result depends on data"),
+        _ if node.op.is_host_only() => Support::No("only the host implements it"),
         Op::ArgSort { .. } if is_long(node.inputs[0]) => {
             Support::Slow("the NPU would sort on its scalar unit")
         }

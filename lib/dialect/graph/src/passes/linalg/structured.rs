@@ -89,7 +89,10 @@ impl<'ir> Structured<'ir> {
             Op::Pool { op, window } => self.pool(*op, &inputs[0], window, shape),
             Op::Gather { axis } => self.gather(&inputs[0], &inputs[1], *axis, shape),
             Op::Scatter { combine } => self.scatter(inputs, *combine),
-            _ => bail!("{} has no upstream form, since its shape depends on data", op.name()),
+            _ if op.found_size().is_some() => {
+                bail!("{} has no upstream form, since its shape depends on data", op.name())
+            }
+            _ => bail!("{} has no upstream form", op.name()),
         };
         Ok(result.value)
     }

@@ -7,26 +7,31 @@ use ge_aipp::Settings;
 use ge_tensor::{DType, Dim, TensorType};
 
 use crate::BinaryOp::{self, Add, And, Max, Min, Mul, ShiftRight, Sub};
+use crate::decompose::Expander;
+use crate::definition::Named;
+use crate::op::Aipp;
 use crate::requirement::Checks;
 use crate::{Emit, Op, Predicate};
 
-pub(crate) fn infer(
-    c: &mut Checks,
-    images: &TensorType,
-    settings: &TensorType,
-    shape: &[Dim],
-) -> Result<TensorType> {
-    ensure!(images.dtype == DType::U8, "the images should be u8");
-    ensure!(
-        shape.len() == 4 && matches!(shape[1].as_fixed(), Some(1 | 3)),
-        "the result should be [N, 1 or 3, H, W]"
-    );
-    let complaint = || format!("the settings should be i32[1 or N, {}]", Settings::WORDS);
-    let has_rows = matches!(&settings.shape[..], [_, words] if words.as_fixed() == Some(Settings::WORDS));
-    ensure!(settings.dtype == DType::I32 && has_rows, complaint());
-    let rows = &settings.shape[0];
-    c.any(Predicate::Eq, &[(rows, &Dim::ONE), (rows, &shape[0])], complaint)?;
-    Ok(TensorType::new(DType::F32, shape))
+impl Named for Aipp<'_> {
+    fn infer(&self, c: &mut Checks, inputs: &[&TensorType]) -> Result<TensorType> {
+        let (images, settings, shape) = (inputs[0], inputs[1], self.shape);
+        ensure!(images.dtype == DType::U8, "the images should be u8");
+        ensure!(
+            shape.len() == 4 && matches!(shape[1].as_fixed(), Some(1 | 3)),
+            "the result should be [N, 1 or 3, H, W]"
+        );
+        let complaint = || format!("the settings should be i32[1 or N, {}]", Settings::WORDS);
+        let has_rows = matches!(&settings.shape[..], [_, words] if words.as_fixed() == Some(Settings::WORDS));
+        ensure!(settings.dtype == DType::I32 && has_rows, complaint());
+        let rows = &settings.shape[0];
+        c.any(Predicate::Eq, &[(rows, &Dim::ONE), (rows, &shape[0])], complaint)?;
+        Ok(TensorType::new(DType::F32, shape))
+    }
+
+    fn expand<E: Emit>(&self, e: &mut Expander<E>, inputs: &[E::Value]) -> Result<E::Value> {
+        preprocess(e.0, inputs[0], inputs[1], self.shape)
+    }
 }
 
 /// Emits values of rank 4. Integers are i64.
@@ -112,7 +117,7 @@ impl<E: Emit> Formula<'_, E> {
     }
 }
 
-pub(crate) fn expand<E: Emit>(
+fn preprocess<E: Emit>(
     target: &mut E,
     images: E::Value,
     records: E::Value,

@@ -1,18 +1,47 @@
-//! Matrix products and convolutions. Both give their result in the type that they accumulate in.
+//! Matrix products and convolutions. Both accumulate in a wide type, and then round once.
 
-use ge_ops::{BinaryOp, Window};
-use ge_tensor::{Scalar, Tensor};
+use anyhow::{Result, bail, ensure};
+use ge_tensor::{DType, Dim, Scalar, Tensor, TensorType};
 
-use crate::movement::broadcast_positions;
-use crate::number::{Number, with_number};
-use crate::window::taps;
+use super::movement::broadcast_positions;
+use super::number::{Number, with_number};
+use super::window::{slide, taps};
+use crate::definition::Definition;
+use crate::evaluate::fixed_shape;
+use crate::op::{Conv, MatMul};
+use crate::requirement::Checks;
+use crate::shape::{common_dtype, common_shape};
+use crate::{BinaryOp, Predicate, Window};
 
 /// The right operand is walked in blocks of this many rows and columns, which fit in the cache.
 const BLOCK: usize = 256;
 /// A convolution unfolds about this many elements of its input at a time.
 const PATCH_ELEMENTS: usize = 1 << 20;
 
-pub fn matmul(left: &Tensor, right: &Tensor, transpose_b: bool, shape: &[usize]) -> Tensor {
+impl Definition for MatMul<'_> {
+    fn infer(&self, c: &mut Checks, inputs: &[&TensorType]) -> Result<TensorType> {
+        let (dtype, left, right) = (product_dtype(inputs, *self.result)?, inputs[0], inputs[1]);
+        let ([left_batch @ .., rows, depth], [right_batch @ .., first, second]) =
+            (&left.shape[..], &right.shape[..])
+        else {
+            bail!("both operands need at least 2 axes");
+        };
+        let (right_depth, columns) = if *self.transpose_b { (second, first) } else { (first, second) };
+        c.equal(depth, right_depth, || format!("inner dimensions {depth} and {right_depth} differ"))?;
+        let mut shape = match right_batch {
+            [] => left_batch.to_vec(),
+            _ => common_shape(c, &[left_batch, right_batch])?,
+        };
+        shape.extend([rows.clone(), columns.clone()]);
+        Ok(TensorType::new(dtype, shape))
+    }
+
+    fn evaluate(&self, inputs: &[Tensor], result: &TensorType) -> Result<Tensor> {
+        Ok(matmul(&inputs[0], &inputs[1], *self.transpose_b, &fixed_shape(result)?).cast(result.dtype))
+    }
+}
+
+fn matmul(left: &Tensor, right: &Tensor, transpose_b: bool, shape: &[usize]) -> Tensor {
     let right = if transpose_b {
         let mut perm: Vec<_> = (0..right.rank()).collect();
         perm.swap(right.rank() - 2, right.rank() - 1);
@@ -42,7 +71,36 @@ fn matrix_numbers(operand: &Tensor, batch: &[usize]) -> Vec<usize> {
     }
 }
 
-pub fn conv(
+impl Definition for Conv<'_> {
+    fn infer(&self, c: &mut Checks, inputs: &[&TensorType]) -> Result<TensorType> {
+        let (dtype, x, weights) = (product_dtype(inputs, *self.result)?, inputs[0], inputs[1]);
+        let (window, group_width) = (self.window, *self.group_width);
+        let mut shape = slide(c, x, window)?;
+        ensure!(weights.rank() == x.rank(), "ranks {} and {} differ", x.rank(), weights.rank());
+        let complaint = || format!("the weights do not have the window's size, {:?}", window.size);
+        c.same_shape(&weights.shape[2..], &ge_tensor::dims(&window.size), complaint)?;
+        ensure!(group_width != Some(0), "a group has no channels");
+        let (channels, outputs, depth) = (&x.shape[1], &weights.shape[0], &weights.shape[1]);
+        let read = depth * group_width.map_or(Dim::ONE, |width| outputs.div_ceil(width));
+        let complaint = || format!("the input has {channels} channels, but the weights read {read}");
+        if group_width.is_some() {
+            c.at_most(channels, &read, complaint)?;
+            c.any(Predicate::Lt, &[(&(&read - depth), channels)], complaint)?;
+        } else {
+            c.equal(channels, &read, complaint)?;
+        }
+        shape[1] = outputs.clone();
+        Ok(TensorType::new(dtype, shape))
+    }
+
+    fn evaluate(&self, inputs: &[Tensor], result: &TensorType) -> Result<Tensor> {
+        let shape = &fixed_shape(result)?;
+        let group_width = self.group_width.unwrap_or(shape[1]);
+        Ok(conv(&inputs[0], &inputs[1], self.window, group_width, *self.pad_value, shape).cast(result.dtype))
+    }
+}
+
+fn conv(
     x: &Tensor,
     weights: &Tensor,
     window: &Window,
@@ -84,6 +142,13 @@ pub fn conv(
         }
         Tensor::from_vec(shape, output)
     })
+}
+
+fn product_dtype(inputs: &[&TensorType], result: DType) -> Result<DType> {
+    let dtype = common_dtype(inputs)?;
+    let allowed = dtype != DType::Bool && (result == dtype || result == dtype.accumulator());
+    ensure!(allowed, "a product of {dtype} cannot give {result}");
+    Ok(result)
 }
 
 /// `c += a * b`, for row-major matrices.

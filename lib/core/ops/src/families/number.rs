@@ -1,7 +1,8 @@
 //! Arithmetic on the few types that all others are computed in.
 
-use ge_ops::{BinaryOp, UnaryOp};
 use ge_tensor::Element;
+
+use crate::{BinaryOp, UnaryOp};
 
 /// The shape rules have already refused an op that a type does not take.
 pub trait Number: Element {

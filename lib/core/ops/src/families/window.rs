@@ -1,9 +1,36 @@
-//! Which elements a sliding window reads.
+//! Where a sliding window fits, and which elements it reads.
 
 use std::ops::Range;
 
-use ge_ops::Window;
-use ge_tensor::row_major_strides;
+use anyhow::{Result, ensure};
+use ge_tensor::{Dim, TensorType, row_major_strides};
+
+use crate::Window;
+use crate::requirement::Checks;
+use crate::shape::check_lengths;
+
+/// The shape of `x`, with the number of places that the window takes along each of its axes.
+pub fn slide(c: &mut Checks, x: &TensorType, window: &Window) -> Result<Vec<Dim>> {
+    let Window { size, strides, dilations, before, after } = window;
+    ensure!(
+        x.rank() == size.len() + 2,
+        "a {}-D window needs an input of rank {}",
+        size.len(),
+        size.len() + 2
+    );
+    let lengths = [strides.len(), dilations.len(), before.len(), after.len()];
+    check_lengths("strides, dilations and paddings", &lengths, size.len())?;
+    let positive = ![size, strides, dilations].iter().any(|list| list.contains(&0));
+    ensure!(positive, "the window's sizes, strides and dilations must be positive");
+    let mut shape = x.shape.clone();
+    for (axis, dim) in shape[2..].iter_mut().enumerate() {
+        let (padded, extent) = (&*dim + before[axis] + after[axis], window.extent(axis));
+        let complaint = || format!("a window of {extent} does not fit axis {}, of size {padded}", axis + 2);
+        c.at_most(&extent.into(), &padded, complaint)?;
+        *dim = window.output_size(axis, dim);
+    }
+    Ok(shape)
+}
 
 /// For each position inside the window, and then each of these row-major places of the output, the
 /// element of one channel's plane that it reads. `None` is padding.

@@ -1,22 +1,33 @@
 //! Reductions, running reductions and pooling.
 
-use ge_ops::{BinaryOp, ReduceOp, Window};
-use ge_tensor::{DType, Element, Tensor};
+use anyhow::{Result, ensure};
+use ge_tensor::{DType, Dim, Element, Tensor, TensorType};
 
-use crate::movement::along_axis;
-use crate::number::{Number, with_number};
-use crate::window::covered;
+use super::movement::along_axis;
+use super::number::{Number, with_number};
+use super::window::{covered, slide};
+use crate::definition::Definition;
+use crate::evaluate::fixed_shape;
+use crate::op::{Cumulative, Pool, Reduce};
+use crate::requirement::Checks;
+use crate::shape::{check_accepts, check_axes, same_type};
+use crate::{BinaryOp, ReduceOp, Window};
 
-/// Floats accumulate in f64, so that the reference's own order of summing does not show.
-fn accumulator(dtype: DType) -> DType {
-    if dtype.is_float() { DType::F64 } else { dtype }
+impl Definition for Reduce<'_> {
+    fn infer(&self, _: &mut Checks, inputs: &[&TensorType]) -> Result<TensorType> {
+        let (x, axes) = (inputs[0], self.axes);
+        check_accepts("reduce", self.op.combiner().accepts(x.dtype), x.dtype)?;
+        check_axes(axes, x)?;
+        let size = |axis| if axes.contains(&axis) { Dim::ONE } else { x.shape[axis].clone() };
+        Ok(TensorType::new(x.dtype, (0..x.rank()).map(size).collect::<Vec<_>>()))
+    }
+
+    fn evaluate(&self, inputs: &[Tensor], result: &TensorType) -> Result<Tensor> {
+        Ok(reduce(*self.op, &inputs[0], self.axes, &fixed_shape(result)?))
+    }
 }
 
-fn identity<T: Element>(op: ReduceOp, dtype: DType) -> T {
-    Tensor::scalar(dtype, op.identity(dtype)).values()[0]
-}
-
-pub fn reduce(op: ReduceOp, x: &Tensor, axes: &[usize], shape: &[usize]) -> Tensor {
+fn reduce(op: ReduceOp, x: &Tensor, axes: &[usize], shape: &[usize]) -> Tensor {
     let kept = (0..x.rank()).filter(|axis| !axes.contains(axis));
     let rows = x.transpose(&kept.chain(axes.iter().copied()).collect::<Vec<_>>());
     let length: usize = axes.iter().map(|&axis| x.shape()[axis]).product();
@@ -30,7 +41,21 @@ pub fn reduce(op: ReduceOp, x: &Tensor, axes: &[usize], shape: &[usize]) -> Tens
     })
 }
 
-pub fn cumulative(op: ReduceOp, x: &Tensor, axis: usize) -> Tensor {
+impl Definition for Cumulative<'_> {
+    fn infer(&self, _: &mut Checks, inputs: &[&TensorType]) -> Result<TensorType> {
+        let x = inputs[0];
+        ensure!(*self.op != ReduceOp::Mean, "there is no cumulative mean");
+        check_accepts("cumulative", self.op.combiner().accepts(x.dtype), x.dtype)?;
+        check_axes(&[*self.axis], x)?;
+        Ok(same_type(x))
+    }
+
+    fn evaluate(&self, inputs: &[Tensor], _: &TensorType) -> Result<Tensor> {
+        Ok(cumulative(*self.op, &inputs[0], *self.axis))
+    }
+}
+
+fn cumulative(op: ReduceOp, x: &Tensor, axis: usize) -> Tensor {
     let length = x.shape()[axis];
     along_axis(x, axis, |rows| {
         with_number!(accumulator(x.dtype()), T => {
@@ -45,8 +70,21 @@ pub fn cumulative(op: ReduceOp, x: &Tensor, axis: usize) -> Tensor {
     })
 }
 
+impl Definition for Pool<'_> {
+    fn infer(&self, c: &mut Checks, inputs: &[&TensorType]) -> Result<TensorType> {
+        let (x, op) = (inputs[0], self.op);
+        ensure!(matches!(op, ReduceOp::Max | ReduceOp::Sum), "pooling takes max or sum, not {op}");
+        check_accepts("pool", op.combiner().accepts(x.dtype), x.dtype)?;
+        Ok(TensorType::new(x.dtype, slide(c, x, self.window)?))
+    }
+
+    fn evaluate(&self, inputs: &[Tensor], result: &TensorType) -> Result<Tensor> {
+        Ok(pool(*self.op, &inputs[0], self.window, &fixed_shape(result)?))
+    }
+}
+
 /// Pools one axis at a time, so its time grows with the window's sides and not with its volume.
-pub fn pool(op: ReduceOp, x: &Tensor, window: &Window, shape: &[usize]) -> Tensor {
+fn pool(op: ReduceOp, x: &Tensor, window: &Window, shape: &[usize]) -> Tensor {
     if x.is_empty() {
         return Tensor::splat(x.dtype(), shape, op.identity(x.dtype()));
     }
@@ -76,4 +114,13 @@ fn combine_into<T: Number>(op: ReduceOp, totals: &mut [T], values: &[T]) {
     for (total, &value) in totals.iter_mut().zip(values) {
         *total = T::binary(op.combiner(), *total, value);
     }
+}
+
+/// Floats accumulate in f64, so that the reference's own order of summing does not show.
+fn accumulator(dtype: DType) -> DType {
+    if dtype.is_float() { DType::F64 } else { dtype }
+}
+
+fn identity<T: Element>(op: ReduceOp, dtype: DType) -> T {
+    Tensor::scalar(dtype, op.identity(dtype)).values()[0]
 }

@@ -1,0 +1,114 @@
+//! Ops that take or make indices.
+
+use std::cmp::Ordering;
+
+use anyhow::{Result, ensure};
+use ge_tensor::{DType, Tensor, TensorType, format_shape};
+
+use super::movement::along_axis;
+use super::number::{Number, with_number};
+use crate::ReduceOp;
+use crate::definition::Definition;
+use crate::evaluate::fixed_shape;
+use crate::op::{ArgSort, Gather, Scatter};
+use crate::requirement::Checks;
+use crate::shape::{check_accepts, check_axes, common_dtype, same_type};
+
+impl Definition for Gather<'_> {
+    fn infer(&self, _: &mut Checks, inputs: &[&TensorType]) -> Result<TensorType> {
+        let (table, indices, axis) = (inputs[0], inputs[1], *self.axis);
+        check_indices(table, indices, axis)?;
+        Ok(TensorType::new(
+            table.dtype,
+            [&table.shape[..axis], &indices.shape, &table.shape[axis + 1..]].concat(),
+        ))
+    }
+
+    fn evaluate(&self, inputs: &[Tensor], result: &TensorType) -> Result<Tensor> {
+        let (table, indices, axis, shape) = (&inputs[0], &inputs[1], *self.axis, &fixed_shape(result)?);
+        let rows = resolve(indices, table.shape()[axis])?;
+        let mut flat_shape = table.shape().to_vec();
+        flat_shape[axis] = rows.len();
+        Ok(table
+            .select(&flat_shape, |along, index| if along == axis { rows[index] } else { index })
+            .reshape(shape))
+    }
+}
+
+impl Definition for Scatter<'_> {
+    fn infer(&self, c: &mut Checks, inputs: &[&TensorType]) -> Result<TensorType> {
+        let (table, indices, updates) = (inputs[0], inputs[1], inputs[2]);
+        let dtype = common_dtype(&[table, updates])?;
+        ensure!(*self.combine != Some(ReduceOp::Mean), "a scatter cannot take a mean");
+        check_accepts("scatter", self.combine.is_none_or(|op| op.combiner().accepts(dtype)), dtype)?;
+        check_indices(table, indices, 0)?;
+        ensure!(indices.rank() == 1, "the indices have rank {}, not 1", indices.rank());
+        let rows = [&indices.shape, &table.shape[1..]].concat();
+        c.same_shape(&rows, &updates.shape, || {
+            format!("the updates should have the shape {}", format_shape(&rows))
+        })?;
+        Ok(same_type(table))
+    }
+
+    fn evaluate(&self, inputs: &[Tensor], _: &TensorType) -> Result<Tensor> {
+        let (table, indices, updates, combine) = (&inputs[0], &inputs[1], &inputs[2], *self.combine);
+        let rows = resolve(indices, table.shape()[0])?;
+        let width: usize = table.shape()[1..].iter().product();
+        Ok(with_number!(table.dtype(), T => {
+            let mut result = table.values::<T>().into_owned();
+            for (row, update) in rows.iter().zip(updates.values::<T>().chunks(width)) {
+                for (old, &new) in result[row * width..].iter_mut().zip(update) {
+                    *old = combine.map_or(new, |op| T::binary(op.combiner(), *old, new));
+                }
+            }
+            Tensor::from_vec(table.shape(), result).cast(table.dtype())
+        }))
+    }
+}
+
+fn check_indices(table: &TensorType, indices: &TensorType, axis: usize) -> Result<()> {
+    ensure!(
+        matches!(indices.dtype, DType::I32 | DType::I64),
+        "indices are i32 or i64, not {}",
+        indices.dtype
+    );
+    check_axes(&[axis], table)
+}
+
+fn resolve(indices: &Tensor, size: usize) -> Result<Vec<usize>> {
+    let size = size as i64;
+    let resolve = |index: i64| {
+        ensure!((-size..size).contains(&index), "index {index} is outside a table of {size} entries");
+        Ok(index.rem_euclid(size) as usize)
+    };
+    indices.to_i64().into_iter().map(resolve).collect()
+}
+
+impl Definition for ArgSort<'_> {
+    fn infer(&self, _: &mut Checks, inputs: &[&TensorType]) -> Result<TensorType> {
+        check_axes(&[*self.axis], inputs[0])?;
+        Ok(TensorType::new(DType::I64, &inputs[0].shape))
+    }
+
+    fn evaluate(&self, inputs: &[Tensor], _: &TensorType) -> Result<Tensor> {
+        let (x, axis, descending) = (&inputs[0], *self.axis, *self.descending);
+        Ok(along_axis(x, axis, |rows| {
+            let order = with_number!(x.dtype(), T => {
+                rows.values::<T>().chunks(x.shape()[axis]).flat_map(|row| sort_row(row, descending)).collect()
+            });
+            Tensor::from_vec(rows.shape(), order)
+        }))
+    }
+}
+
+fn sort_row<T: Number>(row: &[T], descending: bool) -> Vec<i64> {
+    let compare = |a: T, b: T| -> Ordering {
+        a.partial_cmp(&b).unwrap_or_else(|| a.to_f64().is_nan().cmp(&b.to_f64().is_nan()))
+    };
+    let mut order: Vec<i64> = (0..row.len() as i64).collect();
+    order.sort_by(|&i, &j| {
+        let ordering = compare(row[i as usize], row[j as usize]);
+        if descending { ordering.reverse() } else { ordering }
+    });
+    order
+}

@@ -1,0 +1,13 @@
+//! Each op's shape rule and meaning, side by side.
+
+mod aipp;
+mod contraction;
+mod elementwise;
+mod indexing;
+mod movement;
+mod named;
+mod number;
+mod reduction;
+mod selection;
+mod sources;
+mod window;
