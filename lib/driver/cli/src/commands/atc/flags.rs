@@ -16,13 +16,20 @@ pub enum Treatment {
     Translated(&'static str),
     /// Accepted with a notice, for this reason.
     Ignored(&'static str),
+    /// Accepted while it is `false` or `0`, or a list of those. Otherwise refused, for this reason.
+    OnlyOff(&'static str),
     Refused(&'static str),
 }
 
-use Treatment::{Ignored, Option as Same, Refused, Translated};
+use Treatment::{Ignored, OnlyOff, Option as Same, Refused, Translated};
 
 const ONE_IMPLEMENTATION: &str = "each op has one implementation; see --keep_dtype for precision";
+const REPEATABLE: &str = "results are always the same from run to run";
 const NO_HOST_CODE: &str = "a .gom holds no host code";
+const WHOLE_CHIP: &str = "a model gets the whole chip; for fewer cores, give `ge compile` a target file";
+const DENSE_WEIGHTS: &str = "the Cube reads dense weights";
+const OPEN_SHAPES: &str = "each open shape is compiled when it is first run";
+const PLAIN_LAYOUT: &str = "a model's inputs and outputs keep their own layout";
 const OTHER_BANKS: &str = "CANN's banks do not apply; see `ge tune`";
 
 pub const FLAGS: &[(&str, Treatment)] = &[
@@ -70,11 +77,35 @@ pub const FLAGS: &[(&str, Treatment)] = &[
     ("host_env_cpu", Ignored(NO_HOST_CODE)),
     ("op_debug_config", Ignored("`ge run --check` checks the kernels' accesses")),
     ("status_check", Ignored("`ge compare` counts overflows")),
-    ("deterministic", Ignored("results are always the same from run to run")),
+    ("deterministic", Ignored(REPEATABLE)),
+    ("deterministic_level", Ignored(REPEATABLE)),
     ("allow_hf32", Ignored("f32 products are always computed in f32")),
     ("atomic_clean_policy", Ignored("no buffer needs clearing")),
     ("jit_compile", Ignored("there are no prebuilt kernels")),
     ("oo_level", Ignored("`ge compile --disable-pass` leaves out an optimisation")),
+    ("optimization_switch", Ignored("use --fusion_switch_file")),
+    ("enable_scope_fusion_passes", Ignored("named ops are always recognised")),
+    ("display_model_info", Ignored("`ge inspect` describes the .gom")),
+    ("quant_dumpable", Ignored("`ge run --no-fuse --dump` keeps each node's result")),
+    ("is_weight_clip", Ignored("`ge compare` counts overflows")),
+    ("aicore_num", Ignored(WHOLE_CHIP)),
+    ("virtual_type", Ignored(WHOLE_CHIP)),
+    ("core_type", Ignored("each kernel uses the units that it needs")),
+    ("device_id", Ignored("compiling needs no device")),
+    ("sparsity", Ignored(DENSE_WEIGHTS)),
+    ("enable_compress_weight", Ignored(DENSE_WEIGHTS)),
+    ("compress_weight_conf", Ignored(DENSE_WEIGHTS)),
+    ("enable_attr_compression", Ignored("a .gom is mapped, so it is not compressed")),
+    ("input_hint_shape", Ignored(OPEN_SHAPES)),
+    ("shape_generalized_build_mode", Ignored(OPEN_SHAPES)),
+    ("tiling_schedule_optimize", Ignored(OPEN_SHAPES)),
+    ("ac_parallel_enable", Ignored("independent tasks always may run side by side")),
+    ("is_input_adjust_hw_layout", OnlyOff(PLAIN_LAYOUT)),
+    ("is_output_adjust_hw_layout", OnlyOff(PLAIN_LAYOUT)),
+    ("compression_optimize_conf", Refused("GE does not quantise; give it a model that AMCT has quantised")),
+    ("op_name_map", Refused("give custom ops with `ge compile --custom-ops`")),
+    ("cluster_config", Refused("give the devices with `ge compile --rank-table`")),
+    ("json", Refused("`ge-translate` writes a model as text, and `ge inspect` describes a .gom")),
     ("weight", Refused("Caffe models are not read; convert the model to ONNX")),
     ("singleop", Refused("single-op JSON is not read; write the op as an ONNX model of one node")),
 ];
@@ -85,6 +116,7 @@ pub fn help() -> String {
             Same(option) => format!("--{option}"),
             Translated(meaning) => meaning.into(),
             Ignored(reason) => format!("no effect: {reason}"),
+            OnlyOff(reason) => format!("refused unless false: {reason}"),
             Refused(reason) => format!("refused: {reason}"),
         };
         [format!("--{name}"), meaning]
@@ -112,6 +144,9 @@ impl Flags {
             let (name, treatment) = find(spelled)?;
             match (treatment, value.or_else(|| words.next_if(|next| !next.starts_with("--")))) {
                 (Refused(reason), _) => bail!("--{name}: {reason}"),
+                (OnlyOff(reason), Some(value)) if !value.split(',').all(is_off) => {
+                    bail!("--{name}={value}: {reason}")
+                }
                 (_, Some(value)) => given.insert(name, value.trim().to_owned()),
                 (_, None) => bail!(Usage(format!("--{name} needs a value"))),
             };
@@ -140,6 +175,10 @@ impl Flags {
             }
         }
     }
+}
+
+fn is_off(value: &str) -> bool {
+    matches!(value.trim().to_lowercase().as_str(), "" | "0" | "false")
 }
 
 fn find(spelled: &str) -> Result<(&'static str, Treatment)> {

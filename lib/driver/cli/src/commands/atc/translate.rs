@@ -182,6 +182,8 @@ mod tests {
             "--soc_version=Ascend310 --op_debug_level=3 --debug_dir=debug --host_env_os=linux",
             "--soc_version=Ascend310 --debug_dir=debug --op_compiler_cache_mode=enable --op_compiler_cache_dir=kept",
             "--soc_version=Ascend310 --op_debug_level=5",
+            "--soc_version=Ascend310 --is_input_adjust_hw_layout=false,false --sparsity=1",
+            "--soc_version=Ascend310 --is_output_adjust_hw_layout=false,true",
             "--soc_version=Kirin990",
             "--input=x",
             "--out_nodse=a",
