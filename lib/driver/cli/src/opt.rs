@@ -37,6 +37,9 @@ fn run(command: &OptCommand, arguments: &[OsString]) -> Result<()> {
     logging::start(None)?;
     let (name, source) = command.input.as_deref().map(read).transpose()?.unwrap_or_default();
     ensure_distinct(files_of(READ_BY_MLIR, arguments), files_of(WRITTEN_BY_MLIR, arguments))?;
+    let trees = files_of(&["mlir-print-ir-tree-dir"], arguments);
+    let dump = command.input.iter().filter(|input| trees.iter().any(|tree| is_dump_in(input, tree)));
+    ensure_distinct(dump.clone(), dump)?;
     match command.run(&source, &name, ge_files::extension(&command.output) == "mlirbc") {
         Ok(output) => console::write_result(&command.output, &output),
         Err(partial) => {
@@ -46,6 +49,12 @@ fn run(command: &OptCommand, arguments: &[OsString]) -> Result<()> {
             bail!(AlreadyShown)
         }
     }
+}
+
+/// Whether MLIR's printing of each pass's IR into `tree` could reach the file.
+fn is_dump_in(file: &Path, tree: &Path) -> bool {
+    let (Ok(file), Ok(tree)) = (file.canonicalize(), tree.canonicalize()) else { return false };
+    file.strip_prefix(tree).is_ok_and(|rest| rest.to_string_lossy().starts_with("builtin_module_"))
 }
 
 /// The values of these flags, each written as `--flag=FILE` or `--flag FILE`.
