@@ -47,13 +47,15 @@ def Ascend_AllocOp : Ascend_Op<"alloc"> {
     The buffer has `bytes` bytes in `ub`, `l1`, `l0a`, `l0b` or `l0c`. It starts
     with no contents, each time, and lasts to the end of the block.
 
-    With `slots`, successive executions take that many copies in turn, so that
-    one pipe can fill a copy while another reads the last. `double-buffer` turns
-    `wants` into `slots` where there is room. `allocate-buffers` adds `at`, the
-    address of the first copy.
+    With `slots`, successive executions take that many copies in turn, up to 32,
+    so that one pipe can fill a copy while another reads the last. A kernel whose
+    slots do not fit is refused. `wants` is an upper bound instead: `double-buffer`
+    turns it into as many `slots` as fit, and warns if those are fewer.
+    `allocate-buffers` adds `at`, the address of the first copy. Messages call
+    the buffer by its `name`, if it has one.
 
         %a = ascend.alloc ub 4096 wants 2
-        %b = ascend.alloc l1 4096 slots 2 at 8192
+        %b = ascend.alloc l1 4096 slots 2 at 8192 {name = "weights"}
   }];
   let arguments = (ins GE_KeywordAttr<"::ge_isa::Space">:$space, GE_SizeAttr:$bytes,
                        OptionalAttr<GE_SizeAttr>:$wants, OptionalAttr<GE_SizeAttr>:$slots,
@@ -65,10 +67,39 @@ def Ascend_AllocOp : Ascend_Op<"alloc"> {
   }];
 }
 
+def Ascend_EarlierOp : Ascend_Op<"earlier", [Pure]> {
+  let summary = "The copy of a buffer that its `ascend.alloc` gave some executions ago";
+  let description = [{
+    It holds what was written to it since then, and nothing in the first `by`
+    executions. `by` must be less than the buffer's `slots`. This lets a loop
+    load for one iteration while it computes an earlier one.
+
+        %next = ascend.alloc ub 4096 slots 4
+        %ready = ascend.earlier %next by 2
+  }];
+  let arguments = (ins Ascend_BufferType:$of, GE_SizeAttr:$by);
+  let results = (outs Ascend_BufferType:$buffer);
+  let assemblyFormat = "$of `by` $by attr-dict";
+}
+
+def Ascend_TurnOp : Ascend_Op<"turn"> {
+  let summary = "Counts its own executions, from 0 and modulo `count`";
+  let description = [{
+    A flag that is waited for some executions after it is set takes that many
+    ids in turn.
+
+        %id = ascend.turn 3
+        ascend.wait_flag mte2 -> v id %id
+  }];
+  let arguments = (ins GE_SizeAttr:$count);
+  let results = (outs I64:$turn);
+  let assemblyFormat = "$count attr-dict";
+}
+
 def Ascend_SlotOp : Ascend_Op<"slot", [Pure]> {
   let summary = "Which of its copies a buffer is, from 0";
   let description = [{
-    Flags that guard a buffer with several slots have one id for each.
+    Hand-written flags that guard a buffer with several slots take one id for each.
 
         %slot = ascend.slot %b
         ascend.wait_flag mte1 -> mte2 id %slot

@@ -28,6 +28,39 @@ func.func @one_after_another(%n: i64) attributes {ascend.kernel} {
   return
 }
 
+// An unrolled loop's buffers keep their slots, and take turns in the same room.
+// CHECK-LABEL:   func @unrolled
+// CHECK-COUNT-2:   ascend.alloc ub 100000 slots 2 at 0
+func.func @unrolled(%n: i64) attributes {ascend.kernel} {
+  scf.for %i = %n to %n step %n : i64 {
+    %a = ascend.alloc ub 100000 slots 2
+    ascend.store %n, %a[%n] : i64
+    %b = ascend.alloc ub 100000 slots 2
+    ascend.store %n, %b[%n] : i64
+  }
+  return
+}
+
+// -----
+
+// What a later iteration reads cannot make room. The last buffer is not to blame.
+// ERROR:      kernel @kept_for_later needs 340000 bytes of ub, and the target has 262144
+// ERROR-NEXT:   buffer "rows": 3 slots of 80000 bytes
+// ERROR-NEXT:   the buffer at {{.*}}: 100000 bytes
+// ERROR-NEXT:   help: use smaller tiles or fewer slots
+func.func @kept_for_later(%n: i64) attributes {ascend.kernel} {
+  scf.for %i = %n to %n step %n : i64 {
+    %a = ascend.alloc ub 80000 slots 3 {name = "rows"}
+    %e = ascend.earlier %a by 1
+    ascend.store %n, %e[%n] : i64
+    %b = ascend.alloc ub 100000
+    ascend.store %n, %b[%n] : i64
+  }
+  %c = ascend.alloc ub 64
+  ascend.store %n, %c[%n] : i64
+  return
+}
+
 // -----
 
 // A buffer that a loop uses is live for the whole loop.

@@ -8,7 +8,7 @@
 // CHECK-COUNT-2:   set_flag v -> mte2
 // CHECK-COUNT-2:   set_flag mte3 -> v
 // CHECK:           scf.for
-// CHECK:             %[[SLOT:.+]] = ascend.slot
+// CHECK:             %[[SLOT:.+]] = ascend.turn 2
 // CHECK:             wait_flag v -> mte2 id %[[SLOT]]
 // CHECK-COUNT-2:     ascend.copy_in
 // CHECK-NEXT:        set_flag mte2 -> v
@@ -45,6 +45,64 @@ func.func @pipelined(%core: i64, %x: !ascend.buffer, %y: !ascend.buffer) attribu
     ascend.copy_in ub dst %b[%c0] src %x[%at] bursts %c1 bytes %c256 dst_stride %c0 src_stride %c0
     ascend.vbinary add f32 dst %sum[%c0] a %a[%c0] b %b[%c0] repeats %c1
     ascend.copy_out dst %y[%at] src %sum[%c0] bursts %c1 bytes %c256 dst_stride %c0 src_stride %c0
+  }
+  return
+}
+
+// The load runs three iterations ahead of its use, so their flag has three ids. Of five
+// slots that leaves two between the use and the next load of the same slot. An id is
+// waited for before it is set again.
+// CHECK-LABEL:   func @loads_ahead
+// CHECK-COUNT-3:   set_flag mte2 -> v
+// CHECK-COUNT-2:   set_flag v -> mte2
+// CHECK:           scf.for
+// CHECK-DAG:         %[[OF3:.+]] = ascend.turn 3
+// CHECK-DAG:         %[[OF2:.+]] = ascend.turn 2
+// CHECK:             wait_flag v -> mte2 id %[[OF2]]
+// CHECK-NEXT:        ascend.copy_in
+// CHECK:             wait_flag mte2 -> v id %[[OF3]]
+// CHECK-NEXT:        scf.if
+// CHECK-NEXT:          ascend.vunary
+// CHECK-NEXT:        }
+// CHECK-NEXT:        set_flag mte2 -> v id %[[OF3]]
+// CHECK-NEXT:        set_flag v -> mte2 id %[[OF2]]
+// CHECK-NEXT:      }
+// CHECK-COUNT-3:   wait_flag mte2 -> v
+// CHECK-COUNT-2:   wait_flag v -> mte2
+func.func @loads_ahead(%n: i64, %x: !ascend.buffer) attributes {ascend.kernel} {
+  %c0 = arith.constant 0 : i64
+  %c1 = arith.constant 1 : i64
+  %c3 = arith.constant 3 : i64
+  %c256 = arith.constant 256 : i64
+  scf.for %i = %c0 to %c256 step %c1 : i64 {
+    %next = ascend.alloc ub 256 slots 5 at 0
+    %ready = ascend.earlier %next by 3
+    ascend.copy_in ub dst %next[%c0] src %x[%i] bursts %c1 bytes %c256 dst_stride %c0 src_stride %c0
+    %has_begun = arith.cmpi sge, %i, %c3 : i64
+    scf.if %has_begun {
+      ascend.vunary exp f32 dst %ready[%c0] src %ready[%c0] repeats %c1
+    }
+  }
+  return
+}
+
+// The target has 8 ids, so a load waits for the use 8 iterations ago, and not 32.
+// CHECK-LABEL:   func @more_slots_than_ids
+// CHECK-COUNT-8:   set_flag v -> mte2
+// CHECK:           %[[OF8:.+]] = ascend.turn 8
+// CHECK:           wait_flag v -> mte2 id %[[OF8]]
+// CHECK:           set_flag mte2 -> v
+// CHECK:           wait_flag mte2 -> v
+// CHECK:           set_flag v -> mte2 id %[[OF8]]
+// CHECK-COUNT-8:   wait_flag v -> mte2
+func.func @more_slots_than_ids(%n: i64, %x: !ascend.buffer) attributes {ascend.kernel} {
+  %c0 = arith.constant 0 : i64
+  %c1 = arith.constant 1 : i64
+  %c256 = arith.constant 256 : i64
+  scf.for %i = %c0 to %c256 step %c1 : i64 {
+    %u = ascend.alloc ub 256 slots 32 at 0
+    ascend.copy_in ub dst %u[%c0] src %x[%i] bursts %c1 bytes %c256 dst_stride %c0 src_stride %c0
+    ascend.vunary exp f32 dst %u[%c0] src %u[%c0] repeats %c1
   }
   return
 }

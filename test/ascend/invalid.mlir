@@ -112,3 +112,39 @@ func.func @mixed_batch(%n: i64) {
   }
   return
 }
+
+// -----
+
+func.func @too_many_slots() {
+  // expected-error @+1 {{may have 2 to 32 slots, not 33}}
+  %u = ascend.alloc ub 256 slots 33
+  return
+}
+
+// -----
+
+func.func @slot_given_out_again() {
+  %u = ascend.alloc ub 256 slots 3
+  // expected-error @+1 {{goes back by 3, so its buffer needs `slots 4` or more}}
+  %e = ascend.earlier %u by 3
+  return
+}
+
+// -----
+
+func.func @earlier_argument(%x: !ascend.buffer) {
+  // expected-error @+1 {{needs the result of an `ascend.alloc`}}
+  %e = ascend.earlier %x by 1
+  return
+}
+
+// -----
+
+func.func @past_an_earlier_slot(%n: i64) {
+  %c256 = arith.constant 256 : i64
+  %u = ascend.alloc ub 256 slots 3
+  %e = ascend.earlier %u by 1
+  // expected-error @+1 {{reaches 264 bytes into a buffer of 256 in ub}}
+  ascend.store %n, %e[%c256] : i64
+  return
+}

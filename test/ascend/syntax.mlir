@@ -9,6 +9,10 @@ func.func @every_form(%core: i64, %x: !ascend.buffer) attributes {ascend.kernel}
   %u = ascend.alloc ub 512 wants 2
   // CHECK: ascend.alloc l1 512 slots 2 at 1024
   %l = ascend.alloc l1 512 slots 2 at 1024
+  // CHECK: ascend.earlier %{{.+}} by 1
+  %before = ascend.earlier %l by 1
+  // CHECK: ascend.turn 3
+  %turn = ascend.turn 3
   %a = ascend.alloc l0a 512
   // CHECK: ascend.vbinary mul_add f16 dst %[[U]][%c0_i64] a %[[U]][%c0_i64] strides [0, 1] b %[[U]][%c0_i64] repeats %c1_i64 lanes [0, 8, 16, 24]
   ascend.vbinary mul_add f16 dst %u[%c0] a %u[%c0] strides [0, 1] b %u[%c0] repeats %c1 lanes [0, 8, 16, 24]

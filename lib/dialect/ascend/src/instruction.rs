@@ -11,7 +11,8 @@ use ge_tensor::DType;
 use itertools::Itertools;
 
 use crate::signature::{ModifierForm, Signature, strides_name};
-use crate::{Alloc, Load, Store, literal};
+use crate::slots::source_of;
+use crate::{Load, Store, literal};
 
 const PREFIX: &str = "ascend.";
 const LANES: &str = "lanes";
@@ -47,8 +48,8 @@ pub type Instruction<'ir> = Instr<Pointer<'ir>, Integer<'ir>>;
 
 /// The memory that a buffer lies in.
 pub fn space_of(buffer: Value) -> Result<Space> {
-    match buffer.producer::<Alloc>() {
-        Some(alloc) => Ok(alloc.space()),
+    match source_of(buffer) {
+        Some((alloc, _)) => Ok(alloc.space()),
         None if buffer.defining_op().is_none() && buffer.block().parent().is::<func::Func>() => Ok(Space::Gm),
         None => bail!("takes a buffer that is neither an `ascend.alloc` nor an argument of the function"),
     }

@@ -14,6 +14,7 @@ mod program;
 mod scalar;
 mod signature;
 mod sites;
+mod slots;
 mod sync;
 #[cfg(test)]
 mod tablegen;
@@ -35,7 +36,7 @@ pub const TILE: Pass = Pass::pipeline(
     &[
         tile::PASS,
         // Slots come before addresses, since they take room.
-        buffers::DOUBLE_BUFFER,
+        slots::DOUBLE_BUFFER,
         buffers::ALLOCATE,
         // Last, since buffers that share an address depend on each other.
         sync::PASS,

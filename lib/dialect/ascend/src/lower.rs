@@ -17,6 +17,7 @@ use crate::emit::{Emitter, Kind, Num};
 use crate::instruction::{self, Instruction, Integer, MAX_OFFSET, Pointer, space_of};
 use crate::kernel::{CHECK_OPERANDS, kernels};
 use crate::sites::{SOURCE_MAP, Sites};
+use crate::slots::source_of;
 use crate::{Alloc, AnyOp};
 
 pub const PASS: Pass = Pass::new("convert-ascend-to-llvm", "Lowers each kernel to the llvm dialect", run);
@@ -43,7 +44,7 @@ fn lower_body(kernel: func::Func, cores: usize) -> Result<String> {
         entry,
         pointer_type: Type::parse(kernel.context(), "!llvm.ptr")?,
         starts: HashMap::new(),
-        slots: HashMap::new(),
+        turns: HashMap::new(),
         sites: Sites::new(kernel),
         bounds: kernel.has_attribute(CHECK_OPERANDS).then(|| Analysis::new(kernel, cores)),
     };
@@ -74,14 +75,25 @@ fn replace_function(kernel: func::Func, source_map: &str) -> Result<()> {
     Ok(())
 }
 
+/// Both terms are below `count`.
+fn add_modulo(value: Num<'_>, step: usize, count: usize) -> Num<'_> {
+    if 2 * step == count && count.is_power_of_two() {
+        value ^ step
+    } else if count.is_power_of_two() {
+        (value + step) & (count - 1)
+    } else {
+        value.lt(count - step).select(value + step, value - (count - step))
+    }
+}
+
 struct Lowering<'e> {
     emitter: &'e Emitter<'e>,
     entry: Block<'e>,
     pointer_type: Type<'e>,
     /// The address of each buffer's current slot.
     starts: HashMap<Value<'e>, Num<'e>>,
-    /// Buffers of one block with equally many slots share a counter.
-    slots: HashMap<(Block<'e>, usize), Num<'e>>,
+    /// Whatever counts one block's executions modulo one number shares a counter.
+    turns: HashMap<(Block<'e>, usize), Num<'e>>,
     sites: Sites<'e>,
     /// Only if the kernel is hand-written, so that its operands are to be checked.
     bounds: Option<Analysis<'e>>,
@@ -94,13 +106,21 @@ impl<'e> Lowering<'e> {
             AnyOp::Alloc(alloc) => {
                 let address =
                     alloc.address().context("a buffer has no address\n  help: run allocate-buffers first")?;
-                let start = self.slot(alloc) * alloc.slot_bytes() + address;
+                let start = self.slot(alloc, 0) * alloc.slot_bytes() + address;
                 self.starts.insert(alloc.buffer(), start);
                 self.sites.add_buffer(alloc, address);
             }
+            AnyOp::Earlier(earlier) => {
+                let (alloc, by) = source_of(earlier.buffer()).context("only an on-chip buffer has slots")?;
+                let start = self.slot(alloc, by) * alloc.slot_bytes() + alloc.address().unwrap_or(0);
+                self.starts.insert(earlier.buffer(), start);
+            }
             AnyOp::Slot(slot) => {
-                let alloc = slot.buffer().producer().context("only an on-chip buffer has slots")?;
-                slot.slot().replace_all_uses_with(self.slot(alloc).value());
+                let (alloc, by) = source_of(slot.buffer()).context("only an on-chip buffer has slots")?;
+                slot.slot().replace_all_uses_with(self.slot(alloc, by).value());
+            }
+            AnyOp::Turn(turn) => {
+                turn.turn().replace_all_uses_with(self.turn(turn.block(), turn.count()).value());
             }
             AnyOp::Size(_) | AnyOp::Cores(_) => {
                 bail!("only the kernel of a custom op may use `{}`", operation.name())
@@ -138,13 +158,20 @@ impl<'e> Lowering<'e> {
         Ok(())
     }
 
-    /// The first buffer of its kind in a block advances the counter.
-    fn slot(&mut self, alloc: Alloc<'e>) -> Num<'e> {
-        let (emitter, count) = (self.emitter, alloc.slot_count());
+    /// The slot that `alloc` gave `ago` executions before its latest.
+    fn slot(&mut self, alloc: Alloc<'e>, ago: usize) -> Num<'e> {
+        let count = alloc.slot_count();
+        let latest = self.turn(alloc.block(), count);
+        if ago == 0 { latest } else { add_modulo(latest, count - ago, count) }
+    }
+
+    /// The first op of a block that asks for a count advances the counter.
+    fn turn(&mut self, block: Block<'e>, count: usize) -> Num<'e> {
+        let emitter = self.emitter;
         if count == 1 {
             return emitter.int(0);
         }
-        *self.slots.entry((alloc.block(), count)).or_insert_with(|| {
+        *self.turns.entry((block, count)).or_insert_with(|| {
             let last = count as i64 - 1;
             let top = Builder::at_start(self.entry);
             let constant = |value| arith::integer(&top, emitter.ty(Kind::Int), value);
@@ -155,9 +182,9 @@ impl<'e> Lowering<'e> {
             let builder = emitter.builder();
             let previous =
                 emitter.existing(llvm::Load::build(&builder, emitter.ty(Kind::Int), counter).res());
-            let slot = if count == 2 { previous ^ 1 } else { previous.lt(last).select(previous + 1, 0) };
-            llvm::Store::build(&builder, slot.value(), counter);
-            slot
+            let turn = add_modulo(previous, 1, count);
+            llvm::Store::build(&builder, turn.value(), counter);
+            turn
         })
     }
 

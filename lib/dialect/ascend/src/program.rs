@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use anyhow::Result;
+use ge_ir::scf;
 use ge_schedule::program::{self, Arithmetic, Base, Expr, Program, Statement, Var};
 use ge_tensor::DType;
 
@@ -42,8 +43,9 @@ impl<'e> Writer<'_, 'e> {
             Statement::Alloc(id) => {
                 let buffer = &self.program.buffers[id.0];
                 let alloc = Alloc::build(&emitter.builder(), buffer.space, buffer.bytes);
-                if buffer.slots > 1 {
-                    alloc.set_wants(buffer.slots);
+                // A loop of one iteration has been inlined, and needs only one slot.
+                if buffer.slots > 1 && alloc.ancestor::<scf::For>().is_some() {
+                    alloc.set_slots(buffer.slots);
                 }
                 self.bases.insert(Base::Buffer(*id), emitter.start_of(alloc.buffer()));
             }

@@ -8,6 +8,7 @@ use ge_isa::source_map::{Buffer, Site, SourceMap, label};
 use indexmap::IndexSet;
 
 use crate::Alloc;
+use crate::slots::source_of;
 
 /// Holds a lowered kernel's source map, as JSON.
 pub const SOURCE_MAP: &str = "ascend.source_map";
@@ -45,7 +46,8 @@ impl<'ir> Sites<'ir> {
 
     /// What goes before the assembly of `op`, which reaches `buffers`. Empty if nothing is known of it.
     pub fn label(&mut self, op: Operation<'ir>, buffers: &[Value<'ir>]) -> String {
-        let site = Site { line: self.line(op), buffers: buffers.iter().map(|b| self.numbers[b]).collect() };
+        let number = |&buffer: &Value<'ir>| self.numbers[&source_of(buffer).map_or(buffer, |(alloc, _)| alloc.buffer())];
+        let site = Site { line: self.line(op), buffers: buffers.iter().map(number).collect() };
         if site == Site::default() { String::new() } else { label(self.sites.insert_full(site).0) }
     }
 

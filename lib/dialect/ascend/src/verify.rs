@@ -2,6 +2,7 @@
 //!
 //! - Each buffer comes from `ascend.alloc` or is an argument, and lies in the memory that the op needs.
 //! - Only `ascend` ops take a buffer.
+//! - `ascend.earlier` names a slot that its buffer's alloc has not yet given out again.
 //! - The machine has the instruction, with these types and other modifiers.
 //! - Each constant operand fits its field, and each constant offset on the chip is aligned.
 //! - A float stands only for an element of a float type that can hold it.
@@ -15,9 +16,8 @@ use ge_isa::{Instr, Operand, Space};
 use itertools::Itertools;
 
 use crate::instruction::{self, Instruction, Integer, MAX_OFFSET, Pointer, space_of};
-use crate::{Alloc, AnyOp, Batch, Load, SyncAll};
-
-const MAX_SLOTS: usize = 8;
+use crate::slots::{MAX_SLOTS, source_of};
+use crate::{Alloc, AnyOp, Batch, Earlier, Load, SyncAll};
 
 pub fn verify(op: AnyOp) -> Result<()> {
     match op {
@@ -25,7 +25,12 @@ pub fn verify(op: AnyOp) -> Result<()> {
         AnyOp::Batch(batch) => verify_batch(batch),
         AnyOp::Load(load) => verify_scalar_access(load.buffer(), load.offset(), load.value()),
         AnyOp::Store(store) => verify_scalar_access(store.buffer(), store.offset(), store.value()),
-        AnyOp::Slot(slot) => slot.buffer().producer::<Alloc>().map(drop).context("needs an on-chip buffer"),
+        AnyOp::Earlier(earlier) => verify_earlier(earlier),
+        AnyOp::Slot(slot) => source_of(slot.buffer()).map(drop).context("needs an on-chip buffer"),
+        AnyOp::Turn(turn) => {
+            ensure!(turn.count() > 0, "needs a count of 1 or more");
+            Ok(())
+        }
         AnyOp::Size(size) => {
             ensure!(space_of(size.buffer())? == Space::Gm, "needs an argument of the kernel");
             Ok(())
@@ -46,6 +51,18 @@ fn verify_alloc(alloc: Alloc) -> Result<()> {
     let (address, alignment) = (alloc.address().unwrap_or(0), space.alignment());
     ensure!(address.is_multiple_of(alignment), "is at {address}, but {space} aligns to {alignment} bytes");
     verify_users(alloc.buffer())
+}
+
+fn verify_earlier(earlier: Earlier) -> Result<()> {
+    let alloc = earlier.of().producer::<Alloc>().context("needs the result of an `ascend.alloc`")?;
+    let (by, slots) = (earlier.by(), alloc.slot_count());
+    ensure!(by > 0, "must go back by 1 or more\n  help: use the buffer itself");
+    ensure!(
+        by < slots && alloc.wants().is_none(),
+        "goes back by {by}, so its buffer needs `slots {}` or more, and no `wants`",
+        by + 1
+    );
+    verify_users(earlier.buffer())
 }
 
 /// A buffer that went through a loop, a branch or a call could not be told from another.
@@ -129,7 +146,7 @@ fn verify_pointer(name: &str, pointer: Pointer, space: Space) -> Result<()> {
 }
 
 fn verify_end(buffer: Value, end: u64) -> Result<()> {
-    let Some(alloc) = buffer.producer::<Alloc>() else { return Ok(()) };
+    let Some((alloc, _)) = source_of(buffer) else { return Ok(()) };
     let (space, bytes) = (alloc.space(), alloc.slot_bytes());
     ensure!(end <= bytes as u64, "reaches {end} bytes into a buffer of {bytes} in {space}");
     Ok(())

@@ -2,6 +2,7 @@
 
 mod elementwise;
 mod harness;
+mod pipelined;
 mod regions;
 mod schedules;
 mod structure;

@@ -12,7 +12,7 @@ use itertools::Itertools;
 use crate::harness::run_tiled;
 use crate::regions::Regions;
 
-fn seeds() -> Range<u64> {
+pub fn seeds() -> Range<u64> {
     let given = std::env::var("GE_SEEDS").ok();
     let bounds = given.as_deref().and_then(|range| range.split_once(".."));
     bounds.map_or(0..60, |(start, end)| start.parse().unwrap()..end.parse().unwrap())

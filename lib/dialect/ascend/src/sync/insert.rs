@@ -3,15 +3,14 @@
 use std::collections::HashMap;
 
 use anyhow::Result;
-use ge_ir::{Block, Builder, Operation, func};
+use ge_ir::{Builder, Operation, func};
 use ge_isa::{Instr, Pipe};
 use itertools::Itertools;
 
 use super::outline::Reader;
 use super::plan::{BlockId, Flag, Plan};
 use crate::emit::{Emitter, Num};
-use crate::instruction;
-use crate::{Alloc, Slot};
+use crate::{Turn, instruction};
 
 /// Before each instruction, waits for every pipe.
 pub fn everywhere(kernel: func::Func) -> Result<()> {
@@ -37,30 +36,31 @@ pub fn everywhere(kernel: func::Func) -> Result<()> {
 pub fn planned(reader: &Reader, plan: &Plan) {
     let entry = reader.blocks[0];
     let emitter = Emitter::new(entry, Builder::at_end(entry));
-    let mut slots = HashMap::new();
+    let mut turns = HashMap::new();
     for flag in plan.flags.iter().filter(|flag| flag.order.distance > 1) {
         let (block, count) = (flag.block, flag.order.distance);
-        slots.entry((block, count)).or_insert_with(|| current_slot(&emitter, reader.blocks[block.0], count));
+        let start = Builder::at_start(reader.blocks[block.0]);
+        turns.entry((block, count)).or_insert_with(|| emitter.existing(Turn::build(&start, count).turn()));
     }
-    let inserter = Inserter { reader, emitter: &emitter, slots };
+    let inserter = Inserter { reader, emitter: &emitter, turns };
 
     // What goes into one gap appears in the order of these steps.
     let carried = || plan.flags.iter().filter_map(|flag| Some((flag, flag.lifetime.clone()?)));
     for flag in plan.flags.iter().rev() {
         inserter.go_to_start_of(flag.block, flag.order.set_gap);
-        inserter.set(flag, inserter.slot(flag));
+        inserter.set(flag, inserter.turn(flag));
     }
     for (flag, (block, gaps)) in carried() {
         inserter.go_to_end_of(block, gaps.end);
-        (0..flag.order.distance).for_each(|slot| inserter.wait(flag, emitter.int(slot as i64)));
+        (0..flag.order.distance).for_each(|turn| inserter.wait(flag, emitter.int(turn as i64)));
     }
     for flag in &plan.flags {
         inserter.go_to_end_of(flag.block, flag.order.wait_gap);
-        inserter.wait(flag, inserter.slot(flag));
+        inserter.wait(flag, inserter.turn(flag));
     }
     for (flag, (block, gaps)) in carried() {
         inserter.go_to_end_of(block, gaps.start);
-        (0..flag.order.distance).for_each(|slot| inserter.set(flag, emitter.int(slot as i64)));
+        (0..flag.order.distance).for_each(|turn| inserter.set(flag, emitter.int(turn as i64)));
     }
     for barrier in &plan.barriers {
         inserter.go_to_end_of(barrier.before.block, barrier.before.statement);
@@ -68,18 +68,10 @@ pub fn planned(reader: &Reader, plan: &Plan) {
     }
 }
 
-/// A number that counts the block's executions modulo `count`, and that the whole block can use.
-fn current_slot<'e>(emitter: &'e Emitter<'e>, block: Block<'e>, count: usize) -> Num<'e> {
-    let rotating = block.ops_of::<Alloc>().into_iter().find(|alloc| alloc.slot_count() == count);
-    let alloc = rotating.expect("the distance comes from a buffer of this block");
-    Builder::at_start(block).move_op(alloc);
-    emitter.existing(Slot::build(&Builder::after(alloc), alloc.buffer()).slot())
-}
-
 struct Inserter<'a, 'e> {
     reader: &'a Reader<'e>,
     emitter: &'e Emitter<'e>,
-    slots: HashMap<(BlockId, usize), Num<'e>>,
+    turns: HashMap<(BlockId, usize), Num<'e>>,
 }
 
 impl<'e> Inserter<'_, 'e> {
@@ -97,23 +89,23 @@ impl<'e> Inserter<'_, 'e> {
         self.emitter.move_to(Builder::before(next));
     }
 
-    fn slot(&self, flag: &Flag) -> Num<'e> {
-        self.slots.get(&(flag.block, flag.order.distance)).copied().unwrap_or(self.emitter.int(0))
+    fn turn(&self, flag: &Flag) -> Num<'e> {
+        self.turns.get(&(flag.block, flag.order.distance)).copied().unwrap_or(self.emitter.int(0))
     }
 
-    fn set(&self, flag: &Flag, slot: Num<'e>) {
+    fn set(&self, flag: &Flag, turn: Num<'e>) {
         self.emitter.signal(Instr::SetFlag {
             from: flag.order.from,
             to: flag.order.to,
-            id: slot + flag.first_id,
+            id: turn + flag.first_id,
         });
     }
 
-    fn wait(&self, flag: &Flag, slot: Num<'e>) {
+    fn wait(&self, flag: &Flag, turn: Num<'e>) {
         self.emitter.signal(Instr::WaitFlag {
             from: flag.order.from,
             to: flag.order.to,
-            id: slot + flag.first_id,
+            id: turn + flag.first_id,
         });
     }
 }

@@ -5,11 +5,15 @@
 //! pipes keep overlapping when an outer loop moves on.
 
 use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::ops::{Range, RangeInclusive};
 
 use itertools::Itertools;
 
 use super::plan::{BlockId, ENTRY, Flag, Order, Outline, Place};
+
+/// Up to this distance a carried flag keeps pipes working side by side. More only lets one run further ahead.
+const OVERLAPPING_DISTANCE: usize = 2;
 
 /// Where ids run out, `orders` are replaced by stronger ones that need fewer.
 pub fn number(outline: &Outline, orders: &mut [Vec<Order>], ids_per_pair: usize) -> Vec<Flag> {
@@ -32,20 +36,27 @@ fn try_numbering(
     let mut flags = with_lifetimes(outline, orders);
     // Flags with several ids go first, while runs of ids are still free.
     flags.sort_by_key(|flag| (Reverse(flag.order.distance), *clock.live(flag).start()));
+    // For each pair of pipes and each id, the flags that hold it, by the end of their lives.
+    let mut holders: HashMap<_, Vec<BTreeMap<usize, usize>>> = HashMap::new();
     for index in 0..flags.len() {
         let flag = &flags[index];
         let live = clock.live(flag);
-        let competes = |other: &&Flag| {
-            let other_live = clock.live(other);
-            let overlap = live.start() <= other_live.end() && other_live.start() <= live.end();
-            (other.order.from, other.order.to) == (flag.order.from, flag.order.to) && overlap
+        let holders = holders
+            .entry((flag.order.from, flag.order.to))
+            .or_insert_with(|| vec![BTreeMap::new(); ids_per_pair]);
+        let rivals_for = |id: usize| {
+            let unfinished = holders[id].range(live.start()..).map(|(_, &other)| other);
+            unfinished.take_while(|&other| clock.live(&flags[other]).start() <= live.end())
         };
-        let rivals = flags[..index].iter().filter(competes).collect_vec();
         let width = ids(flag).len();
-        let is_free = |id: usize| id < ids_per_pair && rivals.iter().all(|rival| !ids(rival).contains(&id));
-        match (0..ids_per_pair).find(|&first| (first..first + width).all(is_free)) {
-            Some(first_id) => flags[index].first_id = first_id,
-            None => return Err(rivals.into_iter().chain([flag]).cloned().collect()),
+        let is_free = |id: usize| id < ids_per_pair && rivals_for(id).next().is_none();
+        let Some(first_id) = (0..ids_per_pair).find(|&first| (first..first + width).all(is_free)) else {
+            let rivals: BTreeSet<_> = (0..ids_per_pair).flat_map(rivals_for).chain([index]).collect();
+            return Err(rivals.into_iter().map(|rival| flags[rival].clone()).collect());
+        };
+        flags[index].first_id = first_id;
+        for id in ids(&flags[index]) {
+            holders[id].insert(*live.end(), index);
         }
     }
     Ok(flags)
@@ -58,13 +69,12 @@ fn ids(flag: &Flag) -> Range<usize> {
 fn with_lifetimes(outline: &Outline, orders: &[Vec<Order>]) -> Vec<Flag> {
     let all = || orders.iter().enumerate().flat_map(|(id, all)| all.iter().map(move |o| (BlockId(id), *o)));
     let carrying_loop = |block, order: Order| outermost_loop(outline, block).filter(|_| order.distance > 0);
-    let loops = all().filter_map(|(block, order)| carrying_loop(block, order)).collect_vec();
+    let loops = all().filter_map(|(block, order)| carrying_loop(block, order));
+    let loops: BTreeSet<_> = loops.map(|place| (place.block, place.statement)).collect();
     // A set waits for its pipe's earlier work, so priming early keeps the loop from waiting for it.
-    let lifetime = |place: Place| {
-        let before =
-            loops.iter().filter(|other| other.block == place.block && other.statement < place.statement);
-        let start = before.map(|other| other.statement + 1).max().unwrap_or(0);
-        (place.block, start..place.statement + 1)
+    let lifetime = |Place { block, statement }| {
+        let previous = loops.range((block, 0)..(block, statement)).next_back();
+        (block, previous.map_or(0, |(_, previous)| previous + 1)..statement + 1)
     };
     all()
         .map(|(block, order)| Flag {
@@ -90,8 +100,13 @@ fn relieve(outline: &Outline, orders: &mut [Vec<Order>], rivals: &[Flag]) {
         a.block == b.block && (same_wait || both_carried)
     };
     let outermost_first = || rivals.iter().sorted_by_key(|flag| depth(flag));
+    let longest = outermost_first().min_by_key(|flag| Reverse(flag.order.distance));
 
-    if let Some((a, b)) = outermost_first().tuple_combinations().find(mergeable) {
+    if let Some(flag) = longest.filter(|flag| flag.order.distance > OVERLAPPING_DISTANCE) {
+        for order in orders[flag.block.0].iter_mut().filter(|order| **order == flag.order) {
+            order.distance -= 1;
+        }
+    } else if let Some((a, b)) = outermost_first().tuple_combinations().find(mergeable) {
         let orders = &mut orders[a.block.0];
         orders.retain(|&order| order != a.order && order != b.order);
         orders.push(merged(a.order, b.order));
@@ -143,10 +158,11 @@ impl Clock {
         block: BlockId,
         now: &mut usize,
     ) {
+        let mut unvisited = children[block.0].iter().peekable();
         for gap in 0..=outline.block(block).statements {
             self.gaps[block.0].push(*now);
             *now += 2;
-            for &(_, child) in children[block.0].iter().filter(|(statement, _)| *statement == gap) {
+            while let Some(&(_, child)) = unvisited.next_if(|(statement, _)| *statement == gap) {
                 self.visit(outline, children, child, now);
             }
         }

@@ -10,6 +10,7 @@ use super::plan::{Access, Block, BlockId, Buffer, BufferId, ENTRY, Effect, Outli
 use super::span::Span;
 use crate::bounds::{Analysis, Bounds};
 use crate::instruction::{self, Instruction, Integer, Pointer};
+use crate::slots::source_of;
 use crate::{Alloc, Batch, Load, Store, SyncAll};
 
 /// An outline, and the IR that each part of it stands for.
@@ -19,6 +20,8 @@ pub struct Reader<'ir> {
     pub blocks: Vec<ge_ir::Block<'ir>>,
     pub statements: Vec<Vec<Operation<'ir>>>,
     buffers: HashMap<Value<'ir>, BufferId>,
+    /// Allocs with the same block, slots and addresses always take the same bytes, so they count as one.
+    placed: HashMap<Buffer, BufferId>,
     bounds: Analysis<'ir>,
 }
 
@@ -33,8 +36,13 @@ impl<'ir> Reader<'ir> {
     }
 
     fn add_buffer(&mut self, value: Value<'ir>, buffer: Buffer) {
-        self.buffers.insert(value, BufferId(self.outline.buffers.len()));
-        self.outline.buffers.push(buffer);
+        let new = BufferId(self.outline.buffers.len());
+        let id =
+            if buffer.addresses.is_empty() { new } else { *self.placed.entry(buffer.clone()).or_insert(new) };
+        self.buffers.insert(value, id);
+        if id == new {
+            self.outline.buffers.push(buffer);
+        }
     }
 
     fn read_block(&mut self, source: ge_ir::Block<'ir>, parent: Option<Place>, is_loop: bool) -> Result<()> {
@@ -129,13 +137,9 @@ impl<'ir> Reader<'ir> {
         let start = span.start.saturating_add(offset.low.max(0) as u64);
         let end = span.end().saturating_add(offset.high.max(0) as u64);
         let span = if offset.is_exact() { Span { start, ..span } } else { Span::dense(start, end - start) };
-        self.outline.accesses.push(Access {
-            place,
-            pipe,
-            buffer: self.buffers[&pointer.buffer],
-            effect,
-            span,
-        });
+        let (value, lag) =
+            source_of(pointer.buffer).map_or((pointer.buffer, 0), |(alloc, by)| (alloc.buffer(), by));
+        self.outline.accesses.push(Access { place, pipe, buffer: self.buffers[&value], lag, effect, span });
     }
 }
 

@@ -41,7 +41,7 @@ pub struct Place {
     pub statement: usize,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Buffer {
     pub space: Space,
     /// Each execution of this block takes the next slot.
@@ -51,7 +51,7 @@ pub struct Buffer {
     pub addresses: Range<u64>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Effect {
     Read,
     Write,
@@ -68,6 +68,8 @@ pub struct Access {
     pub place: Place,
     pub pipe: Pipe,
     pub buffer: BufferId,
+    /// How many executions of the buffer's block ago the slot was taken.
+    pub lag: usize,
     pub effect: Effect,
     /// Covers every execution.
     pub span: Span,
@@ -76,8 +78,8 @@ pub struct Access {
 /// Pipe `to` does not pass `wait_gap` of a block until `from` has finished all that came before
 /// `set_gap`, `distance` executions of the block earlier. Gap `n` follows `n` statements.
 ///
-/// With distance 0, `set_gap <= wait_gap`. Otherwise the order is *carried*: each execution waits
-/// first and sets later, and the flag needs one id for each unit of distance.
+/// With distance 0, `set_gap <= wait_gap`. Otherwise the order is *carried*. As a flag, it then waits
+/// first and sets later in each execution, and needs one id for each unit of distance.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Order {
     pub from: Pipe,
@@ -139,7 +141,7 @@ pub fn plan(outline: &Outline, ids_per_pair: usize) -> Plan {
     let needed = dependences::find(outline);
     let runs = select::runs(outline);
     let mut chosen: Vec<Vec<Order>> =
-        needed.iter().zip(&runs).map(|(needed, runs)| select::flags(needed, runs)).collect();
+        needed.iter().zip(&runs).map(|(needed, runs)| select::flags(needed, runs, ids_per_pair)).collect();
     let flags = numbering::number(outline, &mut chosen, ids_per_pair);
 
     let mut barriers = Vec::new();

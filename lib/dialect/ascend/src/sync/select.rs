@@ -34,14 +34,24 @@ pub fn runs(outline: &Outline) -> Vec<Runs> {
 }
 
 /// The orders between different pipes that no others imply.
-pub fn flags(needed: &[Order], runs: &Runs) -> Vec<Order> {
+pub fn flags(needed: &[Order], runs: &Runs, ids_per_pair: usize) -> Vec<Order> {
     let statements = runs.0.len();
-    let wanted = needed.iter().filter(|order| order.from != order.to).map(|&order| grouped(order, runs));
-    let mut chosen = Vec::new();
+    let wanted = needed.iter().filter(|order| order.from != order.to).map(|&order| {
+        // A flag can have no more sets under way than ids, so a later wait comes sooner.
+        Order { distance: order.distance.min(ids_per_pair), ..grouped(order, runs) }
+    });
+    let (mut chosen, mut links) = (Vec::new(), Links::new(statements));
     // Only shorter orders can imply a longer one, so one pass from the shortest leaves none to spare.
-    for order in wanted.sorted_by_key(|order| order.distance * statements + order.wait_gap - order.set_gap) {
-        if !implied(order, &chosen, statements) {
+    for mut order in
+        wanted.sorted_by_key(|order| order.distance * statements + order.wait_gap - order.set_gap)
+    {
+        if !links.imply(order) {
+            if order.distance > 0 {
+                // The wait frees the id that the set then takes.
+                order.set_gap = order.set_gap.max(order.wait_gap + 1);
+            }
             chosen.push(order);
+            links.add(order);
         }
     }
     chosen
@@ -67,42 +77,58 @@ pub fn barriers(needed: &[Order], flags: &[Order], statements: usize) -> Vec<Ord
     // A set holds its own pipe just as a barrier does.
     let holds =
         flags.iter().map(|flag| Order { to: flag.from, wait_gap: flag.set_gap, distance: 0, ..*flag });
-    let mut chosen = holds.chain(flags.iter().copied()).collect_vec();
-    let given = chosen.len();
+    let (mut chosen, mut links) = (Vec::new(), Links::new(statements));
+    holds.chain(flags.iter().copied()).for_each(|order| links.add(order));
     for &order in wanted.sorted_by_key(|order| (order.distance, order.wait_gap)) {
-        if !implied(order, &chosen, statements) {
-            chosen.push(Order { set_gap: order.wait_gap, distance: 0, ..order });
+        if !links.imply(order) {
+            let barrier = Order { set_gap: order.wait_gap, distance: 0, ..order };
+            chosen.push(barrier);
+            links.add(barrier);
         }
     }
-    chosen.split_off(given)
+    chosen
 }
 
-/// Whether a chain of `chosen` orders leads from the set of `order` to its wait.
-fn implied(order: Order, chosen: &[Order], statements: usize) -> bool {
-    // Time runs on through the block's executions. Each gap has one tick for its sets and then one
-    // for its waits.
-    let period = 2 * (statements + 1);
-    let set_tick = |order: &Order| 2 * order.set_gap;
-    let wait_tick = |order: &Order| order.distance * period + 2 * order.wait_gap + 1;
-    let deadline = wait_tick(&order);
+/// The orders that a block has so far, by the gap of their set.
+struct Links(Vec<Vec<Order>>);
 
-    let mut informed = vec![(order.from, set_tick(&order))];
-    let mut next = 0;
-    while let Some(&(pipe, since)) = informed.get(next) {
-        for link in chosen.iter().filter(|link| link.from == pipe) {
-            let executions_later = since.saturating_sub(set_tick(link)).div_ceil(period);
-            let arrival = executions_later * period + wait_tick(link);
-            if arrival > deadline {
-                continue;
-            }
-            if link.to == order.to {
-                return true;
-            }
-            if !informed.iter().any(|&(pipe, since)| pipe == link.to && since <= arrival) {
-                informed.push((link.to, arrival));
-            }
-        }
-        next += 1;
+impl Links {
+    fn new(statements: usize) -> Self {
+        Self(vec![Vec::new(); statements + 1])
     }
-    false
+
+    fn add(&mut self, order: Order) {
+        self.0[order.set_gap].push(order);
+    }
+
+    /// Whether a chain of them leads from the set of `order` to its wait.
+    fn imply(&self, order: Order) -> bool {
+        // Time runs on through the block's executions. Each gap has one tick for its sets and then one
+        // for its waits.
+        let period = 2 * self.0.len();
+        let set_tick = |order: &Order| 2 * order.set_gap;
+        let wait_tick = |order: &Order| order.distance * period + 2 * order.wait_gap + 1;
+        let deadline = wait_tick(&order);
+        let usable = if order.distance == 0 { &self.0[order.set_gap..=order.wait_gap] } else { &self.0[..] };
+
+        let mut informed = vec![(order.from, set_tick(&order))];
+        let mut next = 0;
+        while let Some(&(pipe, since)) = informed.get(next) {
+            for link in usable.iter().flatten().filter(|link| link.from == pipe) {
+                let executions_later = since.saturating_sub(set_tick(link)).div_ceil(period);
+                let arrival = executions_later * period + wait_tick(link);
+                if arrival > deadline {
+                    continue;
+                }
+                if link.to == order.to {
+                    return true;
+                }
+                if !informed.iter().any(|&(pipe, since)| pipe == link.to && since <= arrival) {
+                    informed.push((link.to, arrival));
+                }
+            }
+            next += 1;
+        }
+        false
+    }
 }

@@ -20,10 +20,20 @@ enum Node {
     Alloc {
         slots: usize,
     },
+    /// A buffer at a fixed address, which other such buffers may overlap. Each slot takes one byte.
+    Placed {
+        slots: usize,
+        address: u64,
+    },
+    /// Brings into scope an earlier slot of a buffer, as far back as it has one.
+    Earlier {
+        of: usize,
+        by: usize,
+    },
     Loop(Vec<Node>),
     Branch(Vec<Node>),
 }
-use Node::{Alloc, Branch, Loop, Op};
+use Node::{Alloc, Branch, Earlier, Loop, Op, Placed};
 
 fn outline_of(nodes: &[Node]) -> Outline {
     let mut outline = Outline::default();
@@ -36,26 +46,35 @@ fn add_block(
     nodes: &[Node],
     parent: Option<Place>,
     is_loop: bool,
-    mut scope: Vec<BufferId>,
+    mut scope: Vec<(BufferId, usize)>,
 ) {
     let block = BlockId(outline.blocks.len());
     outline.blocks.push(Block { parent, is_loop, statements: 0 });
     for node in nodes {
         let place = Place { block, statement: outline.block(block).statements };
         match node {
-            Alloc { slots } => {
-                scope.insert(0, BufferId(outline.buffers.len()));
-                outline.buffers.push(Buffer { space: Space::Ub, block, slots: *slots, addresses: 0..0 });
+            &(Alloc { slots } | Placed { slots, .. }) => {
+                let addresses =
+                    if let Placed { address, .. } = *node { address..address + slots as u64 } else { 0..0 };
+                scope.insert(0, (BufferId(outline.buffers.len()), 0));
+                outline.buffers.push(Buffer { space: Space::Ub, block, slots, addresses });
+                continue;
+            }
+            &Earlier { of, by } => {
+                if let Some(&(buffer, _)) = scope.get(of) {
+                    scope.insert(0, (buffer, by.min(outline.buffers[buffer.0].slots - 1)));
+                }
                 continue;
             }
             Op(pipe, read, write) => {
                 let change = if *pipe == M { Effect::Accumulate } else { Effect::Write };
                 for (index, effect) in [(read, Effect::Read), (write, change)] {
-                    if let Some(&buffer) = index.and_then(|index| scope.get(index)) {
+                    if let Some(&(buffer, lag)) = index.and_then(|index| scope.get(index)) {
                         outline.accesses.push(Access {
                             place,
                             pipe: *pipe,
                             buffer,
+                            lag,
                             effect,
                             span: Span::EVERYTHING,
                         });
@@ -83,7 +102,8 @@ struct Machine<'a> {
     known: [Clock; 6],
     flags: HashMap<(Pipe, Pipe, usize), Clock>,
     executions: Vec<usize>,
-    history: HashMap<(BufferId, usize), Vec<Touch>>,
+    /// By the buffer, unless it shares its memory, and the slot's address.
+    history: HashMap<(Option<BufferId>, u64), Vec<Touch>>,
 }
 
 impl Machine<'_> {
@@ -134,8 +154,9 @@ impl Machine<'_> {
         let now = self.issued[pipe as usize];
         for access in accesses {
             let buffer = &self.outline.buffers[access.buffer.0];
-            let slot = self.executions[buffer.block.0] % buffer.slots;
-            let history = self.history.entry((access.buffer, slot)).or_default();
+            let slot = (self.executions[buffer.block.0] + buffer.slots - access.lag) % buffer.slots;
+            let owner = buffer.addresses.is_empty().then_some(access.buffer);
+            let history = self.history.entry((owner, buffer.addresses.start + slot as u64)).or_default();
             for &(other, time, effect) in history.iter() {
                 let harmless = effect == Effect::Read && access.effect == Effect::Read;
                 let in_order = other == pipe && (time == now || access.effect == Effect::Accumulate);
@@ -188,8 +209,10 @@ fn any_nodes() -> impl Strategy<Value = Vec<Node>> {
     let pipe = proptest::sample::select(vec![V, V, Mte2, Mte3, M]);
     let buffer = || proptest::option::weighted(0.8, 0..4usize);
     let leaf = prop_oneof![
-        3 => (pipe, buffer(), buffer()).prop_map(|(pipe, read, write)| Op(pipe, read, write)),
-        1 => (1..4usize).prop_map(|slots| Alloc { slots }),
+        12 => (pipe, buffer(), buffer()).prop_map(|(pipe, read, write)| Op(pipe, read, write)),
+        3 => (1..8usize).prop_map(|slots| Alloc { slots }),
+        1 => (1..4usize, 0..4u64).prop_map(|(slots, address)| Placed { slots, address }),
+        3 => (0..2usize, 1..6usize).prop_map(|(of, by)| Earlier { of, by }),
     ];
     let node = leaf.prop_recursive(3, 60, 8, |node| {
         let body = || proptest::collection::vec(node.clone(), 1..9);
@@ -205,7 +228,7 @@ proptest! {
     fn plans_order_every_conflict_and_balance_their_flags(
         nodes in any_nodes(),
         ids in 1..5usize,
-        choices in proptest::collection::vec(0..5usize, 1..20),
+        choices in proptest::collection::vec(0..9usize, 1..20),
     ) {
         check(&nodes, ids, &choices);
     }
@@ -239,4 +262,34 @@ fn a_double_buffered_matmul_needs_one_flag_each_way_and_no_barrier() {
     ];
     assert_eq!(flags.sorted().collect_vec(), expected);
     assert!(plan.barriers.is_empty());
+}
+
+/// The distances of the flags from the load to its use and back, in a loop that loads `lead` ahead.
+fn pipelined_distances(lead: usize, ids: usize) -> [usize; 2] {
+    let body = vec![
+        Alloc { slots: lead + 2 },
+        Earlier { of: 0, by: lead },
+        Branch(vec![Op(Mte2, None, Some(1))]),
+        Branch(vec![Op(V, Some(0), None)]),
+    ];
+    let plan = check(&[Loop(vec![Loop(body)])], ids, &[3, 40, 1, 1, 1, 0, 1]);
+    assert!(plan.barriers.is_empty());
+    let from = |pipe| plan.flags.iter().filter(|flag| flag.order.from == pipe).exactly_one().unwrap();
+    [Mte2, V].map(|pipe| from(pipe).order.distance)
+}
+
+#[test]
+fn loads_run_as_far_ahead_as_there_are_ids() {
+    assert_eq!(pipelined_distances(1, 4), [1, 2]);
+    assert_eq!(pipelined_distances(6, 8), [6, 2]);
+    assert_eq!(pipelined_distances(6, 4), [4, 2]);
+    assert_eq!(pipelined_distances(30, 8), [8, 2]);
+}
+
+#[test]
+fn flags_that_compete_give_up_depth_before_overlap() {
+    let stream = || vec![Alloc { slots: 4 }, Op(Mte2, None, Some(0)), Op(V, Some(0), None)];
+    let plan = check(&[Loop([stream(), vec![Loop(stream())]].concat())], 4, &[9]);
+    let back = plan.flags.iter().filter(|flag| flag.order.from == V).map(|flag| flag.order.distance);
+    assert_eq!(back.collect_vec(), [2, 2]);
 }
