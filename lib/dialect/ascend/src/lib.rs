@@ -9,6 +9,7 @@ mod emit;
 mod instruction;
 mod kernel;
 mod literal;
+mod long_blocks;
 mod lower;
 mod program;
 mod scalar;

@@ -18,7 +18,7 @@ use crate::instruction::{self, Instruction, Integer, MAX_OFFSET, Pointer, space_
 use crate::kernel::{CHECK_OPERANDS, kernels};
 use crate::sites::{SOURCE_MAP, Sites};
 use crate::slots::source_of;
-use crate::{Alloc, AnyOp};
+use crate::{Alloc, AnyOp, long_blocks};
 
 pub const PASS: Pass = Pass::new("convert-ascend-to-llvm", "Lowers each kernel to the llvm dialect", run);
 
@@ -71,6 +71,7 @@ fn replace_function(kernel: func::Func, source_map: &str) -> Result<()> {
     let function = llvm::LLVMFunc::build(&Builder::before(kernel), kernel.sym_name(), ty);
     function.body().take_body(kernel.body());
     function.set_attribute(SOURCE_MAP, source_map);
+    long_blocks::cut(function.body());
     kernel.erase();
     Ok(())
 }

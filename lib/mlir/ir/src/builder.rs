@@ -88,6 +88,7 @@ impl<'ir> Builder<'ir> {
             results: Vec::new(),
             attributes: Vec::new(),
             regions: 0,
+            successors: Vec::new(),
             infers_results: false,
         }
     }
@@ -146,6 +147,7 @@ pub struct OpBuilder<'a, 'ir> {
     results: Vec<Type<'ir>>,
     attributes: Vec<MlirNamedAttribute>,
     regions: usize,
+    successors: Vec<Block<'ir>>,
     infers_results: bool,
 }
 
@@ -187,6 +189,12 @@ impl<'ir> OpBuilder<'_, 'ir> {
         self
     }
 
+    /// Appends blocks that a terminator may go on to.
+    pub fn successors(mut self, blocks: &[Block<'ir>]) -> Self {
+        self.successors.extend(blocks);
+        self
+    }
+
     /// Creates the op, which is not verified until its pass ends. Panics if no registered dialect has
     /// its name, or if its result types cannot be inferred.
     #[track_caller]
@@ -206,11 +214,16 @@ impl<'ir> OpBuilder<'_, 'ir> {
     fn create(&self) -> MlirOperation {
         let regions: Vec<_> = (0..self.regions).map(|_| mlir!(mlirRegionCreate())).collect();
         let mut state = mlir!(mlirOperationStateGet(string_ref(self.name), self.builder.location.raw));
-        let Self { operands, results, attributes, .. } = self;
+        let Self { operands, results, attributes, successors, .. } = self;
         mlir!(mlirOperationStateAddOperands(&mut state, operands.len() as isize, operands.as_ptr().cast()));
         mlir!(mlirOperationStateAddResults(&mut state, results.len() as isize, results.as_ptr().cast()));
         mlir!(mlirOperationStateAddAttributes(&mut state, attributes.len() as isize, attributes.as_ptr()));
         mlir!(mlirOperationStateAddOwnedRegions(&mut state, regions.len() as isize, regions.as_ptr()));
+        mlir!(mlirOperationStateAddSuccessors(
+            &mut state,
+            successors.len() as isize,
+            successors.as_ptr().cast()
+        ));
         state.enableResultTypeInference = self.infers_results;
         mlir!(mlirOperationCreate(&mut state))
     }

@@ -4,12 +4,12 @@
 
 use std::ops::Range;
 
-use ge_ops::{Computation, ValueId};
+use ge_ops::{Computation, Op, ValueId};
 use ge_target::Target;
 use ge_tensor::{DType, Tensor};
 use itertools::Itertools;
 
-use crate::harness::run_tiled;
+use crate::harness::{each_of, run_tiled};
 use crate::regions::Regions;
 
 pub fn seeds() -> Range<u64> {
@@ -102,4 +102,15 @@ fn convolutions_agree_with_the_reference() {
 #[test]
 fn attention_agrees_with_the_reference() {
     check(Regions::attention);
+}
+
+/// Its kernel is long enough to be cut into several blocks, and its parts share their buffers.
+#[test]
+fn a_concat_of_hundreds_of_parts_agrees_with_the_reference() {
+    let inputs =
+        (0..400).map(|seed| Tensor::random(DType::F32, &[5, 1 + seed as usize % 19], seed)).collect_vec();
+    let (region, target) = (each_of([Op::Concat { axis: 1 }], &inputs), cramped());
+    let plan = ge_schedule::plan(&region, &target, target.cores).unwrap();
+    let (actual, _) = run_tiled(&region, &inputs, &target, &plan).unwrap();
+    assert_eq!(mismatch(&region, &actual, &ge_reference::evaluate(&region, &inputs).unwrap()), None);
 }
