@@ -3,54 +3,71 @@
 use std::collections::HashMap;
 
 use anyhow::Result;
-use ge_ir::scf;
-use ge_schedule::program::{self, Arithmetic, Base, Expr, Program, Statement, Var};
+use ge_ir::{Location, scf};
+use ge_schedule::program::{self, Arithmetic, Base, BufferId, Expr, Program, Statement, Var};
 use ge_tensor::DType;
 
+use crate::buffers::NAME;
 use crate::emit::{Address, Emitter, Num};
 use crate::scalar::{self, Element, checked_index};
-use crate::{Alloc, Batch};
+use crate::{Alloc, Batch, Earlier};
 
-/// `arguments` are the inputs and the outputs.
+/// `arguments` are the inputs and the outputs. `origins` has the location of each [`Statement::Origin`].
 pub fn emit<'e>(
     emitter: &'e Emitter<'e>,
     program: &Program,
     core: Num<'e>,
     arguments: &[Address<'e>],
+    origins: &[Location<'e>],
 ) -> Result<()> {
     let bases = arguments.iter().enumerate().map(|(index, &address)| (Base::Argument(index), address));
-    let mut writer =
-        Writer { emitter, program, vars: HashMap::from([(Var::CORE, core)]), bases: bases.collect() };
+    let mut writer = Writer {
+        emitter,
+        program,
+        origins,
+        allocs: HashMap::new(),
+        vars: HashMap::from([(Var::CORE, core)]),
+        bases: bases.collect(),
+    };
     writer.statements(&program.body)
 }
 
 struct Writer<'a, 'e> {
     emitter: &'e Emitter<'e>,
     program: &'a Program,
+    origins: &'a [Location<'e>],
+    allocs: HashMap<BufferId, Alloc<'e>>,
     vars: HashMap<Var, Num<'e>>,
     bases: HashMap<Base, Address<'e>>,
 }
 
+/// A loop of one iteration is inlined. Its buffers then need one slot, and have no earlier one.
+fn is_in_loop(alloc: Alloc) -> bool {
+    alloc.ancestor::<scf::For>().is_some()
+}
+
 impl<'e> Writer<'_, 'e> {
     fn statements(&mut self, body: &[Statement]) -> Result<()> {
-        body.iter().try_for_each(|statement| self.statement(statement))
+        let outer = self.emitter.builder().location();
+        body.iter().try_for_each(|statement| self.statement(statement))?;
+        self.emitter.relocate(outer);
+        Ok(())
     }
 
     fn statement(&mut self, statement: &Statement) -> Result<()> {
         let emitter = self.emitter;
         let mut outcome = Ok(());
         match statement {
-            Statement::Alloc(id) => {
-                let buffer = &self.program.buffers[id.0];
-                let alloc = Alloc::build(&emitter.builder(), buffer.space, buffer.bytes);
-                // A loop of one iteration has been inlined, and needs only one slot.
-                if buffer.slots > 1 && alloc.ancestor::<scf::For>().is_some() {
-                    alloc.set_slots(buffer.slots);
-                }
-                self.bases.insert(Base::Buffer(*id), emitter.start_of(alloc.buffer()));
+            Statement::Alloc(id) => self.alloc(*id),
+            Statement::Earlier { buffer, of, by } => {
+                let alloc = self.allocs[of];
+                let slot = match is_in_loop(alloc) {
+                    true => Earlier::build(&emitter.builder(), alloc.buffer(), *by).buffer(),
+                    false => alloc.buffer(),
+                };
+                self.bases.insert(Base::Buffer(*buffer), emitter.start_of(slot));
             }
-            Statement::Earlier { .. } => anyhow::bail!("it has more than two stages"),
-            Statement::Origin(_) => {}
+            Statement::Origin(origin) => emitter.relocate(self.location(*origin)),
             Statement::For { var, count, body } => self.number(count).repeat(|counter| {
                 self.vars.insert(*var, counter);
                 outcome = self.statements(body);
@@ -82,6 +99,25 @@ impl<'e> Writer<'_, 'e> {
             }
         }
         outcome
+    }
+
+    fn alloc(&mut self, id: BufferId) {
+        let buffer = &self.program.buffers[id.0];
+        let builder = self.emitter.builder().located(self.location(buffer.origin));
+        let alloc = Alloc::build(&builder, buffer.space, buffer.bytes);
+        if buffer.slots > 1 && is_in_loop(alloc) {
+            alloc.set_slots(buffer.slots);
+        }
+        if !buffer.name.is_empty() {
+            alloc.set_attribute(NAME, &*buffer.name);
+        }
+        self.allocs.insert(id, alloc);
+        self.bases.insert(Base::Buffer(id), self.emitter.start_of(alloc.buffer()));
+    }
+
+    /// Origin 0 is no op in particular.
+    fn location(&self, origin: usize) -> Location<'e> {
+        self.origins.get(origin).filter(|_| origin > 0).copied().unwrap_or(self.emitter.builder().location())
     }
 
     fn address(&self, address: &program::Address) -> Address<'e> {

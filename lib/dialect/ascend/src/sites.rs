@@ -46,7 +46,9 @@ impl<'ir> Sites<'ir> {
 
     /// What goes before the assembly of `op`, which reaches `buffers`. Empty if nothing is known of it.
     pub fn label(&mut self, op: Operation<'ir>, buffers: &[Value<'ir>]) -> String {
-        let number = |&buffer: &Value<'ir>| self.numbers[&source_of(buffer).map_or(buffer, |(alloc, _)| alloc.buffer())];
+        let number = |&buffer: &Value<'ir>| {
+            self.numbers[&source_of(buffer).map_or(buffer, |(alloc, _)| alloc.buffer())]
+        };
         let site = Site { line: self.line(op), buffers: buffers.iter().map(number).collect() };
         if site == Site::default() { String::new() } else { label(self.sites.insert_full(site).0) }
     }

@@ -72,7 +72,7 @@ fn generate(fused: Fused, kernel: func::Func, target: &Target) -> Result<()> {
                     target.name
                 )
             })?;
-        program::emit(&emitter, &generated, core, &buffers)?;
+        program::emit(&emitter, &generated, core, &buffers, &[])?;
     } else {
         scalar_plan = ge_schedule::scalar::plan(&region, cores)?;
         let needed = scalar_plan.workspace_bytes;

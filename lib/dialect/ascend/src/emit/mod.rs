@@ -10,7 +10,7 @@ mod operators;
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 
-use ge_ir::{Attribute, Block, Builder, Operation, Type, Value, arith};
+use ge_ir::{Attribute, Block, Builder, Location, Operation, Type, Value, arith};
 use ge_isa::{FailCode, Instr};
 use ge_tensor::DType;
 pub use num::Num;
@@ -107,6 +107,11 @@ impl<'e> Emitter<'e> {
     pub fn move_to(&self, builder: Builder<'e>) {
         self.builder.set(builder);
         self.scopes.replace(vec![HashMap::new()]);
+    }
+
+    /// Gives the ops that follow this location.
+    pub fn relocate(&self, location: Location<'e>) {
+        self.builder.set(self.builder().located(location));
     }
 
     pub fn ty(&self, kind: Kind) -> Type<'e> {
