@@ -6,13 +6,14 @@ mod contraction;
 mod movement;
 mod reduction;
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use ge_ops::{Computation, Op, ValueId};
 use ge_tensor::{Layout, row_major_strides};
 use indexmap::{IndexMap, IndexSet};
 use itertools::Itertools;
 
+use self::movement::PartEnds;
 use super::access::Argument;
 use super::domain::{Domain, Root, Stop};
 use super::{Access, AxisSet, Image, Index, Kind, Nest, Node, NodeId, Store};
@@ -31,14 +32,16 @@ pub fn normalise(region: &Computation) -> Result<Vec<Nest>, Unsupported> {
     for (output, value) in region.outputs.iter().enumerate() {
         by_size.entry(shapes[value.0].iter().product()).or_default().push(output);
     }
+    let part_ends = movement::part_ends(region, &shapes);
+    let cover = |outputs: &[usize]| cover(region, &shapes, &part_ends, outputs);
     let mut nests = Vec::new();
     for (_, outputs) in by_size.iter().filter(|(size, _)| **size > 0) {
-        match cover(region, &shapes, outputs) {
+        match cover(outputs) {
             Ok(shared) => nests.extend(shared),
             Err(reason) if outputs.len() == 1 => return Err(reason),
             Err(_) => {
                 for &output in outputs {
-                    nests.extend(cover(region, &shapes, &[output])?);
+                    nests.extend(cover(&[output])?);
                 }
             }
         }
@@ -47,7 +50,12 @@ pub fn normalise(region: &Computation) -> Result<Vec<Nest>, Unsupported> {
 }
 
 /// Nests that together write `outputs`, which have equally many elements.
-fn cover(region: &Computation, shapes: &[Vec<usize>], outputs: &[usize]) -> Result<Vec<Nest>, Unsupported> {
+fn cover(
+    region: &Computation,
+    shapes: &[Vec<usize>],
+    part_ends: &PartEnds,
+    outputs: &[usize],
+) -> Result<Vec<Nest>, Unsupported> {
     let pieces = |node: &ge_ops::Node| match node.op {
         Op::Concat { .. } => node.inputs.len(),
         Op::Pad { .. } => 2 * node.ty.rank(),
@@ -56,7 +64,7 @@ fn cover(region: &Computation, shapes: &[Vec<usize>], outputs: &[usize]) -> Resu
     let most = SPARE_NESTS + region.nodes.iter().map(pieces).sum::<usize>();
     let (mut nests, mut pending) = (Vec::new(), vec![Domain::new()]);
     while let Some(mut domain) = pending.pop() {
-        match Walk::new(region, shapes, &mut domain).nest(outputs) {
+        match Walk::new(region, shapes, part_ends, &mut domain).nest(outputs) {
             Ok(nest) => nests.push(nest),
             Err(Stop::Split { axis, inner }) => {
                 domain.split(axis, inner)?;
@@ -71,6 +79,9 @@ fn cover(region: &Computation, shapes: &[Vec<usize>], outputs: &[usize]) -> Resu
     }
     Ok(nests)
 }
+
+/// For each value, the node at each of its positions.
+type Made = HashMap<ValueId, Vec<NodeId>>;
 
 /// How a value is made at one position.
 #[derive(Clone)]
@@ -104,27 +115,35 @@ impl Recipe {
     }
 }
 
+/// Makes one nest. It visits only the values that the nest reads, since a concat has a nest for each part.
 struct Walk<'a> {
     region: &'a Computation,
     shapes: &'a [Vec<usize>],
+    part_ends: &'a PartEnds,
     domain: &'a mut Domain,
-    positions: Vec<IndexSet<Index>>,
+    positions: BTreeMap<ValueId, IndexSet<Index>>,
     /// The positions at which values of each shape were needed. Reductions share axes with these.
     seen: HashMap<&'a [usize], IndexSet<Index>>,
     /// For each value, the axes that only the other side of a product that it feeds varies along.
     /// The Cube cuts those into tiles, so a reduction in the operand must not borrow them.
-    foreign_axes: Vec<AxisSet>,
+    foreign_axes: HashMap<ValueId, AxisSet>,
 }
 
 impl<'a> Walk<'a> {
-    fn new(region: &'a Computation, shapes: &'a [Vec<usize>], domain: &'a mut Domain) -> Self {
+    fn new(
+        region: &'a Computation,
+        shapes: &'a [Vec<usize>],
+        part_ends: &'a PartEnds,
+        domain: &'a mut Domain,
+    ) -> Self {
         Self {
             region,
             shapes,
+            part_ends,
             domain,
-            positions: vec![IndexSet::new(); shapes.len()],
+            positions: BTreeMap::new(),
             seen: HashMap::new(),
-            foreign_axes: vec![AxisSet::EMPTY; shapes.len()],
+            foreign_axes: HashMap::new(),
         }
     }
 
@@ -140,13 +159,15 @@ impl<'a> Walk<'a> {
             self.need(value, &position)?;
         }
 
-        let mut recipes = vec![Vec::new(); self.shapes.len()];
-        for value in (0..self.shapes.len()).rev().map(ValueId) {
-            for position in self.positions[value.0].clone() {
+        let mut recipes: BTreeMap<_, Vec<_>> = BTreeMap::new();
+        let mut done = ValueId(self.shapes.len());
+        while let Some((&value, positions)) = self.positions.range(..done).next_back() {
+            for position in positions.clone() {
                 let recipe = self.recipe(value, &position)?;
                 self.need_sources(value, &position, &recipe)?;
-                recipes[value.0].push(recipe);
+                recipes.entry(value).or_default().push(recipe);
             }
+            done = value;
         }
 
         let (nodes, made) = self.build(recipes);
@@ -166,7 +187,7 @@ impl<'a> Walk<'a> {
         let is_product = matches!(recipe, Recipe::Node(Kind::Contract(_), _));
         for (source, at) in recipe.values() {
             let lacking = if is_product { position.axes() - at.axes() } else { AxisSet::EMPTY };
-            self.foreign_axes[source.0] = self.foreign_axes[source.0] | self.foreign_axes[value.0] | lacking;
+            self.foreign_axes.insert(source, self.foreign_axes(source) | self.foreign_axes(value) | lacking);
             self.need(source, at)?;
         }
         Ok(())
@@ -176,9 +197,9 @@ impl<'a> Walk<'a> {
         if self.shape(value).contains(&0) {
             return Err(Unsupported::new("it reads an empty tensor"));
         }
-        self.positions[value.0].insert(position.clone());
+        self.positions.entry(value).or_default().insert(position.clone());
         self.seen.entry(self.shape(value)).or_default().insert(position.clone());
-        if self.region.node(value).is_some() && self.positions[value.0].len() > MOST_POSITIONS {
+        if self.region.node(value).is_some() && self.positions[&value].len() > MOST_POSITIONS {
             return Err(Unsupported::new("it would recompute a value too often"));
         }
         Ok(())
@@ -204,7 +225,7 @@ impl<'a> Walk<'a> {
             Op::Conv { window, group_width, pad_value, .. } => {
                 self.convolution(value, window, *group_width, *pad_value, position)
             }
-            op if op.is_movement() => self.movement(node, shape, position),
+            op if op.is_movement() => self.movement(value, node, position),
             op if op.is_elementwise() => {
                 let source = |&input| Ok(Source::Value(input, self.broadcast(input, shape, position)?));
                 Ok(Recipe::Node(
@@ -232,12 +253,11 @@ impl<'a> Walk<'a> {
         Ok(Recipe::Node(Kind::Load(access), Vec::new()))
     }
 
-    /// Makes the nodes, and lists for each value the node at each of its positions.
-    fn build(&self, recipes: Vec<Vec<Recipe>>) -> (Vec<Node>, Vec<Vec<NodeId>>) {
+    fn build(&self, recipes: BTreeMap<ValueId, Vec<Recipe>>) -> (Vec<Node>, Made) {
         let mut nodes: IndexSet<Node> = IndexSet::new();
-        let mut made: Vec<Vec<NodeId>> = Vec::with_capacity(recipes.len());
-        for (value, recipes) in recipes.into_iter().enumerate() {
-            let dtype = self.region.ty(ValueId(value)).dtype;
+        let mut made = Made::new();
+        for (value, recipes) in recipes {
+            let dtype = self.region.ty(value).dtype;
             let make = |recipe| match recipe {
                 Recipe::Same(value, position) => self.made_at(&made, value, &position),
                 Recipe::Node(mut kind, sources) => {
@@ -262,13 +282,17 @@ impl<'a> Walk<'a> {
                 }
             };
             let ids = recipes.into_iter().map(make).collect();
-            made.push(ids);
+            made.insert(value, ids);
         }
         (nodes.into_iter().collect(), made)
     }
 
-    fn made_at(&self, made: &[Vec<NodeId>], value: ValueId, position: &Index) -> NodeId {
-        made[value.0][self.positions[value.0].get_index_of(position).expect("each source was needed")]
+    fn made_at(&self, made: &Made, value: ValueId, position: &Index) -> NodeId {
+        made[&value][self.positions[&value].get_index_of(position).expect("each source was needed")]
+    }
+
+    fn foreign_axes(&self, value: ValueId) -> AxisSet {
+        self.foreign_axes.get(&value).copied().unwrap_or_default()
     }
 
     fn shape(&self, value: ValueId) -> &'a [usize] {

@@ -1,6 +1,8 @@
 //! The positions that data movement reads.
 
-use ge_ops::{Node, Op, ValueId};
+use std::collections::HashMap;
+
+use ge_ops::{Computation, Node, Op, ValueId};
 use ge_tensor::{Dim, Layout};
 use itertools::Itertools;
 
@@ -8,6 +10,22 @@ use super::{Recipe, Source, Walk, broadcasting, row_major};
 use crate::Unsupported;
 use crate::nest::domain::Stop;
 use crate::nest::{AxisSet, Index, Kind, Lookup};
+
+/// For each concat, where along its axis each input ends.
+pub(super) type PartEnds = HashMap<ValueId, Vec<i64>>;
+
+pub(super) fn part_ends(region: &Computation, shapes: &[Vec<usize>]) -> PartEnds {
+    let of_value = |value| {
+        let node = region.node(value)?;
+        let Op::Concat { axis } = node.op else { return None };
+        let ends = node.inputs.iter().scan(0, |end, input| {
+            *end += shapes[input.0][axis] as i64;
+            Some(*end)
+        });
+        Some((value, ends.collect()))
+    };
+    (0..shapes.len()).map(ValueId).filter_map(of_value).collect()
+}
 
 impl Walk<'_> {
     pub(super) fn broadcast(&self, input: ValueId, shape: &[usize], position: &Index) -> Result<Index, Stop> {
@@ -17,8 +35,8 @@ impl Walk<'_> {
         self.domain.restride(position, shape, &broadcasting(self.shape(input)))
     }
 
-    pub(super) fn movement(&self, node: &Node, shape: &[usize], position: &Index) -> Result<Recipe, Stop> {
-        let input = node.inputs[0];
+    pub(super) fn movement(&self, result: ValueId, node: &Node, position: &Index) -> Result<Recipe, Stop> {
+        let (input, shape) = (node.inputs[0], self.shape(result));
         let strides = row_major(self.shape(input));
         let source = match &node.op {
             Op::Broadcast { .. } => self.broadcast(input, shape, position)?,
@@ -30,7 +48,7 @@ impl Walk<'_> {
                     strides.iter().zip(steps).map(|(stride, step)| stride.wrapping_mul(*step)).collect_vec();
                 self.domain.restride(position, shape, &stepped)? + dot(&fixed(starts)?, &strides)
             }
-            Op::Concat { axis } => return self.concat(node, *axis, shape, position),
+            Op::Concat { axis } => return self.concat(result, *axis, position),
             Op::Pad { before, value, .. } => {
                 let before = fixed(before)?;
                 if !self.is_inside(position, shape, &before, self.shape(input))? {
@@ -43,21 +61,16 @@ impl Walk<'_> {
         Ok(Recipe::Same(input, source))
     }
 
-    fn concat(&self, node: &Node, dim: usize, shape: &[usize], position: &Index) -> Result<Recipe, Stop> {
+    fn concat(&self, result: ValueId, dim: usize, position: &Index) -> Result<Recipe, Stop> {
+        let (shape, ends) = (self.shape(result), &self.part_ends[&result]);
         let coordinate = self.domain.coordinate(position, shape, dim..dim + 1)?;
-        let mut start = 0;
-        for &input in &node.inputs {
-            let end = start + self.shape(input)[dim] as i64;
-            if !self.domain.reaches(&coordinate, end)? {
-                let strides = row_major(self.shape(input));
-                return Ok(Recipe::Same(
-                    input,
-                    self.domain.restride(position, shape, &strides)? + -start * strides[dim],
-                ));
-            }
-            start = end;
-        }
-        unreachable!("the inputs cover the result")
+        let (lowest, _) = self.domain.range(&coordinate);
+        let part = ends.partition_point(|&end| end <= lowest);
+        // If the nest goes on into the next part, this cuts it.
+        self.domain.reaches(&coordinate, ends[part])?;
+        let input = self.inputs(result)[part];
+        let (start, strides) = (ends[part] - self.shape(input)[dim] as i64, row_major(self.shape(input)));
+        Ok(Recipe::Same(input, self.domain.restride(position, shape, &strides)? + -start * strides[dim]))
     }
 
     /// Whether `position` lies in the box of the given start and sizes.

@@ -54,7 +54,7 @@ impl Walk<'_> {
         };
         let fits = |candidate: &&Index| {
             self.domain.restride(candidate, shape, &projection).is_ok_and(|projected| projected == *position)
-                && !(candidate.axes() - position.axes()).meets(self.foreign_axes[value.0])
+                && !(candidate.axes() - position.axes()).meets(self.foreign_axes(value))
                 && runs.iter().all(|run| runs_over(candidate, run))
         };
         self.seen.get(shape)?.iter().find(fits).cloned()
