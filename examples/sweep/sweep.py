@@ -52,7 +52,7 @@ def plot(curves: Curves, title: str, path: Path) -> None:
         panel.set_xlabel(key)
         panel.grid(alpha=0.3)
     panels[0].set_ylabel("modelled time, µs")
-    panels[0].set_ylim(bottom=0)
+    panels[0].set_ylim(0, 1.1 * max(max(curve.values()) for curve in curves.values()))
     figure.suptitle(title)
     figure.savefig(path)
 
