@@ -70,8 +70,8 @@ fn describe(cores: &[Touched], names: Names, users: &[User], word: usize, bits: 
         let kinds = [(Use::Write, &page.written), (Use::Read, &page.read), (Use::Add, &page.added)];
         uses.extend(kinds.iter().filter(|(_, bits)| bits[word] & bit != 0).map(|&(kind, _)| (core, kind)));
     }
-    let pairs = uses.iter().flat_map(|&first| uses.iter().map(move |&second| [first, second]));
-    let race = pairs.into_iter().find(|[first, second]| first.0 < second.0 && first.1.races_with(second.1));
+    let mut pairs = uses.iter().flat_map(|&first| uses.iter().map(move |&second| [first, second]));
+    let race = pairs.find(|[first, second]| first.0 < second.0 && first.1.races_with(second.1));
     let named = race.as_ref().map_or(&uses[..1], |pair| pair);
     let pc = |(core, kind): (usize, Use)| cores[core].instruction_at(address, kind);
     let words = named.iter().map(|&(core, kind)| {
