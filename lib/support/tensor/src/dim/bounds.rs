@@ -99,6 +99,10 @@ fn atom_bounds(atom: &Atom) -> Interval {
     match atom {
         Atom::Symbol(symbol) => (symbol.min, symbol.max),
         Atom::Sum(sum) => bounds(sum),
+        Atom::Scaled(size, factor) => {
+            let (low, high) = bounds(size);
+            (factor.apply(low), factor.apply(high))
+        }
         Atom::Div(dividend, divisor) => match (bounds(dividend), bounds(divisor)) {
             (dividend, divisor) if divisor.0 > 0 => corners(dividend, divisor, i64::div_euclid),
             ((0.., high), (0, _)) => (0, high),

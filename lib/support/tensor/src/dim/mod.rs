@@ -6,6 +6,7 @@
 
 mod bindings;
 mod bounds;
+mod factor;
 mod polynomial;
 mod text;
 
@@ -169,6 +170,7 @@ impl Dim {
             Atom::Min(parts) => parts.iter().map(part).fold(Self::int(i64::MAX), |a, b| a.min(b)),
             Atom::Max(parts) => parts.iter().map(part).fold(Self::int(i64::MIN), |a, b| a.max(b)),
             Atom::Sum(sum) => part(sum),
+            Atom::Scaled(size, factor) => part(size).scaled(*factor),
         };
         polynomial.terms().map(|(atoms, factor)| atoms.iter().map(atom).product::<Self>() * factor).sum()
     }

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::factor::Factor;
 use super::{Dim, Repr, Symbol};
 
 /// Long division gives up at a quotient of this many terms.
@@ -17,6 +18,8 @@ pub(super) enum Atom {
     Max(BTreeSet<Repr>),
     /// A sum that stays in parentheses, because multiplying it out would give too long a formula.
     Sum(Repr),
+    /// A product in floating point, rounded down.
+    Scaled(Repr, Factor),
 }
 
 impl Atom {
@@ -26,7 +29,7 @@ impl Atom {
             Self::Symbol(_) => Vec::new(),
             Self::Div(dividend, divisor) => vec![dividend, divisor],
             Self::Min(parts) | Self::Max(parts) => parts.iter().collect(),
-            Self::Sum(sum) => vec![sum],
+            Self::Sum(inner) | Self::Scaled(inner, _) => vec![inner],
         }
     }
 

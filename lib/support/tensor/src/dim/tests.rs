@@ -79,3 +79,24 @@ fn formulas_are_measured() {
     let formula = dim("2*a*b + min(floordiv(c, 2), 7)");
     assert_eq!((formula.formula_size(), formula.formula_depth()), (5, 2));
 }
+
+#[test]
+fn a_product_in_floating_point_is_the_same_for_an_open_size_as_for_a_fixed_one() {
+    for factor in [0.9, 0.7, 1.3, 0.2, 1.0 / 3.0, 1.5, 0.25, 3.0] {
+        let open = [dim("n").mul_f32(factor as f32), dim("n").mul_f64(factor)];
+        let [single, double] = open.map(|formula| dim(&format!("{formula:#}")));
+        for n in 0..2000 {
+            let at = |formula: &Dim| formula.substitute(&Bindings::from_iter([("n", n)])).as_int();
+            assert_eq!(at(&single), Some((n as f32 * factor as f32) as i64));
+            assert_eq!(at(&double), Some((n as f64 * factor) as i64));
+        }
+    }
+    assert_eq!(dim("mul_f32(n, 2)"), dim("2*n"));
+    assert_eq!(dim("mul_f32(n{10~640}, 0.9)").bounds(), (9, 576));
+    assert!("mul_f32(n, -1)".parse::<Dim>().is_err());
+}
+
+#[test]
+fn the_lowest_integer_parses() {
+    assert_eq!(dim(&i64::MIN.to_string()), Dim::int(i64::MIN));
+}

@@ -1,10 +1,12 @@
-//! Sizes as text: `2*batch`, `min(length{1~512}, 64)`, `floordiv(h + 1, 2)`, `'an odd name'`.
+//! Sizes as text: `2*batch`, `min(length{1~512}, 64)`, `floordiv(h + 1, 2)`, `mul_f32(h, 0.9)`,
+//! `'an odd name'`.
 
 use std::fmt::{self, Display, Formatter};
 use std::str::FromStr;
 
 use anyhow::{Context, Error, Result, ensure};
 
+use super::factor::Factor;
 use super::polynomial::Atom;
 use super::{Dim, Repr, Symbol};
 
@@ -59,10 +61,16 @@ impl Display for Atom {
             Self::Min(_) => "min",
             Self::Max(_) => "max",
             Self::Sum(_) => "",
+            Self::Scaled(_, Factor::F32(_)) => "mul_f32",
+            Self::Scaled(_, Factor::F64(_)) => "mul_f64",
         };
         write!(f, "{function}(")?;
         join(f, self.parts(), ", ")?;
-        f.write_str(")")
+        match *self {
+            Self::Scaled(_, Factor::F32(bits)) => write!(f, ", {})", f32::from_bits(bits)),
+            Self::Scaled(_, Factor::F64(bits)) => write!(f, ", {})", f64::from_bits(bits)),
+            _ => f.write_str(")"),
+        }
     }
 }
 
@@ -150,7 +158,10 @@ impl<'a> Parser<'a> {
     fn sum(&mut self) -> Result<Dim> {
         self.depth += 1;
         ensure!(self.depth <= MAX_NESTING, "it nests more than {MAX_NESTING} deep");
-        let mut sum = if self.eat('-') { -self.product()? } else { self.product()? };
+        // A number reads its own sign, as the lowest i64 has no positive twin.
+        let is_number =
+            self.rest.trim_start().trim_start_matches('-').starts_with(|c: char| c.is_ascii_digit());
+        let mut sum = if !is_number && self.eat('-') { -self.product()? } else { self.product()? };
         loop {
             if self.eat('+') {
                 sum = sum + self.product()?;
@@ -193,7 +204,7 @@ impl<'a> Parser<'a> {
         self.take_while(char::is_whitespace);
         let digits: u64 =
             self.take_while(|c| c.is_ascii_digit()).parse().context("expected a number or a name")?;
-        Ok(i64::try_from(digits).unwrap_or(i64::MAX) * sign)
+        Ok((i128::from(digits) * sign).clamp(i64::MIN.into(), i64::MAX.into()) as i64)
     }
 
     fn quoted_name(&mut self) -> Result<String> {
@@ -221,12 +232,23 @@ impl<'a> Parser<'a> {
         Ok(Dim::ranged(name, min, max))
     }
 
+    fn scaled<F: FromStr + Copy + Into<f64>>(&mut self, multiply: fn(&Dim, F) -> Dim) -> Result<Dim> {
+        let size = self.sum()?;
+        self.expect(',')?;
+        let factor = self.take_while(|c| c != ')').trim().parse().ok();
+        let factor = factor.filter(|&factor: &F| factor.into() > 0.0 && factor.into().is_finite());
+        self.expect(')')?;
+        Ok(multiply(&size, factor.context("expected a positive factor")?))
+    }
+
     fn call(&mut self, function: &str) -> Result<Dim> {
         let combine: fn(&Dim, Dim) -> Dim = match function {
             "floordiv" => |a, b| a.div_floor(b),
             "min" => |a, b| a.min(b),
             "max" => |a, b| a.max(b),
-            _ => anyhow::bail!("{function} is not one of floordiv, min and max"),
+            "mul_f32" => return self.scaled(Dim::mul_f32),
+            "mul_f64" => return self.scaled(Dim::mul_f64),
+            _ => anyhow::bail!("{function} is not one of floordiv, min, max, mul_f32 and mul_f64"),
         };
         let mut result = self.sum()?;
         while self.eat(',') {
