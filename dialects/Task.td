@@ -188,6 +188,20 @@ def Task_CopyOp : Task_Op<"copy"> {
   let assemblyFormat = "$label $source `to` $destination `on` $stream attr-dict";
 }
 
+def Task_CopyRowOp : Task_Op<"copy_row"> {
+  let summary = "Overwrites one row of a table in GM";
+  let description = [{
+    The table is row-major, and its other rows stay as they are. `index` holds
+    one i32 or i64, and counts from the end if it is negative. This is how a
+    loop collects a value from each round.
+
+        task.copy_row "collect y" %row to %table[%index] on 0
+  }];
+  let arguments = (ins StrAttr:$label, Task_Ref:$source, Task_Ref:$table,
+                       Task_Ref:$index, GE_SizeAttr:$stream);
+  let assemblyFormat = "$label $source `to` $table `[` $index `]` `on` $stream attr-dict";
+}
+
 def Task_AllReduceOp : Task_Op<"all_reduce", [HasParent<"ProgramOp">]> {
   let summary = "Replaces floats by their mean over all ranks";
   let description = [{

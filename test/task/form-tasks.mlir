@@ -72,3 +72,26 @@ func.func @swap(%go: !flag, %a: !t {ge.name = "a"}, %b: !t {ge.name = "b"}) -> !
   }
   return %r#1 : !t
 }
+
+// -----
+
+// The loop's table is copied once, and each round then writes only its row.
+// CHECK-LABEL: func @collect
+// CHECK:      task.copy "copy table" %{{.+}} to %[[TABLE:.+]] on 0
+// CHECK:      task.while
+// CHECK:        task.copy_row "collect row" %{{.+}} to %[[TABLE]][%{{.+}}] on 0
+// CHECK-NOT:    %[[TABLE]]
+// CHECK:      }
+!table = tensor<9x2xf32>
+!row = tensor<1x2xf32>
+!flag = tensor<i1>
+func.func @collect(%go: !flag, %table: !table {ge.name = "table"}, %row: !row {ge.name = "row"},
+                   %at: tensor<1xi64>) -> !table {
+  %r:2 = graph.while %go, %table : (!flag, !table) -> (!flag, !table) {
+  ^round(%going: !flag, %rows: !table):
+    %more = graph.scatter %rows, %at, %row : !table, tensor<1xi64>, !row -> !table
+    %stop = graph.splat(0) : !flag
+    graph.yield %stop, %more : !flag, !table
+  }
+  return %r#1 : !table
+}

@@ -10,6 +10,7 @@ mod model;
 mod passes;
 mod primitive;
 mod require;
+mod rows;
 mod verify;
 
 pub use builder::{FOLD_GROWTH_LIMIT, GraphBuilder};
@@ -19,6 +20,7 @@ pub use model::model_of;
 pub use passes::{INSERT_AIPP, PASSES, SIMPLIFY, aipp_role, host_reason, is_narrowed, specialize};
 pub use primitive::{GraphValue, Primitive};
 pub use require::attribute_symbols;
+pub use rows::{collects_row, replaces_one_row};
 
 ge_ir::include_dialect!("graph", verify = verify::verify, canonicalize = passes::canonicalize);
 

@@ -31,6 +31,10 @@ pub fn task(program: &Program, task: &Task, target: &Target) -> Cost {
             waiting(Engine::Link, target.costs.host_copy().microseconds(task.inputs[0].bytes()))
         }
         Work::Copy => on_cores(program, task, 1, 0, target),
+        Work::CopyRow => {
+            let time = target.microseconds(2 * task.inputs[0].bytes() / read_rate(1, target));
+            waiting(Engine::Cores(1), time)
+        }
         Work::AllReduce(_) | Work::Marker(_) => waiting(Engine::Link, 0.0),
     }
 }

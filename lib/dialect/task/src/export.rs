@@ -92,7 +92,7 @@ impl Exporter<'_, '_> {
                         kernel.with_context(|| format!("@{} has no graph ops for the host", call.kernel))?;
                     self.step(task, host_action(kernel)?)
                 }
-                Work::Copy => self.step(task, Action::Copy),
+                Work::Copy | Work::CopyRow => self.step(task, Action::Copy),
                 &Work::AllReduce(algorithm) => self.step(task, Action::AllReduce { algorithm }),
             });
             if self.awaited.contains(&index) {

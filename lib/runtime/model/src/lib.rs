@@ -14,6 +14,7 @@ pub use tasks::{
     Action, Address, Buffer, CustomOp, Engine, Launch, MemoryPlan, Operand, Parallel, Region, SourceNode,
     Step, Task, TaskList,
 };
+pub use validate::check_row_copy;
 
 /// All that a run needs, and all that a report says about the compilation.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -86,6 +86,7 @@ pub enum Action {
     /// Evaluates the computation on the host. Its operands lie in host memory or are weights.
     Host(Computation),
     /// Copies each input to the output of the same index: within GM, or to or from the host.
+    /// With two inputs and one output, copies the first to the row of the output that the second names.
     Copy,
     /// Replaces the one output, which is also the one input, by its mean over all ranks.
     AllReduce {
@@ -225,9 +226,18 @@ impl Task {
 
     /// The payload of a copy or a collective.
     pub fn payload_bytes(&self) -> u64 {
-        match self.action {
-            Action::Copy | Action::AllReduce { .. } => self.outputs.iter().map(Operand::bytes).sum(),
+        match (&self.action, self.row_copy()) {
+            (_, Some([row, ..])) => row.bytes(),
+            (Action::Copy | Action::AllReduce { .. }, _) => self.outputs.iter().map(Operand::bytes).sum(),
             _ => 0,
+        }
+    }
+
+    /// The row, its index and the table, if the task copies one row into a table.
+    pub fn row_copy(&self) -> Option<[&Operand; 3]> {
+        match (&self.action, &self.inputs[..], &self.outputs[..]) {
+            (Action::Copy, [row, index], [table]) => Some([row, index, table]),
+            _ => None,
         }
     }
 

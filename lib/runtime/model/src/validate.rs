@@ -8,7 +8,7 @@
 
 use anyhow::{Context, Result, ensure};
 use ge_isa::Space;
-use ge_tensor::{MAX_RANK, TensorType};
+use ge_tensor::{DType, Layout, MAX_RANK, TensorType};
 
 use crate::{Action, Block, Body, Model, Operand, Script, Task, TaskList, Work};
 
@@ -53,7 +53,21 @@ fn possible(ty: &TensorType) -> Result<()> {
     Ok(())
 }
 
+/// Checks the types of a copy of one row into a table.
+pub fn check_row_copy(row: &TensorType, index: &TensorType, table: &TensorType) -> Result<()> {
+    let is_index = matches!(index.dtype, DType::I32 | DType::I64) && index.elements().is_one();
+    ensure!(is_index, "the index must be one i32 or i64, not {index}");
+    let fits = table.shape.first().is_some_and(|rows| rows * row.elements() == table.elements())
+        && row.dtype == table.dtype
+        && [row.layout, table.layout] == [Layout::RowMajor; 2];
+    ensure!(fits, "{row} is not a row of {table}");
+    Ok(())
+}
+
 fn operands_agree(task: &Task) -> Result<()> {
+    if let Some([row, index, table]) = task.row_copy() {
+        return check_row_copy(&row.ty, &index.ty, &table.ty);
+    }
     match &task.action {
         Action::Host(computation) => {
             let types = computation.nodes.iter().map(|node| &node.ty);

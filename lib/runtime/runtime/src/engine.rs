@@ -5,7 +5,7 @@ use std::ops::Range;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use ge_emulator::{Call, Chip, Code, Fault, Intervals, KernelRun, Role};
 use ge_isa::FailCode;
-use ge_model::{Action, CustomOp, Launch, Operand, Region, Task};
+use ge_model::{Action, Address, CustomOp, Launch, Operand, Region, Task};
 use ge_target::Target;
 use ge_tensor::{Bindings, Tensor};
 use itertools::Itertools;
@@ -168,6 +168,9 @@ pub fn on_host(task: &Task, target: &Target, options: &RunOptions, regions: &mut
 }
 
 pub fn copy(task: &Task, regions: &mut Regions, target: &Target, check: bool) -> Result<Effort> {
+    if let Some(operands) = task.row_copy() {
+        return copy_row(task, operands, regions, target, check);
+    }
     for input in task.inputs.iter().filter(|_| check) {
         let bytes = regions.extent(input)?;
         if let Some(stale) = regions.gm.first_unwritten(bytes.clone()) {
@@ -201,4 +204,29 @@ pub fn copy(task: &Task, regions: &mut Regions, target: &Target, check: bool) ->
         + 2 * target.costs.gm_latency;
     let effort = Effort::of_operands(task, regions, target.microseconds(cycles))?;
     Ok(Effort { cores: cores as usize, traffic: Traffic::Uncached(2 * bytes), ..effort })
+}
+
+/// Reads the index, and then is a plain copy to the place that it names.
+fn copy_row(
+    task: &Task,
+    [row, index, table]: [&Operand; 3],
+    regions: &mut Regions,
+    target: &Target,
+    check: bool,
+) -> Result<Effort> {
+    let (at, rows) = (regions.tensor(index)?.get(0).as_i64(), table.ty.shape[0].as_int().unwrap_or(0));
+    ensure!(
+        (-rows..rows).contains(&at),
+        "{}: index {at} is outside an axis of {rows} entries",
+        culprits(task)
+    );
+    let offset = table.address.offset.saturating_add(at.rem_euclid(rows) as u64 * row.bytes());
+    let place = Operand { address: Address { offset, ..table.address }, ..row.clone() };
+    let plain = Task { inputs: vec![row.clone()], outputs: vec![place], ..task.clone() };
+    let effort = copy(&plain, regions, target, check)?;
+    Ok(Effort {
+        busy_us: effort.busy_us + target.microseconds(target.costs.gm_latency),
+        reads: [regions.extent(row)?, regions.extent(index)?].into_iter().collect(),
+        ..effort
+    })
 }

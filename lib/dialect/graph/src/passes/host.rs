@@ -61,7 +61,7 @@ fn npu_support(module: &Module, op: Operation) -> Support {
         Op::Cumulative { .. } if is_long(node.inputs[0]) => {
             Support::Slow("the NPU would scan on its scalar unit")
         }
-        Op::Scatter { .. } if is_long(node.inputs[0]) => {
+        Op::Scatter { .. } if is_long(node.inputs[0]) && !crate::collects_row(op) => {
             Support::Slow("the NPU would scatter on its scalar unit")
         }
         _ => Support::Yes,

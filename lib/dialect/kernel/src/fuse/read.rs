@@ -75,7 +75,8 @@ impl<'ir> BlockGraph<'ir> {
         let sources = op.location().sources().into_iter();
         let sources =
             sources.map(|source| Source { name: source.name.into(), op_type: source.op_type.into() });
-        let primitive = Primitive::of(op).map(|primitive| primitive.op);
+        let is_copy = ge_graph::collects_row(op) && host_reason(op).is_none();
+        let primitive = Primitive::of(op).filter(|_| !is_copy).map(|primitive| primitive.op);
         let may_define = primitive.as_ref().is_none_or(|op| op.defined_symbol().is_some());
         let node = Node { op: primitive, inputs, after, sources: sources.collect(), placement };
         let id = self.graph.add_node(node, results);

@@ -94,6 +94,10 @@ impl<'ir> Reader<'ir> {
                     self.task(op.label(), Work::Copy, &[op.source()], &[op.destination()])?,
                 );
             }
+            AnyOp::CopyRow(op) => {
+                let task = self.task(op.label(), Work::CopyRow, &[op.source(), op.index()], &[op.table()])?;
+                self.issue(*op, op.stream(), task);
+            }
             AnyOp::AllReduce(op) => {
                 let work = Work::AllReduce(op.algorithm());
                 self.issue(*op, op.stream(), self.task(op.label(), work, &[op.data()], &[op.data()])?);

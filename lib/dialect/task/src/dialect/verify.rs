@@ -42,6 +42,7 @@ pub fn verify(op: AnyOp) -> Result<()> {
         }
         AnyOp::Host(op) => on_stream(*op, op.stream()),
         AnyOp::Copy(op) => on_stream(*op, op.stream()),
+        AnyOp::CopyRow(op) => on_stream(*op, op.stream()),
         AnyOp::AllReduce(op) => on_stream(*op, op.stream()),
         AnyOp::Record(op) => on_stream(*op, op.stream()),
         AnyOp::Wait(op) => on_stream(*op, op.stream()),

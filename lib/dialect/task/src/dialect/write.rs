@@ -113,6 +113,9 @@ impl<'a, 'ir> Writer<'a, 'ir> {
             Work::Copy => {
                 super::Copy::build(&builder, name, inputs[0], outputs[0], *stream);
             }
+            Work::CopyRow => {
+                super::CopyRow::build(&builder, name, inputs[0], outputs[0], inputs[1], *stream);
+            }
             Work::AllReduce(algorithm) => {
                 super::AllReduce::build(&builder, name, outputs[0], *algorithm, *stream);
             }

@@ -94,6 +94,7 @@ impl<'ir> Former<'ir> {
                     ..self.views[&op.operand(0)].clone()
                 }])
             }
+            Some(AnyOp::Scatter(_)) if ge_graph::replaces_one_row(op) => self.copy_row(op),
             Some(AnyOp::If(branch)) => self.branch(branch),
             Some(AnyOp::While(repeat)) => self.repeat(repeat),
             Some(_) => Err(op.error(format!("{} is in no kernel\n  help: run --fuse first", op.name()))),
@@ -124,6 +125,19 @@ impl<'ir> Former<'ir> {
         let task = Task::new(name.to_owned(), work, inputs, outputs.clone());
         self.program.tasks.push(Task { nodes: source_nodes(*kernel), workspace, ..task });
         Ok(outputs)
+    }
+
+    /// A loop's own table is written in place, and any other is copied first.
+    fn copy_row(&mut self, scatter: Operation<'ir>) -> Result<Vec<View>> {
+        let [mut table, index, row] = [0, 1, 2].map(|operand| self.views[&scatter.operand(operand)].clone());
+        if !ge_graph::collects_row(scatter) {
+            table = self.copy_to(&table, Area::Arena, "to change it");
+        }
+        let (name, inputs) =
+            (format!("collect {}", row.name), [row, index].map(|view| self.bring(view, false)));
+        let task = Task::new(name, Work::CopyRow, inputs.into(), vec![table.clone()]);
+        self.program.tasks.push(Task { nodes: source_nodes(scatter), ..task });
+        Ok(vec![table])
     }
 
     fn branch(&mut self, branch: ge_graph::If<'ir>) -> Result<Vec<View>> {

@@ -5,7 +5,7 @@
 //! - Streams and events order any two accesses to the same bytes, if one is a write.
 //! - Once placed, two buffers share bytes only if all tasks of one happen before all of the other.
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use ge_plan::check::{self, Overlap, Race};
 use ge_tensor::DType;
 
@@ -56,7 +56,7 @@ impl Program {
             let home = self.buffers[view.buffer].home;
             let on_host = home == Home::Planned(Area::Host);
             let reachable = match task.work {
-                Work::Launch(_) | Work::AllReduce(_) => !on_host,
+                Work::Launch(_) | Work::CopyRow | Work::AllReduce(_) => !on_host,
                 Work::Host(_) => on_host || matches!(home, Home::Weight(_)),
                 Work::Copy | Work::Marker(_) => true,
             };
@@ -70,6 +70,10 @@ impl Program {
         match (&task.work, &task.inputs[..]) {
             (Work::Copy, [from]) => {
                 ensure!(from.bytes() == task.outputs[0].bytes(), "{name:?} changes the size")
+            }
+            (Work::CopyRow, [row, index]) => {
+                ge_model::check_row_copy(&row.ty, &index.ty, &task.outputs[0].ty)
+                    .with_context(|| format!("{name:?}"))?;
             }
             (Work::AllReduce(_), [data]) => {
                 ensure!(self.parallel.is_some(), "{name:?} needs the program to have `servers`");

@@ -81,6 +81,8 @@ pub enum Work {
     Launch(Launch),
     Host(Call),
     Copy,
+    /// Copies its first input to the row of its output that the second names.
+    CopyRow,
     /// Averages its one output in place.
     AllReduce(Algorithm),
     /// All streams meet at a marker. Its input, if it has one, is the condition that it tests.

@@ -3,6 +3,7 @@
 mod additions;
 mod cache;
 mod overflow;
+mod loops;
 mod parallel;
 mod pitfalls;
 mod plans;
