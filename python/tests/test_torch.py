@@ -83,6 +83,41 @@ def test_exported_formula(name: str) -> None:
     close(run(model, x), FORMULAS[name](x))
 
 
+HALVES = torch.tensor([0.001, 0.5, 0.0, -0.25]).half()
+PIXELS = torch.arange(720.0).reshape(1, 1, 1, -1)
+EXACT: dict[str, tuple[Callable[[Any], list[Any]], Any]] = {
+    "numbers_beyond_f16": (lambda x: [x * 1e5, x / 1e5, (x * 0) * -1e9, x * torch.tensor(1e5)], HALVES),
+    "comparisons": (lambda x: [x.max() == 0.1, x == 0.1, x.max().double() == 0.1, x.int() < 0.5], torch.tensor([0.1, 0])),
+    "integer_comparisons": (lambda x: [x < x.to(torch.int8), x.max() > 2.5], torch.tensor([200, 3], dtype=torch.uint8)),
+    "floor_division": (lambda x: [x // 0.1, x // -0.1, x % 0.1], torch.tensor([1.0, 0.5, 2.0, -3.0])),
+    "powers_of_two": (lambda x: [x.log2(), x.log2().exp2()], 2.0 ** torch.arange(-20, 40.0)),
+    "nearest": (
+        lambda x: [
+            F.interpolate(x, mode=mode, **how)
+            for mode in ("nearest", "nearest-exact")
+            for how in ({"size": (1, 224)}, {"scale_factor": (1, 1.1)}, {"scale_factor": (1, 1 / 3)})
+        ],
+        PIXELS,
+    ),
+    "pooled_infinity": (lambda x: [F.adaptive_avg_pool2d(1 / x, (1, n)).isinf() for n in (2, 7)], PIXELS),
+}
+
+
+@pytest.mark.parametrize("name", EXACT)
+def test_exact_formula(name: str) -> None:
+    formula, x = EXACT[name]
+    model = ge_npu.compile(torch.export.export(Formula(formula), (x,)), no_host_fallback=True)
+    torch.testing.assert_close(run(model, x), formula(x), rtol=0, atol=0)
+
+
+def test_an_open_size_is_resized_as_a_fixed_one_is() -> None:
+    module = Formula(lambda x: F.interpolate(x, scale_factor=0.7))
+    program = torch.export.export(module, (PIXELS[0],), dynamic_shapes=[{2: torch.export.Dim.AUTO}])
+    model = ge_npu.compile(program)
+    for length in 10, 90, 640:
+        close(run(model, PIXELS[0, ..., :length]), [module(PIXELS[0, ..., :length])])
+
+
 def test_a_saved_program_keeps_its_open_sizes(tmp_path: Path) -> None:
     module = Formula(nn.Sequential(nn.Conv1d(3, 8, 3, 2), nn.BatchNorm1d(8), nn.Flatten())).eval()
     shapes = [{0: torch.export.Dim("batch", max=8), 2: torch.export.Dim.AUTO}]

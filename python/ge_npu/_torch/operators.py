@@ -12,8 +12,16 @@ import torch
 _KEPT_WHOLE = {
     "aten._safe_softmax",
     "aten._scaled_dot_product_flash_attention_for_cpu",
+    "aten._upsample_nearest_exact1d",
+    "aten._upsample_nearest_exact2d",
+    "aten._upsample_nearest_exact3d",
+    "aten.upsample_bicubic2d",
     "aten.upsample_bilinear2d",
+    "aten.upsample_linear1d",
+    "aten.upsample_nearest1d",
     "aten.upsample_nearest2d",
+    "aten.upsample_nearest3d",
+    "aten.upsample_trilinear3d",
 }
 
 

@@ -26,6 +26,14 @@ def _without_remainder(formula: sympy.Expr) -> sympy.Expr:
     return dividend - divisor * FloorDiv(dividend, divisor)
 
 
+def _as_scaled(formula: sympy.Expr) -> tuple[sympy.Expr, float] | None:
+    """The size and the factor of `int(size * factor)`, which is how a resize finds its size."""
+    if type(formula).__name__ not in ("TruncToInt", "FloorToInt"):
+        return None
+    factor, rest = formula.args[0].as_coeff_Mul()
+    return (rest.args[0], float(factor)) if type(rest).__name__ == "ToFloat" and factor > 0 else None
+
+
 @dataclass
 class Sizes:
     """What is known about the symbols of one graph."""
@@ -49,6 +57,8 @@ class Sizes:
             return str(formula)
         if formula.is_Symbol and formula.is_integer:
             return f"{formula}{self._range(formula)}"
+        if scaled := _as_scaled(formula):
+            return f"mul_f64({self.text(scaled[0])}, {scaled[1]!r})"
         parts = [self.text(part) for part in formula.args]
         match type(formula).__name__:
             case "Add":

@@ -82,8 +82,8 @@ impl Named for Gelu<'_> {
 
     fn expand<E: Emit>(&self, e: &mut Expander<E>, inputs: &[E::Value]) -> Result<E::Value> {
         let tanh = *self.tanh;
-        // bf16 would lose too much in rounding each step.
-        if e.dtype(inputs[0]) == DType::Bf16 {
+        // bf16 would lose too much in rounding each step, and `1 + erf` cancels in f16 too.
+        if !tanh || e.dtype(inputs[0]) == DType::Bf16 {
             return e.widened(inputs[0], |e, x| gelu(e, x, tanh));
         }
         gelu(e, inputs[0], tanh)
@@ -137,8 +137,15 @@ impl Named for Dequantize {
         let (level, scale, zero_point) = (inputs[0], inputs[1], inputs[2]);
         let dtype = e.dtype(scale);
         let wide = dtype.accumulator();
-        let (level, scale, offset) = (e.cast(level, wide)?, e.cast(scale, wide)?, e.cast(zero_point, wide)?);
+        // Levels that the float type would round lose their offset first, as integers.
+        let exact = match e.dtype(level) {
+            levels if wide.holds_all(levels) => wide,
+            DType::U32 | DType::U64 => DType::I64,
+            levels => levels,
+        };
+        let (level, scale, offset) = (e.cast(level, exact)?, e.cast(scale, wide)?, e.cast(zero_point, exact)?);
         let steps = e.binary(Sub, level, offset)?;
+        let steps = e.cast(steps, wide)?;
         let real = e.binary(Mul, steps, scale)?;
         e.cast(real, dtype)
     }

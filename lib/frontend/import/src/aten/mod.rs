@@ -3,6 +3,7 @@
 mod format;
 mod node;
 mod ops;
+mod promotion;
 mod table;
 
 use std::collections::{BTreeMap, HashMap};

@@ -7,6 +7,7 @@ use ge_tensor::{DType, Dim};
 
 use super::Scope;
 use super::format::{Argument, NodeRecord};
+use super::promotion::Standing;
 use crate::draft::{Draft, Expr};
 use crate::model_file::checked_size;
 
@@ -76,6 +77,17 @@ impl<'d> Node<'d> {
     /// A tensor, or a number as one of rank 0 in the widest type of its kind.
     pub fn tensor(self, name: &'static str) -> Result<Expr<'d>> {
         self.get(name)
+    }
+
+    /// How much say a tensor or a number has in the type of a result, and its own type.
+    pub fn standing(self, name: &'static str) -> Result<(Standing, DType)> {
+        let value = self.tensor(name)?;
+        let standing = match self.0.record.arguments.get(name) {
+            Some(Argument::Tensor(_)) if value.rank() > 0 => Standing::TensorWithAxes,
+            Some(Argument::Tensor(_)) => Standing::TensorWithoutAxes,
+            _ => Standing::PythonNumber,
+        };
+        Ok((standing, value.dtype()))
     }
 
     /// The argument `self`.

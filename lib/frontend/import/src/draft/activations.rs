@@ -3,13 +3,17 @@
 use anyhow::Result;
 use ge_ops::{Op, ReduceOp};
 
-use super::{Expr, Operand};
+use super::Expr;
 
-impl<'d> Expr<'d> {
+impl Expr<'_> {
     pub const SELU_ALPHA: f64 = 1.673_263_242_354_377_3;
     pub const SELU_SCALE: f64 = 1.050_700_987_355_480_5;
 
-    pub fn leaky_relu(self, slope: impl Operand<'d>) -> Self {
+    pub fn leaky_relu(self, slope: f64) -> Self {
+        self.lt(0).select(self.scale(slope), self)
+    }
+
+    pub fn parametric_relu(self, slope: Self) -> Self {
         self.lt(0).select(self * slope, self)
     }
 
@@ -21,12 +25,16 @@ impl<'d> Expr<'d> {
         self.widened(|x| x.lt(0.0).select(x.expm1().scale(alpha), x))
     }
 
+    pub fn selu(self, alpha: f64, scale: f64) -> Self {
+        self.widened(|x| x.elu(alpha) * scale)
+    }
+
     pub fn celu(self, alpha: f64) -> Self {
         self.widened(|x| x.lt(0.0).select((x / alpha).expm1().scale(alpha), x))
     }
 
     pub fn hard_sigmoid(self, slope: f64, offset: f64) -> Self {
-        (self * slope + offset).clamp(0.0, 1.0)
+        (self.scale(slope) + offset).clamp(0.0, 1.0)
     }
 
     pub fn hard_swish(self) -> Self {

@@ -76,7 +76,7 @@ impl<'d> Expr<'d> {
     }
 
     /// Evaluates a formula of several steps in at least f32, so that it is rounded only once.
-    pub(super) fn widened(self, formula: impl FnOnce(Self) -> Self) -> Self {
+    pub fn widened(self, formula: impl FnOnce(Self) -> Self) -> Self {
         formula(self.widen()).cast(self.dtype())
     }
 }

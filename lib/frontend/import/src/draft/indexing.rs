@@ -1,6 +1,6 @@
 //! Positions, and reading and writing by index. Every gather and scatter becomes one along a single axis.
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use ge_ops::{Op, Predicate, ReduceOp};
 use ge_reference::evaluate_op;
 use ge_tensor::{DType, Dim};
@@ -37,7 +37,8 @@ impl Expr<'_> {
             let distance = step.lt(0).select(start - limit, limit - start).max(0);
             (distance + step.abs() - 1) / step.abs()
         };
-        Ok(start.draft().iota(count.to_size("the length")?)?.cast(start.dtype()) * step + start)
+        let index = start.draft().iota(count.to_size("the length")?)?;
+        Ok(start.widened(|start| index.cast(start.dtype()) * step.widen() + start))
     }
 
     /// Inserts an axis of size `depth` that is true at these i64 indices.
@@ -86,6 +87,20 @@ impl Expr<'_> {
     /// index, so each is looked up in a table of that length, which reports it.
     fn checked(self, length: Dim) -> Result<Self> {
         self.draft().iota(length)?.gather(0, self)
+    }
+
+    /// These lengths of sequences as i64. One that is negative or above `most` is reported.
+    pub fn checked_lengths(self, most: Dim) -> Result<Self> {
+        let lengths = self.as_indices()?.cast(DType::I64);
+        let Some(known) = lengths.constant_tensor()? else {
+            // A negative index would count from the end.
+            return lengths.lt(0).select(lengths - (&most + 1), lengths).checked(most + 1);
+        };
+        if let Some(length) = known.to_i64().into_iter().find(|&length| length < 0 || most.always_lt(length))
+        {
+            bail!("a sequence has the length {length}, but must have from 0 to {most} entries");
+        }
+        if most.as_int().is_some() { Ok(lengths) } else { lengths.checked(most + 1) }
     }
 
     /// The flat place of each element of `indices`, with its coordinate on `axis` replaced by its value.
@@ -175,7 +190,7 @@ impl Expr<'_> {
 
     /// Reverses the first `lengths` entries of an axis. The lengths broadcast against this value.
     pub fn reverse_prefixes(self, axis: usize, lengths: Self) -> Result<Self> {
-        let (place, lengths) = (self.positions(axis)?, lengths.cast(DType::I64));
+        let (place, lengths) = (self.positions(axis)?, lengths.checked_lengths(self.dim(axis))?);
         let source = place.lt(lengths).select(lengths - 1 - place, place);
         self.gather_elements(axis, source.broadcast_to(&self.shape())?)
     }

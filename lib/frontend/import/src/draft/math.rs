@@ -1,23 +1,65 @@
 //! Mathematical functions that are not primitives.
 
-use std::f64::consts::{FRAC_PI_2, LN_2, PI};
+use std::f64::consts::PI;
 
-use ge_ops::BinaryOp;
-use ge_tensor::DType;
+use anyhow::Result;
+use ge_ops::{BinaryOp, Op, UnaryOp};
+use ge_tensor::{DType, Scalar};
 
-use super::{Expr, Operand};
+use super::{Definition, Expr, Operand};
 
-/// Above this, `x * x + 1` is `x * x` even in f64.
-const LARGE: f64 = 1e9;
+/// Whether rounding to a 16-bit float costs the number no more than its last place. It does not hold for
+/// one that overflows, or that lands among the subnormal numbers.
+pub(super) fn rounds_well(number: f64, dtype: DType) -> bool {
+    let last_place = match dtype {
+        DType::F16 => 2_f64.powi(-11),
+        DType::Bf16 => 2_f64.powi(-8),
+        _ => return true,
+    };
+    (Scalar::from(number).cast(dtype).as_f64() - number).abs() <= last_place * number.abs()
+}
 
 impl<'d> Expr<'d> {
     pub fn square(self) -> Self {
         self * self
     }
 
-    /// Multiplies, unless the factor is 1.
+    /// Multiplies, unless the factor is 1. A factor beyond the range of a 16-bit float stays f32.
     pub fn scale(self, factor: f64) -> Self {
-        if factor == 1.0 { self } else { self * factor }
+        match factor {
+            1.0 => self,
+            _ if rounds_well(factor, self.dtype()) => self * factor,
+            _ => self.widened(|x| x * factor),
+        }
+    }
+
+    fn operands_of(self, wanted: &Op) -> Vec<Self> {
+        match &self.draft().values()[self.id().0].definition {
+            Definition::Op(op, operands) if op == wanted => {
+                operands.iter().map(|&id| self.draft().expr(id)).collect()
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    /// `x`, if this is `-x`.
+    pub fn without_negation(self) -> Option<Self> {
+        self.operands_of(&Op::Unary(UnaryOp::Neg)).pop()
+    }
+
+    /// `x`, if this is `x` times the factor, as its type or f32 rounds that.
+    pub fn without_factor(self, factor: f64) -> Result<Option<Self>> {
+        let [a, b] = self.operands_of(&Op::Binary(BinaryOp::Mul))[..] else { return Ok(None) };
+        let roundings =
+            [factor, f64::from(factor as f32)].map(|factor| Scalar::from(factor).cast(self.dtype()));
+        for (x, other) in [(a, b), (b, a)] {
+            if other.element_count().is_one()
+                && other.constant_value()?.is_some_and(|value| roundings.contains(&value))
+            {
+                return Ok(Some(x));
+            }
+        }
+        Ok(None)
     }
 
     pub fn clamp(self, low: impl Operand<'d>, high: impl Operand<'d>) -> Self {
@@ -59,6 +101,7 @@ impl<'d> Expr<'d> {
         remainder.was_rounded_up(divisor).select(remainder + divisor, remainder)
     }
 
+    /// For floats, the floor of the rounded quotient: 1 by 0.1 is 10, as in TensorFlow.
     pub fn floor_div(self, divisor: Self) -> Self {
         if self.dtype().is_float() {
             return (self / divisor).floor();
@@ -66,28 +109,19 @@ impl<'d> Expr<'d> {
         self / divisor - (self % divisor).was_rounded_up(divisor).cast(self.dtype())
     }
 
-    /// Rounding `1 + x` loses digits of a small `x`. The ratio puts them back.
-    pub fn log1p(self) -> Self {
+    /// The quotient that goes with [`Self::floor_mod`]: 1 by 0.1 is 9, as in Python.
+    pub fn exact_floor_div(self, divisor: Self) -> Self {
+        if !self.dtype().is_float() {
+            return self.floor_div(divisor);
+        }
         self.widened(|x| {
-            let sum = x + 1.0;
-            let corrected = sum.eq(1.0).select(x, sum.log() * (x / (sum - 1.0)));
-            x.gt(1.0).select(sum.log(), corrected)
+            let divisor = divisor.widen();
+            let remainder = x % divisor;
+            let whole = ((x - remainder) / divisor).round();
+            let floored = remainder.was_rounded_up(divisor).select(whole - 1.0, whole);
+            // The plain quotient gives a zero its sign.
+            divisor.eq(0.0).select(x / divisor, floored.eq(0.0).select(x / divisor * 0.0, floored))
         })
-    }
-
-    /// The inverse of [`Self::log1p`], with the same correction.
-    pub fn expm1(self) -> Self {
-        self.widened(|x| {
-            let power = x.exp();
-            let corrected = power.eq(1.0).select(x, (power - 1.0) * (x / power.log()));
-            x.abs().lt(1.0).select(corrected, power - 1.0)
-        })
-    }
-
-    pub fn log_add_exp(self, other: Self) -> Self {
-        // Equal infinities have no difference, and add nothing to each other.
-        let gap = self.eq(other).select(0.0, -(self - other).abs());
-        self.max(other) + gap.exp().log1p()
     }
 
     pub fn tan(self) -> Self {
@@ -102,41 +136,20 @@ impl<'d> Expr<'d> {
         self.widened(|x| ((1.0 - x) / (1.0 + x)).sqrt().atan() * 2.0)
     }
 
+    /// Also holds for -0.
+    fn has_minus_sign(self) -> Self {
+        self.lt(0.0) | self.reciprocal().lt(0.0)
+    }
+
     /// The angle of the point (`x`, this value).
     pub fn atan2(self, x: Self) -> Self {
         self.widened(|y| {
             let x = x.widen();
-            let angle = (y / x).atan();
-            let turned = x.lt(0.0).select(y.lt(0.0).select(angle - PI, angle + PI), angle);
-            x.eq(0.0).select(y.sign() * FRAC_PI_2, turned)
+            // Two zeros or two infinities have no quotient.
+            let slope = y.abs().eq(x.abs()).select(y.ne(0.0).cast(y.dtype()), (y / x).abs());
+            let angle = x.has_minus_sign().select(PI - slope.atan(), slope.atan());
+            y.has_minus_sign().select(-angle, angle)
         })
-    }
-
-    pub fn sinh(self) -> Self {
-        self.widened(|x| (x.expm1() - (-x).expm1()) * 0.5)
-    }
-
-    pub fn cosh(self) -> Self {
-        self.widened(|x| (x.exp() + (-x).exp()) * 0.5)
-    }
-
-    pub fn asinh(self) -> Self {
-        self.widened(|x| {
-            let size = x.abs();
-            let moderate = (size + x.square() / ((x.square() + 1.0).sqrt() + 1.0)).log1p();
-            size.gt(LARGE).select(size.log() + LN_2, moderate) * x.sign()
-        })
-    }
-
-    pub fn acosh(self) -> Self {
-        self.widened(|x| {
-            let moderate = (x - 1.0 + (x - 1.0).sqrt() * (x + 1.0).sqrt()).log1p();
-            x.gt(LARGE).select(x.log() + LN_2, moderate)
-        })
-    }
-
-    pub fn atanh(self) -> Self {
-        self.widened(|x| (x.log1p() - (-x).log1p()) * 0.5)
     }
 
     /// A mask as what it adds to attention scores: a bool hides the keys where it is false.
@@ -145,6 +158,14 @@ impl<'d> Expr<'d> {
             DType::Bool => self.select(self.draft().scalar(dtype, 0.0), f64::NEG_INFINITY),
             _ => self.cast(dtype),
         }
+    }
+
+    /// Adds values up, without rounding or overflow of a 16-bit float on the way. This one comes first.
+    pub fn add_all(self, others: &[Self]) -> Self {
+        if let [only] = others {
+            return self + *only;
+        }
+        self.widened(|x| x.join(BinaryOp::Add, others.iter().map(|other| other.widen())))
     }
 
     /// Joins values with a commutative op. This one comes first.

@@ -1,9 +1,12 @@
 //! Matrix products with NumPy's rules.
 
 use anyhow::{Result, ensure};
-use ge_ops::Op;
+use ge_ops::{BinaryOp, Op};
 
-use super::Expr;
+use super::{Definition, Expr};
+
+/// A bias and changes of layout put at most this many ops after a product.
+const LONGEST_EPILOGUE: usize = 8;
 
 impl Expr<'_> {
     /// A vector counts as a row on the left and as a column on the right. Batch axes broadcast.
@@ -14,6 +17,33 @@ impl Expr<'_> {
     /// The product with the transpose of `right`.
     pub fn matmul_transposed(self, right: Self) -> Result<Self> {
         self.product(right, true)
+    }
+
+    /// This value in at least f32. A matrix product gives its sums as they were before it rounded them.
+    pub fn unrounded(self) -> Result<Self> {
+        let definition = self.draft().values()[self.id().0].definition.clone();
+        match definition {
+            Definition::Op(Op::MatMul { transpose_b, result }, operands) if result.is_half() => {
+                let operands: Vec<_> = operands.into_iter().map(|id| self.draft().expr(id)).collect();
+                self.draft().op(Op::MatMul { transpose_b, result: result.accumulator() }, &operands)
+            }
+            _ => Ok(self.widen()),
+        }
+    }
+
+    /// Whether this is the result of a convolution or a matrix product, perhaps moved or with a bias added.
+    pub(super) fn follows_product(self) -> bool {
+        let values = self.draft().values();
+        let ops =
+            std::iter::successors(Some(&values[self.id().0].definition), |definition| match definition {
+                Definition::Op(
+                    Op::Binary(BinaryOp::Add) | Op::Reshape { .. } | Op::Transpose { .. },
+                    operands,
+                ) => Some(&values[operands[0].0].definition),
+                _ => None,
+            });
+        ops.take(LONGEST_EPILOGUE)
+            .any(|definition| matches!(definition, Definition::Op(op, _) if op.is_contraction()))
     }
 
     fn product(self, right: Self, transpose_b: bool) -> Result<Self> {

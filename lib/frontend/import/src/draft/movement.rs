@@ -19,6 +19,15 @@ pub enum Border<'d> {
     Wrap,
 }
 
+/// What a backward slice does if it starts before the first entry.
+#[derive(Clone, Copy, PartialEq)]
+pub enum EarlyStart {
+    /// As in Python.
+    TakesNothing,
+    /// As in ONNX.
+    TakesFirst,
+}
+
 /// How the pixels of a block and the channels share one axis.
 #[derive(Clone, Copy)]
 pub enum BlockOrder {
@@ -86,6 +95,7 @@ impl<'d> Expr<'d> {
         start: Option<Self>,
         end: Option<Self>,
         step: i64,
+        early_start: EarlyStart,
     ) -> Result<Self> {
         ensure!(step != 0, "a step is 0");
         let step = step.clamp(-i64::from(i32::MAX), i32::MAX.into());
@@ -105,6 +115,7 @@ impl<'d> Expr<'d> {
         };
         let (first, last) = if step > 0 { (&low, &high) } else { (&high, &low) };
         let (start, end) = (position(start, first)?, position(end, last)?);
+        let start = if step < 0 && early_start == EarlyStart::TakesFirst { start.max(0) } else { start };
         // Clamping each bound on one side keeps the formula short. Past the other side, the slice is empty.
         let (lower, upper) = if step > 0 { (&start, &end) } else { (&end, &start) };
         let size = (upper.min(&high) - lower.max(&low)).max(0).div_ceil(step.abs());

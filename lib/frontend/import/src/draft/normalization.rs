@@ -5,6 +5,12 @@ use ge_ops::Op;
 use ge_tensor::DType;
 
 use super::Expr;
+use super::math::rounds_well;
+
+/// `x * factor` and `mean * factor` cancel, which multiplies their rounding errors by the mean's distance
+/// from zero in standard deviations. Beyond these distances, a batch norm subtracts its mean first.
+const FARTHEST_MEAN: f64 = 256.0;
+const FARTHEST_HALF_MEAN: f64 = 2.0;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum LossReduction {
@@ -43,11 +49,31 @@ impl Expr<'_> {
         Ok((x * (energy * alpha + bias).pow(-beta)).cast(self.dtype()))
     }
 
-    /// One multiplication and one addition, so that constant statistics fold into a convolution.
-    pub fn batch_norm(self, gain: Self, bias: Self, mean: Self, variance: Self, epsilon: f64) -> Self {
-        let factor = gain / (variance + epsilon).sqrt();
+    /// One multiplication and one addition where that is safe, as those fold into a convolution.
+    pub fn batch_norm(self, [gain, bias, mean, variance]: [Self; 4], epsilon: f64) -> Result<Self> {
+        let dtype = self.dtype();
+        let [gain, bias, mean, variance] =
+            [gain, bias, mean, variance].map(|part| part.cast(dtype.accumulator()));
+        let deviation = (variance + epsilon).sqrt();
+        let factor = gain / deviation;
         let offset = bias - mean * factor;
-        self * factor.cast(self.dtype()) + offset.cast(self.dtype())
+        let constant = |value: Self| anyhow::Ok(value.constant_tensor()?.map(|tensor| tensor.to_f64()));
+        let is_safe = match (constant(factor)?, constant(offset)?, constant(mean / deviation)?) {
+            (Some(factors), Some(offsets), Some(distances)) => {
+                let fits = |&number: &f64| rounds_well(number, dtype);
+                let largest = |numbers: &[f64]| numbers.iter().fold(0.0, |most, next| next.abs().max(most));
+                let most = if dtype.is_half() { FARTHEST_HALF_MEAN } else { FARTHEST_MEAN };
+                // A product's own rounding is as large as what cancels here.
+                let is_precise =
+                    self.follows_product() || (largest(&distances) <= most && factors.iter().all(fits));
+                is_precise && fits(&largest(&factors)) && fits(&largest(&offsets).max(1.0))
+            }
+            _ => false,
+        };
+        Ok(match is_safe {
+            true => self * factor.cast(dtype) + offset.cast(dtype),
+            false => self.widened(|x| (x - mean) * factor + bias),
+        })
     }
 
     /// The class of each target, and its weight. An ignored target has class 0 and weight 0.

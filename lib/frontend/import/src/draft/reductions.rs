@@ -18,7 +18,30 @@ impl Expr<'_> {
         if axes.is_empty() {
             return Ok(self);
         }
+        if op == ReduceOp::Mean && self.dtype().is_integer() {
+            return self.integer_mean(axes);
+        }
         self.apply(Op::Reduce { op, axes: axes.to_vec() })
+    }
+
+    /// Truncates, and is right even where the sum would wrap.
+    fn integer_mean(self, axes: &[usize]) -> Result<Self> {
+        let count: Dim = axes.iter().map(|&axis| self.dim(axis)).product();
+        let holds_sum = |wide: &DType| {
+            let ranges = self.dtype().integer_range().zip(wide.integer_range());
+            ranges.is_some_and(|((_, own), (_, most))| (own + 1) * i128::from(count.bounds().1) <= most)
+        };
+        if let Some(wide) = [DType::I32, DType::I64].into_iter().find(holds_sum) {
+            let mean = self.cast(wide).apply(Op::Reduce { op: ReduceOp::Mean, axes: axes.to_vec() })?;
+            return Ok(mean.cast(self.dtype()));
+        }
+        let x = if self.dtype() == DType::U64 { self } else { self.cast(DType::I64) };
+        let count = x.alike(count);
+        let remainders = (x % count).sum(axes)?;
+        let (whole, rest) = ((x / count).sum(axes)? + remainders / count, remainders % count);
+        let step = |sign_of: Self, opposite: Self| (sign_of.lt(0) & opposite.gt(0)).cast(x.dtype());
+        // A rest of the other sign means that the whole part lies one too far from zero.
+        Ok((whole + step(whole, rest) - step(rest, whole)).cast(self.dtype()))
     }
 
     pub fn sum(self, axes: &[usize]) -> Result<Self> {

@@ -1,20 +1,22 @@
-//! Resizing, one axis at a time. Positions and weights are worked out in f64, and fold to constants.
+//! Resizing, one axis at a time. For fixed sizes, the positions and weights fold to constants.
 
 use anyhow::{Result, ensure};
 use ge_ops::BinaryOp;
-use ge_tensor::{DType, Dim};
+use ge_tensor::{DType, Dim, Scalar};
+use itertools::{Itertools, izip};
 
-use super::{Expr, Tap};
+use super::{Alignment, Arithmetic, Expr, Tap};
 
 /// Each tap is an op, so a filter cannot be stretched without bound.
 const WIDEST_STRETCH: f64 = 1024.0;
 
+/// A position within `slack` of a half counts as that half.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Rounding {
     Down,
     Up,
-    HalfDown,
-    HalfUp,
+    HalfDown { slack: f64 },
+    HalfUp { slack: f64 },
     HalfEven,
 }
 
@@ -26,26 +28,6 @@ pub enum Interpolation {
     Cubic(f64),
 }
 
-/// Where a pixel of the result lies in the input.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Alignment {
-    HalfPixel,
-    /// Keeps the centre in place when the scaled size was rounded.
-    HalfPixelSymmetric,
-    /// Reads pixel 0 for a result of size 1.
-    HalfPixelOrFirst,
-    /// Half a pixel is added before scaling, but not taken off again.
-    PixelCentres,
-    Corners,
-    Asymmetric,
-    /// Aligns the corners to a part of the axis, given in fractions. Outside the axis is `fill`.
-    Region {
-        start: f64,
-        end: f64,
-        fill: f64,
-    },
-}
-
 #[derive(Clone)]
 pub struct AxisResize {
     pub axis: usize,
@@ -53,45 +35,43 @@ pub struct AxisResize {
     /// The ratio of the sizes, unless given.
     pub scale: Option<f64>,
     pub alignment: Alignment,
+    pub arithmetic: Arithmetic,
     pub interpolation: Interpolation,
     pub antialias: bool,
     /// Gives no weight to pixels outside, where otherwise the edge stands in for them.
     pub excludes_outside: bool,
+    /// The axis is copied, whatever its scale and alignment, in a run in which this size is 0.
+    pub copied_if_zero: Option<Dim>,
 }
 
 impl AxisResize {
-    pub fn new(axis: usize, size: Dim, alignment: Alignment, interpolation: Interpolation) -> Self {
-        Self { axis, size, scale: None, alignment, interpolation, antialias: false, excludes_outside: false }
-    }
-
-    fn positions<'d>(&self, x: Expr<'d>) -> Result<Expr<'d>> {
-        let (length, size) = (x.dim(self.axis), self.size.clone());
-        let index = x.draft().iota(&size)?.cast(DType::F64);
-        let unscaled = |value: Expr<'d>| match self.scale {
-            Some(scale) => value / scale,
-            None => value * length.clone() / size.clone(),
-        };
-        let half_pixel = unscaled(index + 0.5) - 0.5;
-        let cornered = index * (&length - 1) / (&size - 1).max(1);
-        let is_single = index.alike(size.clone()).eq(1.0);
-        Ok(match self.alignment {
-            Alignment::HalfPixel => half_pixel,
-            Alignment::HalfPixelSymmetric => {
-                half_pixel - (unscaled(index.alike(size.clone())) - length.clone()) * 0.5
-            }
-            Alignment::HalfPixelOrFirst => is_single.select(0.0, half_pixel),
-            Alignment::PixelCentres => unscaled(index + 0.5),
-            Alignment::Corners => cornered,
-            Alignment::Asymmetric => unscaled(index),
-            Alignment::Region { start, end, .. } => {
-                let last = index.alike(&length - 1);
-                is_single.select(last * 0.5, cornered) * (end - start) + last * start
-            }
-        })
+    pub fn new(
+        axis: usize,
+        size: Dim,
+        alignment: Alignment,
+        arithmetic: Arithmetic,
+        interpolation: Interpolation,
+    ) -> Self {
+        let (scale, copied_if_zero) = (None, None);
+        let (antialias, excludes_outside) = (false, false);
+        Self {
+            axis,
+            size,
+            scale,
+            alignment,
+            arithmetic,
+            interpolation,
+            antialias,
+            excludes_outside,
+            copied_if_zero,
+        }
     }
 
     /// How often each pixel repeats, if that is all that the resize does.
     fn repeats(&self, length: &Dim) -> Option<usize> {
+        if self.copied_if_zero.as_ref().is_some_and(Dim::is_zero) {
+            return Some(1);
+        }
         let count = self
             .size
             .div_floor(length)
@@ -99,12 +79,49 @@ impl AxisResize {
             .filter(|&count| count > 0 && length * count == self.size)?;
         let repeats = match (self.alignment, self.interpolation) {
             (Alignment::Region { .. }, _) => false,
-            (Alignment::Asymmetric | Alignment::PixelCentres, Interpolation::Nearest(Rounding::Down)) => true,
+            (Alignment::PixelCentres, Interpolation::Nearest(Rounding::Down)) => true,
             (Alignment::PixelCentres, _) => false,
-            (Alignment::HalfPixel, Interpolation::Nearest(Rounding::HalfDown | Rounding::HalfUp)) => true,
+            // Where the step is rounded down, a pixel's first copy may land on the pixel before.
+            (Alignment::Asymmetric, Interpolation::Nearest(Rounding::Down)) => match self.arithmetic {
+                Arithmetic::Dividing => true,
+                Arithmetic::Multiplying(dtype) => {
+                    count.is_power_of_two()
+                        || Scalar::from(1.0 / count as f64).cast(dtype).as_f64() > 1.0 / count as f64
+                }
+            },
+            (
+                Alignment::HalfPixel,
+                Interpolation::Nearest(Rounding::HalfDown { .. } | Rounding::HalfUp { .. }),
+            ) => true,
             _ => count == 1,
         };
         (repeats && self.scale.is_none_or(|scale| scale == count as f64)).then_some(count)
+    }
+
+    fn places<'d>(&self, x: Expr<'d>) -> Result<Expr<'d>> {
+        let positions = self.positions(x)?;
+        let Some(change) = self.copied_if_zero.clone().filter(|change| change.may_equal(0)) else {
+            return Ok(positions);
+        };
+        let index = x.draft().iota(&self.size)?.cast(positions.dtype());
+        Ok(index.alike(change).eq(0.0).select(index, positions))
+    }
+
+    /// How much wider the filter is made against aliasing.
+    fn stretch(&self, x: Expr) -> Result<f64> {
+        if !self.antialias {
+            return Ok(1.0);
+        }
+        let ratio = || anyhow::Ok(self.positions(x)?.size(0)? as f64 / x.size(self.axis)? as f64);
+        let stretch = self.scale.map_or_else(ratio, Ok)?.recip().max(1.0);
+        ensure!(stretch <= WIDEST_STRETCH, "antialiasing can shrink an axis at most {WIDEST_STRETCH} times");
+        Ok(stretch)
+    }
+
+    /// `resized`, with a region's fill where it lies outside `x`.
+    fn fill_outside<'d>(&self, x: Expr<'d>, resized: Expr<'d>) -> Result<Expr<'d>> {
+        let Alignment::Region { fill, .. } = self.alignment else { return Ok(resized) };
+        Ok(x.holds_place(self.axis, self.places(x)?).along(self.axis, resized)?.select(resized, fill))
     }
 }
 
@@ -112,10 +129,43 @@ impl<'d> Expr<'d> {
     /// An integer image is interpolated in f32, and rounded.
     pub fn resize(self, axes: &[AxisResize]) -> Result<Self> {
         let picks = axes.iter().all(|axis| matches!(axis.interpolation, Interpolation::Nearest(_)));
-        if picks || self.dtype().is_float() {
-            return axes.iter().try_fold(self, Self::resize_axis);
+        if !picks && !self.dtype().is_float() {
+            return Ok(self.cast(DType::F32).resize(axes)?.round().cast(self.dtype()));
         }
-        Ok(self.cast(DType::F32).resize(axes)?.round().cast(self.dtype()))
+        // Long sums, and weights of both signs, need more than a 16-bit float.
+        let is_long =
+            |axis: &AxisResize| axis.antialias || matches!(axis.interpolation, Interpolation::Cubic(_));
+        let x = if !picks && axes.iter().any(is_long) { self.widen() } else { self };
+        let resized = axes.iter().try_fold(x, Self::resize_axis)?;
+        Ok(axes.iter().try_fold(resized, |y, axis| axis.fill_outside(self, y))?.cast(self.dtype()))
+    }
+
+    /// Resizes integers linearly, and truncates. The last bit of a sum then decides the level, so the
+    /// corners around each pixel are summed in one go and in ONNX Runtime's order.
+    pub fn resize_truncating(self, axes: &[AxisResize]) -> Result<Self> {
+        let changed = axes.iter().filter(|resize| resize.repeats(&self.dim(resize.axis)) != Some(1));
+        let changed = changed.sorted_by_key(|resize| resize.axis).collect_vec();
+        let mut corners = vec![(self.cast(DType::F32), self.draft().scalar(DType::F32, 1.0))];
+        for resize in &changed {
+            let (axis, last) = (resize.axis, self.dim(resize.axis) - 1);
+            let place = resize.places(self)?.clamp(0.0, last.clone());
+            let (below, above) = (place.floor(), (place.floor() + 1.0).min(last));
+            let weights = [above - place, place - below].map(|weight| above.eq(below).select(0.5, weight));
+            let mut next = Vec::new();
+            for ((pixels, share), (pixel, weight)) in
+                corners.into_iter().cartesian_product(izip!([below, above], weights).collect_vec())
+            {
+                next.push((pixels.gather(axis, pixel.cast(DType::I32))?, share * weight.along(axis, self)?));
+            }
+            corners = next;
+        }
+        let shares = corners.into_iter().map(|(pixels, share)| pixels * share).collect_vec();
+        let sum = shares[0].join(BinaryOp::Add, shares[1..].iter().copied());
+        Ok(changed.iter().try_fold(sum, |y, axis| axis.fill_outside(self, y))?.cast(self.dtype()))
+    }
+
+    fn holds_place(self, axis: usize, place: Self) -> Self {
+        place.ge(0.0) & place.le(self.dim(axis) - 1)
     }
 
     fn resize_axis(self, resize: &AxisResize) -> Result<Self> {
@@ -123,37 +173,29 @@ impl<'d> Expr<'d> {
         if let Some(count) = resize.repeats(&length) {
             return self.repeat_each(axis, count);
         }
-        let mut stretch = 1.0;
-        if resize.antialias {
-            let ratio = || anyhow::Ok(resize.positions(self)?.size(0)? as f64 / self.size(axis)? as f64);
-            stretch = resize.scale.map_or_else(ratio, Ok)?.recip().max(1.0);
-            ensure!(
-                stretch <= WIDEST_STRETCH,
-                "antialiasing can shrink an axis at most {WIDEST_STRETCH} times"
-            );
+        let mut places = resize.places(self)?;
+        if matches!(resize.interpolation, Interpolation::Nearest(_)) {
+            // PyTorch rounds even an f64 position to f32 before it picks a pixel.
+            places = places.cast(DType::F32);
         }
-        let positions = resize.positions(self)?;
-        let is_inside = |place: Self| place.ge(0.0) & place.le(&length - 1);
-        let mut taps = resize.interpolation.taps(positions, stretch);
+        let mut taps = resize.interpolation.taps(places, resize.stretch(self)?);
         let read = |tap: &Tap<'d>| self.gather(axis, tap.pixel.clamp(0.0, &length - 1).cast(DType::I32));
-
-        let y = if let [only] = &taps[..] {
-            read(only)?
-        } else {
-            if resize.excludes_outside {
-                taps.iter_mut().for_each(|tap| tap.weight = is_inside(tap.pixel).select(tap.weight, 0.0));
-            }
-            let total = taps[0].weight.join(BinaryOp::Add, taps[1..].iter().map(|tap| tap.weight));
-            let total = total.eq(0.0).select(1.0, total);
-            let mut shares = Vec::new();
-            for tap in &taps {
-                shares.push(read(tap)? * (tap.weight / total).cast(self.dtype()).along(axis, self)?);
-            }
-            shares[0].join(BinaryOp::Add, shares[1..].iter().copied())
-        };
-        match resize.alignment {
-            Alignment::Region { fill, .. } => Ok(is_inside(positions).along(axis, y)?.select(y, fill)),
-            _ => Ok(y),
+        if let [only] = &taps[..] {
+            return read(only);
         }
+        if resize.excludes_outside {
+            taps.iter_mut()
+                .for_each(|tap| tap.weight = self.holds_place(axis, tap.pixel).select(tap.weight, 0.0));
+        }
+        let total = taps[0].weight.join(BinaryOp::Add, taps[1..].iter().map(|tap| tap.weight));
+        let total = total.eq(0.0).select(1.0, total);
+        let mut shares = Vec::new();
+        for tap in &taps {
+            let weight = (tap.weight / total).cast(self.dtype()).along(axis, self)?;
+            let share = read(tap)? * weight;
+            // Some taps of a stretched filter lie beyond it, and must not turn an infinity there into NaN.
+            shares.push(if resize.antialias { weight.eq(0.0).select(0.0, share) } else { share });
+        }
+        Ok(shares[0].join(BinaryOp::Add, shares[1..].iter().copied()))
     }
 }

@@ -1,6 +1,7 @@
 //! Reading an image between its pixels.
 
 use anyhow::{Result, ensure};
+use ge_ops::BinaryOp;
 use ge_tensor::{DType, Dim};
 use itertools::Itertools;
 
@@ -29,11 +30,13 @@ impl Interpolation {
     pub(super) fn taps<'d>(self, position: Expr<'d>, stretch: f64) -> Vec<Tap<'d>> {
         let radius = match self {
             Self::Nearest(rounding) => {
+                let below = position.floor();
+                let past_half = || position - below - 0.5;
                 let pixel = match rounding {
-                    Rounding::Down => position.floor(),
+                    Rounding::Down => below,
                     Rounding::Up => position.ceil(),
-                    Rounding::HalfDown => (position - 0.5).ceil(),
-                    Rounding::HalfUp => (position + 0.5).floor(),
+                    Rounding::HalfDown { slack } => past_half().gt(slack).select(below + 1.0, below),
+                    Rounding::HalfUp { slack } => past_half().ge(-slack).select(below + 1.0, below),
                     Rounding::HalfEven => position.round(),
                 };
                 return vec![Tap { pixel, weight: position.alike(1.0) }];
@@ -97,20 +100,23 @@ impl<'d> Expr<'d> {
                 let folded = outside.fold(pixel, length.clone());
                 let pixel = folded.cast(DType::I64).clamp(0, &length - 1);
                 let is_inside = folded.ge(0.0) & folded.lt(length.clone());
-                Tap {
-                    pixel,
-                    weight: if outside == Outside::Zero { is_inside.select(weight, 0.0) } else { weight },
-                }
+                (Tap { pixel, weight }, is_inside)
             };
             interpolation.taps(*position, 1.0).into_iter().map(within).collect_vec()
         };
         let images = self.draft().iota(self.dim(0))?.gather(0, images)?;
-        let share = |taps: Vec<Tap<'d>>| {
-            let (mut row, mut weight) = (images, taps[0].weight.alike(1.0));
-            for (axis, tap) in taps.iter().enumerate() {
+        let share = |taps: Vec<(Tap<'d>, Self)>| {
+            let (mut row, mut weight) = (images, taps[0].0.weight.alike(1.0));
+            for (axis, (tap, _)) in taps.iter().enumerate() {
                 (row, weight) = (row * self.dim(axis + 2) + tap.pixel, weight * tap.weight);
             }
-            Ok(table.gather(0, row)?.cast(weight.dtype()) * weight.unsqueeze(weight.rank())?)
+            let share = table.gather(0, row)?.cast(weight.dtype()) * weight.unsqueeze(weight.rank())?;
+            if outside != Outside::Zero {
+                return Ok(share);
+            }
+            // A weight of 0 would not hide an infinity in the edge pixel that was read instead.
+            let is_inside = taps[0].1.join(BinaryOp::And, taps[1..].iter().map(|&(_, is_inside)| is_inside));
+            Ok(is_inside.unsqueeze(is_inside.rank())?.select(share, 0.0))
         };
         ensure!((1..=3).contains(&positions.len()), "only 1 to 3 spatial axes can be sampled");
         positions.iter().enumerate().map(axis_taps).multi_cartesian_product().map(share).collect()
@@ -125,6 +131,6 @@ impl<'d> Expr<'d> {
         outside: Outside,
     ) -> Result<Self> {
         let shares = self.sample_shares(images, positions, interpolation, outside)?;
-        Ok(shares[0].join(ge_ops::BinaryOp::Add, shares[1..].iter().copied()))
+        Ok(shares[0].join(BinaryOp::Add, shares[1..].iter().copied()))
     }
 }

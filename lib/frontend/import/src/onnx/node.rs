@@ -73,6 +73,11 @@ impl<'d> Node<'d> {
         *input
     }
 
+    /// An optional input, which exporters also leave out by making it empty.
+    pub fn filled(self, index: usize) -> Option<Expr<'d>> {
+        self.optional(index).filter(|input| !input.element_count().is_zero())
+    }
+
     pub fn input(self, index: usize) -> Result<Expr<'d>> {
         self.optional(index).with_context(|| format!("input {index} is missing"))
     }

@@ -92,11 +92,13 @@ pub struct Scope<'d> {
     prefix: String,
 
     values: HashMap<&'d str, Vec<ValueId>>,
+    /// The node behind each name, for importers that look at what feeds them.
+    nodes: HashMap<&'d str, &'d NodeDef>,
 }
 
 impl<'d> Scope<'d> {
     pub fn new(model: &'d Model<'d>) -> Self {
-        Self { model, prefix: String::new(), values: HashMap::new() }
+        Self { model, prefix: String::new(), values: HashMap::new(), nodes: HashMap::new() }
     }
 
     pub fn draft(&self) -> &'d Draft {
@@ -114,6 +116,17 @@ impl<'d> Scope<'d> {
         ))
     }
 
+    /// Every result of an imported node.
+    pub fn results_of(&self, node: &str) -> &[ValueId] {
+        self.values.get(node).map_or(&[], Vec::as_slice)
+    }
+
+    /// The first input of the node that gives this tensor, if the node has this op.
+    pub fn operand_behind(&self, tensor: &str, op: &str) -> Option<Expr<'d>> {
+        let node = self.nodes.get(Port::parse(tensor).node).filter(|node| node.op == op)?;
+        self.value(Port::parse(node.data_inputs().next()?)).ok()
+    }
+
     pub fn import(&mut self, nodes: &[&'d NodeDef], outputs: &[Port]) -> Result<Vec<Expr<'d>>> {
         for node in nodes.iter().filter(|node| !node.is_input()) {
             let inputs: Vec<_> =
@@ -129,6 +142,7 @@ impl<'d> Scope<'d> {
                     )
                 })?;
             self.values.insert(&node.name, results);
+            self.nodes.insert(&node.name, node);
         }
         outputs.iter().map(|&port| self.value(port)).collect()
     }

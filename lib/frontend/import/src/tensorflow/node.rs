@@ -73,6 +73,11 @@ impl<'d> Node<'d> {
         self.inputs().get(index).copied().with_context(|| format!("input {index} is missing"))
     }
 
+    /// The operand of the node that computes an input, if that node has this op.
+    pub fn operand_behind(self, index: usize, op: &str) -> Option<Expr<'d>> {
+        self.0.scope.operand_behind(self.0.proto.data_inputs().nth(index)?, op)
+    }
+
     /// The axis of `x` that an input names.
     pub fn axis_input(self, index: usize, x: Expr) -> Result<usize> {
         x.axis(self.input(index)?.to_int("the axis")?)

@@ -31,22 +31,23 @@ impl<'d> Attention<'d> {
         let (k, v) =
             (node.tensor("key")?.repeat_to(1, q.size(1)?)?, node.tensor("value")?.repeat_to(1, q.size(1)?)?);
         let scale = node.optional("scale")?.unwrap_or((q.size(3)? as f64).sqrt().recip());
-        let mut scores = q.matmul_transposed(k)? * scale;
+        // As in PyTorch, the scores of 16-bit floats are f32.
+        let mut scores = q.matmul_transposed(k)?.unrounded()? * scale;
         if node.flag("is_causal")? {
-            scores = scores + scores.positions(3)?.le(scores.positions(2)?).as_score_bias(q.dtype());
+            scores = scores + scores.positions(3)?.le(scores.positions(2)?).as_score_bias(scores.dtype());
         }
         let mask = node.optional::<Expr>("attn_mask")?;
-        let scores = mask.map_or(scores, |mask| scores + mask.as_score_bias(q.dtype()));
+        let scores = mask.map_or(scores, |mask| scores + mask.as_score_bias(scores.dtype()));
         let softmax = scores.softmax(&[3])?;
         // A query that may see no key gets zeros.
-        let weights = if mask.is_some() { softmax.zero_if_nan() } else { softmax };
+        let weights = if mask.is_some() { softmax.zero_if_nan() } else { softmax }.cast(q.dtype());
         Ok(Self { q, k, v, scale, scores, weights })
     }
 }
 
 fn forward(node: Node) -> Result<Vec<Expr>> {
     let Attention { v, scores, weights, .. } = Attention::of(node)?;
-    Ok(vec![weights.matmul(v)?, scores.widen().log_sum_exp(&[3])?])
+    Ok(vec![weights.matmul(v)?, scores.log_sum_exp(&[3])?])
 }
 
 fn backward<'d>(node: Node<'d>) -> Result<Vec<Expr<'d>>> {

@@ -1,12 +1,11 @@
 //! Arithmetic, logic, comparisons and activations.
 
-use std::f64::consts::{LOG2_E, LOG10_E};
-
 use anyhow::{Result, bail};
 use ge_ops::{BinaryOp, Op, Predicate};
-use ge_tensor::DType;
+use ge_tensor::{DType, Scalar};
 
 use crate::aten::node::Node;
+use crate::aten::promotion::common_type;
 use crate::aten::table::Importer;
 use crate::draft::Expr;
 
@@ -35,9 +34,9 @@ pub const IMPORTERS: &[Importer] = &[
     Importer::new("elu", elu),
     Importer::new("eq", |n| compare(n, Predicate::Eq)),
     Importer::new("erf", |n| Ok(n.x()?.erf())),
-    Importer::new("erfc", |n| Ok(1.0 - n.x()?.erf())),
+    Importer::new("erfc", |n| Ok(n.x()?.erfc())),
     Importer::new("exp", |n| Ok(n.x()?.exp())),
-    Importer::new("exp2", |n| Ok((n.x()? / LOG2_E).exp())),
+    Importer::new("exp2", |n| Ok(n.x()?.exp2())),
     Importer::new("expm1", |n| Ok(n.x()?.expm1())),
     Importer::new("floor", |n| whole(n, |x| x.floor())),
     Importer::new("fmod", |n| binary(n, BinaryOp::Rem)),
@@ -50,11 +49,11 @@ pub const IMPORTERS: &[Importer] = &[
     }),
     Importer::new("isnan", |n| Ok(n.input()?.is_nan())),
     Importer::new("le", |n| compare(n, Predicate::Le)),
-    Importer::new("leaky_relu", |n| Ok(n.x()?.leaky_relu(n.promoted("negative_slope")?))),
+    Importer::new("leaky_relu", |n| Ok(n.x()?.leaky_relu(n.get("negative_slope")?))),
     Importer::new("log", |n| Ok(n.x()?.log())),
-    Importer::new("log10", |n| Ok(n.x()?.log() * LOG10_E)),
+    Importer::new("log10", |n| Ok(n.x()?.log10())),
     Importer::new("log1p", |n| Ok(n.x()?.log1p())),
-    Importer::new("log2", |n| Ok(n.x()?.log() * LOG2_E)),
+    Importer::new("log2", |n| Ok(n.x()?.log2())),
     Importer::new("logical_and", |n| binary(n, BinaryOp::And)),
     Importer::new("logical_not", |n| Ok(!n.x()?)),
     Importer::new("logical_or", |n| binary(n, BinaryOp::Or)),
@@ -62,7 +61,7 @@ pub const IMPORTERS: &[Importer] = &[
     Importer::new("lt", |n| compare(n, Predicate::Lt)),
     Importer::new("maximum", |n| binary(n, BinaryOp::Max)),
     Importer::new("minimum", |n| binary(n, BinaryOp::Min)),
-    Importer::new("mul", |n| binary(n, if n.dtype() == DType::Bool { BinaryOp::And } else { BinaryOp::Mul })),
+    Importer::new("mul", mul),
     Importer::new("ne", |n| compare(n, Predicate::Ne)),
     Importer::new("neg", |n| Ok(-n.x()?)),
     Importer::new("pow", |n| Ok(n.x()?.pow(n.promoted("exponent")?))),
@@ -88,7 +87,11 @@ fn binary(node: Node, op: BinaryOp) -> Result<Expr> {
 }
 
 fn add(node: Node, op: BinaryOp) -> Result<Expr> {
-    Ok(node.x()?.binary(op, node.promoted("other")?.scale(node.get("alpha")?)))
+    let (x, other) = (node.x()?, node.promoted("other")?);
+    if node.get::<f64>("alpha")? == 1.0 {
+        return Ok(x.binary(op, other));
+    }
+    Ok(x.widen().binary(op, other.widen() * node.promoted("alpha")?.widen()))
 }
 
 /// Rounding leaves integers as they are.
@@ -102,28 +105,31 @@ fn clamp<'d>(node: Node<'d>, low: &'static str, high: &'static str) -> Result<Ex
     Ok(node.optional::<Expr>(high)?.map_or(raised, |high| raised.min(high.cast(x.dtype()))))
 }
 
-/// The type that two operands meet in. Within a kind of number, a tensor with axes beats one without.
-fn common_type(a: Expr, b: Expr) -> DType {
-    let kind = |x: Expr| (x.dtype().is_float(), x.dtype() != DType::Bool);
-    let rank = |x: Expr| (kind(x), x.rank() > 0, x.dtype().bytes());
-    let (winner, loser) = if rank(a) >= rank(b) { (a, b) } else { (b, a) };
-    match winner.dtype() {
-        DType::F64 if winner.rank() == 0 && !loser.dtype().is_float() => DType::F32,
-        dtype if rank(a) == rank(b) && dtype != loser.dtype() => dtype.accumulator(),
-        dtype => dtype,
-    }
-}
-
 fn compare(node: Node, predicate: Predicate) -> Result<Expr> {
     let (a, b) = (node.input()?, node.tensor("other")?);
-    let dtype = common_type(a, b);
+    let dtype = common_type(node.standing("self")?, node.standing("other")?);
     Ok(a.elementwise(Op::Compare(predicate), &[a.cast(dtype), b.cast(dtype)]))
 }
 
+/// The operands of a product or a quotient. Beside 16-bit floats, PyTorch keeps a single number on the
+/// right in f32, and so both are f32 unless rounding leaves that number as it is.
+fn factors(node: Node<'_>) -> Result<[Expr<'_>; 2]> {
+    let (x, other) = (node.x()?, node.tensor("other")?);
+    let is_number = other.element_count().is_one() && other.dtype() != x.dtype();
+    let survives = |value: Scalar| value.cast(x.dtype()).as_f64() == value.as_f64();
+    let is_wide = x.dtype().is_half() && is_number && !other.constant_value()?.is_some_and(survives);
+    Ok([x, other].map(|value| value.cast(if is_wide { DType::F32 } else { x.dtype() })))
+}
+
+fn mul(node: Node) -> Result<Expr> {
+    let [a, b] = factors(node)?;
+    Ok(if node.dtype() == DType::Bool { a & b } else { a * b })
+}
+
 fn div(node: Node) -> Result<Expr> {
-    let (a, b) = (node.x()?, node.promoted("other")?);
+    let [a, b] = factors(node)?;
     Ok(match node.optional("rounding_mode")? {
-        Some("floor") => a.floor_div(b),
+        Some("floor") => a.exact_floor_div(b),
         Some("trunc") if a.dtype().is_float() => (a / b).trunc(),
         Some("trunc") | None => a / b,
         Some(other) => bail!("rounding_mode {other:?} is not supported"),
@@ -131,7 +137,7 @@ fn div(node: Node) -> Result<Expr> {
 }
 
 fn elu(node: Node) -> Result<Expr> {
-    let x = node.x()?;
+    let x = node.x()?.widen();
     let negative = x.scale(node.get("input_scale")?).expm1().scale(node.get("alpha")?);
     Ok(x.gt(0).select(x, negative).scale(node.get("scale")?))
 }

@@ -19,8 +19,13 @@ pub const IMPORTERS: &[Importer] = &[
 ];
 
 fn addmm(node: Node) -> Result<Expr> {
-    let product = node.promoted("mat1")?.matmul(node.promoted("mat2")?)?.scale(node.get("alpha")?);
-    let (bias, beta) = (node.x()?, node.get("beta")?);
+    let product = node.promoted("mat1")?.matmul(node.promoted("mat2")?)?;
+    // Alpha may be what brings the sums into the range of a 16-bit float.
+    let product = match node.get("alpha")? {
+        1.0 => product,
+        alpha => product.unrounded()?.scale(alpha),
+    };
+    let (bias, beta) = (node.x()?.cast(product.dtype()), node.get("beta")?);
     Ok(if beta == 0.0 { product } else { product + bias.scale(beta) })
 }
 
@@ -65,7 +70,7 @@ fn batch_norm<'d>(node: Node<'d>) -> Result<Vec<Expr<'d>>> {
     if !node.flag("training")? {
         let nothing = node.draft().full(wide.dtype(), &[Dim::ZERO], 0)?;
         return Ok(vec![
-            x.batch_norm(gain, bias, old_mean, old_variance, epsilon),
+            x.batch_norm([gain, bias, old_mean, old_variance], epsilon)?,
             nothing,
             nothing,
             old_mean,
@@ -76,7 +81,7 @@ fn batch_norm<'d>(node: Node<'d>) -> Result<Vec<Expr<'d>>> {
     let count = wide.alike(x.element_count().div_floor(x.dim(1)));
     let running = |old: Expr<'d>, new: Expr<'d>| old * (1.0 - momentum) + new * momentum;
     Ok(vec![
-        x.batch_norm(gain, bias, mean, variance, epsilon),
+        x.batch_norm([gain, bias, mean, variance], epsilon)?,
         mean,
         (variance + epsilon).rsqrt(),
         running(old_mean, mean),

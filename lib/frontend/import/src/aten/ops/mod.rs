@@ -6,6 +6,7 @@ mod indexing;
 mod layers;
 mod movement;
 mod reductions;
+mod resize;
 mod windows;
 
 use super::table::Importer;
@@ -17,5 +18,6 @@ pub const FAMILIES: &[&[Importer]] = &[
     layers::IMPORTERS,
     movement::IMPORTERS,
     reductions::IMPORTERS,
+    resize::IMPORTERS,
     windows::IMPORTERS,
 ];

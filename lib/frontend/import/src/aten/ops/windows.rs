@@ -1,13 +1,13 @@
-//! Convolution, pooling and resizing, and their gradients.
+//! Convolution and pooling, and their gradients.
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result};
 use ge_ops::ReduceOp;
 use ge_tensor::Dim;
-use itertools::{Itertools, izip};
+use itertools::Itertools;
 
 use crate::aten::node::Node;
 use crate::aten::table::Importer;
-use crate::draft::{Alignment, AxisResize, Expr, Interpolation, Padding, Rounding, Sliding};
+use crate::draft::{Expr, Padding, Sliding};
 
 pub const IMPORTERS: &[Importer] = &[
     Importer::new("_adaptive_avg_pool2d", |n| adaptive_pool(n, 2)),
@@ -24,8 +24,6 @@ pub const IMPORTERS: &[Importer] = &[
     Importer::new("max_pool2d_with_indices_backward", |n| max_pool_backward(n, 2)),
     Importer::many("max_pool3d_with_indices", |n| max_pool(n, 3)),
     Importer::new("max_pool3d_with_indices_backward", |n| max_pool_backward(n, 3)),
-    Importer::new("upsample_bilinear2d", |n| upsample(n, Interpolation::Linear)),
-    Importer::new("upsample_nearest2d", |n| upsample(n, Interpolation::Nearest(Rounding::Down))),
 ];
 
 fn sliding(node: Node, size: Vec<usize>) -> Result<Sliding> {
@@ -98,10 +96,15 @@ fn average_pool(node: Node, rank: usize) -> Result<Expr> {
 
 fn average_pool_backward(node: Node, rank: usize) -> Result<Expr> {
     let (x, window) = (batched(node, "self", rank)?, pooling(node, rank)?);
-    let shares = batched(node, "grad_output", rank)? / window_divisors(node, x, &window)?;
+    let shares = batched(node, "grad_output", rank)?.widen() / window_divisors(node, x.widen(), &window)?;
     let ones = [x.dim(1), Dim::ONE].into_iter().chain(window.size().iter().map(Dim::from)).collect_vec();
     let ones = node.draft().full(x.dtype(), &ones, 1)?;
-    shares.conv_transpose(ones, &window, x.size(1)?, &window.crops_for_sizes(&spatial(x.shape()))?)
+    shares.cast(x.dtype()).conv_transpose(
+        ones,
+        &window,
+        x.size(1)?,
+        &window.crops_for_sizes(&spatial(x.shape()))?,
+    )
 }
 
 fn max_pool(node: Node, rank: usize) -> Result<Vec<Expr>> {
@@ -119,50 +122,14 @@ fn max_pool_backward(node: Node, rank: usize) -> Result<Expr> {
     zeros.scatter_elements(1, planes("indices")?, planes("grad_output")?, Some(ReduceOp::Sum))
 }
 
-/// The `[size, length]` matrix that averages an axis down to `size` entries, in the type of `like`.
-fn averaging<'d>(like: Expr<'d>, length: Dim, size: Dim) -> Result<Expr<'d>> {
-    let (entry, place) = (like.draft().iota(&size)?.unsqueeze(1)?, like.draft().iota(&length)?);
-    let (start, end) = (entry * length.clone() / size.clone(), ((entry + 1) * length + (&size - 1)) / size);
-    Ok((place.ge(start) & place.lt(end)).cast(like.dtype()) / (end - start).cast(like.dtype()))
-}
-
-/// Multiplies each of the last axes by its `[new size, old size]` matrix.
-fn transform_axes<'d>(
-    x: Expr<'d>,
-    rank: usize,
-    matrix: impl Fn(usize) -> Result<Expr<'d>>,
-) -> Result<Expr<'d>> {
-    let last = x.axis(-1)?;
-    (x.axis(-(rank as i64))?..=last).try_fold(x, |x, axis| {
-        x.swap_axes(axis, last)?.matmul_transposed(matrix(axis)?)?.swap_axes(axis, last)
-    })
+fn last_sizes(shape: &[Dim], rank: usize) -> Result<&[Dim]> {
+    Ok(&shape[shape.len().checked_sub(rank).context("it has too few axes")?..])
 }
 
 fn adaptive_pool(node: Node, rank: usize) -> Result<Expr> {
-    let (x, shape) = (node.implied(&["output_size"]).input()?, node.shape()?);
-    ensure!(shape.len() == x.rank(), "the result has another rank");
-    transform_axes(x, rank, |axis| averaging(x, x.dim(axis), shape[axis].clone()))
+    node.implied(&["output_size"]).input()?.adaptive_average_pool(last_sizes(&node.shape()?, rank)?)
 }
 
 fn adaptive_pool_backward(node: Node, rank: usize) -> Result<Expr> {
-    let (x, gradient) = (node.input()?, node.tensor("grad_output")?);
-    transform_axes(gradient, rank, |axis| averaging(x, x.dim(axis), gradient.dim(axis))?.transpose_matrices())
-}
-
-fn upsample(node: Node, interpolation: Interpolation) -> Result<Expr> {
-    let x = node.implied(&["output_size"]).optional("input")?.map_or_else(|| node.input(), Ok)?;
-    let scales = match node.optional::<Vec<f64>>("scale_factors")? {
-        Some(scales) => scales.into_iter().map(Some).collect(),
-        None => vec![node.optional("scales_h")?, node.optional("scales_w")?],
-    };
-    let alignment = match interpolation {
-        Interpolation::Nearest(_) => Alignment::Asymmetric,
-        _ if node.flag("align_corners")? => Alignment::Corners,
-        _ => Alignment::HalfPixel,
-    };
-    let axes = izip!(2.., spatial(node.shape()?), scales).map(|(axis, size, scale)| AxisResize {
-        scale,
-        ..AxisResize::new(axis, size, alignment, interpolation)
-    });
-    x.resize(&axes.collect_vec())
+    node.tensor("grad_output")?.adaptive_average_pool_gradient(last_sizes(&node.input()?.shape(), rank)?)
 }

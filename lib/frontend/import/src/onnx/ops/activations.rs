@@ -20,7 +20,7 @@ pub const IMPORTERS: &[Importer] = &[
     Importer::new("LeakyRelu", 6, |n| Ok(n.input(0)?.leaky_relu(n.attribute_or("alpha", 0.01)?))),
     Importer::new("LogSoftmax", 1, |n| n.input(0)?.log_softmax(&softmax_axes(n)?)),
     Importer::new("Mish", 18, |n| Ok(n.input(0)?.mish())),
-    Importer::new("PRelu", 7, |n| Ok(n.input(0)?.leaky_relu(n.input(1)?))),
+    Importer::new("PRelu", 7, |n| Ok(n.input(0)?.parametric_relu(n.input(1)?))),
     Importer::new("Relu", 6, |n| Ok(n.input(0)?.relu())),
     Importer::new("Selu", 6, selu),
     Importer::new("Shrink", 9, shrink),
@@ -49,12 +49,12 @@ fn hard_sigmoid(node: Node) -> Result<Expr> {
 
 fn selu(node: Node) -> Result<Expr> {
     let alpha = node.attribute_or("alpha", Expr::SELU_ALPHA)?;
-    Ok(node.input(0)?.elu(alpha) * node.attribute_or("gamma", Expr::SELU_SCALE)?)
+    Ok(node.input(0)?.selu(alpha, node.attribute_or("gamma", Expr::SELU_SCALE)?))
 }
 
 fn shrink(node: Node) -> Result<Expr> {
     let input = node.input(0)?;
-    let x = if input.dtype().is_float() { input } else { input.cast(DType::F64) };
+    let x = if input.dtype().is_float() { input.widen() } else { input.cast(DType::F64) };
     let (bias, limit) = (node.attribute_or("bias", 0.0)?, node.attribute_or("lambd", 0.5)?);
     let above = x.gt(limit).select(x - bias, 0.0);
     Ok(x.lt(-limit).select(x + bias, above).cast(input.dtype()))
@@ -62,7 +62,7 @@ fn shrink(node: Node) -> Result<Expr> {
 
 fn swish(node: Node) -> Result<Expr> {
     let x = node.input(0)?;
-    let scaled = node.attribute::<f64>("alpha")?.map_or(x, |alpha| x * alpha);
+    let scaled = node.attribute::<f64>("alpha")?.map_or(x, |alpha| x.scale(alpha));
     Ok(x * scaled.sigmoid())
 }
 

@@ -2,6 +2,7 @@
 
 use anyhow::{Result, bail};
 use ge_ops::BinaryOp;
+use ge_tensor::{DType, Scalar};
 
 use crate::draft::Expr;
 use crate::onnx::node::Node;
@@ -44,7 +45,7 @@ pub const IMPORTERS: &[Importer] = &[
     Importer::new("Log", 6, |n| Ok(n.input(0)?.log())),
     Importer::new("Log1p", 29, |n| Ok(n.input(0)?.log1p())),
     Importer::new("Max", 6, |n| combine_all(n, BinaryOp::Max)),
-    Importer::new("Mean", 6, |n| Ok(combine_all(n, BinaryOp::Add)? / n.inputs()?.len() as f64)),
+    Importer::new("Mean", 6, mean),
     Importer::new("Min", 6, |n| combine_all(n, BinaryOp::Min)),
     Importer::new("Mod", 10, modulo),
     Importer::new("Mul", 7, |n| Ok(n.input(0)? * n.input(1)?)),
@@ -59,7 +60,7 @@ pub const IMPORTERS: &[Importer] = &[
     Importer::new("Sinh", 9, |n| Ok(n.input(0)?.sinh())),
     Importer::new("Sqrt", 6, |n| Ok(n.input(0)?.sqrt())),
     Importer::new("Sub", 7, |n| Ok(n.input(0)? - n.input(1)?)),
-    Importer::new("Sum", 6, |n| combine_all(n, BinaryOp::Add)),
+    Importer::new("Sum", 6, |n| Ok(n.input(0)?.add_all(&n.inputs_from(1)?))),
     Importer::new("Tan", 7, |n| Ok(n.input(0)?.tan())),
     Importer::new("Where", 9, |n| Ok(n.input(0)?.select(n.input(1)?, n.input(2)?))),
     Importer::new("Xor", 7, |n| Ok(n.input(0)? ^ n.input(1)?)),
@@ -67,6 +68,12 @@ pub const IMPORTERS: &[Importer] = &[
 
 fn combine_all(node: Node, op: BinaryOp) -> Result<Expr> {
     Ok(node.input(0)?.join(op, node.inputs_from(1)?))
+}
+
+fn mean(node: Node) -> Result<Expr> {
+    let others = node.inputs_from(1)?;
+    let count = (others.len() + 1) as f64;
+    Ok(node.input(0)?.widened(|first| first.join(BinaryOp::Add, others.into_iter().map(Expr::widen)) / count))
 }
 
 fn bit_shift(node: Node) -> Result<Expr> {
@@ -119,9 +126,16 @@ fn modulo(node: Node) -> Result<Expr> {
 /// The exponent may have another type than the base, whose type the result has.
 fn pow(node: Node) -> Result<Expr> {
     let (base, exponent) = (node.input(0)?, node.input(1)?);
+    let survives = |value: Scalar| value.cast(base.dtype()).as_f64() == value.as_f64();
+    if base.dtype().is_half()
+        && exponent.dtype() != base.dtype()
+        && !exponent.constant_value()?.is_some_and(survives)
+    {
+        return Ok(base.widened(|base| base.pow(exponent.cast(base.dtype()))));
+    }
     if base.dtype().is_float() || !exponent.dtype().is_float() {
         return Ok(base.pow(exponent.cast(base.dtype())));
     }
-    let wide = ge_tensor::DType::F64;
+    let wide = DType::F64;
     Ok(base.cast(wide).pow(exponent.cast(wide)).cast(base.dtype()))
 }

@@ -1,12 +1,11 @@
-//! Resizing, sampling and detection.
+//! Sampling and detection.
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use ge_ops::{BinaryOp, Op, ReduceOp};
 use ge_tensor::{DType, Dim};
-use itertools::{Itertools, izip};
 
 use super::windows::sliding;
-use crate::draft::{Alignment, AxisResize, Expr, Interpolation, Outside, Padding, Rounding};
+use crate::draft::{Expr, Interpolation, Outside, Padding, Rounding};
 use crate::onnx::node::Node;
 use crate::onnx::table::Importer;
 
@@ -15,133 +14,11 @@ pub const IMPORTERS: &[Importer] = &[
     Importer::new("DeformConv", 19, deform_conv),
     Importer::new("GridSample", 16, grid_sample),
     Importer::new("NonMaxSuppression", 10, non_max_suppression).note("Runs on the host"),
-    Importer::new("Resize", 10, resize),
     Importer::new("RoiAlign", 10, roi_align).note("Runs partly on the host if sampling_ratio is 0"),
-    Importer::new("Upsample", 7, upsample),
 ];
 
-/// `floor(length * scale)`
-fn scaled(length: Dim, scale: f64) -> Result<Dim> {
-    ensure!(scale > 0.0 && scale < f64::from(i32::MAX), "the scale {scale} is not a positive number");
-    const DENOMINATOR: i64 = 1 << 24;
-    Ok(match length.as_fixed() {
-        Some(length) => Dim::int((length as f32 * scale as f32) as i64),
-        None => (length * (scale * DENOMINATOR as f64).ceil() as i64).div_floor(DENOMINATOR),
-    })
-}
-
-/// Also Resize in opset 10.
-fn upsample(node: Node) -> Result<Expr> {
-    let x = node.input(0)?;
-    let scales =
-        if node.opset() < 9 { node.required("scales")? } else { node.input(1)?.to_floats("scales")? };
-    ensure!(scales.len() == x.rank(), "there are {} scales for {} axes", scales.len(), x.rank());
-    let is_linear = node.choice("mode", &[("nearest", false), ("linear", true), ("bilinear", true)])?;
-    let axis = |(axis, scale): (usize, f64)| {
-        let rounding = if scale < 1.0 { Rounding::Up } else { Rounding::Down };
-        let interpolation = if is_linear { Interpolation::Linear } else { Interpolation::Nearest(rounding) };
-        let resize = AxisResize::new(axis, scaled(x.dim(axis), scale)?, Alignment::Asymmetric, interpolation);
-        Ok(AxisResize { scale: Some(scale), ..resize })
-    };
-    x.resize(&scales.into_iter().enumerate().map(axis).collect::<Result<Vec<_>>>()?)
-}
-
-/// An optional input, which exporters also leave out by making it empty.
-fn filled(node: Node, index: usize) -> Option<Expr> {
-    node.optional(index).filter(|input| !input.element_count().is_zero())
-}
-
-/// The size of each listed axis, and its scale if that is not the ratio of the sizes.
-fn resized_sizes(node: Node, axes: &[usize]) -> Result<Vec<(Dim, Option<f64>)>> {
-    let x = node.input(0)?;
-    type Pick = Option<fn(f64, f64) -> f64>;
-    let policies: [(_, Pick); 3] =
-        [("stretch", None), ("not_larger", Some(f64::min)), ("not_smaller", Some(f64::max))];
-    let policy = node.choice("keep_aspect_ratio_policy", &policies)?;
-    let count = |what, count| {
-        ensure!(count == axes.len(), "there are {count} {what} for {} axes", axes.len());
-        Ok(())
-    };
-    match (filled(node, 2), filled(node, 3), policy) {
-        (Some(scales), None, _) => {
-            let scales = scales.to_floats("scales")?;
-            count("scales", scales.len())?;
-            izip!(axes, scales).map(|(&axis, scale)| Ok((scaled(x.dim(axis), scale)?, Some(scale)))).collect()
-        }
-        (None, Some(sizes), None) => {
-            let sizes = sizes.to_sizes("sizes")?;
-            count("sizes", sizes.len())?;
-            Ok(sizes.into_iter().map(|size| (size, None)).collect())
-        }
-        (None, Some(sizes), Some(pick)) => {
-            let sizes = sizes.to_floats("sizes")?;
-            count("sizes", sizes.len())?;
-            let lengths: Vec<_> =
-                axes.iter().map(|&axis| x.size(axis).map(|size| size as f64)).try_collect()?;
-            let scale =
-                izip!(sizes, &lengths).map(|(size, length)| size / length).reduce(pick).unwrap_or(1.0);
-            Ok(lengths
-                .iter()
-                .map(|length| (Dim::int((length * scale).round() as i64), Some(scale)))
-                .collect())
-        }
-        _ => bail!("exactly one of scales and sizes must be given"),
-    }
-}
-
-fn resize(node: Node) -> Result<Expr> {
-    if node.opset() < 11 {
-        return upsample(node);
-    }
-    let x = node.input(0)?;
-    let axes = node.attribute::<Vec<i64>>("axes")?.map_or(Ok(x.all_axes()), |axes| x.listed_axes(&axes))?;
-    let roundings = [
-        ("round_prefer_floor", Rounding::HalfDown),
-        ("round_prefer_ceil", Rounding::HalfUp),
-        ("floor", Rounding::Down),
-        ("ceil", Rounding::Up),
-    ];
-    let modes = [
-        ("nearest", Interpolation::Nearest(node.choice("nearest_mode", &roundings)?)),
-        ("linear", Interpolation::Linear),
-        ("cubic", Interpolation::Cubic(node.attribute_or("cubic_coeff_a", -0.75)?)),
-    ];
-    let alignments = [
-        ("half_pixel", Some(Alignment::HalfPixel)),
-        ("half_pixel_symmetric", Some(Alignment::HalfPixelSymmetric)),
-        ("pytorch_half_pixel", Some(Alignment::HalfPixelOrFirst)),
-        ("tf_half_pixel_for_nn", Some(Alignment::PixelCentres)),
-        ("align_corners", Some(Alignment::Corners)),
-        ("asymmetric", Some(Alignment::Asymmetric)),
-        ("tf_crop_and_resize", None),
-    ];
-    let (region, fill) = (filled(node, 1), node.attribute_or("extrapolation_value", 0.0)?);
-    let alignments = match node.choice("coordinate_transformation_mode", &alignments)? {
-        Some(alignment) => vec![alignment; axes.len()],
-        None => {
-            let region = region.context("roi is missing")?.to_floats("roi")?;
-            ensure!(
-                region.len() == 2 * axes.len(),
-                "roi has {} values for {} axes",
-                region.len(),
-                axes.len()
-            );
-            izip!(&region, &region[axes.len()..])
-                .map(|(&start, &end)| Alignment::Region { start, end, fill })
-                .collect()
-        }
-    };
-    let interpolation = node.choice("mode", &modes)?;
-    let (antialias, excludes_outside) = (node.flag("antialias")?, node.flag("exclude_outside")?);
-    let resizes =
-        izip!(&axes, resized_sizes(node, &axes)?, alignments).map(|(&axis, (size, scale), alignment)| {
-            AxisResize { axis, size, scale, alignment, interpolation, antialias, excludes_outside }
-        });
-    x.resize(&resizes.collect_vec())
-}
-
 fn affine_grid(node: Node) -> Result<Expr> {
-    let theta = node.input(0)?;
+    let theta = node.input(0)?.widen();
     let sizes = node.input(1)?.to_sizes("size")?;
     ensure!(matches!(sizes.len(), 4 | 5), "size must have 4 or 5 values");
     theta.dims::<3>()?;
@@ -154,7 +31,7 @@ fn affine_grid(node: Node) -> Result<Expr> {
             if aligns_corners { index * 2.0 / (size - 1).max(1) } else { (index * 2.0 + 1.0) / size.clone() };
         grid = grid + (place - 1.0) * theta.at(rank, column)?;
     }
-    Ok(grid)
+    Ok(grid.cast(node.input(0)?.dtype()))
 }
 
 fn grid_sample(node: Node) -> Result<Expr> {
@@ -185,7 +62,7 @@ fn grid_sample(node: Node) -> Result<Expr> {
 }
 
 fn deform_conv<'d>(node: Node<'d>) -> Result<Expr<'d>> {
-    let (x, weights, offsets) = (node.input(0)?, node.input(1)?, node.input(2)?);
+    let (x, weights, offsets) = (node.input(0)?, node.input(1)?, node.input(2)?.widen());
     let window = sliding(node, weights.kernel_size()?)?;
     let Padding::Explicit(pads) = window.padding() else { bail!("auto_pad is not supported") };
     ensure!(offsets.rank() == x.rank(), "the offsets must have the input's rank");
@@ -204,7 +81,7 @@ fn deform_conv<'d>(node: Node<'d>) -> Result<Expr<'d>> {
     }
     let samples =
         per_group(x)?.sample(positions[0].positions(0)?, &positions, Interpolation::Linear, Outside::Zero)?;
-    let mut columns = samples.move_axis(samples.rank() - 1, 1)?;
+    let mut columns = samples.cast(x.dtype()).move_axis(samples.rank() - 1, 1)?;
     if let Some(mask) = node.optional(4) {
         columns = columns * per_group(mask)?.unsqueeze(1)?;
     }
@@ -268,7 +145,7 @@ fn roi_align(node: Node) -> Result<Expr> {
 
 fn non_max_suppression(node: Node) -> Result<Expr> {
     let (draft, boxes, scores) = (node.draft(), node.input(0)?, node.input(1)?);
-    let setting = |index, dtype, default: f64| match filled(node, index) {
+    let setting = |index, dtype, default: f64| match node.filled(index) {
         Some(value) => value.cast(dtype).reshape(&[]),
         None => Ok(draft.scalar(dtype, default)),
     };

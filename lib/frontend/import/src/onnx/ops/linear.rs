@@ -35,8 +35,10 @@ fn gemm(node: Node) -> Result<Expr> {
     let (alpha, beta) = (node.attribute_or("alpha", 1.0)?, node.attribute_or("beta", 1.0)?);
     let bias = node.optional(2).filter(|_| beta != 0.0);
     let is_exact = product.dtype().is_float() || (alpha.fract() == 0.0 && beta.fract() == 0.0);
-    let dtype = if is_exact { product.dtype() } else { DType::F64 };
-    let scaled = product.cast(dtype).scale(alpha);
+    // Alpha may be what brings the sums into the range of a 16-bit float.
+    let sums = if alpha == 1.0 { product } else { product.unrounded()? };
+    let dtype = if is_exact { sums.dtype() } else { DType::F64 };
+    let scaled = sums.cast(dtype).scale(alpha);
     let sum = bias.map_or(scaled, |bias| scaled + bias.cast(dtype).scale(beta));
     ensure!(sum.rank() == product.rank(), "C has more axes than the product");
     Ok(sum.cast(product.dtype()))

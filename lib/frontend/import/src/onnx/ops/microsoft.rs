@@ -4,7 +4,9 @@ use anyhow::{Result, ensure};
 use ge_tensor::DType;
 
 use super::linear::gemm_product;
-use super::quantized::{add_integer_bias, dequantize, quantize, real_input, requantized, row_zero_point};
+use super::quantized::{
+    add_integer_bias, dequantize, integer_product, per_tensor_as_scalar, quantize, real_input, requantized,
+};
 use super::windows::pooling;
 use crate::draft::{Expr, Quantization};
 use crate::onnx::node::Node;
@@ -96,8 +98,7 @@ fn dynamic_matmul(node: Node) -> Result<Expr> {
 }
 
 fn integer_matmul_to_float(node: Node) -> Result<Expr> {
-    let sums =
-        node.input(0)?.centred(row_zero_point(node, 4)?).matmul(node.input(1)?.centred(node.optional(5)))?;
-    let scale = node.input(2)? * node.input(3)?;
-    Ok(plus((sums.cast(DType::F32) * scale.widen()).cast(scale.dtype()), node.optional(6)))
+    let (sums, left_scale) = (integer_product(node, 4)?, node.input(2)?);
+    let scale = per_tensor_as_scalar(left_scale.widen() * node.input(3)?.widen())?;
+    Ok(plus((sums.cast(DType::F32) * scale).cast(left_scale.dtype()), node.optional(6)))
 }

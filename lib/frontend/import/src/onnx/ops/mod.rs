@@ -14,6 +14,7 @@ mod normalization;
 mod quantized;
 mod recurrent;
 mod reductions;
+mod resize;
 mod sequences;
 mod shapes;
 mod signal;
@@ -38,6 +39,7 @@ pub const FAMILIES: &[(&str, &[Importer])] = &[
     ("", quantized::IMPORTERS),
     ("", recurrent::IMPORTERS),
     ("", reductions::IMPORTERS),
+    ("", resize::IMPORTERS),
     ("", sequences::IMPORTERS),
     ("", shapes::IMPORTERS),
     ("", signal::IMPORTERS),

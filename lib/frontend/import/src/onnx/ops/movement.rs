@@ -4,7 +4,7 @@ use anyhow::{Context, Result, ensure};
 use ge_tensor::Dim;
 use itertools::izip;
 
-use crate::draft::{BlockOrder, Border, Expr};
+use crate::draft::{BlockOrder, Border, EarlyStart, Expr};
 use crate::onnx::node::Node;
 use crate::onnx::table::Importer;
 
@@ -81,7 +81,12 @@ fn slice(node: Node) -> Result<Expr> {
         "starts, ends, axes and steps differ in length"
     );
     for (index, (axis, step)) in izip!(axes, steps).enumerate() {
-        x = x.slice_between(axis, Some(starts.at(0, index)?), Some(ends.at(0, index)?), step)?;
+        let end = ends.at(0, index)?;
+        // ONNX Runtime reads these two as an open end in either direction.
+        let is_open =
+            end.constant_value()?.is_some_and(|end| [i32::MAX.into(), i64::MAX].contains(&end.as_i64()));
+        let end = (!is_open).then_some(end);
+        x = x.slice_between(axis, Some(starts.at(0, index)?), end, step, EarlyStart::TakesFirst)?;
     }
     Ok(x)
 }

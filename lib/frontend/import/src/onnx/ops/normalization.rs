@@ -47,10 +47,10 @@ fn batch_norm(node: Node) -> Result<Vec<Expr>> {
     };
     let (gain, bias, mean, variance) = (parameter(1)?, parameter(2)?, parameter(3)?, parameter(4)?);
     if !node.flag("training_mode")? {
-        return Ok(vec![x.batch_norm(gain, bias, mean, variance, epsilon)]);
+        return Ok(vec![x.batch_norm([gain, bias, mean, variance], epsilon)?]);
     }
     let [batch_mean, batch_variance] = x.moments(&x.axes_except(channel_axis))?;
-    let mut results = vec![x.batch_norm(gain, bias, batch_mean, batch_variance, epsilon)];
+    let mut results = vec![x.batch_norm([gain, bias, batch_mean, batch_variance], epsilon)?];
     for (index, old, new) in [(3, mean, batch_mean), (4, variance, batch_variance)] {
         let running = old * momentum + new * (1.0 - momentum);
         results.push(running.flatten()?.cast(node.input(index)?.dtype()));

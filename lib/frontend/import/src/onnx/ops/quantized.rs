@@ -15,7 +15,7 @@ pub const IMPORTERS: &[Importer] = &[
     Importer::new("ConvInteger", 10, conv_integer),
     Importer::new("DequantizeLinear", 10, dequantize).note(TYPES),
     Importer::many("DynamicQuantizeLinear", 11, dynamic_quantize),
-    Importer::new("MatMulInteger", 10, matmul_integer),
+    Importer::new("MatMulInteger", 10, |n| integer_product(n, 2)),
     Importer::new("QLinearConv", 10, qlinear_conv),
     Importer::new("QLinearMatMul", 10, qlinear_matmul),
     Importer::new("QuantizeLinear", 10, quantize).note(TYPES),
@@ -102,13 +102,17 @@ fn conv_integer(node: Node) -> Result<Expr> {
     node.input(0)?.centred(zero).conv(weights.centred(weight_zero), &window, groups)
 }
 
-/// The zero point of a product's left operand, which is one value or one for each row.
-pub fn row_zero_point(node: Node, index: usize) -> Result<Option<Expr>> {
-    node.optional(index).map(|zero| if zero.rank() == 1 { zero.unsqueeze(1) } else { Ok(zero) }).transpose()
+/// A scale or a zero point without its axes if it is one value. They would become axes of the result.
+pub fn per_tensor_as_scalar(value: Expr) -> Result<Expr> {
+    if value.element_count().is_one() { value.reshape(&[]) } else { Ok(value) }
 }
 
-fn matmul_integer(node: Node) -> Result<Expr> {
-    node.input(0)?.centred(row_zero_point(node, 2)?).matmul(node.input(1)?.centred(node.optional(3)))
+/// The i32 product of inputs 0 and 1, less the zero points from input `first` on. Each of those is one
+/// value, or one for each row on the left and for each column on the right.
+pub fn integer_product(node: Node, first: usize) -> Result<Expr> {
+    let zero_point = |index| node.optional(index).map(per_tensor_as_scalar).transpose();
+    let of_rows = zero_point(first)?.map(|zero| if zero.rank() == 1 { zero.unsqueeze(1) } else { Ok(zero) });
+    node.input(0)?.centred(of_rows.transpose()?).matmul(node.input(1)?.centred(zero_point(first + 1)?))
 }
 
 /// Adds an i32 bias, whose scale is the product of the two operands' at inputs 1 and 4.

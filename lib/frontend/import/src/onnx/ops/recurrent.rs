@@ -1,7 +1,6 @@
 //! Recurrent layers, as loops over time.
 
 use anyhow::{Context, Result, bail, ensure};
-use ge_tensor::DType;
 
 use crate::draft::{Expr, Step};
 use crate::onnx::node::Node;
@@ -161,9 +160,10 @@ fn run<'d>(
     initial: &[Expr<'d>],
     is_reversed: bool,
 ) -> Result<Vec<Expr<'d>>> {
-    let lengths = cell.node.optional(4).map(|lengths| lengths.cast(DType::I64).unsqueeze(1)).transpose()?;
     let in_order = |x: Expr<'d>| if is_reversed { x.flip(0) } else { Ok(x) };
     let steps = inputs.dim(0);
+    let checked = |lengths: Expr<'d>| lengths.checked_lengths(steps.clone())?.unsqueeze(1);
+    let lengths = cell.node.optional(4).map(checked).transpose().context("sequence_lens")?;
     let results = cell.node.draft().repeat(steps.clone(), initial, &|step, states| {
         let time = if is_reversed { -step + (&steps - 1) } else { step };
         let next = update(cell, inputs.gather(0, time)?, states)?;
@@ -173,5 +173,7 @@ fn run<'d>(
         let kept = next.iter().zip(states).map(|(&next, &old)| is_live.select(next, old));
         Ok(Step::new(kept.collect(), vec![is_live.select(next[0], 0.0)]))
     })?;
-    Ok([vec![in_order(results.collected[0])?], results.carried].concat())
+    // As in ONNX Runtime, an empty sequence ends in zeros and not in its initial states.
+    let last = |state| lengths.map_or(state, |lengths| lengths.gt(0).select(state, 0.0));
+    Ok([in_order(results.collected[0])?].into_iter().chain(results.carried.into_iter().map(last)).collect())
 }

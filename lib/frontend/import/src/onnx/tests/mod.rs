@@ -2,7 +2,9 @@
 
 mod errors;
 mod limits;
+mod magnitudes;
 mod nonsense;
+mod resizing;
 mod semantics;
 mod shapes;
 

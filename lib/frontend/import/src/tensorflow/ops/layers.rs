@@ -2,9 +2,12 @@
 
 use anyhow::{Context, Result, bail, ensure};
 use ge_ops::ReduceOp;
+use ge_tensor::DType;
 use itertools::{Itertools, izip};
 
-use crate::draft::{Alignment, AxisResize, BlockOrder, Expr, Interpolation, Padding, Rounding, Sliding};
+use crate::draft::{
+    Alignment, Arithmetic, AxisResize, BlockOrder, Expr, Interpolation, Padding, Rounding, Sliding,
+};
 use crate::tensorflow::node::Node;
 use crate::tensorflow::table::Importer;
 
@@ -128,13 +131,10 @@ fn batch_norm(node: Node) -> Result<Expr> {
         true => x.moments(&x.axes_except(channel_axis(node, x)?))?,
         false => [per_channel(node, 3)?, per_channel(node, 4)?],
     };
-    Ok(x.batch_norm(
-        per_channel(node, 1)?,
-        per_channel(node, 2)?,
-        mean,
-        variance,
+    x.batch_norm(
+        [per_channel(node, 1)?, per_channel(node, 2)?, mean, variance],
         node.attribute_or("epsilon", 1e-4)?,
-    ))
+    )
 }
 
 fn local_response_norm(node: Node) -> Result<Expr> {
@@ -145,7 +145,7 @@ fn local_response_norm(node: Node) -> Result<Expr> {
 
 fn resize(node: Node, is_linear: bool) -> Result<Expr> {
     let (alignment, rounding) = match (node.flag("align_corners")?, node.flag("half_pixel_centers")?) {
-        (true, _) => (Alignment::Corners, Rounding::HalfUp),
+        (true, _) => (Alignment::Corners, Rounding::HalfUp { slack: 0.0 }),
         (false, true) => {
             (if is_linear { Alignment::HalfPixel } else { Alignment::PixelCentres }, Rounding::Down)
         }
@@ -155,7 +155,9 @@ fn resize(node: Node, is_linear: bool) -> Result<Expr> {
     let sizes: [_; 2] =
         node.input(1)?.to_sizes("the size")?.try_into().ok().context("the size must have two values")?;
     let axes = izip!(2.., sizes)
-        .map(|(axis, size)| AxisResize::new(axis, size, alignment, interpolation))
+        .map(|(axis, size)| {
+            AxisResize::new(axis, size, alignment, Arithmetic::Multiplying(DType::F32), interpolation)
+        })
         .collect_vec();
-    on_image(node, 0, |x| if is_linear { x.cast(ge_tensor::DType::F32) } else { x }.resize(&axes))
+    on_image(node, 0, |x| if is_linear { x.cast(DType::F32) } else { x }.resize(&axes))
 }

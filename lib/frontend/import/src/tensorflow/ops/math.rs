@@ -1,5 +1,7 @@
 //! Element-wise ops, reductions and matrix products.
 
+use std::f64::consts::FRAC_1_SQRT_2;
+
 use anyhow::{Result, ensure};
 use ge_ops::{BinaryOp, ReduceOp};
 use ge_tensor::DType;
@@ -13,7 +15,7 @@ pub const IMPORTERS: &[Importer] = &[
     Importer::new("Acos", |n| Ok(n.input(0)?.acos())),
     Importer::new("Acosh", |n| Ok(n.input(0)?.acosh())),
     Importer::new("Add", |n| binary(n, BinaryOp::Add)),
-    Importer::new("AddN", |n| Ok(n.input(0)?.join(BinaryOp::Add, n.inputs()[1..].iter().copied()))),
+    Importer::new("AddN", |n| Ok(n.input(0)?.add_all(&n.inputs()[1..]))),
     Importer::new("AddV2", |n| binary(n, BinaryOp::Add)),
     Importer::new("All", |n| reduce(n, ReduceOp::Min)),
     Importer::new("Any", |n| reduce(n, ReduceOp::Max)),
@@ -43,7 +45,7 @@ pub const IMPORTERS: &[Importer] = &[
     Importer::new("Elu", |n| Ok(n.input(0)?.elu(1.0))),
     Importer::new("Equal", |n| Ok(n.input(0)?.eq(n.input(1)?))),
     Importer::new("Erf", |n| Ok(n.input(0)?.erf())),
-    Importer::new("Erfc", |n| Ok(1.0 - n.input(0)?.erf())),
+    Importer::new("Erfc", |n| Ok(n.input(0)?.erfc())),
     Importer::new("Exp", |n| Ok(n.input(0)?.exp())),
     Importer::new("Expm1", |n| Ok(n.input(0)?.expm1())),
     Importer::new("Floor", |n| Ok(n.input(0)?.floor())),
@@ -71,7 +73,7 @@ pub const IMPORTERS: &[Importer] = &[
     Importer::new("Min", |n| reduce(n, ReduceOp::Min)),
     Importer::new("Minimum", |n| binary(n, BinaryOp::Min)),
     Importer::new("Mod", |n| binary(n, BinaryOp::Rem)),
-    Importer::new("Mul", |n| binary(n, BinaryOp::Mul)),
+    Importer::new("Mul", |n| gelu(n)?.map_or_else(|| binary(n, BinaryOp::Mul), Ok)),
     Importer::new("MulNoNan", |n| Ok(n.input(1)?.eq(0).select(0, n.input(0)? * n.input(1)?))),
     Importer::new("Neg", |n| Ok(-n.input(0)?)),
     Importer::new("NotEqual", |n| Ok(n.input(0)?.ne(n.input(1)?))),
@@ -86,7 +88,7 @@ pub const IMPORTERS: &[Importer] = &[
     Importer::new("Rsqrt", |n| Ok(n.input(0)?.rsqrt())),
     Importer::new("Select", select_rows),
     Importer::new("SelectV2", |n| Ok(n.input(0)?.select(n.input(1)?, n.input(2)?))),
-    Importer::new("Selu", |n| Ok(n.input(0)?.elu(Expr::SELU_ALPHA) * Expr::SELU_SCALE)),
+    Importer::new("Selu", |n| Ok(n.input(0)?.selu(Expr::SELU_ALPHA, Expr::SELU_SCALE))),
     Importer::new("Sigmoid", |n| Ok(n.input(0)?.sigmoid())),
     Importer::new("Sign", |n| Ok(n.input(0)?.sign())),
     Importer::new("Sin", |n| Ok(n.input(0)?.sin())),
@@ -107,6 +109,14 @@ pub const IMPORTERS: &[Importer] = &[
 
 fn binary(node: Node, op: BinaryOp) -> Result<Expr> {
     Ok(node.input(0)?.binary(op, node.input(1)?))
+}
+
+/// TensorFlow writes GELU as `(0.5 * x) * erfc(-x * √½)`. As one op it is several times cheaper.
+fn gelu(node: Node) -> Result<Option<Expr>> {
+    let Some(argument) = node.operand_behind(1, "Erfc") else { return Ok(None) };
+    let halved = node.input(0)?.without_factor(0.5)?;
+    let scaled = argument.without_factor(FRAC_1_SQRT_2)?.and_then(Expr::without_negation);
+    Ok(halved.filter(|x| scaled.is_some_and(|same| same.id() == x.id())).map(|x| x.gelu(false)))
 }
 
 fn cast(node: Node) -> Result<Expr> {

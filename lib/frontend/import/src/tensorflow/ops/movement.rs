@@ -4,7 +4,7 @@ use anyhow::{Context, Result, bail, ensure};
 use ge_tensor::{DType, Dim};
 use itertools::{Itertools, izip};
 
-use crate::draft::{Border, Expr};
+use crate::draft::{Border, EarlyStart, Expr};
 use crate::tensorflow::node::Node;
 use crate::tensorflow::table::Importer;
 use crate::tensorflow::tensors;
@@ -170,7 +170,7 @@ fn strided_slice(node: Node) -> Result<Expr> {
         } else {
             let start = if opens_begin(entry) { None } else { Some(begin.at(0, entry)?) };
             let stop = if opens_end(entry) { None } else { Some(end.at(0, entry)?) };
-            x = x.slice_between(axis, start, stop, step)?;
+            x = x.slice_between(axis, start, stop, step, EarlyStart::TakesNothing)?;
             axis += 1;
         }
     }
