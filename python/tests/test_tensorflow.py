@@ -84,6 +84,12 @@ FORMULAS: dict[str, Callable[[Any], Any]] = {
     "gathers": lambda x: [tf.gather(x, PLACES, axis=2, batch_dims=1), tf.gather_nd(x, PLACES), x[x > 1]],
     "ranking": lambda x: [tf.one_hot(tf.argmin(x, 3), 4, axis=1), *tf.math.top_k(x, 2), tf.cumsum(x, 2, True, True)],
     "resizing": lambda x: [tf.image.resize(x, [7, 3], method) for method in ("bilinear", "nearest")],
+    "nearest_on_boundaries": lambda x: [
+        tf.compat.v1.image.resize_nearest_neighbor(x, [82, 41], align_corners=corners, half_pixel_centers=centres)
+        for corners, centres in [(False, False), (True, False), (False, True)]
+    ],
+    "tails": lambda x: [tf.math.log(tf.math.erfc(x + 4)), tf.math.log(tf.cosh(x / 9 + 88.5))],
+    "constant_output": lambda x: [x + 1, tf.shape(x)],
     "layers": lambda x: [tf.nn.lrn(x, 2), tf.nn.depth_to_space(x, 2), tf.linalg.band_part(x, 1, -1)],
     "batch_norm": lambda x: tf.compat.v1.nn.fused_batch_norm(x, *np.abs(normal(4, 8)), is_training=False)[0],
     "branch": lambda x: tf.cond(tf.reduce_sum(x) > 0, lambda: x * 2, lambda: tf.tanh(x)),

@@ -37,6 +37,11 @@ pub trait CustomOps {
 }
 
 impl<'a> ImportOptions<'a> {
+    /// Whether the user has an array or a shape for this name.
+    pub(crate) fn supplies(&self, name: &str) -> bool {
+        self.given.contains_key(name) || self.input_shapes.iter().any(|(listed, _)| listed == name)
+    }
+
     pub(crate) fn provider_of(&self, domain: &str, op_type: &str) -> Option<&'a dyn CustomOps> {
         self.custom_ops.filter(|ops| ops.provides(domain, op_type))
     }

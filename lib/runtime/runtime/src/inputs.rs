@@ -49,8 +49,14 @@ pub fn conform_inputs<'a>(ports: &[Port], arrays: &'a Arrays) -> Result<Vec<Tens
         faults.push(format!("the model has no input {}", quoted(&extra)));
     }
     if !faults.is_empty() {
+        let defaults = match missing.is_empty() {
+            true => {
+                "\n  help: an input with a default value is compiled as a constant, unless --input-shape names it"
+            }
+            false => "",
+        };
         bail!(
-            "{}\n  help: give one array for each of the model's inputs:{}",
+            "{}\n  help: give one array for each of the model's inputs:{}{defaults}",
             faults.join(", and "),
             listed()
         );

@@ -96,15 +96,15 @@ impl<'d> Scope<'d> {
         self.lookup(name).flatten().filter(|_| !name.is_empty()).map(|id| self.draft().expr(id))
     }
 
-    /// Imports ordered nodes of `graph`, with the initializers that they read.
+    /// Imports ordered nodes of `graph`, with the initializers that they read and no input overrides.
     pub fn import_graph(
         &mut self,
         graph: &'d GraphProto,
         nodes: &[&'d NodeProto],
         outputs: &[&str],
     ) -> Result<Vec<ValueId>> {
-        let read: HashSet<_> =
-            nodes.iter().flat_map(|node| node.reads()).chain(outputs.iter().copied()).collect();
+        let read = nodes.iter().flat_map(|node| node.reads()).chain(outputs.iter().copied());
+        let read: HashSet<_> = read.filter(|name| !self.values.contains_key(name)).collect();
         let about = |name: &str| format!("initializer {name:?}");
         for proto in graph.initializers.iter().filter(|proto| read.contains(proto.name.as_str())) {
             let value = self.tensors().dense(proto).and_then(|tensor| self.draft().constant(tensor));
@@ -112,6 +112,9 @@ impl<'d> Scope<'d> {
         }
         for proto in &graph.sparse_initializers {
             let name = proto.values.as_ref().map_or("", |values| &values.name);
+            if !read.contains(name) {
+                continue;
+            }
             let value = self.tensors().sparse(proto).and_then(|sparse| sparse.densify(self.draft()));
             self.define(name, value.with_context(|| about(name))?.id());
         }

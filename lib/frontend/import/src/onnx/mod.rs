@@ -59,9 +59,11 @@ fn import(registry: &Registry, bytes: Bytes, path: Option<&Path>, options: &Impo
     let nodes = wiring::order(&graph.nodes, &graph.provided().collect(), &outputs, |_| false)?;
     model.refuse_unsupported(&nodes)?;
 
-    // Old exporters list the weights among the inputs too.
+    // An input with an initializer is a weight, which can be folded and packed, unless the user supplies it.
     let weights: HashSet<_> = graph.provided().skip(graph.inputs.len()).collect();
-    let inputs = graph.inputs.iter().filter(|input| !weights.contains(input.name.as_str())).collect_vec();
+    let is_fed =
+        |input: &&ValueInfoProto| !weights.contains(input.name.as_str()) || options.supplies(&input.name);
+    let inputs = graph.inputs.iter().filter(is_fed).collect_vec();
     if let Some(name) = inputs.iter().map(|input| &input.name).duplicates().next() {
         bail!("two inputs are named {name:?}");
     }

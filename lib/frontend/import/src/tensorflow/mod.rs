@@ -27,6 +27,9 @@ use crate::draft::Draft;
 use crate::signature::{DeclaredInput, DeclaredSize, declare_inputs};
 use crate::{ImportOptions, emit, model_file};
 
+/// Up to this version of a graph's producer, a placeholder's empty shape could mean any shape.
+const LAST_AMBIGUOUS_PRODUCER: i32 = 21;
+
 const HOW_TO_FREEZE: &str = "
   help: freeze the model, and compile the file that this writes:
     from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
@@ -49,7 +52,8 @@ pub fn import_tensorflow_bytes(registry: &Registry, bytes: Bytes, options: &Impo
     ensure!(!is_text, "it is a graph in text form\n  help: write it with as_text=False");
     let is_whole =
         |graph: &GraphDef| !graph.nodes.is_empty() && graph.nodes.iter().all(|node| !node.op.is_empty());
-    let graph = model_file::decode(bytes, "a frozen TensorFlow graph", is_whole)?;
+    let mut graph = model_file::decode(bytes, "a frozen TensorFlow graph", is_whole)?;
+    settle_inputs(&mut graph, options);
 
     let outputs = match &options.out_nodes[..] {
         [] => wiring::find_outputs(&graph.nodes),
@@ -76,8 +80,41 @@ pub fn import_tensorflow_bytes(registry: &Registry, bytes: Bytes, options: &Impo
         scope.define(&input.name, value.id());
     }
     let results = scope.import(&nodes, &outputs).map_err(|error| blame_input_shapes(error, options))?;
-    let named = outputs.iter().zip(results).map(|(port, value)| (port.name(), value.id())).collect_vec();
+    let named = if options.out_nodes.is_empty() {
+        let results = outputs.iter().flat_map(|port| {
+            scope
+                .results_of(port.node)
+                .iter()
+                .enumerate()
+                .map(|(index, &id)| (Port { index, ..*port }.name(), id))
+        });
+        results.collect_vec()
+    } else {
+        outputs.iter().zip(results).map(|(port, value)| (port.name(), value.id())).collect_vec()
+    };
     emit::emit(registry, &draft, &named, graph.nodes.len())
+}
+
+/// Makes plain placeholders of the inputs that the user supplies, where the graph leaves that open.
+fn settle_inputs(graph: &mut GraphDef, options: &ImportOptions) {
+    let is_old = graph.versions.as_ref().is_none_or(|versions| versions.producer <= LAST_AMBIGUOUS_PRODUCER);
+    for node in &mut graph.nodes {
+        let is_supplied =
+            |node: &NodeDef| options.supplies(&node.name) || options.supplies(&format!("{}:0", node.name));
+        let is_empty = |value: &Value| matches!(value, Value::Shape(shape) if shape.dims.is_empty() && !shape.has_unknown_rank);
+        if node.op == "PlaceholderWithDefault" && is_supplied(node) {
+            (node.op, node.inputs) = ("Placeholder".to_owned(), Vec::new());
+        } else if is_old && node.is_input() && node.attribute("shape").is_some_and(is_empty) {
+            if is_supplied(node) {
+                node.attributes.retain(|attribute| attribute.name != "shape");
+            } else {
+                let name = &node.name;
+                tracing::warn!(
+                    "input {name:?} declares no shape, and is taken for a scalar; --input-shape sets another"
+                );
+            }
+        }
+    }
 }
 
 fn declared_input(node: &NodeDef) -> Result<DeclaredInput> {

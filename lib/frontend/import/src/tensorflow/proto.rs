@@ -9,6 +9,14 @@ pub struct GraphDef {
     pub nodes: Vec<NodeDef>,
     #[prost(message, optional, tag = "2")]
     pub library: Option<Library>,
+    #[prost(message, optional, tag = "4")]
+    pub versions: Option<Versions>,
+}
+
+#[derive(Message)]
+pub struct Versions {
+    #[prost(int32, tag = "1")]
+    pub producer: i32,
 }
 
 #[derive(Message)]

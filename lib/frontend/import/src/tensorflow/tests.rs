@@ -27,10 +27,59 @@ fn constant(name: &str, shape: &[i64], ints: &[i32]) -> NodeDef {
     node(name, "Const", &[], vec![("value", Value::Tensor(Box::new(tensor)))])
 }
 
-fn import(nodes: Vec<NodeDef>) -> Result<Module> {
+/// The attributes of an i32 placeholder.
+fn declaring(shape: &[i64]) -> Vec<(&'static str, Value)> {
+    let dims = shape.iter().map(|&size| Dimension { size }).collect();
+    vec![("dtype", Value::Type(3)), ("shape", Value::Shape(Shape { dims, has_unknown_rank: false }))]
+}
+
+fn import_with(nodes: Vec<NodeDef>, producer: i32, input_shapes: &str) -> Result<Module> {
     let registry = Registry::new().with(ge_graph::DIALECT, ge_graph::PASSES);
-    let bytes = GraphDef { nodes, library: None }.encode_to_vec();
-    import_tensorflow_bytes(&registry, bytes.into(), &ImportOptions::default())
+    let bytes = GraphDef { nodes, library: None, versions: Some(Versions { producer }) }.encode_to_vec();
+    let options = ImportOptions { input_shapes: input_shapes.parse()?, ..Default::default() };
+    import_tensorflow_bytes(&registry, bytes.into(), &options)
+}
+
+fn import(nodes: Vec<NodeDef>) -> Result<Module> {
+    import_with(nodes, LAST_AMBIGUOUS_PRODUCER + 1, "")
+}
+
+fn ints(values: &[i32]) -> Tensor {
+    Tensor::from_vec(&[values.len()], values.to_vec())
+}
+
+fn run(module: Result<Module>, inputs: &[Tensor]) -> Vec<Tensor> {
+    ge_graph::evaluate(module.unwrap().main().unwrap(), inputs).unwrap()
+}
+
+#[test]
+fn the_outputs_are_all_results_of_the_last_nodes_but_not_leftover_constants() {
+    let module = import(vec![
+        node("x", "Placeholder", &[], declaring(&[3])),
+        constant("k", &[], &[2]),
+        node("top", "TopKV2", &["x", "k"], vec![]),
+        constant("size", &[1], &[3]),
+        node("Identity", "Identity", &["size"], vec![]),
+        constant("layer/axis", &[], &[0]),
+    ]);
+    assert_eq!(run(module, &[ints(&[5, 1, 7])]), [ints(&[7, 5]), ints(&[2, 0]), ints(&[3])]);
+}
+
+#[test]
+fn a_placeholder_with_a_default_can_be_fed() {
+    let nodes = || {
+        let gain = node("gain", "PlaceholderWithDefault", &["default"], declaring(&[1]));
+        vec![constant("default", &[1], &[2]), gain, node("y", "Neg", &["gain"], vec![])]
+    };
+    assert_eq!(run(import(nodes()), &[]), [ints(&[-2])]);
+    assert_eq!(run(import_with(nodes(), 30, "gain:1"), &[ints(&[5])]), [ints(&[-5])]);
+}
+
+#[test]
+fn an_empty_shape_is_unknown_in_an_old_graph() {
+    let nodes = || vec![node("x", "Placeholder", &[], declaring(&[])), node("y", "Neg", &["x"], vec![])];
+    assert_eq!(run(import_with(nodes(), 21, "x:2"), &[ints(&[1, 2])]), [ints(&[-1, -2])]);
+    assert!(import_with(nodes(), 22, "x:2").is_err());
 }
 
 #[test]

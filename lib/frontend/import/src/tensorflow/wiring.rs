@@ -5,7 +5,8 @@ use std::collections::{HashMap, HashSet};
 use anyhow::{Context, Result, bail};
 use ge_files::did_you_mean;
 
-use super::proto::NodeDef;
+use super::proto::{NodeDef, Value};
+use super::{table, tensors};
 use crate::order::{cycle_error, dependencies_first};
 
 /// One output of a node, or an argument of a function.
@@ -79,17 +80,41 @@ pub fn order<'a>(
     }
 }
 
-/// The nodes that nothing reads or waits for, and that compute something.
+/// The nodes that nothing reads or waits for, and that give a result.
 pub fn find_outputs(nodes: &[NodeDef]) -> Vec<Port<'_>> {
-    const NOT_RESULTS: &[&str] =
-        &["Assert", "Assign", "AssignVariableOp", "NoOp", "SaveV2", "VarIsInitializedOp"];
+    const NOT_RESULTS: &[&str] = &[
+        "Assert",
+        "Assign",
+        "AssignVariableOp",
+        "NoOp",
+        "PlaceholderWithDefault",
+        "SaveV2",
+        "VarIsInitializedOp",
+    ];
     let inputs = nodes.iter().flat_map(|node| &node.inputs);
     let used: HashSet<_> = inputs.map(|input| Port::parse(input.trim_start_matches('^')).node).collect();
     let constants: HashSet<_> =
         nodes.iter().filter(|node| node.op == "Const").map(|node| node.name.as_str()).collect();
     let is_output = |node: &&NodeDef| {
-        let computes = node.data_inputs().any(|input| !constants.contains(Port::parse(input).node));
-        computes && !used.contains(node.name.as_str()) && !NOT_RESULTS.contains(&node.op.as_str())
+        let is_constant = node.data_inputs().all(|input| constants.contains(Port::parse(input).node));
+        let is_last = !used.contains(node.name.as_str()) && !NOT_RESULTS.contains(&node.op.as_str());
+        is_last && !(is_constant && is_leftover(node))
     };
     nodes.iter().filter(is_output).map(|node| Port { node: &node.name, index: 0 }).collect()
+}
+
+/// Whether an unread constant is one that building or freezing a graph leaves behind. TensorFlow names those itself.
+fn is_leftover(node: &NodeDef) -> bool {
+    let has_foreign_type = ["T", "dtype"].into_iter().any(
+        |name| matches!(node.attribute(name), Some(&Value::Type(code)) if tensors::dtype(code).is_err()),
+    );
+    let (scope, own_name) = node.name.rsplit_once('/').unwrap_or(("", &node.name));
+    let is_called =
+        |stems: &[&str]| stems.contains(&own_name.trim_end_matches(|c: char| c == '_' || c.is_ascii_digit()));
+    has_foreign_type
+        || match node.op.as_str() {
+            "Const" => !scope.is_empty() || is_called(&["Const", "unknown", "unused_control_flow_input"]),
+            "Identity" => is_called(&["read", "ReadVariableOp"]),
+            op => table::find(op).is_none(),
+        }
 }

@@ -142,3 +142,48 @@ fn a_branch_may_give_a_size_that_it_reads_from_data() {
     );
     assert_eq!(run(&module, &[Tensor::scalar(DType::Bool, false), x.clone()]), [x]);
 }
+
+#[test]
+fn a_backward_slice_clamps_its_start_to_the_first_entry() {
+    for size in ["2", "n"] {
+        let net = Net::new(&["y = Slice x start end _ step"], "y").input("x", DType::I64, size);
+        let net =
+            net.constant("start", ints(&[-4])).constant("end", ints(&[-99])).constant("step", ints(&[-1]));
+        assert_eq!(net.run(&[ints(&[7, 8])]), [ints(&[7])]);
+    }
+}
+
+#[test]
+fn an_integer_product_of_a_vector_is_a_vector() {
+    let bytes = |values: &[i64]| ints(values).cast(DType::U8);
+    let net = Net::new(&["y = MatMulInteger a b one one"], "y").constant("one", bytes(&[1]));
+    let net = net.constant("a", bytes(&[2, 3])).constant("b", bytes(&[1, 2, 3, 4]).reshape(&[2, 2]));
+    assert_eq!(net.run(&[]), [ints(&[4, 7]).cast(DType::I32)]);
+}
+
+#[test]
+fn a_recurrent_layer_honours_and_checks_its_lengths() {
+    let net = || {
+        let net = Net::new(&["all last = RNN x one one _ lengths start"], "last");
+        let net =
+            net.constant("x", floats(&[2, 2, 1], &[0.0; 4])).constant("one", floats(&[1, 1, 1], &[1.0]));
+        net.constant("start", floats(&[1, 2, 1], &[0.5; 2]))
+    };
+    let module = net().input("lengths", DType::I64, "2").import();
+    assert_near(&run(&module, &[ints(&[0, 1])])[0], &[0.0, 0.5_f64.tanh()]);
+    for length in [3, -1] {
+        assert!(ge_graph::evaluate(module.main().unwrap(), &[ints(&[2, length])]).is_err());
+        assert!(net().constant("lengths", ints(&[2, length])).error().contains("must have from 0 to 2"));
+    }
+}
+
+#[test]
+fn an_initializer_that_is_also_an_input_is_a_default() {
+    let net = || Net::new(&["y = Neg gain"], "y").input("gain", DType::I64, "1").constant("gain", ints(&[2]));
+    assert_eq!(net().run(&[]), [ints(&[-2])]);
+    let given = ImportOptions { given: [("gain".to_owned(), ints(&[5]))].into(), ..Default::default() };
+    let named = ImportOptions { input_shapes: "gain:1".parse().unwrap(), ..Default::default() };
+    for options in [given, named] {
+        assert_eq!(run(&net().import_with(&options).unwrap(), &[ints(&[5])]), [ints(&[-5])]);
+    }
+}
