@@ -87,8 +87,12 @@ HALVES = torch.tensor([0.001, 0.5, 0.0, -0.25]).half()
 PIXELS = torch.arange(720.0).reshape(1, 1, 1, -1)
 EXACT: dict[str, tuple[Callable[[Any], list[Any]], Any]] = {
     "numbers_beyond_f16": (lambda x: [x * 1e5, x / 1e5, (x * 0) * -1e9, x * torch.tensor(1e5)], HALVES),
-    "comparisons": (lambda x: [x.max() == 0.1, x == 0.1, x.max().double() == 0.1, x.int() < 0.5], torch.tensor([0.1, 0])),
+    "comparisons": (
+        lambda x: [x.max() == 0.1, x == 0.1, x.max().double() == 0.1, x.int() < 0.5],
+        torch.tensor([0.1, 0]),
+    ),
     "integer_comparisons": (lambda x: [x < x.to(torch.int8), x.max() > 2.5], torch.tensor([200, 3], dtype=torch.uint8)),
+    "bounds_beyond_the_type": (lambda x: [x.clamp(-300, 300)], torch.tensor([100, -128], dtype=torch.int8)),
     "floor_division": (lambda x: [x // 0.1, x // -0.1, x % 0.1], torch.tensor([1.0, 0.5, 2.0, -3.0])),
     "powers_of_two": (lambda x: [x.log2(), x.log2().exp2()], 2.0 ** torch.arange(-20, 40.0)),
     "nearest": (

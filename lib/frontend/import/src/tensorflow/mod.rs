@@ -53,10 +53,12 @@ pub fn import_tensorflow_bytes(registry: &Registry, bytes: Bytes, options: &Impo
     let is_whole =
         |graph: &GraphDef| !graph.nodes.is_empty() && graph.nodes.iter().all(|node| !node.op.is_empty());
     let mut graph = model_file::decode(bytes, "a frozen TensorFlow graph", is_whole)?;
+    // These come first, as nothing reads the default of an input that the user supplies.
+    let last_nodes = wiring::find_outputs(&graph.nodes);
     settle_inputs(&mut graph, options);
 
     let outputs = match &options.out_nodes[..] {
-        [] => wiring::find_outputs(&graph.nodes),
+        [] => last_nodes.iter().map(|node| Port { node, index: 0 }).collect_vec(),
         names => names.iter().map(|name| Port::parse(name.trim())).unique().collect(),
     };
     ensure!(!outputs.is_empty(), "no node looks like an output\n  help: name the outputs with --out-nodes");
@@ -101,10 +103,9 @@ fn settle_inputs(graph: &mut GraphDef, options: &ImportOptions) {
     for node in &mut graph.nodes {
         let is_supplied =
             |node: &NodeDef| options.supplies(&node.name) || options.supplies(&format!("{}:0", node.name));
-        let is_empty = |value: &Value| matches!(value, Value::Shape(shape) if shape.dims.is_empty() && !shape.has_unknown_rank);
         if node.op == "PlaceholderWithDefault" && is_supplied(node) {
             (node.op, node.inputs) = ("Placeholder".to_owned(), Vec::new());
-        } else if is_old && node.is_input() && node.attribute("shape").is_some_and(is_empty) {
+        } else if is_old && node.is_input() && declares_scalar(node) {
             if is_supplied(node) {
                 node.attributes.retain(|attribute| attribute.name != "shape");
             } else {
@@ -115,6 +116,10 @@ fn settle_inputs(graph: &mut GraphDef, options: &ImportOptions) {
             }
         }
     }
+}
+
+fn declares_scalar(node: &NodeDef) -> bool {
+    declared_input(node).is_ok_and(|input| input.shape.is_some_and(|shape| shape.is_empty()))
 }
 
 fn declared_input(node: &NodeDef) -> Result<DeclaredInput> {

@@ -81,7 +81,7 @@ pub fn order<'a>(
 }
 
 /// The nodes that nothing reads or waits for, and that give a result.
-pub fn find_outputs(nodes: &[NodeDef]) -> Vec<Port<'_>> {
+pub fn find_outputs(nodes: &[NodeDef]) -> Vec<String> {
     const NOT_RESULTS: &[&str] = &[
         "Assert",
         "Assign",
@@ -100,7 +100,7 @@ pub fn find_outputs(nodes: &[NodeDef]) -> Vec<Port<'_>> {
         let is_last = !used.contains(node.name.as_str()) && !NOT_RESULTS.contains(&node.op.as_str());
         is_last && !(is_constant && is_leftover(node))
     };
-    nodes.iter().filter(is_output).map(|node| Port { node: &node.name, index: 0 }).collect()
+    nodes.iter().filter(is_output).map(|node| node.name.clone()).collect()
 }
 
 /// Whether an unread constant is one that building or freezing a graph leaves behind. TensorFlow names those itself.

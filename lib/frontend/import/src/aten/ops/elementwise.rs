@@ -101,8 +101,15 @@ fn whole(node: Node, round: fn(Expr) -> Expr) -> Result<Expr> {
 
 fn clamp<'d>(node: Node<'d>, low: &'static str, high: &'static str) -> Result<Expr<'d>> {
     let x = node.x()?;
-    let raised = node.optional::<Expr>(low)?.map_or(x, |low| x.max(low.cast(x.dtype())));
-    Ok(node.optional::<Expr>(high)?.map_or(raised, |high| raised.min(high.cast(x.dtype()))))
+    // A number beyond the range of an integer type must not wrap into it.
+    let fitted = |bound: Expr<'d>| match x.dtype().integer_range() {
+        Some((least, most)) if bound.dtype() == DType::I64 && x.dtype().bytes() < 8 => {
+            bound.clamp(least as i64, most as i64).cast(x.dtype())
+        }
+        _ => bound.cast(x.dtype()),
+    };
+    let raised = node.optional(low)?.map_or(x, |low| x.max(fitted(low)));
+    Ok(node.optional(high)?.map_or(raised, |high| raised.min(fitted(high))))
 }
 
 fn compare(node: Node, predicate: Predicate) -> Result<Expr> {
