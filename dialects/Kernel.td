@@ -13,6 +13,11 @@ def Kernel_Dialect : GE_Dialect<"kernel"> {
   }];
 }
 
+// Version 1's list of numbers. `Fused::tiling` also derives one from `config`.
+def Kernel_TilingAttr : OptionalAttr<GE_RustAttr<DenseI64ArrayAttr, "Vec<u32>">> {
+  string rustGetter = "stored_tiling";
+}
+
 def Kernel_FusedOp : GE_Op<Kernel_Dialect, "fused",
     [IsolatedFromAbove, RecursiveMemoryEffects, SingleBlock]> {
   let summary = "Computes a region of graph ops without storing what is inside";
@@ -23,11 +28,18 @@ def Kernel_FusedOp : GE_Op<Kernel_Dialect, "fused",
     The location lists the source nodes.
 
     `rule` is the fusion rule that formed the kernel. `reason` says why it is on
-    the host or has the scalar schedule. `schedule-kernels` adds `schedule` and
-    the attributes after it to each NPU kernel whose shapes are fixed. `cycles`
-    and `gm_bytes` are the cost model's estimates.
+    the host or has the scalar schedule.
 
-        %y = kernel.fused "act" on npu (%x) : (tensor<8xf32>) -> tensor<8xf32> {
+    `cores` and the dictionary `config` hold the kernel's
+    [settings](../schedules.md#the-config). Write any of them, and
+    `schedule-kernels` searches for the rest once the shapes are fixed. It adds
+    `schedule`, `workspace_bytes`, and the estimates `cycles` and `gm_bytes`.
+    `pinned` then lists the settings that no later search may change. By
+    `config_hash` it sees an edit, which pins them all. `tiling` is version 1's
+    form of `config`, and is converted.
+
+        %y = kernel.fused "act" on npu (%x) {config = {stages = 3}, cores = 1}
+            : (tensor<8xf32>) -> tensor<8xf32> {
         ^bb0(%in: tensor<8xf32>):
           %out = graph.relu %in : tensor<8xf32> -> tensor<8xf32>
           kernel.yield %out : tensor<8xf32>
@@ -41,7 +53,7 @@ def Kernel_FusedOp : GE_Op<Kernel_Dialect, "fused",
     OptionalAttr<StrAttr>:$reason,
     OptionalAttr<GE_KeywordAttr<"crate::ScheduleKind">>:$schedule,
     OptionalAttr<GE_SizeAttr>:$cores,
-    OptionalAttr<GE_RustAttr<DenseI64ArrayAttr, "Vec<u32>">>:$tiling,
+    Kernel_TilingAttr:$tiling,
     OptionalAttr<GE_SizeAttr>:$workspace_bytes,
     OptionalAttr<GE_U64Attr>:$cycles,
     OptionalAttr<GE_U64Attr>:$gm_bytes);

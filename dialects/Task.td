@@ -140,7 +140,9 @@ def Task_LaunchOp : Task_Op<"launch", [AttrSizedOperandSegments]> {
     Each core calls the kernel with its own number and the addresses of the
     inputs, the outputs and the workspace. `cores` must be the number that the
     kernel was scheduled for. The other attributes are for the report, since
-    they outlast the kernel's graph ops.
+    they outlast the kernel's graph ops. When those become code, the launch
+    gets a copy of the kernel's `config`. That is a record, and an edit to it is
+    refused. `tiling` is version 1's record.
 
         task.launch "conv1" @conv1 ins(%x, %w) outs(%y) on 0
             {cores = 8, schedule = "cube"}

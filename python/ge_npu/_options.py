@@ -26,6 +26,8 @@ def _plain(name: str, value: Any) -> Any:
             return os.fspath(value)
         case Mapping() if keyword == "input_shape":
             return ";".join(f"{input_name}:{_with_commas(shape)}" for input_name, shape in value.items())
+        case Mapping() if keyword == "kernel_config":
+            return [f"{glob}:{_settings(settings)}" for glob, settings in value.items()]
         case [*items]:
             return [_plain(name, item) for item in items]
     raise Error(f'option "{name}" takes text, a whole number, a bool or a list, not {value!r}')
@@ -34,3 +36,10 @@ def _plain(name: str, value: Any) -> Any:
 def _with_commas(sizes: object) -> str:
     """A shape as the command line spells it. Text and a lone size stay as they are."""
     return ",".join(map(str, np.ravel(np.asarray(sizes, dtype=object))))
+
+
+def _settings(settings: object) -> str:
+    """A kernel's settings as the command line spells them. Text stays as it is."""
+    if isinstance(settings, Mapping):
+        return ",".join(f"{key}={value}" for key, value in settings.items())
+    return str(settings)

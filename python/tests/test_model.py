@@ -129,3 +129,9 @@ def test_an_overflow_in_mixed_precision_warns(write_model: WriteModel) -> None:
     model = ge_npu.compile(path, precision="fp16")
     with pytest.warns(RuntimeWarning, match='overflow.*"square"'):
         assert np.isinf(model.run({"x": np.full((4, 4), 1e5, np.float32)})["y"]).all()
+
+
+def test_kernel_settings_may_be_a_dict(relu: Path) -> None:
+    model = ge_npu.compile(relu, input_shape={"x": [4096, 6]}, kernel_config={"a*": {"cores": 2, "stages": 3}})
+    [task] = model.report["tasks"]
+    assert (task["cores"], task["config"]["stages"]) == (2, 3)

@@ -3,7 +3,7 @@
 // CHECK: module attributes {ge.target = "ascend310"}
 
 // CHECK-LABEL: func @large
-// CHECK-NEXT:    cores = 2 : i64{{.*}}schedule = "vector", tiling = array
+// CHECK-NEXT:    config = {lane_axis = 0{{.*}}, cores = 2 : i64{{.*}}schedule = "vector"
 func.func @large(%x: tensor<65536xf32>) -> tensor<65536xf32> {
   %y = kernel.fused "act" on npu (%x) : (tensor<65536xf32>) -> tensor<65536xf32> {
   ^bb0(%in: tensor<65536xf32>):

@@ -1,9 +1,9 @@
 //! `tile-kernels`: replaces each NPU kernel's graph ops with the code that its schedule generates.
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow};
 use ge_ir::{Builder, Module, Options, Pass, func};
 use ge_kernel::{Engine, Fused, ScheduleKind};
-use ge_schedule::Schedule;
+use ge_schedule::tile;
 use ge_target::Target;
 use itertools::Itertools;
 
@@ -15,6 +15,7 @@ pub const PASS: Pass = Pass::new("tile-kernels", "Generates each NPU kernel's lo
 
 fn run(module: &mut Module, _: &Options) -> Result<()> {
     let target = ge_kernel::target_of(module)?;
+    ge_task::record_configs(module)?;
     for function in module.functions() {
         let fused = function.descendants::<Fused>();
         let on_npu = fused.into_iter().filter(|fused| fused.engine() == Engine::Npu).collect_vec();
@@ -63,35 +64,17 @@ fn generate(fused: Fused, kernel: func::Func, target: &Target) -> Result<()> {
     let arguments = kernel.entry().arguments();
     let core = emitter.existing(arguments[0]);
     let buffers = arguments[1..].iter().map(|&buffer| emitter.start_of(buffer)).collect_vec();
-    if let Some(schedule) = fused.schedule().and_then(tiled_schedule) {
-        let tiling = fused.tiling().unwrap_or_default();
-        let generated =
-            ge_schedule::generate(&region, target, schedule, cores, &tiling).map_err(|reason| {
-                anyhow!(
-                    "{reason}\n  help: compile from the fused IR or the model, to plan it for {}",
-                    target.name
-                )
-            })?;
+    if fused.is_tiled() {
+        let mut tiles = ge_schedule::generate_tiles(&region, target, &fused.config())?;
+        tile::pipeline_loops(&mut tiles);
+        tile::expand_maps(&mut tiles);
+        let generated = tile::lower(&tiles, cores).map_err(|fault| anyhow!(fault.reason))?;
         program::emit(&emitter, &generated, core, &buffers, &[])?;
     } else {
         scalar_plan = ge_schedule::scalar::plan(&region, cores)?;
-        let needed = scalar_plan.workspace_bytes;
-        ensure!(
-            needed <= fused.workspace_bytes().unwrap_or(0),
-            "its schedule needs `workspace_bytes = {needed}`"
-        );
         scalar::emit(&emitter, &scalar_plan, core, &buffers);
     }
     kernel.finish(&[]);
     kernel.erase_dead_ops();
     Ok(())
-}
-
-fn tiled_schedule(kind: ScheduleKind) -> Option<Schedule> {
-    match kind {
-        ScheduleKind::Vector => Some(Schedule::Vector),
-        ScheduleKind::Cube => Some(Schedule::Cube),
-        ScheduleKind::Attention => Some(Schedule::Attention),
-        ScheduleKind::Scalar | ScheduleKind::Custom => None,
-    }
 }

@@ -1,7 +1,8 @@
 //! The dialect's ops and their verifier.
 
 use anyhow::{Context, Result, ensure};
-use ge_ir::{Type, Value};
+use ge_ir::func::Func;
+use ge_ir::{Operation, Type, Value};
 use ge_ops::Computation;
 
 ge_ir::include_dialect!("kernel", verify = verify);
@@ -38,6 +39,16 @@ impl<'ir> Fused<'ir> {
     pub fn computation(self) -> Result<Computation> {
         ge_graph::block_computation(self.body().block())
     }
+
+    /// Whether it has a schedule with tiles, and so settings beyond `cores`.
+    pub fn is_tiled(self) -> bool {
+        self.schedule().and_then(ScheduleKind::tiled).is_some()
+    }
+
+    /// Whether it stands in a function of its own, which tasks launch.
+    pub(crate) fn is_planned(self) -> bool {
+        self.parent().and_then(Operation::view::<Func>).is_some_and(|function| !function.is_public())
+    }
 }
 
 fn verify(op: AnyOp) -> Result<()> {
@@ -73,7 +84,7 @@ fn verify_kernel(kernel: Fused) -> Result<()> {
             "has a schedule, so it needs `cores` of 1 or more"
         );
     }
-    Ok(())
+    kernel.verify_config()
 }
 
 fn types(values: Vec<Value<'_>>) -> Vec<Type<'_>> {

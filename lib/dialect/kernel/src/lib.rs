@@ -1,5 +1,6 @@
 //! The kernel dialect: fusion, layouts and the choice of schedules.
 
+mod config;
 mod dialect;
 mod estimate;
 mod fuse;
@@ -7,11 +8,13 @@ mod layout;
 mod schedule;
 mod target;
 
+pub use config::{has_config, is_config_edited, read_config, write_config};
 pub use dialect::{DIALECT, Engine, Fused, ScheduleKind, Yield};
 pub use fuse::{Settings, form_kernels, not_fused, rule_counts};
 use ge_ir::Pass;
 pub use schedule::{
-    CUSTOM_MAX_CORES, CUSTOM_WORKSPACE_BYTES, SCHEDULE_KERNELS, fuse_again_without, impose, schedule_kernel,
+    CONFIGURE_KERNELS, CUSTOM_MAX_CORES, CUSTOM_WORKSPACE_BYTES, KernelConfigs, SCHEDULE_KERNELS,
+    SPLIT_REDUCTIONS, fuse_again_without, impose, review_schedules, schedule_kernel,
 };
 pub use target::{set_target, target_of};
 
@@ -34,4 +37,5 @@ const NORMALISE_AND_FUSE: Pass =
     Pass::pipeline("fuse", "Simplifies a graph, and fuses it into kernels", &[fuse::NORMALISE, FUSE]);
 
 /// The passes of this crate.
-pub const PASSES: &[Pass] = &[NORMALISE_AND_FUSE, SCHEDULE_KERNELS, target::SET_TARGET];
+pub const PASSES: &[Pass] =
+    &[NORMALISE_AND_FUSE, CONFIGURE_KERNELS, SPLIT_REDUCTIONS, SCHEDULE_KERNELS, target::SET_TARGET];

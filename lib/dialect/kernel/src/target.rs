@@ -1,7 +1,7 @@
 //! The module carries its target, so that every pass compiles for the same chip.
 
 use anyhow::{Context, Result};
-use ge_ir::{Module, Options, Pass, PassOption};
+use ge_ir::{Module, Operation, Options, Pass, PassOption};
 use ge_target::Target;
 
 /// A built-in target's name, or the whole TOML description of a user's.
@@ -26,7 +26,13 @@ pub fn set_target(module: &Module, target: &Target) {
 
 /// The default target, if the module names none.
 pub fn target_of(module: &Module) -> Result<Target> {
-    match module.operation().attribute::<&str>(ATTRIBUTE)? {
+    target_at(module.operation())
+}
+
+/// The target of the module that holds `op`.
+pub(crate) fn target_at(op: Operation) -> Result<Target> {
+    let module = std::iter::successors(Some(op), |inner| inner.parent()).last().unwrap_or(op);
+    match module.attribute::<&str>(ATTRIBUTE)? {
         None => Ok(Target::default()),
         Some(text) if text.contains('=') => Target::from_toml(text).context(ATTRIBUTE),
         Some(name) => Target::built_in(name).with_context(|| {

@@ -1,17 +1,18 @@
 //! From planned IR to the task list that the runtime runs.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
 use ge_ir::Module;
 use ge_kernel::Fused;
 use ge_model::{Action, Address, CustomOp, Operand, Region, Step, TaskList};
+use ge_schedule::Config;
 use ge_tensor::Tensor;
 
 use crate::dialect;
 use crate::kernels::Kernels;
-use crate::program::{Area, Home, Marker, Program, Task, View, Work};
+use crate::program::{Area, Home, Launch, Marker, Program, Task, View, Work};
 
 /// The task list of a module at any level from `--plan-memory` on, and the weights that it indexes.
 pub fn task_list(module: &Module) -> Result<(TaskList, Vec<Tensor>)> {
@@ -31,6 +32,7 @@ pub fn task_list(module: &Module) -> Result<(TaskList, Vec<Tensor>)> {
         program: &program,
         kernels: &mut kernels,
         awaited: program.tasks.iter().flat_map(|task| task.waits.iter().copied()).collect(),
+        tilings: HashMap::new(),
         next: 0,
     };
     let list = TaskList {
@@ -53,6 +55,8 @@ struct Exporter<'a, 'ir> {
     kernels: &'a mut Kernels<'ir>,
     /// An event has the number of the task that records it.
     awaited: HashSet<usize>,
+    /// By symbol.
+    tilings: HashMap<String, Vec<u32>>,
     next: usize,
 }
 
@@ -75,13 +79,15 @@ impl Exporter<'_, '_> {
                     Step::While { condition: self.address(&task.inputs[0]), body: self.steps()? }
                 }
                 Work::Launch(launch) => {
+                    let (config, tiling) = self.settings(launch);
                     let action = Action::Launch(ge_model::Launch {
                         symbol: launch.call.kernel.clone(),
                         cores: launch.cores,
                         workspace: task.workspace.as_ref().map(|view| self.address(view)),
                         workspace_bytes: task.workspace.as_ref().map_or(0, View::bytes),
                         schedule: launch.schedule.clone(),
-                        tiling: launch.tiling.clone(),
+                        config,
+                        tiling,
                         estimated_cycles: launch.cycles,
                     });
                     self.step(task, action)
@@ -100,6 +106,17 @@ impl Exporter<'_, '_> {
             }
         }
         Ok(steps)
+    }
+
+    /// The launch's config, in today's form and in version 1's.
+    fn settings(&mut self, launch: &Launch) -> (Config, Vec<u32>) {
+        let symbol = &launch.call.kernel;
+        let Some(kernel) = self.kernels.kernel(symbol) else {
+            return (launch.config.clone(), launch.tiling.clone());
+        };
+        let tiling =
+            self.tilings.entry(symbol.clone()).or_insert_with(|| kernel.tiling().unwrap_or_default());
+        (kernel.config(), tiling.clone())
     }
 
     fn step(&self, task: &Task, action: Action) -> Step {

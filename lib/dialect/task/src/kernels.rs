@@ -8,6 +8,7 @@ use ge_ir::{Block, Builder, Mapping, Module, Operation, Value};
 use ge_kernel::{Fused, ScheduleKind};
 use ge_model::SourceNode;
 use ge_ops::Computation;
+use ge_schedule::Config;
 use ge_target::Target;
 use ge_tensor::Tensor;
 
@@ -31,8 +32,8 @@ pub struct Kernels<'ir> {
     narrower: HashMap<(String, usize), Option<(String, Fused<'ir>)>>,
 }
 
-/// What decides a kernel's code: its graph, schedule, cores and tiling.
-type Contents = (Computation, Option<ScheduleKind>, Option<usize>, Option<Vec<u32>>);
+/// What decides a kernel's code: its graph, its schedule, its config, and what of that is pinned.
+type Contents = (Computation, Option<ScheduleKind>, Config, Config);
 
 /// One way to run a kernel.
 pub struct Scheduled {
@@ -47,7 +48,8 @@ impl Scheduled {
             call,
             schedule: kernel.schedule()?.to_string(),
             cores: kernel.cores()?,
-            tiling: kernel.tiling().unwrap_or_default(),
+            config: Config::default(),
+            tiling: Vec::new(),
             cycles: kernel.cycles(),
         };
         Some(Self { launch, workspace_bytes: kernel.workspace_bytes().unwrap_or(0) as u64 })
@@ -91,10 +93,9 @@ impl<'ir> Kernels<'ir> {
         if let Some(&known) = self.overwrites.get(&key) {
             return known;
         }
-        // Plain loops may read an element again after its result has been stored.
-        let is_tiled =
-            self.kernel(symbol).is_some_and(|kernel| kernel.schedule() != Some(ScheduleKind::Scalar));
-        let region = self.computation(symbol).filter(|_| is_tiled);
+        // Plain loops, and the phases of a split, may read an element again after its result has been stored.
+        let reads_once = self.kernel(symbol).is_some_and(|kernel| kernel.is_tiled() && !kernel.is_split());
+        let region = self.computation(symbol).filter(|_| reads_once);
         let allowed = region.is_some_and(|region| ge_schedule::may_overwrite(region, operand, result));
         self.overwrites.insert(key, allowed);
         allowed
@@ -103,7 +104,7 @@ impl<'ir> Kernels<'ir> {
     /// The symbol of a definition that equals `kernel`, which is added if there is none yet.
     pub fn define(&mut self, kernel: Fused<'ir>) -> String {
         let contents =
-            computation_of(kernel).map(|graph| (graph, kernel.schedule(), kernel.cores(), kernel.tiling()));
+            computation_of(kernel).map(|graph| (graph, kernel.schedule(), kernel.config(), kernel.pinned()));
         if let Some(symbol) = contents.as_ref().and_then(|contents| self.by_contents.get(contents)) {
             return symbol.clone();
         }
@@ -112,9 +113,12 @@ impl<'ir> Kernels<'ir> {
         symbol
     }
 
-    /// The same kernel scheduled for at most `max_cores`, if it now has more and can do with fewer.
+    /// The same kernel scheduled for at most `max_cores`, if it now has more and its pinned settings allow fewer.
     pub fn narrower(&mut self, launch: &Launch, max_cores: usize) -> Option<Scheduled> {
         let kernel = self.kernel(&launch.call.kernel).filter(|_| launch.cores > max_cores)?;
+        if kernel.pinned().get(Config::CORES).is_some() {
+            return None;
+        }
         let key = (launch.call.kernel.clone(), max_cores);
         if !self.narrower.contains_key(&key) {
             let (symbol, copy) = self.add_copy_of(kernel);

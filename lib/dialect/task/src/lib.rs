@@ -3,6 +3,7 @@
 //! Each pass reads the `task.program` as plain data, changes that, and writes it back. The
 //! algorithms that need no tensors are in `ge-plan`.
 
+mod configs;
 mod dialect;
 mod estimate;
 mod export;
@@ -14,6 +15,7 @@ mod program;
 use anyhow::{Context, Result};
 use ge_ir::Module;
 
+pub use configs::{record_configs, review_launches};
 pub use dialect::DIALECT;
 pub use export::{host_action, task_list};
 pub use kernels::source_nodes;

@@ -124,6 +124,10 @@ impl<'a> Compilation<'a> {
         self.dumps.add_ir("00-input.mlir", module, Module::to_text)?;
         self.pipeline.resume(module)?;
         self.run_passes(module, Phase::Simplify..=Phase::Fuse)?;
+        // Not a step of the pipeline, so that it cannot be left out, and applies to IR that is already fused.
+        if !self.options.kernel_config.is_empty() {
+            module.run(&ge_kernel::CONFIGURE_KERNELS, &self.pass_options)?;
+        }
         Ok(Model {
             target: self.target.clone(),
             inputs: ports::inputs(module.main()?)?,
@@ -185,7 +189,11 @@ impl<'a> Compilation<'a> {
     pub fn finish(&mut self, mut module: Module) -> Result<Executable> {
         if let Some(bank) = &self.bank {
             bank.apply_fusions(&module, &self.pass_options)?;
-            bank.apply_tilings(&module, &self.target);
+            bank.apply_configs(&module, &self.target);
+        }
+        // A dump skips the passes that it has been through, and may have been edited since.
+        if ge_task::has_tasks(&module) {
+            ge_task::review_launches(&module)?;
         }
         self.run_passes(&mut module, Phase::PlanMemory..=Phase::PlanMemory)?;
         let (tasks, weights) = ge_task::task_list(&module)?;

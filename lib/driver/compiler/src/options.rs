@@ -76,6 +76,9 @@ pub struct CompileOptions {
     /// One kernel for each op of the nodes that match
     #[arg(long, value_name = "GLOB", help_heading = FUSION)]
     pub no_fuse_nodes: Option<String>,
+    /// Fix settings of the kernels that hold a matching node, such as "dense:tile_m=64,stages=3". May be repeated
+    #[arg(long, value_name = "GLOB:SETTINGS", value_parser = checked_kernel_config, help_heading = FUSION)]
+    pub kernel_config: Vec<String>,
     /// Use what `ge tune` found
     #[arg(long, value_name = "BANK", help_heading = FUSION)]
     pub tuning: Option<PathBuf>,
@@ -134,7 +137,7 @@ pub struct CompileOptions {
 
 const MODEL: &str = "Target, inputs and outputs";
 const PRECISION: &str = "Precision";
-const FUSION: &str = "Fusion";
+const FUSION: &str = "Fusion and kernels";
 const TASKS: &str = "Memory, streams and the host";
 const PARALLEL: &str = "Data-parallel training";
 const COMPILER: &str = "The compiler itself";
@@ -207,9 +210,9 @@ impl CompileOptions {
 
     pub(crate) fn for_passes(&self) -> Result<ge_ir::Options> {
         let entries = self.entries()?;
-        Ok(entries
-            .iter()
-            .fold(ge_ir::Options::new(), |options, (name, value)| options.with(name, text(value))))
+        let options =
+            entries.iter().fold(ge_ir::Options::new(), |all, (name, value)| all.with(name, text(value)));
+        Ok(options.with("kernel-config", self.kernel_config.join(separator("kernel-config"))))
     }
 
     /// Refuses the options that would silently do nothing to IR that is past the graph level.
@@ -255,6 +258,10 @@ impl CompileOptions {
     }
 }
 
+fn checked_kernel_config(text: &str) -> Result<String> {
+    text.parse::<ge_kernel::KernelConfigs>().map(|_| text.to_owned())
+}
+
 /// The items of a list that `;` separates.
 pub(crate) fn list(text: Option<&str>) -> impl Iterator<Item = &str> {
     text.unwrap_or("").split(';').map(str::trim).filter(|item| !item.is_empty())
@@ -298,8 +305,8 @@ fn as_flag(command: &Command, name: &str, value: &Value) -> Result<Option<String
 /// What stands between the items of an option's list on the command line.
 fn separator(flag: &str) -> &'static str {
     match flag {
-        "dynamic-dims" | "dynamic-image-size" | "input-fp16-nodes" | "input-shape" | "out-nodes"
-        | "output-type" => ";",
+        "dynamic-dims" | "dynamic-image-size" | "input-fp16-nodes" | "input-shape" | "kernel-config"
+        | "out-nodes" | "output-type" => ";",
         "keep-nodes" => "\n",
         _ => ",",
     }

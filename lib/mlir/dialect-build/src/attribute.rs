@@ -22,6 +22,8 @@ pub struct AttributeSpec {
     /// A type in `ge_ir` around the value, where `rust_type` alone would be stored differently.
     pub wrapper: Option<&'static str>,
     pub presence: Presence,
+    /// Another name for the getter, where the dialect writes its own under the attribute's name.
+    pub getter: Option<String>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -46,7 +48,8 @@ impl AttributeSpec {
             Presence::Required
         };
         let (rust_type, wrapper) = rust_type(record)?;
-        Ok(Self { rust_type: rust_type.to_owned(), wrapper, presence })
+        let getter = record.str_value("rustGetter").ok().map(str::to_owned);
+        Ok(Self { rust_type: rust_type.to_owned(), wrapper, presence, getter })
     }
 
     /// Reading a tensor fails if the file left its data out, so its getter returns a `Result`.

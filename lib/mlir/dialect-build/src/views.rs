@@ -181,7 +181,7 @@ fn write_value_getters(out: &mut String, fields: &[&Field], kind: &str, has_segm
 }
 
 fn write_attribute_accessors(out: &mut String, name: &str, attribute: &AttributeSpec) -> Result {
-    let getter = identifier(name);
+    let getter = identifier(attribute.getter.as_deref().unwrap_or(name));
     let setter = format!("set_{}", snake_case(name));
     if attribute.presence == Presence::Unit {
         return writeln!(

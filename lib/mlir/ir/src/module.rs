@@ -15,7 +15,7 @@ use crate::{
 };
 
 /// The version of our dialects' syntax. A module without one is taken to be current.
-pub const FORMAT_VERSION: i64 = 1;
+pub const FORMAT_VERSION: i64 = 2;
 const VERSION_ATTRIBUTE: &str = "ge.version";
 
 handle! {
@@ -74,7 +74,7 @@ impl Module {
         let context = new_context(registry);
         let raw = parse_module(Context::wrap(context.to_raw()), source.as_ref(), name)?.raw;
         let module = Self { raw, owner: Owner::Rust { context, registry: registry.clone() } };
-        module.check_version().with_context(|| name.to_owned())?;
+        module.adopt_version().with_context(|| name.to_owned())?;
         Ok(module)
     }
 
@@ -90,8 +90,14 @@ impl Module {
         Self { raw, owner: Owner::PassManager(pass) }
     }
 
-    pub(crate) fn check_version(&self) -> Result<()> {
-        check_version(self.operation().attribute(VERSION_ATTRIBUTE)?)
+    /// Refuses a newer version. An older one becomes current, since passes write today's syntax.
+    pub(crate) fn adopt_version(&self) -> Result<()> {
+        let version = self.operation().attribute(VERSION_ATTRIBUTE)?;
+        check_version(version)?;
+        if version.is_some() {
+            self.operation().set_attribute(VERSION_ATTRIBUTE, FORMAT_VERSION);
+        }
+        Ok(())
     }
 
     /// An independent copy, weights included. Not for use inside a pass.

@@ -135,7 +135,7 @@ unsafe extern "C" fn run_pass(
             let value = str::from_utf8(unsafe { ffi::bytes(*values.add(index)) });
             options.set(option.name, value.with_context(|| format!("option {} is not UTF-8", option.name))?);
         }
-        module.check_version()?;
+        module.adopt_version()?;
         check_text(module.operation())?;
         pass.execute(&mut module, &options)
     });

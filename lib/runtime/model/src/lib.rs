@@ -9,6 +9,7 @@ use ge_target::Target;
 use ge_tensor::{Bytes, Tensor, TensorType};
 use serde::{Deserialize, Serialize};
 
+pub use ge_schedule::{Config, Setting};
 pub use script::{Block, Definition, Kernel, Script, Segment, Slot, Source, Stage, Work};
 pub use tasks::{
     Action, Address, Buffer, CustomOp, Engine, Launch, MemoryPlan, Operand, Parallel, Region, SourceNode,

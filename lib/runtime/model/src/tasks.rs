@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use ge_collective::{Algorithm, Topology};
 use ge_ops::Computation;
+use ge_schedule::Config;
 use ge_tensor::TensorType;
 use serde::{Deserialize, Serialize};
 
@@ -126,6 +127,10 @@ pub struct Launch {
     pub workspace_bytes: u64,
     /// vector, cube, attention, scalar or custom.
     pub schedule: String,
+    /// The schedule's settings, `cores` among them. Empty in a file of version 1.
+    #[serde(default)]
+    pub config: Config,
+    /// The same as version 1 gave them, where that is possible.
     pub tiling: Vec<u32>,
     /// The cost model's cycles for the slowest core.
     pub estimated_cycles: Option<u64>,

@@ -27,7 +27,10 @@ pub fn describe_task(target: &Target, task: &Task) -> String {
     task.outputs.iter().for_each(|output| line("output", describe_operand(output)));
     if let Some(launch) = task.launch() {
         line("kernel", format!("{} on {} of {} cores", launch.symbol, launch.cores, target.cores));
-        line("tiling", launch.tiling.iter().join(" "));
+        line("config", launch.config.to_string());
+        if launch.config.is_empty() {
+            line("tiling", launch.tiling.iter().join(" "));
+        }
         if launch.workspace_bytes > 0 {
             line("workspace", format!("{} bytes", launch.workspace_bytes));
         }

@@ -27,7 +27,8 @@ fn chain(names: &[&str], spans: u64) -> (Model, Run) {
             workspace: None,
             workspace_bytes: 0,
             schedule: "cube".into(),
-            tiling: vec![16, 16],
+            config: "tile_m=16,order=mn,cores=2".parse().unwrap(),
+            tiling: Vec::new(),
             estimated_cycles: Some(2000),
         };
         let task = Task {

@@ -1,6 +1,6 @@
 //! The report: what the compiler made and, after a run, what the emulator counted.
 
-use ge_model::{Action, Body, Buffer, Engine, Kernel, MemoryPlan, Model, NotFused, SourceNode, Task};
+use ge_model::{Action, Body, Buffer, Config, Engine, Kernel, MemoryPlan, Model, NotFused, SourceNode, Task};
 use serde::Serialize;
 
 use crate::{Communication, Run, TaskRun};
@@ -35,6 +35,7 @@ pub struct TaskReport {
     pub reason: Option<String>,
     pub bytes: u64,
     pub algorithm: Option<String>,
+    pub config: Option<Config>,
     pub cores: Option<usize>,
     pub estimated_cycles: Option<u64>,
     #[serde(flatten)]
@@ -172,6 +173,7 @@ impl TaskReport {
                 Action::AllReduce { algorithm, .. } => Some(algorithm.to_string()),
                 _ => None,
             },
+            config: launch.map(|launch| launch.config.clone()).filter(|config| !config.is_empty()),
             cores: launch.map(|launch| launch.cores),
             estimated_cycles: launch.and_then(|launch| launch.estimated_cycles),
             counted: None,

@@ -76,6 +76,7 @@ impl<'ir> Reader<'ir> {
                     call: call(op.kernel(), op.rule(), op.reason()),
                     schedule: op.schedule().to_owned(),
                     cores: op.cores(),
+                    config: crate::configs::record_on(op)?,
                     tiling: op.tiling().unwrap_or_default(),
                     cycles: op.cycles(),
                 };

@@ -38,6 +38,11 @@ pub fn verify(op: AnyOp) -> Result<()> {
         }
         AnyOp::Launch(op) => {
             ensure!(op.cores() > 0, "needs at least one core");
+            ensure!(
+                !ge_kernel::is_config_edited(*op)?,
+                "has an edited `config` or `cores`, and its kernel's code was generated for the old ones\n  \
+                 help: edit the kernel.fused in IR from before that, or use --kernel-config"
+            );
             on_stream(*op, op.stream())
         }
         AnyOp::Host(op) => on_stream(*op, op.stream()),
@@ -132,6 +137,10 @@ fn resources(task: &Task, launch: &Launch, kernel: Fused) -> Result<()> {
     ensure!(kernel.engine() == Engine::Npu, "{name:?} launches @{symbol}, which needs a task.host");
     let (given, needed) = (launch.cores, kernel.cores().unwrap_or(launch.cores));
     ensure!(given == needed, "{name:?} has `cores = {given}`, but @{symbol} is scheduled for {needed}");
+    ensure!(
+        launch.config.is_empty() || launch.config == kernel.config(),
+        "{name:?} has a `config` that is not its kernel's\n  help: write it on the kernel.fused in @{symbol}"
+    );
     let given = task.workspace.as_ref().map_or(0, View::bytes);
     let needed = kernel.workspace_bytes().unwrap_or(0) as u64;
     ensure!(given >= needed, "{name:?} has {given} bytes of workspace, but @{symbol} needs {needed}");

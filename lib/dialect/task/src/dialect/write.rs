@@ -88,6 +88,9 @@ impl<'a, 'ir> Writer<'a, 'ir> {
                 let op = super::Launch::build(
                     &builder, name, kernel, &inputs, &outputs, workspace, *stream, cores, schedule,
                 );
+                if !launch.config.is_empty() {
+                    ge_kernel::write_config(*op, &launch.config);
+                }
                 if !launch.tiling.is_empty() {
                     op.set_tiling(&launch.tiling);
                 }

@@ -24,7 +24,7 @@ const DEFAULT_STREAMS: usize = 8;
 pub const PLAN_MEMORY: Pass = Pass::pipeline(
     "plan-memory",
     "Forms kernels if there are none, and plans their tasks, streams and buffers",
-    &[ge_kernel::FUSE, PLAN_TASKS],
+    &[ge_kernel::FUSE, ge_kernel::CONFIGURE_KERNELS, PLAN_TASKS],
 );
 
 /// From fused IR with fixed shapes to a placed `task.program`.
@@ -32,6 +32,8 @@ pub const PLAN_TASKS: Pass = Pass::pipeline(
     "plan-tasks",
     "Puts tasks around the kernels, on streams, with buffers at offsets",
     &[
+        // A split changes the loops whose tiles the search then chooses.
+        ge_kernel::SPLIT_REDUCTIONS,
         // Streams and memory depend on each kernel's cores and workspace.
         ge_kernel::SCHEDULE_KERNELS,
         FORM_TASKS,
@@ -52,6 +54,7 @@ const NO_REUSE: &[PassOption] = &[PassOption::flag("no-memory-reuse", "Give ever
 
 const FORM_TASKS: Pass =
     Pass::new("form-tasks", "Turns kernels into tasks on buffers, with copies for the host", |module, _| {
+        crate::review_launches(module)?;
         if crate::has_tasks(module) { Ok(()) } else { form_tasks::run(module) }
     });
 

@@ -9,6 +9,7 @@ use std::ops::Range;
 
 use ge_collective::Algorithm;
 use ge_model::{Parallel, SourceNode};
+use ge_schedule::Config;
 use ge_tensor::{DType, TensorType};
 
 pub use memory::ALIGNMENT;
@@ -111,6 +112,9 @@ pub struct Launch {
     pub call: Call,
     pub schedule: String,
     pub cores: usize,
+    /// With `cores`. Empty while the kernel is a `kernel.fused`, which is the config's home until then.
+    pub config: Config,
+    /// What version 1 has in its place.
     pub tiling: Vec<u32>,
     pub cycles: Option<u64>,
 }

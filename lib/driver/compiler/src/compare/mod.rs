@@ -114,7 +114,9 @@ impl Comparison {
 
     /// For a comparison that did not pass. Compiles and runs the model up to twice more.
     pub fn cause(&self) -> Result<Cause> {
-        let (trial, options) = (&self.trial, &self.trial.options);
+        // Settings that suit the user's kernels may not suit the ones that these trials make.
+        let (trial, options) =
+            (&self.trial, &CompileOptions { kernel_config: Vec::new(), ..self.trial.options.clone() });
         let is_mixed = options.precision.is_some_and(|precision| precision != Precision::Origin);
         Ok(if !options.no_fuse && trial.passes(&CompileOptions { no_fuse: true, ..options.clone() })? {
             Cause::Fusion

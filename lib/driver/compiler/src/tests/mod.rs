@@ -4,6 +4,7 @@ mod additions;
 mod cache;
 mod overflow;
 mod loops;
+mod configs;
 mod parallel;
 mod pitfalls;
 mod plans;

@@ -7,13 +7,13 @@ use anyhow::{Context, Result, anyhow, ensure};
 use ge_ir::{Module, Options};
 use ge_kernel::{Engine, Fused};
 use ge_ops::Computation;
-use ge_schedule::Plan;
+use ge_schedule::{Config, Plan, Schedule};
 use ge_target::Target;
 use itertools::Itertools;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_64;
 
-const VERSION: u64 = 1;
+const VERSION: u64 = 2;
 
 /// The file that `ge tune` writes and `--tuning` reads.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -38,16 +38,12 @@ pub(crate) struct Entry {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
 pub(crate) enum Choice {
-    /// The last two are the cost model's estimates.
+    /// A kernel's settings. Those that are left out are searched for.
+    Config(Config),
+    /// Version 1's form of a config. Only its kernel can turn it into one, so it stays until that is tuned.
     Tiling { schedule: String, cores: usize, tiling: Vec<u32>, cycles: u64, gm_bytes: u64 },
     /// Its ops are grouped again, without the rule that made it.
     Unfuse,
-}
-
-impl From<Plan> for Choice {
-    fn from(Plan { schedule, cores, tiling, cycles, gm_bytes, .. }: Plan) -> Self {
-        Self::Tiling { schedule: schedule.to_string(), cores, tiling, cycles, gm_bytes }
-    }
 }
 
 fn hash(text: &str) -> String {
@@ -84,7 +80,7 @@ impl Bank {
             version <= VERSION,
             "the bank has version {version}, and this GE reads up to {VERSION}\n  help: use a newer GE, or tune again"
         );
-        serde_json::from_str(text).map_err(not_a_bank)
+        Ok(Self { version: VERSION, ..serde_json::from_str(text).map_err(not_a_bank)? })
     }
 
     /// A bank for another target gets a warning, and counts as empty.
@@ -116,10 +112,11 @@ impl Bank {
         Some(&self.kernels.get(&key_of(region))?.choice)
     }
 
+    /// A kernel with a pinned setting stays whole.
     pub(crate) fn apply_fusions(&self, module: &Module, options: &Options) -> Result<()> {
-        let unwanted = open_kernels(module)
-            .into_iter()
-            .filter(|(_, region)| self.choice(region) == Some(&Choice::Unfuse));
+        let unwanted = open_kernels(module).into_iter().filter(|(kernel, region)| {
+            self.choice(region) == Some(&Choice::Unfuse) && kernel.pinned().is_empty()
+        });
         let by_rule = unwanted.filter_map(|(kernel, _)| Some((kernel.rule()?, kernel))).into_group_map();
         for (rule, kernels) in by_rule.into_iter().sorted_by_key(|&(rule, _)| rule) {
             ge_kernel::fuse_again_without(module, rule, kernels, options)?;
@@ -127,33 +124,38 @@ impl Bank {
         Ok(())
     }
 
-    /// A tiling that its schedule no longer takes gets a warning, and the search's own is used.
-    pub(crate) fn apply_tilings(&self, module: &Module, target: &Target) {
+    /// A config that its schedule no longer takes gets a warning, and the search's own is used.
+    /// One that differs from a pinned setting gives way to it.
+    pub(crate) fn apply_configs(&self, module: &Module, target: &Target) {
         let mut plans = BTreeMap::new();
         for (kernel, region) in open_kernels(module) {
             let plan = plans.entry(key_of(&region)).or_insert_with(|| {
-                let checked = self.choice(&region)?.plan(&region, target)?;
-                checked.inspect_err(|error| tracing::warn!("--tuning: {}: {error}", kernel.describe())).ok()
+                let warn = |error: &_| {
+                    tracing::warn!("--tuning: {}: the bank's config is not used: {error}", kernel.describe());
+                };
+                self.choice(&region)?.plan(&region, target).inspect_err(warn).ok()?
             });
-            if let Some(plan) = plan {
-                ge_kernel::impose(kernel, plan.clone());
+            if let Some(plan) = plan
+                && kernel.pinned().iter().all(|(key, value)| plan.config.get(key) == Some(value))
+            {
+                ge_kernel::impose(kernel, Plan { tiling: Vec::new(), ..plan.clone() });
             }
         }
     }
 }
 
 impl Choice {
-    fn plan(&self, region: &Computation, target: &Target) -> Option<Result<Plan>> {
-        let Self::Tiling { schedule, cores, tiling, cycles, gm_bytes } = self.clone() else { return None };
-        let checked = || {
-            let schedule = schedule.parse().map_err(|_| anyhow!("there is no schedule \"{schedule}\""))?;
-            ensure!(cores <= target.cores, "the target has no {cores} cores");
-            let generated = ge_schedule::generate(region, target, schedule, cores, &tiling);
-            generated
-                .map_err(|unsupported| anyhow!("the bank's tiling is not used: {}", unsupported.reason))?;
-            Ok(Plan { schedule, cores, tiling: tiling.clone(), cycles, gm_bytes, dram_bytes: 0 })
+    fn plan(&self, region: &Computation, target: &Target) -> Result<Option<Plan>> {
+        let config = match self {
+            Self::Config(config) => config.clone(),
+            Self::Tiling { schedule, cores, tiling, .. } => {
+                let schedule: Schedule =
+                    schedule.parse().map_err(|_| anyhow!("there is no schedule \"{schedule}\""))?;
+                ge_schedule::config_from_tiling(region, target, schedule, *cores, tiling)?
+            }
+            Self::Unfuse => return Ok(None),
         };
-        Some(checked())
+        Ok(Some(ge_schedule::configure(region, target, target.cores, &config)?))
     }
 }
 
@@ -163,7 +165,7 @@ mod tests {
 
     #[test]
     fn a_newer_version_is_named() {
-        let error = Bank::parse(r#"{"version": 2, "future": true}"#).unwrap_err();
-        assert!(error.to_string().starts_with("the bank has version 2"));
+        let error = Bank::parse(r#"{"version": 3, "future": true}"#).unwrap_err();
+        assert!(error.to_string().starts_with("the bank has version 3"));
     }
 }

@@ -1,10 +1,10 @@
-//! Tries tilings and fusion choices by running the model on the emulator.
+//! Tries configs and fusion choices by running the model on the emulator.
 //!
 //! Every trial runs the whole model, so each kernel meets the L2 that it really will. One trial
 //! gives all kernels their next candidate at once. A bank is adopted only if the whole model is
 //! faster with it, passes the checker and gives the same outputs, so tuning never loses.
 
-mod bank;
+pub(crate) mod bank;
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -18,6 +18,8 @@ use ge_model::{Body, Model, Script};
 use ge_ops::Computation;
 use ge_reference::Difference;
 use ge_runtime::{Arrays, Run, RunOptions};
+use ge_schedule::Config;
+use ge_target::Target;
 use ge_tensor::Bindings;
 use indexmap::IndexMap;
 use itertools::Itertools;
@@ -25,14 +27,15 @@ use itertools::Itertools;
 use self::bank::{Choice, Entry, key_of, open_kernels};
 use crate::compare::{default_tolerance, is_within};
 use crate::compilation::Compilation;
+use crate::pipeline::Phase;
 use crate::{CompileOptions, Compiler, source, stages};
 
-/// How many tilings of each kernel are tried, if time allows.
+/// How many configs of each kernel are tried, if time allows.
 const CANDIDATES: usize = 24;
-/// After this many rounds, the best tiling of each kernel is tried together with the others'.
+/// After this many rounds, the best config of each kernel is tried together with the others'.
 const ROUNDS_BETWEEN_MERGES: usize = 4;
 /// The rest of the budget is kept for fusion choices.
-const SHARE_FOR_TILINGS: f64 = 0.7;
+const SHARE_FOR_CONFIGS: f64 = 0.7;
 
 /// When to end with the best that has been found.
 #[derive(Clone, Copy)]
@@ -53,8 +56,26 @@ pub struct Tuned {
 struct Kernel {
     name: String,
     region: Computation,
+    /// The settings that the user has fixed for all of them.
+    pinned: Config,
     is_fused: bool,
     us: f64,
+}
+
+impl Kernel {
+    /// The search's own choice comes first. A kernel that is split is also tried whole.
+    fn candidates(&self, target: &Target, may_split: bool) -> Vec<Config> {
+        let is_open = may_split && self.pinned.get(Config::SPLIT_K).is_none();
+        let split =
+            is_open.then(|| ge_schedule::best_split(&self.region, target, target.cores, &self.pinned));
+        let plans = |fixed: &Config| {
+            ge_schedule::alternatives(&self.region, target, target.cores, fixed, CANDIDATES)
+                .unwrap_or_default()
+        };
+        let split = split.flatten().map(|split| plans(&self.pinned.clone().with(Config::SPLIT_K, split)));
+        let all = split.into_iter().flatten().interleave(plans(&self.pinned));
+        all.map(|plan| plan.config).take(CANDIDATES).collect()
+    }
 }
 
 struct Trial {
@@ -114,7 +135,7 @@ impl Tuner<'_> {
             best.bank.kernels.retain(|key, _| !best.kernels.contains_key(key));
             self.adopt_if_better(start, &mut best);
         }
-        self.search_tilings(&mut best);
+        self.search_configs(&mut best);
         self.search_fusions(&mut best);
         Ok(Tuned { bank: best.bank, before_us, after_us: best.run.time_us, trials: self.trials })
     }
@@ -125,16 +146,19 @@ impl Tuner<'_> {
         !self.budget.stop.load(Ordering::SeqCst) && needed <= self.budget.time.mul_f64(share)
     }
 
-    fn search_tilings(&mut self, best: &mut Trial) {
+    fn search_configs(&mut self, best: &mut Trial) {
         let (target, kernels) = (&self.compilation.target, best.kernels.iter().collect_vec());
+        let mut steps = self.compilation.pipeline.steps(Phase::PlanMemory..=Phase::PlanMemory);
+        let may_split = steps.any(|(_, step)| step.pass.name() == ge_kernel::SPLIT_REDUCTIONS.name());
         let search = |&(key, kernel): &(&String, &Kernel)| {
-            let plans = if self.has_time(SHARE_FOR_TILINGS) {
-                ge_schedule::candidates(&kernel.region, target, target.cores, CANDIDATES).unwrap_or_default()
+            let configs = if self.has_time(SHARE_FOR_CONFIGS) {
+                kernel.candidates(target, may_split)
             } else {
                 Vec::new()
             };
-            let entries =
-                plans.into_iter().map(|plan| Entry { example: kernel.name.clone(), choice: plan.into() });
+            let entries = configs
+                .into_iter()
+                .map(|config| Entry { example: kernel.name.clone(), choice: Choice::Config(config) });
             (key.clone(), entries.collect_vec())
         };
         let candidates: Vec<_> = kernels.iter().map(search).collect();
@@ -157,7 +181,7 @@ impl Tuner<'_> {
                     merged.kernels.insert(key, entry.clone());
                 }
             }
-            let is_last = round + 1 == rounds || !self.has_time(SHARE_FOR_TILINGS);
+            let is_last = round + 1 == rounds || !self.has_time(SHARE_FOR_CONFIGS);
             if (is_last || round % ROUNDS_BETWEEN_MERGES == 0) && std::mem::take(&mut is_news) {
                 self.adopt_if_better(merged.clone(), best);
             }
@@ -213,9 +237,18 @@ impl Tuner<'_> {
         for (kernel, region) in open_kernels(&module) {
             let (key, name) = (key_of(&region), kernel.kernel_name().to_owned());
             key_by_name.insert(name.clone(), key.clone());
-            kernels.entry(key).or_insert(Kernel { name, region, is_fused: kernel.rule().is_some(), us: 0.0 });
+            let (pinned, is_fused) = (kernel.pinned(), kernel.rule().is_some());
+            let equal = kernels.entry(key).or_insert(Kernel {
+                name,
+                region,
+                pinned: pinned.clone(),
+                is_fused,
+                us: 0.0,
+            });
+            equal.pinned =
+                pinned.into_iter().filter(|(key, value)| equal.pinned.get(key) == Some(value)).collect();
         }
-        bank.apply_tilings(&module, &compilation.target);
+        bank.apply_configs(&module, &compilation.target);
 
         let model = Arc::new(Model { body: Body::Fixed(compilation.finish(module)?), ..self.model.clone() });
         let inputs = match &self.inputs {

@@ -146,6 +146,7 @@ function select(task) {
   const facts = [
     ["time", `${microseconds(task.duration)} from ${microseconds(task.start_us)}`],
     ["runs as", task.cores ? `${task.kind} on ${task.cores} cores` : task.kind],
+    ["config", Object.entries(task.config ?? {}).map(([key, value]) => `${key}=${value}`).join(", ")],
     ["roofline", task.bound && `${microseconds(task.roofline_us)}, set by ${task.bound}`],
     ["traffic", task.bound && `${bytes(task.gm_bytes)} in GM, ${bytes(task.dram_bytes)} over DRAM`],
     ["nodes", task.nodes.join(", ")],

@@ -1,0 +1,53 @@
+//! `split-reductions`: decides which kernels share a long reduction or a deep K among the cores.
+
+use anyhow::Result;
+use ge_ir::{Module, Options, Pass, Remark, Statistic};
+use ge_ops::Computation;
+use ge_schedule::{Config, Setting};
+use ge_target::Target;
+
+use super::{answer_each_once, fixed_region, unscheduled};
+use crate::{Fused, target_of};
+
+/// Without it, `split_k` is 1 unless the user says otherwise.
+pub const SPLIT_REDUCTIONS: Pass = Pass::new(
+    "split-reductions",
+    "Spreads a long reduction or a deep K over the cores, where that pays",
+    run,
+);
+
+const SPLIT: Statistic = Statistic::new("split", "Kernels whose reduction is shared among cores");
+
+fn run(module: &mut Module, _: &Options) -> Result<()> {
+    let target = target_of(module)?;
+    let mut requests = Vec::new();
+    for kernel in unscheduled(module).filter(|kernel| kernel.custom_op().is_none()) {
+        requests.extend(fixed_region(kernel)?.map(|region| (kernel, (region, kernel.pinned()))));
+    }
+    let answer = |(region, pinned): &(Computation, Config)| choose(region, &target, target.cores, pinned);
+    for (kernels, config) in answer_each_once(requests, answer) {
+        let Some(config) = config else { continue };
+        SPLIT.add(kernels.len());
+        for kernel in kernels {
+            kernel.set_config(&config, &kernel.pinned());
+            kernel.remark(Remark::Passed, "Split", || format!("its reduction is split: {config}"));
+        }
+    }
+    Ok(())
+}
+
+/// `pinned` with a `split_k`, if it has none and one pays.
+pub fn choose(region: &Computation, target: &Target, max_cores: usize, pinned: &Config) -> Option<Config> {
+    if pinned.get(Config::SPLIT_K).is_some() {
+        return None;
+    }
+    let split = ge_schedule::best_split(region, target, max_cores, pinned)?;
+    Some(pinned.clone().with(Config::SPLIT_K, split))
+}
+
+impl Fused<'_> {
+    /// Whether several cores each reduce a part, and then wait for each other.
+    pub fn is_split(self) -> bool {
+        matches!(self.config().get(Config::SPLIT_K), Some(Setting::Number(2..)))
+    }
+}
