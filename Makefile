@@ -35,7 +35,7 @@ lit: test-packages
 
 references: packages
 	cargo build --locked --bin ge-translate
-	for dialect in graph kernel task ascend; do \
+	for dialect in graph kernel task tile ascend; do \
 	    target/debug/ge-translate --dialect-reference $$dialect -o docs/dialects/$$dialect.md; \
 	done
 

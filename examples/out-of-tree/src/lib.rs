@@ -1,5 +1,6 @@
 //! The `dsp` dialect: its verifier, and its lowering to `graph`.
 
+pub mod running_sum;
 pub mod serialise;
 
 use anyhow::{Context, Result, ensure};

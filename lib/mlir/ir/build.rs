@@ -3,7 +3,16 @@ use ge_dialect_build::Upstream;
 /// The upstream ops that have typed views. To use another, add its mnemonic.
 const UPSTREAM: &[Upstream] = &[
     Upstream { dialect: "func", file: "mlir/Dialect/Func/IR/FuncOps.td", ops: "call func return" },
-    Upstream { dialect: "scf", file: "mlir/Dialect/SCF/IR/SCFOps.td", ops: "condition for if while yield" },
+    Upstream {
+        dialect: "scf",
+        file: "mlir/Dialect/SCF/IR/SCFOps.td",
+        ops: "condition for forall forall.in_parallel if while yield",
+    },
+    Upstream {
+        dialect: "memref",
+        file: "mlir/Dialect/MemRef/IR/MemRefOps.td",
+        ops: "cast collapse_shape dim expand_shape reinterpret_cast subview transpose",
+    },
     Upstream {
         dialect: "arith",
         file: "mlir/Dialect/Arith/IR/ArithOps.td",

@@ -30,12 +30,30 @@ pub use sites::SOURCE_MAP;
 
 ge_ir::include_dialect!("ascend", verify = verify::verify);
 
+/// From the tile level to instructions, which have no addresses and no flags yet.
+pub const CONVERT_TILE_TO_ASCEND: Pass = Pass::pipeline(
+    "convert-tile-to-ascend",
+    "Pipelines each kernel's loops, and turns its tile ops into instructions",
+    &[
+        // First, while a loop's body is short. The tiles between a map's instructions need no slots.
+        ge_tile::PIPELINE_LOOPS,
+        ge_tile::EXPAND_MAPS,
+        tile::PASS,
+    ],
+);
+
+const TILE_KERNELS: Pass = Pass::pipeline(
+    "tile-kernels",
+    "Generates each NPU kernel's loops and instructions",
+    &[ge_tile::CONVERT, CONVERT_TILE_TO_ASCEND],
+);
+
 /// From planned IR to kernels that are ready to be lowered.
 pub const TILE: Pass = Pass::pipeline(
     "tile",
     "Lowers each NPU kernel to loops of instructions, with on-chip addresses and flags",
     &[
-        tile::PASS,
+        TILE_KERNELS,
         // Slots come before addresses, since they take room.
         slots::DOUBLE_BUFFER,
         buffers::ALLOCATE,

@@ -1,80 +1,109 @@
-//! `tile-kernels`: replaces each NPU kernel's graph ops with the code that its schedule generates.
+//! `lower-tiles`: turns each NPU kernel into loops of instructions.
 
-use anyhow::{Context, Result, anyhow};
-use ge_ir::{Builder, Module, Options, Pass, func};
-use ge_kernel::{Engine, Fused, ScheduleKind};
-use ge_schedule::tile;
+use std::collections::HashMap;
+
+use anyhow::{Context, Result};
+use ge_ir::func::Func;
+use ge_ir::{Builder, Module, Options, Pass};
+use ge_kernel::{Fused, ScheduleKind};
+use ge_schedule::{Config, tile};
 use ge_target::Target;
 use itertools::Itertools;
 
 use crate::custom::SIGNATURE;
-use crate::emit::Emitter;
+use crate::emit::{Address, Emitter, Num};
 use crate::{custom, kernel, program, scalar};
 
-pub const PASS: Pass = Pass::new("tile-kernels", "Generates each NPU kernel's loops and instructions", run);
+/// Also takes the kernels that have no tiles: scalar ones, and those written in `ascend` ops.
+pub const PASS: Pass =
+    Pass::new("lower-tiles", "Turns tile ops into instructions: bursts, repeats and masks", run);
 
 fn run(module: &mut Module, _: &Options) -> Result<()> {
     let target = ge_kernel::target_of(module)?;
-    ge_task::record_configs(module)?;
-    for function in module.functions() {
-        let fused = function.descendants::<Fused>();
-        let on_npu = fused.into_iter().filter(|fused| fused.engine() == Engine::Npu).collect_vec();
-        match on_npu[..] {
-            [] => {}
-            [fused] if is_definition(function, fused) => {
-                tile(function, fused, &target).with_context(|| fused.place())?;
-            }
-            [fused, ..] => {
-                return Err(fused.error("its memory is not planned\n  help: run --plan-memory first"));
-            }
-        }
+    let untiled = ge_tile::definitions(module)?;
+    if let Some((_, fused)) = untiled.iter().find(|(_, fused)| fused.is_tiled()) {
+        return Err(fused.error("it has no tiles yet\n  help: run --convert-kernel-to-tile first"));
+    }
+    if !untiled.is_empty() {
+        ge_task::record_configs(module)?;
+    }
+    for (definition, fused) in untiled {
+        lower_untiled(definition, fused).with_context(|| fused.place())?;
     }
     // Each use of a hand-written kernel now has a copy of its own.
     for written in module.functions().into_iter().filter(|function| function.has_attribute(SIGNATURE)) {
         written.erase();
     }
-    Ok(())
+
+    let lower = |tiled: Func<'_>| Ok((tiled.sym_name().to_owned(), lower_tiled(tiled, &target)?));
+    let needs: HashMap<_, _> = ge_tile::kernels(module).into_iter().map(lower).collect::<Result<_>>()?;
+    ge_task::amend_records(module, |symbol, record| {
+        if let Some(needs) = needs.get(symbol) {
+            record.config.set(Config::CORES, needs.cores);
+            record.cycles = Some(needs.cycles);
+        }
+    })
 }
 
-/// Whether the function is what `--plan-memory` makes of a kernel: its region and nothing else.
-fn is_definition(function: func::Func, fused: Fused) -> bool {
-    let is_alone = function.entry().ops().len() == 2 && fused.schedule().is_some();
-    is_alone && fused.inputs() == function.entry().arguments() && fused.outputs() == function.returned()
+/// What a kernel's code takes. An edit at the tile level may have changed it since it was scheduled.
+struct Needs {
+    cores: usize,
+    cycles: u64,
 }
 
-fn tile<'ir>(definition: func::Func<'ir>, fused: Fused<'ir>, target: &Target) -> Result<()> {
-    let tensors = fused.inputs().len() + fused.outputs().len();
-    let has_workspace = fused.workspace_bytes().is_some_and(|bytes| bytes > 0);
-    let builder = Builder::before(definition).located(fused.location());
-    let kernel = kernel::create(&builder, definition.sym_name(), tensors + usize::from(has_workspace));
-    kernel.set_private();
-    match fused.schedule() {
-        Some(ScheduleKind::Custom) => custom::instantiate(fused, kernel)?,
-        _ => generate(fused, kernel, target)?,
+fn lower_tiled(tiled: Func, target: &Target) -> Result<Needs> {
+    let (tiles, origins) = ge_tile::read(tiled, target.cores)?;
+    let cores = tiles.cores();
+    let lowered = tile::verify(&tiles, Some(target)).and_then(|()| tile::lower(&tiles, cores));
+    let lowered = lowered.map_err(|fault| origins.error(fault))?;
+    let kernel = successor(tiled, tiles.arguments.len());
+    let emitter = start(kernel);
+    let (core, buffers) = arguments(&emitter, kernel);
+    program::emit(&emitter, &lowered, core, &buffers, &origins.locations()).with_context(|| tiled.place())?;
+    finish(kernel);
+    tiled.erase();
+    Ok(Needs { cores, cycles: ge_schedule::program::cycles(&lowered, target) })
+}
+
+fn lower_untiled<'ir>(definition: Func<'ir>, fused: Fused<'ir>) -> Result<()> {
+    let workspace_bytes = fused.workspace_bytes().unwrap_or(0);
+    let kernel = successor(
+        definition,
+        fused.inputs().len() + fused.outputs().len() + usize::from(workspace_bytes > 0),
+    );
+    kernel.set_location(fused.location());
+    if fused.schedule() == Some(ScheduleKind::Custom) {
+        custom::instantiate(fused, kernel)?;
+    } else {
+        let plan = ge_schedule::scalar::plan(&fused.computation()?, fused.cores().unwrap_or(1))?;
+        let emitter = start(kernel);
+        let (core, buffers) = arguments(&emitter, kernel);
+        scalar::emit(&emitter, &plan, core, &buffers);
+        finish(kernel);
     }
     definition.erase();
     Ok(())
 }
 
-fn generate(fused: Fused, kernel: func::Func, target: &Target) -> Result<()> {
-    let region = ge_graph::block_computation(fused.body().block())?;
-    let cores = fused.cores().unwrap_or(1);
-    let scalar_plan;
-    let emitter = Emitter::new(kernel.entry(), Builder::at_end(kernel.entry()).located(fused.location()));
+/// An empty kernel with the name of `old`, which is to take its place.
+fn successor(old: Func<'_>, buffers: usize) -> Func<'_> {
+    kernel::create(&Builder::before(old), old.sym_name(), buffers).set_private()
+}
+
+fn start(kernel: Func<'_>) -> Emitter<'_> {
+    Emitter::new(kernel.entry(), Builder::at_end(kernel.entry()).located(kernel.location()))
+}
+
+/// The core's number, and the start of each buffer.
+fn arguments<'e>(emitter: &'e Emitter<'e>, kernel: Func<'e>) -> (Num<'e>, Vec<Address<'e>>) {
     let arguments = kernel.entry().arguments();
-    let core = emitter.existing(arguments[0]);
-    let buffers = arguments[1..].iter().map(|&buffer| emitter.start_of(buffer)).collect_vec();
-    if fused.is_tiled() {
-        let mut tiles = ge_schedule::generate_tiles(&region, target, &fused.config())?;
-        tile::pipeline_loops(&mut tiles);
-        tile::expand_maps(&mut tiles);
-        let generated = tile::lower(&tiles, cores).map_err(|fault| anyhow!(fault.reason))?;
-        program::emit(&emitter, &generated, core, &buffers, &[])?;
-    } else {
-        scalar_plan = ge_schedule::scalar::plan(&region, cores)?;
-        scalar::emit(&emitter, &scalar_plan, core, &buffers);
-    }
+    (
+        emitter.existing(arguments[0]),
+        arguments[1..].iter().map(|&buffer| emitter.start_of(buffer)).collect_vec(),
+    )
+}
+
+fn finish(kernel: Func) {
     kernel.finish(&[]);
     kernel.erase_dead_ops();
-    Ok(())
 }

@@ -16,7 +16,7 @@ pub use schedule::{
     CONFIGURE_KERNELS, CUSTOM_MAX_CORES, CUSTOM_WORKSPACE_BYTES, KernelConfigs, SCHEDULE_KERNELS,
     SPLIT_REDUCTIONS, fuse_again_without, impose, review_schedules, schedule_kernel,
 };
-pub use target::{set_target, target_of};
+pub use target::{set_target, target_at, target_of};
 
 /// From a simplified graph to kernels. It accepts symbolic shapes, and leaves fused IR as it is.
 pub const FUSE: Pass = Pass::pipeline(

@@ -30,7 +30,7 @@ pub fn target_of(module: &Module) -> Result<Target> {
 }
 
 /// The target of the module that holds `op`.
-pub(crate) fn target_at(op: Operation) -> Result<Target> {
+pub fn target_at(op: Operation) -> Result<Target> {
     let module = std::iter::successors(Some(op), |inner| inner.parent()).last().unwrap_or(op);
     match module.attribute::<&str>(ATTRIBUTE)? {
         None => Ok(Target::default()),

@@ -11,6 +11,7 @@ mod kernels;
 mod movement;
 mod passes;
 mod program;
+mod records;
 
 use anyhow::{Context, Result};
 use ge_ir::Module;
@@ -20,6 +21,7 @@ pub use dialect::DIALECT;
 pub use export::{host_action, task_list};
 pub use kernels::source_nodes;
 pub use passes::{PLAN_MEMORY, PLAN_TASKS};
+pub use records::{Record, amend_records, records};
 
 /// The passes of this crate.
 pub const PASSES: &[ge_ir::Pass] = &[PLAN_MEMORY];

@@ -1,10 +1,15 @@
 //! From planned IR to one ELF file, compiling only the kernels that the cache lacks.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
-use ge_ir::{Module, Operation};
+use ge_ir::func::Func;
+use ge_ir::{Builder, Module, Operation};
 use ge_kernel::Fused;
+use ge_model::{Action, Step, TaskList};
+use ge_schedule::{Config, Setting};
+use ge_task::Record;
 use ge_tensor::Bytes;
 use itertools::Itertools;
 
@@ -12,63 +17,135 @@ use crate::cache::Key;
 use crate::compilation::Compilation;
 use crate::pipeline::Phase;
 
-struct Kernel<'a> {
-    symbol: &'a str,
+struct Kernel {
+    symbol: String,
     key: Key,
-    cached: Option<Bytes>,
+    /// Whether it comes above the `ascend` level, so that its cores and estimate follow from its code.
+    is_generated: bool,
+    cached: Option<Compiled>,
+}
+
+/// What the cache keeps of a kernel.
+struct Compiled {
+    object: Bytes,
+    /// Only of a generated kernel.
+    record: Option<Record>,
+}
+
+impl Compiled {
+    /// A line of JSON, and then the object file.
+    fn to_bytes(&self) -> Result<Bytes> {
+        Ok([&serde_json::to_vec(&self.record)?[..], b"\n", &self.object].concat().into())
+    }
+
+    fn from_bytes(bytes: Bytes) -> Option<Self> {
+        let end = bytes.iter().position(|&byte| byte == b'\n')?;
+        Some(Self { record: serde_json::from_slice(&bytes[..end]).ok()?, object: bytes.slice(end + 1..) })
+    }
 }
 
 impl Compilation<'_> {
-    pub fn generate_code(&mut self, mut module: Module, symbols: &[&str]) -> Result<Bytes> {
-        let kernels = self.take_cached(&module, symbols)?;
-        self.run_passes(&mut module, Phase::Tile..=Phase::Lower)?;
+    /// Also gives each launch of `tasks` the cores and the estimate of the code that it now runs.
+    pub fn generate_code(&mut self, mut module: Module, tasks: &mut TaskList) -> Result<Bytes> {
+        let launches = tasks.tasks().into_iter().filter_map(|task| task.launch());
+        let kernels = self.take_cached(&module, launches.map(|launch| launch.symbol.as_str()).unique())?;
+        self.run_passes(&mut module, Phase::Tile..=Phase::Tile)?;
+        let mut records = ge_task::records(&module)?;
+        if !self.dumps.are_wanted() {
+            leave_only_missing(&module, &kernels)?;
+        }
+        self.run_passes(&mut module, Phase::Lower..=Phase::Lower)?;
         self.progress("generating code");
         let mut generated = ge_codegen::compile(&module, self.dumps.are_wanted())?;
-        let object = |Kernel { symbol, key, cached }| {
-            if let Some(object) = cached {
-                return anyhow::Ok(object);
-            }
-            let object = generated.objects.remove(symbol).map(Bytes::from).with_context(|| {
-                format!("kernel @{symbol} has not been lowered\n  help: tile and lower cannot be left out")
-            })?;
-            self.kernels.store(self.options.cache_dir.as_deref(), &key, object.clone());
-            Ok(object)
-        };
-        let objects: Vec<_> = kernels.into_iter().map(object).try_collect()?;
+
+        let (mut objects, mut current) = (Vec::new(), HashMap::new());
+        for Kernel { symbol, key, is_generated, cached } in kernels {
+            let mut compile = || {
+                let object = generated.objects.remove(&symbol).map(Bytes::from).with_context(|| {
+                    format!(
+                        "kernel @{symbol} has not been lowered\n  help: tile and lower cannot be left out"
+                    )
+                })?;
+                let compiled = Compiled { object, record: records.remove(&symbol).filter(|_| is_generated) };
+                self.kernels.store(self.options.cache_dir.as_deref(), &key, compiled.to_bytes()?);
+                anyhow::Ok(compiled)
+            };
+            let Compiled { object, record } = cached.map_or_else(&mut compile, Ok)?;
+            objects.push(object);
+            current.extend(record.map(|record| (symbol, record)));
+        }
+        update_launches(&mut tasks.steps, &current);
         let elf = ge_codegen::link(&objects.iter().map(|object| &object[..]).collect_vec())?;
         self.dumps.add("kernels.ll", generated.llvm_ir.unwrap_or_default())?;
         self.dumps.add("kernels.elf", &elf)?;
         Ok(elf.into())
     }
 
-    /// Leaves in the module only what must be compiled. Dumps show everything, so they bypass the cache.
-    fn take_cached<'a>(&mut self, module: &Module, symbols: &[&'a str]) -> Result<Vec<Kernel<'a>>> {
-        let main = module.main()?;
-        let named = |op: Operation<'_>| op.attribute::<&str>("sym_name").ok().flatten().map(String::from);
-        let mut definitions: HashMap<_, _> =
-            module.body().ops().into_iter().filter_map(|op| Some((named(op)?, op))).collect();
-        definitions.remove(main.sym_name());
+    /// Empties the kernels that need not be compiled. Dumps show everything, so they bypass the cache.
+    fn take_cached<'a>(
+        &mut self,
+        module: &Module,
+        symbols: impl Iterator<Item = &'a str>,
+    ) -> Result<Vec<Kernel>> {
+        let mut definitions = definitions(module);
+        definitions.remove(module.main()?.sym_name());
         let steps = self.pipeline.steps(Phase::Tile..=Phase::Lower).map(|(_, step)| step.pass.name());
         // A kernel may call a hand-written function, so each key covers all of those.
         let hand_written = definitions.values().filter(|op| op.descendants::<Fused>().is_empty());
         let hand_written = hand_written.map(|op| op.to_text()).sorted().collect_vec();
         let common = Key::new().with((&self.target, steps.collect_vec(), hand_written));
 
-        let uses_cache = !self.dumps.are_wanted();
         let mut kernels = Vec::new();
-        for &symbol in symbols {
-            let definition =
+        for symbol in symbols {
+            let &definition =
                 definitions.get(symbol).with_context(|| format!("there is no kernel @{symbol}"))?;
             let key = common.clone().with(definition.to_text());
-            let cached = uses_cache.then(|| self.kernels.load(self.options.cache_dir.as_deref(), &key));
-            kernels.push(Kernel { symbol, key, cached: cached.flatten() });
-        }
-        if uses_cache {
-            main.erase();
-            for kernel in kernels.iter().filter(|kernel| kernel.cached.is_some()) {
-                definitions[kernel.symbol].erase();
+            let is_generated = definition.view().is_some_and(ge_tile::is_kernel)
+                || !definition.descendants::<Fused>().is_empty();
+            let cached = (!self.dumps.are_wanted())
+                .then(|| self.kernels.load(self.options.cache_dir.as_deref(), &key));
+            let cached = cached.flatten().and_then(Compiled::from_bytes);
+            if cached.is_some() {
+                // The launches still need something of that name.
+                Func::create(&Builder::before(definition), symbol, &[]).set_private().finish(&[]);
+                definition.erase();
             }
+            kernels.push(Kernel { symbol: symbol.into(), key, is_generated, cached });
         }
         Ok(kernels)
+    }
+}
+
+fn definitions(module: &Module) -> HashMap<&str, Operation<'_>> {
+    module.body().ops().into_iter().filter_map(|op| Some((op.attribute("sym_name").ok()??, op))).collect()
+}
+
+fn leave_only_missing(module: &Module, kernels: &[Kernel]) -> Result<()> {
+    let definitions = definitions(module);
+    module.main()?.erase();
+    let cached = kernels.iter().filter(|kernel| kernel.cached.is_some());
+    cached.filter_map(|kernel| definitions.get(kernel.symbol.as_str())).for_each(|stub| stub.erase());
+    Ok(())
+}
+
+fn update_launches(steps: &mut [Step], records: &HashMap<String, Record>) {
+    for step in steps {
+        match step {
+            Step::Task(task) => {
+                if let Action::Launch(launch) = &mut Arc::make_mut(task).action
+                    && let Some(Record { config, cycles }) = records.get(&launch.symbol)
+                    && let Some(&Setting::Number(cores)) = config.get(Config::CORES)
+                {
+                    (launch.cores, launch.estimated_cycles) = (cores, *cycles);
+                    launch.config = config.clone();
+                }
+            }
+            Step::Record { .. } | Step::Wait { .. } => {}
+            Step::Branch { then, otherwise, .. } => {
+                update_launches(then, records);
+                update_launches(otherwise, records);
+            }
+            Step::While { body, .. } => update_launches(body, records),
+        }
     }
 }

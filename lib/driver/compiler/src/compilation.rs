@@ -196,10 +196,8 @@ impl<'a> Compilation<'a> {
             ge_task::review_launches(&module)?;
         }
         self.run_passes(&mut module, Phase::PlanMemory..=Phase::PlanMemory)?;
-        let (tasks, weights) = ge_task::task_list(&module)?;
-        let launches = tasks.tasks().into_iter().filter_map(|task| task.launch());
-        let code = self
-            .generate_code(module, &launches.map(|launch| launch.symbol.as_str()).unique().collect_vec())?;
+        let (mut tasks, weights) = ge_task::task_list(&module)?;
+        let code = self.generate_code(module, &mut tasks)?;
         Ok(Executable { tasks, code, weights })
     }
 

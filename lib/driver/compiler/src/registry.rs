@@ -8,6 +8,7 @@ pub fn registry() -> Registry {
         .with(ge_graph::DIALECT, ge_graph::PASSES)
         .with(ge_kernel::DIALECT, ge_kernel::PASSES)
         .with(ge_task::DIALECT, ge_task::PASSES)
+        .with(ge_tile::DIALECT, ge_tile::PASSES)
         .with(ge_ascend::DIALECT, ge_ascend::PASSES)
         .with_passes(ge_codegen::PASSES)
         .with_passes(ge_custom::PASSES)

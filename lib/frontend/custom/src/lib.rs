@@ -27,7 +27,9 @@ pub struct Library {
 impl Library {
     /// Parses the file, and checks each function's signature.
     pub fn load(path: &Path) -> Result<Self> {
-        let registry = Registry::new().with(ge_graph::DIALECT, &[]).with(ge_ascend::DIALECT, &[]);
+        let registry = [ge_graph::DIALECT, ge_tile::DIALECT, ge_ascend::DIALECT]
+            .into_iter()
+            .fold(Registry::new(), |registry, dialect| registry.with(dialect, &[]));
         let module = Module::parse(&registry, ge_files::read_text(path)?, &path.display().to_string())?;
         for function in module.functions() {
             Signature::of(function)?;

@@ -34,7 +34,8 @@ fn run(module: &mut Module, options: &Options) -> Result<()> {
 
 fn link<'ir>(module: &'ir Module, node: Custom<'ir>, function: func::Func<'ir>) -> Result<()> {
     let inputs = node.inputs().iter().map(|input| input.tensor()).collect_vec();
-    let instance = Signature::of(function)?.apply(&inputs)?;
+    let signature = Signature::of(function)?;
+    let instance = signature.apply(&inputs)?;
     let results = node.outputs().iter().map(|output| output.tensor()).collect_vec();
     let list = |types: &[_]| Itertools::join(&mut types.iter(), ", ");
     ensure!(
@@ -52,7 +53,7 @@ fn link<'ir>(module: &'ir Module, node: Custom<'ir>, function: func::Func<'ir>) 
          help: pass them as inputs, or implement the op in Python with register_op"
     );
 
-    if !ge_ascend::is_kernel(function) {
+    if !ge_ascend::is_kernel(function) && !ge_tile::is_kernel(function) {
         return inline(node, function, &instance);
     }
     if module.function(node.op_type()).is_none() {
@@ -61,6 +62,9 @@ fn link<'ir>(module: &'ir Module, node: Custom<'ir>, function: func::Func<'ir>) 
             .expect("it is a copy of a function")
             .set_sym_name(node.op_type())
             .set_private();
+        if signature.tile_workspace_bytes > 0 {
+            copy.set_attribute(ge_kernel::CUSTOM_WORKSPACE_BYTES, signature.tile_workspace_bytes);
+        }
     }
     Ok(())
 }

@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 
 use anyhow::{Context, Result, bail, ensure};
-use ge_ascend::SIGNATURE;
 use ge_ir::{Block, Type, func};
 use ge_tensor::{DType, Dim, Layout, Symbol, TensorType};
 use itertools::Itertools;
@@ -37,6 +36,8 @@ pub struct Signature<'ir> {
     function: func::Func<'ir>,
     inputs: Vec<Pattern>,
     results: Vec<Pattern>,
+    /// What a kernel of `tile` ops takes behind its tensors.
+    pub tile_workspace_bytes: usize,
 }
 
 /// A signature as one node uses it.
@@ -54,18 +55,24 @@ impl<'ir> Signature<'ir> {
 
     fn read(function: func::Func<'ir>) -> Result<Self> {
         ensure!(function.body().blocks().len() == 1, "it needs a body of one block");
-        let is_kernel = ge_ascend::is_kernel(function);
-        let ty =
-            if is_kernel { function.attribute::<Type>(SIGNATURE)? } else { Some(function.function_type()) };
+        let (is_ascend, is_tile) = (ge_ascend::is_kernel(function), ge_tile::is_kernel(function));
+        let attribute = if is_tile { ge_tile::SIGNATURE } else { ge_ascend::SIGNATURE };
+        let ty = if is_ascend || is_tile {
+            function.attribute(attribute)?
+        } else {
+            Some(function.function_type())
+        };
         let (inputs, results) = ty.and_then(Type::signature).with_context(|| {
-            format!("it does not say what tensors it takes\n  help: add {SIGNATURE} = (tensor<*xf32>) -> tensor<*xf32>")
+            format!("it does not say what tensors it takes\n  help: add {attribute} = (tensor<*xf32>) -> tensor<*xf32>")
         })?;
         ensure!(!results.is_empty(), "it has no result");
-        if is_kernel {
-            ge_ascend::check_custom_kernel(function, inputs.len() + results.len())?;
+        let tensors = inputs.len() + results.len();
+        if is_ascend {
+            ge_ascend::check_custom_kernel(function, tensors)?;
         }
+        let tile_workspace_bytes = if is_tile { ge_tile::check_template(function, tensors)? } else { 0 };
         let patterns = |types: Vec<Type>| types.into_iter().map(Pattern::of).try_collect();
-        Ok(Self { function, inputs: patterns(inputs)?, results: patterns(results)? })
+        Ok(Self { function, inputs: patterns(inputs)?, results: patterns(results)?, tile_workspace_bytes })
     }
 
     pub fn apply(&self, inputs: &[TensorType]) -> Result<Instance> {

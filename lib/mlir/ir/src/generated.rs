@@ -6,7 +6,7 @@ use std::ops::Range;
 pub use anyhow::Result;
 pub use mlir_sys::{MlirDialectHandle as RawDialect, MlirOperation as RawOperation, MlirValue as RawValue};
 
-use crate::{Builder, Dialect, FromAttribute, Operation, Rewrite, diagnostic};
+use crate::{Builder, Dialect, FromAttribute, Operation, Place, Rewrite, diagnostic, place};
 
 /// Includes the views, `AnyOp` and `DIALECT` that the crate's build script generated.
 ///
@@ -58,7 +58,15 @@ pub const unsafe fn dialect(
 pub unsafe fn run_verifier(raw: RawOperation, verify: fn(Operation<'_>) -> Result<()>) -> bool {
     let op = Operation::wrap(raw);
     let result = diagnostic::catch_panic(|| verify(op));
-    result.map_err(|error| diagnostic::emit(op.location(), &format!("'{}' op {error:#}", op.name()))).is_ok()
+    match &result {
+        Ok(()) => {}
+        // The verifier of one op has found the fault in another.
+        Err(error) if error.chain().next().is_some_and(|outermost| outermost.is::<Place>()) => {
+            place::report(error, op)
+        }
+        Err(error) => diagnostic::emit(op.location(), &format!("'{}' op {error:#}", op.name())),
+    }
+    result.is_ok()
 }
 
 pub type Pattern = for<'ir> fn(Operation<'ir>, &Builder<'ir>) -> Result<Rewrite<'ir>>;

@@ -66,5 +66,5 @@ pub use remark::Remark;
 pub use rewrite::Rewrite;
 pub use statistic::Statistic;
 pub use types::Type;
-pub use upstream::{arith, func, llvm, math, scf};
+pub use upstream::{affine, arith, func, llvm, math, memref, scf};
 pub use value::{Use, Value};

@@ -139,6 +139,14 @@ impl<'ir> Operation<'ir> {
         (0..self.operand_count()).map(|index| self.operand(index)).collect()
     }
 
+    /// The groups of an op with `AttrSizedOperandSegments`. Any other op has none.
+    pub fn operand_groups(self) -> Vec<Vec<Value<'ir>>> {
+        let sizes: Vec<usize> =
+            self.attribute(crate::builder::SEGMENT_SIZES).ok().flatten().unwrap_or_default();
+        let mut operands = self.operands().into_iter();
+        sizes.into_iter().map(|size| operands.by_ref().take(size).collect()).collect()
+    }
+
     /// The value's type is not checked until the op is verified.
     pub fn set_operand(self, index: usize, value: Value<'ir>) {
         assert!(index < self.operand_count(), "{} has no operand {index}", self.name());

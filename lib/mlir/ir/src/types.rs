@@ -11,7 +11,7 @@ const LAYOUT: &str = "layout";
 const SYMBOLS: &str = "symbols";
 
 /// How MLIR stores `?`.
-const DYNAMIC: i64 = i64::MIN;
+pub(crate) const DYNAMIC: i64 = i64::MIN;
 
 handle! {
     /// Any MLIR type.
@@ -20,7 +20,7 @@ handle! {
 printed_by!(Type, mlirTypePrint);
 
 impl<'ir> Type<'ir> {
-    /// Reads MLIR's syntax. This is the way to a type that has no function here, such as a `memref`.
+    /// Reads MLIR's syntax. This is the way to a type that has no function here, such as a `vector`.
     pub fn parse(context: Context<'ir>, text: &str) -> Result<Self> {
         let parse = |text| Self::nullable(mlir!(mlirTypeParseGet(context.raw, text)));
         diagnostic::capture(context, || ffi::with_terminated(text, parse))
@@ -88,6 +88,15 @@ impl<'ir> Type<'ir> {
     /// True only for a ranked tensor.
     pub fn is_tensor(self) -> bool {
         mlir!(mlirTypeIsARankedTensor(self.raw))
+    }
+
+    /// True only for a ranked memref. [`MemRef`](crate::memref::MemRef) has its parts.
+    pub fn is_memref(self) -> bool {
+        mlir!(mlirTypeIsAMemRef(self.raw))
+    }
+
+    pub fn is_index(self) -> bool {
+        mlir!(mlirTypeIsAIndex(self.raw))
     }
 
     /// `None` for any type but an integer, and so for `index`.

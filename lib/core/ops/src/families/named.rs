@@ -143,7 +143,8 @@ impl Named for Dequantize {
             DType::U32 | DType::U64 => DType::I64,
             levels => levels,
         };
-        let (level, scale, offset) = (e.cast(level, exact)?, e.cast(scale, wide)?, e.cast(zero_point, exact)?);
+        let (level, scale, offset) =
+            (e.cast(level, exact)?, e.cast(scale, wide)?, e.cast(zero_point, exact)?);
         let steps = e.binary(Sub, level, offset)?;
         let steps = e.cast(steps, wide)?;
         let real = e.binary(Mul, steps, scale)?;

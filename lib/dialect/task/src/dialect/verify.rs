@@ -9,6 +9,7 @@ use std::collections::HashMap;
 
 use anyhow::{Context, Result, ensure};
 use ge_ir::func::Func;
+use ge_ir::memref::MemRef;
 use ge_ir::{Operation, Type};
 use ge_kernel::{Engine, Fused};
 use ge_tensor::TensorType;
@@ -116,7 +117,11 @@ fn operands(task: &Task, symbol: &str, definition: Operation) -> Result<()> {
     let name = &task.name;
     // Once lowered, a kernel takes addresses and returns nothing.
     let signature = definition.attribute::<Type>("function_type").ok().flatten().and_then(Type::signature);
-    let Some((inputs, outputs)) = signature.filter(|(_, outputs)| !outputs.is_empty()) else { return Ok(()) };
+    let Some((inputs, outputs)) = signature else { return Ok(()) };
+    if outputs.is_empty() {
+        let is_tiled = inputs.first().is_some_and(|first| first.is_memref());
+        return if is_tiled { memrefs(task, symbol, &inputs) } else { Ok(()) };
+    }
     for (types, views) in [(inputs, &task.inputs), (outputs, &task.outputs)] {
         ensure!(types.len() == views.len(), "{name:?} gives @{symbol} the wrong number of operands");
         for (ty, view) in types.into_iter().zip(views) {
@@ -127,6 +132,27 @@ fn operands(task: &Task, symbol: &str, definition: Operation) -> Result<()> {
                 view.name
             );
         }
+    }
+    Ok(())
+}
+
+/// A kernel at the tile level may see a tensor in another shape, but not beyond its end.
+fn memrefs(task: &Task, symbol: &str, arguments: &[Type]) -> Result<()> {
+    let (name, views) = (&task.name, task.inputs.iter().chain(&task.outputs).chain(&task.workspace));
+    ensure!(
+        (task.inputs.len() + task.outputs.len()..=views.clone().count()).contains(&arguments.len()),
+        "{name:?} gives @{symbol} the wrong number of operands"
+    );
+    for (&argument, view) in arguments.iter().zip(views) {
+        let MemRef { dtype, shape, .. } = MemRef::of(argument)?;
+        let bytes =
+            shape.iter().fold(dtype.bytes() as u64, |bytes, &size| bytes.saturating_mul(size.max(0) as u64));
+        ensure!(
+            bytes <= view.bytes(),
+            "{name:?} gives @{symbol} {:?}, which is {} and smaller than {argument}",
+            view.name,
+            view.ty
+        );
     }
     Ok(())
 }

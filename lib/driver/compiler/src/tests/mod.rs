@@ -2,14 +2,15 @@
 
 mod additions;
 mod cache;
-mod overflow;
-mod loops;
 mod configs;
+mod loops;
+mod overflow;
 mod parallel;
 mod pitfalls;
 mod plans;
 mod random;
 mod shapes;
+mod tiles;
 
 use anyhow::{Result, ensure};
 use ge_ir::Module;

@@ -19,6 +19,14 @@ pub enum IntPredicate {
     Uge,
 }
 
+impl IntPredicate {
+    /// The inverse of `as i64`.
+    pub fn of(number: i64) -> Option<Self> {
+        use IntPredicate::*;
+        [Eq, Ne, Slt, Sle, Sgt, Sge, Ult, Ule, Ugt, Uge].into_iter().find(|&known| known as i64 == number)
+    }
+}
+
 /// The `predicate` of [`CmpF`], in MLIR's numbering. `O` is false for a NaN, and `U` true.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum FloatPredicate {

@@ -10,9 +10,11 @@ macro_rules! include_views {
     };
 }
 
+pub mod affine;
 pub mod arith;
 pub mod func;
 pub mod llvm;
+pub mod memref;
 
 /// The `math` dialect.
 pub mod math {

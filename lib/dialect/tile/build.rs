@@ -1,0 +1,3 @@
+fn main() {
+    ge_dialect_build::dialect("../../../dialects/Tile.td");
+}

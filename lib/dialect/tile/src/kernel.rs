@@ -1,0 +1,50 @@
+//! The functions that hold kernels at this level.
+
+use anyhow::{Result, ensure};
+use ge_ir::Module;
+use ge_ir::func::Func;
+
+/// Marks a function as a kernel.
+pub const KERNEL: &str = "tile.kernel";
+/// The depth that `pipeline-loops` has yet to give a kernel.
+pub const STAGES: &str = "tile.stages";
+/// The tensors that a custom op takes and gives, as a function type.
+pub const SIGNATURE: &str = "tile.signature";
+/// On a `kernel.fused`: the function that an added schedule wrote for it.
+pub const IMPLEMENTATION: &str = "tile.implementation";
+
+/// Whether the function has the attribute `tile.kernel`.
+pub fn is_kernel(function: Func) -> bool {
+    function.has_attribute(KERNEL)
+}
+
+/// Whether it is a kernel that no task launches, since each use gets a copy for its own shapes.
+pub fn is_template(function: Func) -> bool {
+    is_kernel(function) && function.has_attribute(SIGNATURE)
+}
+
+/// The kernels that are ready to be transformed and lowered.
+pub fn kernels(module: &Module) -> Vec<Func<'_>> {
+    module.functions().into_iter().filter(|&function| is_kernel(function) && !is_template(function)).collect()
+}
+
+pub fn check_form(kernel: Func) -> Result<()> {
+    let name = kernel.sym_name();
+    let (arguments, results) = kernel.function_type().signature().unwrap_or_default();
+    ensure!(
+        arguments.iter().all(|ty| ty.is_memref()) && results.is_empty() && kernel.body().blocks().len() == 1,
+        kernel.error(format!(
+            "kernel @{name} must take memrefs, return nothing, and have one block\n  \
+             help: write (%input: memref<8x64xf32>, %output: memref<8x64xf32>)"
+        ))
+    );
+    let known = [KERNEL, STAGES, SIGNATURE];
+    let mut names = kernel.attributes().into_iter().map(|(name, _)| name);
+    match names.find(|name| name.starts_with("tile.") && !known.contains(name)) {
+        Some(unknown) => Err(kernel.error(format!(
+            "kernel @{name} has the unknown attribute `{unknown}`\n  help: use {}",
+            known.join(", ")
+        ))),
+        None => Ok(()),
+    }
+}

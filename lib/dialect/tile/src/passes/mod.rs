@@ -1,0 +1,63 @@
+//! The passes into the tile level, and on it.
+
+mod added;
+mod convert;
+mod template;
+
+pub use added::{apply_schedule, arguments_of};
+use anyhow::Result;
+pub use convert::{PASS as CONVERT, definitions};
+use ge_ir::{Module, Options, Pass};
+use ge_schedule::Config;
+use ge_schedule::tile::{self, Program};
+use rustc_hash::FxHashMap;
+pub use template::check_template;
+
+use crate::kernel::{STAGES, kernels};
+use crate::{read, write};
+
+pub const PIPELINE_LOOPS: Pass =
+    Pass::new("pipeline-loops", "Gives tiles their slots, and starts loads iterations ahead", pipeline_loops);
+
+pub const EXPAND_MAPS: Pass = Pass::new(
+    "expand-maps",
+    "Takes each tile.map apart, into maps of one vector instruction",
+    |module, _| transform(module, tile::expand_maps),
+);
+
+fn pipeline_loops(module: &mut Module, _: &Options) -> Result<()> {
+    let mut depths = FxHashMap::default();
+    for kernel in kernels(module) {
+        depths.extend(
+            kernel.attribute::<usize>(STAGES).ok().flatten().map(|stages| (kernel.sym_name(), stages)),
+        );
+    }
+    transform(module, |program| {
+        let is_due = program.stages.is_some();
+        tile::pipeline_loops(program);
+        is_due
+    })?;
+    // The depth may have been edited since the kernel was scheduled.
+    ge_task::amend_records(module, |symbol, record| {
+        if let Some(&stages) = depths.get(symbol).filter(|_| record.config.get(Config::STAGES).is_some()) {
+            record.config.set(Config::STAGES, stages);
+        }
+    })
+}
+
+/// Runs `change` on each kernel as plain data. It says whether it has changed anything. A result that
+/// breaks a rule, or does not fit the target, is an error at the op that it stems from.
+pub fn transform(module: &Module, mut change: impl FnMut(&mut Program) -> bool) -> Result<()> {
+    let target = ge_kernel::target_of(module)?;
+    for kernel in kernels(module) {
+        let (mut program, origins) = read(kernel, target.cores)?;
+        let check =
+            |program: &Program| tile::verify(program, Some(&target)).map_err(|fault| origins.error(fault));
+        check(&program)?;
+        if change(&mut program) {
+            check(&program)?;
+            write::fill(kernel, &program, &origins)?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,199 @@
+//! Writes a plain [`Program`] as a function.
+
+mod formula;
+mod index;
+mod view;
+
+use anyhow::Result;
+use ge_ir::func::Func;
+use ge_ir::memref::MemRef;
+use ge_ir::{Block, Builder, Context, Location, Operation, Type, Value, scf};
+use ge_isa::Space;
+use ge_schedule::tile::{Base, Expr, Kind, Op, Phase, Program, Statement, Tile, TileId, Var, View};
+use rustc_hash::FxHashMap;
+
+use crate::form::{Form, implied_extents, written_indices};
+use crate::kernel::{KERNEL, STAGES};
+use crate::sum::{Ranges, Sum};
+use crate::{Alloc, Earlier, Origins};
+
+/// Adds a private kernel. An op that has no origin gets the builder's location.
+pub fn create<'ir>(
+    builder: &Builder<'ir>,
+    name: &str,
+    program: &Program,
+    origins: &Origins<'ir>,
+) -> Result<Func<'ir>> {
+    let types: Vec<_> = program.arguments.iter().map(|tile| type_of(tile, builder.context())).collect();
+    let kernel = Func::create(builder, name, &types).set_private();
+    kernel.set_flag(KERNEL, true);
+    fill(kernel, program, origins)?;
+    Ok(kernel)
+}
+
+/// Makes `program` the body of `kernel`, in the place of what it holds.
+pub fn fill<'ir>(kernel: Func<'ir>, program: &Program, origins: &Origins<'ir>) -> Result<()> {
+    kernel.entry().ops().into_iter().rev().for_each(Operation::erase);
+    match program.stages {
+        Some(stages) => kernel.set_attribute(STAGES, stages),
+        None => kernel.remove_attribute(STAGES),
+    }
+    let arguments = kernel.entry().arguments().into_iter().enumerate();
+    let mut writer = Writer {
+        program,
+        origins,
+        kernel,
+        builder: Builder::at_end(kernel.entry()).located(kernel.location()),
+        bases: arguments.map(|(index, argument)| (Base::Argument(index), argument)).collect(),
+        vars: FxHashMap::default(),
+        ranges: Ranges::default(),
+        constants: FxHashMap::default(),
+        last_constant: None,
+        scopes: Vec::new(),
+        rings: Vec::new(),
+    };
+    program.phases.iter().try_for_each(|phase| writer.phase(phase))?;
+    kernel.finish(&[]);
+    Ok(())
+}
+
+fn memref_of(tile: &Tile) -> MemRef<'static> {
+    let space = (tile.space != Space::Gm).then(|| tile.space.into());
+    MemRef {
+        dtype: tile.dtype,
+        shape: tile.shape.iter().map(|&size| size as i64).collect(),
+        layout: None,
+        space,
+    }
+}
+
+fn type_of<'ir>(tile: &Tile, context: Context<'ir>) -> Type<'ir> {
+    memref_of(tile).to_type(context)
+}
+
+struct Writer<'a, 'ir> {
+    program: &'a Program,
+    origins: &'a Origins<'ir>,
+    kernel: Func<'ir>,
+    builder: Builder<'ir>,
+    bases: FxHashMap<Base, Value<'ir>>,
+    vars: FxHashMap<Var, Value<'ir>>,
+    ranges: Ranges,
+    /// They stand at the top of the function.
+    constants: FxHashMap<i64, Value<'ir>>,
+    last_constant: Option<Operation<'ir>>,
+    /// What each open block has computed, so that it is not computed again.
+    scopes: Vec<Scope<'ir>>,
+    /// The tiles that an `earlier` refers to.
+    rings: Vec<TileId>,
+}
+
+#[derive(Default)]
+struct Scope<'ir> {
+    indices: FxHashMap<Sum, Value<'ir>>,
+    views: Vec<(View, Value<'ir>)>,
+}
+
+impl<'ir> Writer<'_, 'ir> {
+    fn phase(&mut self, phase: &Phase) -> Result<()> {
+        let builder = self.builder.located(self.kernel.location());
+        let op = scf::Forall::build(&builder, &[], &[], &[], &[], &[0], &[phase.cores as i64], &[1], &[]);
+        let block = self.counted(*op, Var::CORE, &phase.cores.into());
+        self.inside(block, &phase.body)?;
+        scf::InParallel::build(&builder.inside(block)).region().add_block(&[]);
+        Ok(())
+    }
+
+    /// Gives a loop its block.
+    fn counted(&mut self, op: Operation<'ir>, var: Var, count: &Expr) -> Block<'ir> {
+        let block = op.region(0).add_block(&[Type::index(op.context())]);
+        self.vars.insert(var, block.argument(0));
+        self.ranges.count(var, count);
+        block
+    }
+
+    fn inside(&mut self, block: Block<'ir>, body: &[Statement]) -> Result<()> {
+        let outer = self.builder;
+        self.builder = outer.inside(block);
+        self.scopes.push(Scope::default());
+        body.iter().try_for_each(|statement| self.statement(statement))?;
+        self.scopes.pop();
+        self.builder = outer;
+        Ok(())
+    }
+
+    fn location(&self, origin: usize) -> Location<'ir> {
+        self.origins.op(origin).unwrap_or(*self.kernel).location()
+    }
+
+    fn statement(&mut self, statement: &Statement) -> Result<()> {
+        let origin = match statement {
+            Statement::Alloc(id) | Statement::Earlier { tile: id, .. } => self.program.tiles[id.0].origin,
+            Statement::For { .. } | Statement::If { .. } => 0,
+            Statement::Op(op) => op.origin,
+        };
+        self.builder = self.builder.located(self.location(origin));
+        match statement {
+            Statement::Alloc(id) => self.alloc(*id),
+            Statement::Earlier { tile, of, by } => self.earlier(*tile, *of, *by),
+            Statement::For { var, count, body } => {
+                let (start, end, step) = (self.constant(0), self.index(count), self.constant(1));
+                let op = scf::For::build(&self.builder, &[], start, end, step, &[]);
+                let block = self.counted(*op, *var, count);
+                self.inside(block, body)?;
+                scf::Yield::build(&self.builder.inside(block), &[]);
+            }
+            Statement::If { positive, body } => {
+                let condition = self.condition(positive);
+                let block = scf::If::build(&self.builder, &[], condition).then_region().add_block(&[]);
+                let outside = self.ranges.clone();
+                self.ranges.assume(positive);
+                self.inside(block, body)?;
+                self.ranges = outside;
+                scf::Yield::build(&self.builder.inside(block), &[]);
+            }
+            Statement::Op(op) => self.op(op)?,
+        }
+        Ok(())
+    }
+
+    fn alloc(&mut self, id: TileId) {
+        let tile = &self.program.tiles[id.0];
+        let op = Alloc::build(&self.builder, type_of(tile, self.builder.context()), &[]);
+        if !tile.name.is_empty() {
+            op.set_label(&tile.name);
+        }
+        if let Some(slots) = tile.slots {
+            op.set_slots(slots);
+        }
+        self.bases.insert(Base::Buffer(id), op.tile());
+    }
+
+    fn earlier(&mut self, id: TileId, of: TileId, by: usize) {
+        let tile = self.bases[&Base::Buffer(of)];
+        if let Some(alloc) = tile.producer::<Alloc>().filter(|_| !self.rings.contains(&of)) {
+            alloc.set_ring(self.rings.len());
+            self.rings.push(of);
+        }
+        self.bases.insert(Base::Buffer(id), Earlier::build(&self.builder, tile, by).copy());
+    }
+
+    fn op(&mut self, op: &Op) -> Result<()> {
+        let is_implied = implied_extents(op).is_some_and(|implied| implied == op.extents);
+        let form = Form {
+            inputs: op.inputs.iter().map(|view| self.view(view)).collect(),
+            outputs: op.outputs.iter().map(|view| self.view(view)).collect(),
+            extents: (!is_implied).then(|| self.numbers(op.extents.iter().map(Sum::of))),
+            indices: self.numbers(written_indices(op).iter().map(Sum::of)),
+        };
+        let dtypes =
+            |views: &[View]| views.iter().map(|view| self.program.tile(view.base).dtype).collect::<Vec<_>>();
+        let outputs = dtypes(&op.outputs);
+        let built = form.build(&self.builder, &op.kind, outputs[0]);
+        match &op.kind {
+            Kind::Map(body) => formula::write(built, body, &dtypes(&op.inputs), &outputs),
+            Kind::Each(body) => formula::write_computation(built, body),
+            _ => Ok(()),
+        }
+    }
+}
