@@ -6,7 +6,9 @@ use ge_tensor::{DType, Layout, TensorType, dims};
 
 use crate::cube::drain::Drain;
 use crate::nest::normalise;
-use crate::{Schedule, candidates, generate, may_overwrite, plan};
+use crate::{
+    Config, Schedule, best_split, candidates, configure, generate, generate_tiles, may_overwrite, plan, tile,
+};
 
 const MATMUL: Op = Op::MatMul { transpose_b: false, result: DType::F16 };
 
@@ -159,4 +161,61 @@ fn only_an_input_that_is_read_in_place_may_be_overwritten() {
     assert_eq!([0, 1, 2].map(|input| may_overwrite(&residual, input, 0)), [false, false, true]);
     let transposed = chain(&[square; 2], &[Op::Transpose { perm: vec![1, 0] }, add]);
     assert_eq!([0, 1].map(|input| may_overwrite(&transposed, input, 0)), [false, true]);
+}
+
+fn refusal(region: &Computation, settings: &str) -> String {
+    configure(region, &Target::default(), 8, &settings.parse().unwrap()).unwrap_err().reason
+}
+
+#[test]
+fn a_setting_that_cannot_hold_is_refused_with_its_rule() {
+    let product = chain(&[&[512, 512][..]; 2], &[MATMUL]);
+    for (settings, rule) in [
+        ("tile_m=512,tile_n=512", "do not fit in L0C"),
+        ("tile_n=24", "tile_n=24 must be a multiple of 16, or all 512"),
+        ("tile_k=1000", "tile_k=1000 must be a number from 1 to 512"),
+        ("order=km", "order=km must be mn or nm"),
+        ("tile_m=256,tile_n=256,cores=7", "cores=7 cannot hold"),
+        ("tile_m=256,tile_n=256,tile_k=256,keep_a=0,keep_b=0,stages=8", "do not fit"),
+        ("tile_q=4", "which has tile_m, tile_n, tile_k"),
+    ] {
+        let reason = refusal(&product, settings);
+        assert!(reason.contains(rule), "{settings}: {reason}");
+    }
+    let sum = chain(&[&[64][..]; 2], &[Op::Binary(BinaryOp::Add)]);
+    assert_eq!(refusal(&sum, "split_k=2"), "split_k=2 cannot hold: it has no reduction");
+    assert_eq!(refusal(&sum, "tile_0=64,stages=3"), "stages=3 cannot hold: it has no loop that loads tiles");
+}
+
+#[test]
+fn a_complete_config_gives_its_own_plan_again_and_a_valid_program() {
+    let softmax = Op::Softmax { axes: vec![1] };
+    let (inputs, target) = ([&[1000, 400][..], &[400, 700], &[700, 24]], Target::default());
+    for ops in [vec![softmax.clone()], vec![MATMUL], vec![MATMUL, softmax, MATMUL]] {
+        let region = chain(&inputs, &ops);
+        for stages in 1..=3_usize {
+            let found = configure(&region, &target, 8, &Config::default().with("stages", stages)).unwrap();
+            assert_eq!(configure(&region, &target, 8, &found.config).as_ref(), Ok(&found));
+            let mut tiles = generate_tiles(&region, &target, &found.config).unwrap();
+            assert_eq!(tile::verify(&tiles, Some(&target)), Ok(()));
+            tile::pipeline_loops(&mut tiles);
+            tile::expand_maps(&mut tiles);
+            assert_eq!(tile::verify(&tiles, Some(&target)), Ok(()));
+        }
+    }
+}
+
+#[test]
+fn only_a_long_sum_with_few_results_is_split() {
+    let split = |region: Computation| best_split(&region, &Target::default(), 8, &Config::default());
+    assert!(split(chain(&[&[16, 16384], &[16384, 16]], &[MATMUL])) > Some(1));
+    assert!(split(chain(&[&[1 << 20]], &[Op::Reduce { op: ReduceOp::Sum, axes: vec![0] }])) > Some(1));
+    assert_eq!(split(chain(&[&[1024, 1024][..]; 2], &[MATMUL])), None);
+}
+
+#[test]
+fn a_config_is_read_in_any_case_and_spacing() {
+    let config: Config = " Tile_M = 64 , order=NM,".parse().unwrap();
+    assert_eq!(config.to_string(), "tile_m=64,order=nm");
+    assert!(["tile_m", "tile_m=", "cores=1,cores=2"].iter().all(|text| text.parse::<Config>().is_err()));
 }

@@ -89,16 +89,19 @@ pub fn run_tiled(
 ) -> Result<(Vec<Tensor>, KernelRun)> {
     let schedule: ScheduleKind = plan.schedule.to_string().parse()?;
     let module = definition(region, |fused| {
-        fused.set_schedule(schedule).set_cores(plan.cores).set_tiling(&plan.tiling);
+        fused.set_schedule(schedule).set_cores(plan.cores).set_workspace_bytes(plan.workspace_bytes);
+        let mut config = plan.config.clone();
+        config.remove(ge_schedule::Config::CORES);
+        ge_kernel::write_config(*fused, &config);
     })?;
     ge_kernel::set_target(&module, target);
-    launch(
-        target,
-        &compile(module, &Options::new())?,
-        plan.cores,
-        inputs,
-        &region.output_types().cloned().collect_vec(),
-    )
+    let workspace =
+        (plan.workspace_bytes > 0).then(|| TensorType::new(ge_tensor::DType::U8, [plan.workspace_bytes]));
+    let outputs = region.output_types().cloned().chain(workspace).collect_vec();
+    let (mut results, run) =
+        launch(target, &compile(module, &Options::new())?, plan.cores, inputs, &outputs)?;
+    results.truncate(region.outputs.len());
+    Ok((results, run))
 }
 
 pub fn region(

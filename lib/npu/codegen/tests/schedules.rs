@@ -4,12 +4,13 @@
 
 use std::ops::Range;
 
-use ge_ops::{Computation, Op, ValueId};
+use ge_ops::{Computation, Op, ReduceOp, ValueId, Window};
+use ge_schedule::Config;
 use ge_target::Target;
-use ge_tensor::{DType, Tensor};
+use ge_tensor::{DType, Layout, Tensor, dims};
 use itertools::Itertools;
 
-use crate::harness::{each_of, run_tiled};
+use crate::harness::{each_of, region, run_tiled};
 use crate::regions::Regions;
 
 pub fn seeds() -> Range<u64> {
@@ -46,7 +47,7 @@ fn mismatch(region: &Computation, actual: &[Tensor], expected: &[Tensor]) -> Opt
         if let Some((at, (got, wanted))) = actual.to_f64().into_iter().zip(wanted).find_position(is_wrong) {
             return Some(format!("output {output} has {got} for {wanted} at {at}"));
         }
-        let repacked = actual.to_layout(ge_tensor::Layout::RowMajor).to_layout(actual.layout());
+        let repacked = actual.to_layout(Layout::RowMajor).to_layout(actual.layout());
         (repacked.bytes()[..] != actual.bytes()[..])
             .then(|| format!("the padding of output {output} is not zero"))
     })
@@ -54,13 +55,21 @@ fn mismatch(region: &Computation, actual: &[Tensor], expected: &[Tensor]) -> Opt
 
 /// Runs one of the plans for each region, and requires that most regions have one.
 fn check(generate: impl Fn(&mut Regions) -> ValueId) {
+    let planned = check_with(generate, |_| Config::default());
+    assert!(2 * planned > seeds().count(), "only {planned} regions have a plan");
+}
+
+/// Returns how many regions have a plan with the settings that are `fixed` for their seed.
+fn check_with(generate: impl Fn(&mut Regions) -> ValueId, fixed: impl Fn(u64) -> Config) -> usize {
     let (mut planned, mut failures) = (0, Vec::new());
     for seed in seeds() {
         let mut regions = Regions::new(seed);
         let last = generate(&mut regions);
         let (region, inputs) = regions.finish(last);
         let target = if seed % 2 == 0 { cramped() } else { Target::default() };
-        let Ok(plans) = ge_schedule::candidates(&region, &target, target.cores, 6) else { continue };
+        let Ok(plans) = ge_schedule::alternatives(&region, &target, target.cores, &fixed(seed), 6) else {
+            continue;
+        };
         planned += 1;
         let plan = &plans[seed as usize / 2 % plans.len()];
         let expected = ge_reference::evaluate(&region, &inputs).unwrap();
@@ -76,7 +85,7 @@ fn check(generate: impl Fn(&mut Regions) -> ValueId) {
         failures.len(),
         failures.iter().sorted_by_key(|text| text.len()).take(4).join("\n")
     );
-    assert!(2 * planned > seeds().count(), "only {planned} regions have a plan");
+    planned
 }
 
 #[test]
@@ -113,4 +122,49 @@ fn a_concat_of_hundreds_of_parts_agrees_with_the_reference() {
     let plan = ge_schedule::plan(&region, &target, target.cores).unwrap();
     let (actual, _) = run_tiled(&region, &inputs, &target, &plan).unwrap();
     assert_eq!(mismatch(&region, &actual, &ge_reference::evaluate(&region, &inputs).unwrap()), None);
+}
+
+#[test]
+fn split_reductions_and_products_agree_with_the_reference() {
+    let split = |seed: u64| Config::default().with(Config::SPLIT_K, 2 + seed as usize / 2 % 2);
+    for generate in [Regions::web, Regions::feature_map, Regions::product, Regions::convolution] {
+        assert!(check_with(generate, split) > 0, "no region could be split");
+    }
+}
+
+/// Every plan that the schedules offer, if they offer any.
+fn assert_plans_agree(region: &Computation, inputs: &[Tensor]) -> usize {
+    let (target, expected) = (Target::default(), ge_reference::evaluate(region, inputs).unwrap());
+    let plans = ge_schedule::candidates(region, &target, target.cores, 4).unwrap_or_default();
+    for plan in &plans {
+        let (actual, _) = run_tiled(region, inputs, &target, plan).unwrap();
+        assert_eq!(mismatch(region, &actual, &expected), None, "{plan:?}");
+    }
+    plans.len()
+}
+
+/// The windows overlap in the tile that holds the bytes as f16, so no step may write over it.
+#[test]
+fn a_dilated_pool_of_bytes_agrees_with_the_reference() {
+    let inputs = [Tensor::random(DType::U8, &[2, 70, 15, 26], 0).to_layout(Layout::Nc1hwc0)];
+    let window =
+        Window { dilations: vec![2, 4], before: vec![0, 5], after: vec![2, 3], ..Window::new(&[3, 9]) };
+    assert!(assert_plans_agree(&each_of([Op::Pool { op: ReduceOp::Max, window }], &inputs), &inputs) > 0);
+}
+
+/// The softmax's value does not vary along the axis, and the product takes one entry of it at a time.
+#[test]
+fn a_softmax_over_a_broadcast_axis_counts_every_copy_or_is_not_fused() {
+    let inputs =
+        [Tensor::random(DType::F32, &[2, 1, 31, 30], 0), Tensor::random(DType::F32, &[2, 6, 30, 33], 1)];
+    let weighed = |is_multiplied: bool| {
+        region(&inputs, |builder, values| {
+            let copies = builder.push(Op::Broadcast { shape: dims([2, 6, 31, 30]) }, &values[..1])?;
+            let weights = builder.push(Op::Softmax { axes: vec![1] }, &[copies])?;
+            let matmul = Op::MatMul { transpose_b: false, result: DType::F32 };
+            Ok(vec![if is_multiplied { builder.push(matmul, &[weights, values[1]])? } else { weights }])
+        })
+    };
+    assert!(assert_plans_agree(&weighed(false), &inputs) > 0);
+    assert_plans_agree(&weighed(true), &inputs);
 }
