@@ -148,8 +148,8 @@ impl Tuner<'_> {
 
     fn search_configs(&mut self, best: &mut Trial) {
         let (target, kernels) = (&self.compilation.target, best.kernels.iter().collect_vec());
-        let mut steps = self.compilation.pipeline.steps(Phase::PlanMemory..=Phase::PlanMemory);
-        let may_split = steps.any(|(_, step)| step.pass.name() == ge_kernel::SPLIT_REDUCTIONS.name());
+        let steps = self.compilation.pipeline.steps(Phase::PlanMemory..=Phase::PlanMemory).collect_vec();
+        let may_split = steps.iter().any(|(_, step)| step.pass.name() == ge_kernel::SPLIT_REDUCTIONS.name());
         let search = |&(key, kernel): &(&String, &Kernel)| {
             let configs = if self.has_time(SHARE_FOR_CONFIGS) {
                 kernel.candidates(target, may_split)
