@@ -89,10 +89,8 @@ pub fn run_tiled(
 ) -> Result<(Vec<Tensor>, KernelRun)> {
     let schedule: ScheduleKind = plan.schedule.to_string().parse()?;
     let module = definition(region, |fused| {
-        fused.set_schedule(schedule).set_cores(plan.cores).set_workspace_bytes(plan.workspace_bytes);
-        let mut config = plan.config.clone();
-        config.remove(ge_schedule::Config::CORES);
-        ge_kernel::write_config(*fused, &config);
+        fused.set_schedule(schedule).set_workspace_bytes(plan.workspace_bytes);
+        ge_kernel::write_config(*fused, &plan.config);
     })?;
     ge_kernel::set_target(&module, target);
     let workspace =

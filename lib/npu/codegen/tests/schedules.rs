@@ -21,7 +21,7 @@ pub fn seeds() -> Range<u64> {
 
 /// A chip so small that modest shapes need many tiles, chunks and slices.
 fn cramped() -> Target {
-    let sizes = "cores = 3\nub_kib = 40\nl1_kib = 64\nl0a_kib = 16\nl0b_kib = 16\nl0c_kib = 32";
+    let sizes = "cores = 3\nflags = 4\nub_kib = 40\nl1_kib = 64\nl0a_kib = 16\nl0b_kib = 16\nl0c_kib = 32";
     Target::from_toml(&format!("base = 'ascend310p'\n{sizes}")).unwrap()
 }
 
@@ -129,6 +129,22 @@ fn split_reductions_and_products_agree_with_the_reference() {
     let split = |seed: u64| Config::default().with(Config::SPLIT_K, 2 + seed as usize / 2 % 2);
     for generate in [Regions::web, Regions::feature_map, Regions::product, Regions::convolution] {
         assert!(check_with(generate, split) > 0, "no region could be split");
+    }
+}
+
+/// One core has more tiles to loop over. Without such a loop, more than two stages are refused.
+#[test]
+fn every_schedule_agrees_in_any_number_of_stages() {
+    let staged = |seed: u64| {
+        Config::default()
+            .with(Config::STAGES, [1, 3, 4, 5, 6, 7, 8][seed as usize % 7])
+            .with(Config::CORES, 1)
+    };
+    for generate in
+        [Regions::web, Regions::feature_map, Regions::product, Regions::convolution, Regions::attention]
+    {
+        let planned = check_with(generate, staged);
+        assert!(4 * planned > seeds().count(), "only {planned} regions have a plan");
     }
 }
 
