@@ -86,3 +86,18 @@ func.func @indices(%x: !t, %flag: tensor<i1>) -> (tensor<2x2xui8>, tensor<2x2xi6
   %indices = graph.cast %places : !t -> tensor<2x2xi64>
   return %pixels, %indices : tensor<2x2xui8>, tensor<2x2xi64>
 }
+
+// A loop's table is not converted in each round.
+// CHECK-LABEL: func @collect
+// CHECK:         graph.matmul {{.*}} : tensor<1x2xf16>, tensor<2x2xf16>
+// CHECK:         graph.scatter {{.*}} : tensor<2x2xf32>, tensor<1xi64>, tensor<1x2xf32>
+func.func @collect(%go: tensor<i1>, %x: !t, %v: tensor<1x2xf32>, %at: tensor<1xi64>) -> !t {
+  %r:2 = graph.while %go, %x : (tensor<i1>, !t) -> (tensor<i1>, !t) {
+  ^round(%going: tensor<i1>, %rows: !t):
+    %row = graph.matmul %v, %x : tensor<1x2xf32>, !t -> tensor<1x2xf32>
+    %more = graph.scatter %rows, %at, %row : !t, tensor<1xi64>, tensor<1x2xf32> -> !t
+    %stop = graph.splat(0) : tensor<i1>
+    graph.yield %stop, %more : tensor<i1>, !t
+  }
+  return %r#1 : !t
+}

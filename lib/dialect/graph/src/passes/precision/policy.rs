@@ -14,7 +14,7 @@ use ge_tensor::{DType, Scalar, Tensor};
 use super::lists::{Listed, Lists};
 use super::positions::ops_behind_positions;
 use crate::passes::rules::{only_selects, splat_number};
-use crate::{GraphValue, Primitive};
+use crate::{GraphValue, Primitive, collects_row};
 
 /// A smaller table may hold positions or coordinates, and narrowing it would save little.
 const SMALLEST_NARROW_TABLE: usize = 1 << 16;
@@ -119,6 +119,8 @@ impl<'ir> Policy<'ir> {
             && node.inputs[0].constant().is_some_and(|table| table.len() >= SMALLEST_NARROW_TABLE);
         let is_narrow = match listed {
             _ if needs_f32(&node.op) => false,
+            // A loop carries its table in f32, and would convert all of it twice in each round.
+            _ if collects_row(node.operation) => false,
             Some(Listed::Keep) => return (false, Range::Sensitive),
             Some(Listed::Lower) => true,
             Some(Listed::Follow) => worst == Range::Narrow,
