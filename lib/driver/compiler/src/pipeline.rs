@@ -84,7 +84,10 @@ fn span_of(anchor: &str, labels: &[String], registry: &Registry) -> Option<Range
     }
     let mut steps = labels.iter().map(|label| label.split('.').next()).enumerate();
     let find = |name| Some(steps.find(|&(_, step)| step == Some(name))?.0);
-    let found: Vec<_> = leaves(registry.pass(anchor)?).into_iter().map(find).collect::<Option<_>>()?;
+    // A pipeline of `ge-opt` may hold a pass that is no step here.
+    let mut names = leaves(registry.pass(anchor)?);
+    names.retain(|name| labels.iter().any(|label| label == name));
+    let found: Vec<_> = names.into_iter().map(find).collect::<Option<_>>()?;
     Some(*found.first()?..=*found.last()?)
 }
 
