@@ -12,7 +12,11 @@ use itertools::Itertools;
 pub const KERNEL: &str = "kernel";
 
 pub fn registry() -> Registry {
-    Registry::new().with(ge_graph::DIALECT, &[]).with(ge_kernel::DIALECT, &[]).with(ge_ascend::DIALECT, &[])
+    Registry::new()
+        .with(ge_graph::DIALECT, &[])
+        .with(ge_kernel::DIALECT, &[])
+        .with(ge_tile::DIALECT, &[])
+        .with(ge_ascend::DIALECT, &[])
 }
 
 pub fn compile(mut module: Module, options: &Options) -> Result<Vec<u8>> {
