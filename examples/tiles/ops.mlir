@@ -83,19 +83,19 @@ func.func @DenseRelu(%x: !whole, %w: !whole, %bias: !whole, %y: !whole)
       %x_part = memref.subview %x[%row, %first] [%rows, %depth] [1, 1] : !whole to !part
       %w_part = memref.subview %w[%first, %column] [%depth, %columns] [1, 1] : !whole to !part
 
-      // A tile at an edge is padded with zeros, which add nothing to the sums.
+      // The Cube reads all rows and columns of a tile, so those are padded, but only the K that there is.
       %a = tile.alloc : memref<4x128x16xf16, "l1">
       tile.load %x_part -> %a : !part -> memref<4x128x16xf16, "l1">
-      tile.pad 0.0 -> %a outside [%rows, %depth] : memref<4x128x16xf16, "l1">
+      tile.pad 0.0 -> %a outside [%rows, 64] : memref<4x128x16xf16, "l1">
       %b = tile.alloc : memref<16x64x16xf16, "l1">
       tile.load %w_part -> %b : !part -> memref<16x64x16xf16, "l1">
-      tile.pad 0.0 -> %b outside [%depth, %columns] : memref<16x64x16xf16, "l1">
+      tile.pad 0.0 -> %b outside [64, %columns] : memref<16x64x16xf16, "l1">
 
       %left = tile.alloc : memref<8x4x16x16xf16, "l0a">
-      tile.copy %a -> %left over [128, 64] : memref<4x128x16xf16, "l1"> -> memref<8x4x16x16xf16, "l0a">
+      tile.copy %a -> %left over [128, %depth] : memref<4x128x16xf16, "l1"> -> memref<8x4x16x16xf16, "l0a">
       %right = tile.alloc : memref<4x16x16x16xf16, "l0b">
-      tile.copy transposed %b -> %right over [256, 64] : memref<16x64x16xf16, "l1"> -> memref<4x16x16x16xf16, "l0b">
-      tile.mma %left, %right -> %sums over [128, 256, 64] adding [%first]
+      tile.copy transposed %b -> %right over [256, %depth] : memref<16x64x16xf16, "l1"> -> memref<4x16x16x16xf16, "l0b">
+      tile.mma %left, %right -> %sums over [128, 256, %depth] adding [%first]
           : memref<8x4x16x16xf16, "l0a">, memref<4x16x16x16xf16, "l0b"> -> memref<16x128x16xf32, "l0c">
     }
 

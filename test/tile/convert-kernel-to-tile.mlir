@@ -4,9 +4,9 @@
 // CHECK-LABEL: func private @vector
 // CHECK-SAME:    (%[[X:[^:]+]]: memref<100x64xf32>{{.*}}, %[[B:[^:]+]]: memref<1x64xf32>{{.*}}, %[[Y:[^:]+]]: memref<100x64xf32>
 // CHECK-SAME:    attributes {tile.kernel, tile.stages = 3 : i64}
-// CHECK:         scf.forall (%{{.*}}) in (2)
+// CHECK:         scf.forall (%[[CORE:.+]]) in (2)
 // CHECK:           tile.load %{{.*}} loc("shift")
-// CHECK:           scf.for
+// CHECK:           scf.for %{{.*}} = %[[CORE]] to %c7 step %c2
 // CHECK:             %[[ROWS:.+]] = affine.min
 // CHECK:             %[[PART:.+]] = memref.subview %[[X]][%{{.*}}, 0] [%[[ROWS]], 64] [1, 1]
 // CHECK:             tile.load %[[PART]] -> %{{.*}} -> memref<16x64xf32, "ub">

@@ -6,8 +6,7 @@
 
 // A sigmoid is 1 / (1 + exp(-x)). The square root varies only with the row, so it stays a column.
 // CHECK-LABEL: func @composed
-// CHECK:         %[[ROOT:.+]] = tile.alloc : memref<8x1xf32, "ub">
-// CHECK-NEXT:    tile.map (%scale) -> %[[ROOT]]
+// CHECK:         tile.map (%scale) -> %[[ROOT:[a-z_0-9]+]] : ({{.*}}) -> memref<8x1xf32, "ub">
 // CHECK:           math.sqrt
 // CHECK:         tile.map (%x, %[[ROOT]])
 // CHECK:           arith.mulf

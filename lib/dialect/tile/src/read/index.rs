@@ -12,7 +12,7 @@ use itertools::Itertools;
 
 use super::Reader;
 use crate::Cores;
-use crate::sum::normal;
+use crate::sum::{Sum, normal};
 
 /// Later steps walk an expression as a tree, which ops that share values could make astronomical.
 const MOST_NODES: usize = 10_000;
@@ -196,6 +196,14 @@ impl<'ir> Reader<'ir> {
     }
 
     pub(super) fn floor_div(&self, a: &Expr, b: &Expr) -> Result<Expr> {
+        let Sum { terms, constant } = Sum::of(a);
+        // Multiples of a loop's step give back its counter.
+        if let Some(divisor @ 1..) = b.as_const()
+            && terms.iter().all(|(_, factor)| factor % divisor == 0)
+        {
+            let terms = terms.into_iter().map(|(term, factor)| (term, factor / divisor)).collect();
+            return Ok(Sum { terms, constant: constant.div_euclid(divisor) }.to_expr());
+        }
         let (a, b, k) = self.lifted(a, b)?;
         let quotient = a / b;
         Ok(match self.ranges.of(&quotient) {

@@ -49,16 +49,35 @@ impl<'ir> Writer<'_, 'ir> {
         arith::CmpI::build(&self.builder, predicate as i64, left, right).result()
     }
 
+    /// The outermost scope that has all that `expr` reads.
+    fn depth(&self, expr: &Expr) -> usize {
+        match expr {
+            Expr::Const(_) => 0,
+            Expr::Var(var) => self.vars[&self.counters.get(var).map_or(*var, |counter| counter.induction)].1,
+            Expr::Binary(_, operands) => self.depth(&operands.0).max(self.depth(&operands.1)),
+        }
+    }
+
+    /// Computes it as far out as it can be, so that loops share it.
     fn sum(&mut self, sum: Sum) -> Value<'ir> {
+        let sum = self.in_inductions(sum);
         if let Some(number) = sum.as_const() {
             return self.constant(number);
         }
         if let Some(Expr::Var(var)) = sum.as_term() {
-            return self.vars[var];
+            return self.vars[var].0;
         }
         if let Some(&known) = self.scopes.iter().find_map(|scope| scope.indices.get(&sum)) {
             return known;
         }
+        let branch = self.scopes.iter().rposition(|scope| scope.is_branch).unwrap_or(0);
+        let depth = sum.terms.iter().map(|(term, _)| self.depth(term)).fold(branch, usize::max);
+        let here = self.builder;
+        let place = match self.scopes.get(depth + 1) {
+            Some(inner) => Builder::before(inner.block.parent()),
+            None => Builder::at_end(self.scopes[depth].block),
+        };
+        self.builder = place.located(here.location());
         let value = match sum.as_term() {
             Some(term @ Expr::Binary(op, operands)) if as_division(term).is_none() => match op {
                 Arithmetic::Min => self.affine_op(affine::MIN, choices(*op, term)),
@@ -70,7 +89,8 @@ impl<'ir> Writer<'_, 'ir> {
             },
             _ => self.affine_op(affine::APPLY, vec![sum.clone()]),
         };
-        self.scopes.last_mut().expect("indices are computed inside a phase").indices.insert(sum, value);
+        self.builder = here;
+        self.scopes[depth].indices.insert(sum, value);
         value
     }
 
@@ -88,6 +108,7 @@ impl<'ir> Writer<'_, 'ir> {
     /// Adds the values that it reads to `operands`.
     fn affine(&mut self, sum: &Sum, operands: &mut Vec<Value<'ir>>) -> affine::Expr {
         let mut total = affine::Expr::Constant(0);
+        let sum = self.in_inductions(sum.clone());
         for (term, factor) in &sum.terms {
             let term = if let Some((operator, dividend, divisor)) = as_division(term) {
                 self.affine(&Sum::of(dividend), operands).with(operator, affine::Expr::Constant(divisor))

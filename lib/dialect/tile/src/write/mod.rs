@@ -2,6 +2,7 @@
 
 mod formula;
 mod index;
+mod loops;
 mod view;
 
 use anyhow::Result;
@@ -9,9 +10,10 @@ use ge_ir::func::Func;
 use ge_ir::memref::MemRef;
 use ge_ir::{Block, Builder, Context, Location, Operation, Type, Value, scf};
 use ge_isa::Space;
-use ge_schedule::tile::{Base, Expr, Kind, Op, Phase, Program, Statement, Tile, TileId, Var, View};
+use ge_schedule::tile::{Base, Kind, Op, Phase, Program, Statement, Tile, TileId, Var, View};
 use rustc_hash::FxHashMap;
 
+use self::loops::Counter;
 use crate::form::{Form, implied_extents, written_indices};
 use crate::kernel::{KERNEL, STAGES};
 use crate::sum::{Ranges, Sum};
@@ -46,6 +48,7 @@ pub fn fill<'ir>(kernel: Func<'ir>, program: &Program, origins: &Origins<'ir>) -
         builder: Builder::at_end(kernel.entry()).located(kernel.location()),
         bases: arguments.map(|(index, argument)| (Base::Argument(index), argument)).collect(),
         vars: FxHashMap::default(),
+        counters: FxHashMap::default(),
         ranges: Ranges::default(),
         constants: FxHashMap::default(),
         last_constant: None,
@@ -77,7 +80,9 @@ struct Writer<'a, 'ir> {
     kernel: Func<'ir>,
     builder: Builder<'ir>,
     bases: FxHashMap<Base, Value<'ir>>,
-    vars: FxHashMap<Var, Value<'ir>>,
+    /// Each induction variable, with the position of its block among the scopes.
+    vars: FxHashMap<Var, (Value<'ir>, usize)>,
+    counters: FxHashMap<Var, Counter>,
     ranges: Ranges,
     /// They stand at the top of the function.
     constants: FxHashMap<i64, Value<'ir>>,
@@ -88,8 +93,10 @@ struct Writer<'a, 'ir> {
     rings: Vec<TileId>,
 }
 
-#[derive(Default)]
 struct Scope<'ir> {
+    block: Block<'ir>,
+    /// No index moves out of a branch, whose condition may bound it.
+    is_branch: bool,
     indices: FxHashMap<Sum, Value<'ir>>,
     views: Vec<(View, Value<'ir>)>,
 }
@@ -98,24 +105,24 @@ impl<'ir> Writer<'_, 'ir> {
     fn phase(&mut self, phase: &Phase) -> Result<()> {
         let builder = self.builder.located(self.kernel.location());
         let op = scf::Forall::build(&builder, &[], &[], &[], &[], &[0], &[phase.cores as i64], &[1], &[]);
-        let block = self.counted(*op, Var::CORE, &phase.cores.into());
-        self.inside(block, &phase.body)?;
+        self.ranges.count(Var::CORE, &phase.cores.into());
+        let block = self.counted(*op, Var::CORE);
+        self.inside(block, &phase.body, false)?;
         scf::InParallel::build(&builder.inside(block)).region().add_block(&[]);
         Ok(())
     }
 
     /// Gives a loop its block.
-    fn counted(&mut self, op: Operation<'ir>, var: Var, count: &Expr) -> Block<'ir> {
+    fn counted(&mut self, op: Operation<'ir>, induction: Var) -> Block<'ir> {
         let block = op.region(0).add_block(&[Type::index(op.context())]);
-        self.vars.insert(var, block.argument(0));
-        self.ranges.count(var, count);
+        self.vars.insert(induction, (block.argument(0), self.scopes.len()));
         block
     }
 
-    fn inside(&mut self, block: Block<'ir>, body: &[Statement]) -> Result<()> {
+    fn inside(&mut self, block: Block<'ir>, body: &[Statement], is_branch: bool) -> Result<()> {
         let outer = self.builder;
         self.builder = outer.inside(block);
-        self.scopes.push(Scope::default());
+        self.scopes.push(Scope { block, is_branch, indices: FxHashMap::default(), views: Vec::new() });
         body.iter().try_for_each(|statement| self.statement(statement))?;
         self.scopes.pop();
         self.builder = outer;
@@ -136,19 +143,13 @@ impl<'ir> Writer<'_, 'ir> {
         match statement {
             Statement::Alloc(id) => self.alloc(*id),
             Statement::Earlier { tile, of, by } => self.earlier(*tile, *of, *by),
-            Statement::For { var, count, body } => {
-                let (start, end, step) = (self.constant(0), self.index(count), self.constant(1));
-                let op = scf::For::build(&self.builder, &[], start, end, step, &[]);
-                let block = self.counted(*op, *var, count);
-                self.inside(block, body)?;
-                scf::Yield::build(&self.builder.inside(block), &[]);
-            }
+            Statement::For { var, count, body } => self.for_loop(*var, count, body)?,
             Statement::If { positive, body } => {
                 let condition = self.condition(positive);
                 let block = scf::If::build(&self.builder, &[], condition).then_region().add_block(&[]);
                 let outside = self.ranges.clone();
                 self.ranges.assume(positive);
-                self.inside(block, body)?;
+                self.inside(block, body, true)?;
                 self.ranges = outside;
                 scf::Yield::build(&self.builder.inside(block), &[]);
             }

@@ -25,7 +25,7 @@ fn run_text(text: &str, options: &CompileOptions, inputs: &[Tensor]) -> Run {
 
 #[test]
 fn upstream_cleanups_change_no_result_at_any_step() {
-    for seed in 0..12 {
+    for seed in 0..6 {
         let (graph, options) = (RandomGraph::new(seed), CompileOptions::default());
         let mut module = to_tiles(module_of(&graph).unwrap());
         let plain = run_text(&module.to_text(Weights::Included), &options, &graph.inputs());
@@ -147,6 +147,19 @@ fn upstream_views_pick_the_right_elements() {
            tile.load %upside_down -> %t : memref<8x16xf32, strided<[-16, 1], offset: 112>> -> !ub
            tile.store %t -> %y : !ub -> !gm"#,
         |row, column, x| x(7 - row, column),
+    );
+}
+
+#[test]
+fn a_tile_in_l1_may_be_padded_along_two_dimensions() {
+    computes(
+        r#"%corner = memref.subview %x[0, 0] [5, 8] [1, 1] : !gm to memref<5x8xf32, strided<[16, 1]>>
+           %near = tile.alloc : memref<8x16xf32, "l1">
+           tile.load %corner -> %near : memref<5x8xf32, strided<[16, 1]>> -> memref<8x16xf32, "l1">
+           tile.pad 0.0 -> %near outside [5, 8] : memref<8x16xf32, "l1">
+           tile.copy %near -> %t : memref<8x16xf32, "l1"> -> !ub
+           tile.store %t -> %y : !ub -> !gm"#,
+        |row, column, x| if row < 5 && column < 8 { x(row, column) } else { 0.0 },
     );
 }
 

@@ -112,21 +112,19 @@ impl Lowering<'_> {
         }
     }
 
-    /// Whether `pad` writes none of what `load` brings into L1, so that the two need no barrier.
+    /// Whether `pad` writes none of what `load` brings into L1, and no byte twice, so that they need no barrier.
     fn pads_around(&self, load: &Op, pad: &Op) -> bool {
         let spares = |((extent, loaded), room): ((_, &super::Extent), &super::Extent)| {
             extent == &loaded.size || extent == &room.size
         };
+        let room = || pad.outputs[0].unblocked(pad.extents.len());
         matches!((&load.kind, &pad.kind), (Kind::Load { is_packed: false }, Kind::Pad(_)))
             && self.storage.tile(&pad.outputs[0]).space == Space::L1
             && (&load.outputs, &load.indices) == (&pad.outputs, &pad.indices)
             && load.inputs[0].dims.len() == pad.extents.len()
-            && (pad
-                .extents
-                .iter()
-                .zip(&load.inputs[0].dims)
-                .zip(&pad.outputs[0].unblocked(pad.extents.len())))
-            .all(spares)
+            && pad.extents.iter().zip(&load.inputs[0].dims).zip(&room()).all(spares)
+            // The strips along two dimensions meet in a corner.
+            && pad.extents.iter().zip(&room()).filter(|(extent, room)| **extent != room.size).count() <= 1
     }
 
     /// If `is_spent`, the op may overwrite its first input.
