@@ -51,3 +51,36 @@ func.func @custom_op_with_company(%x: !t) -> !t {
   }
   return %y : !t
 }
+
+// -----
+
+func.func @settings(%x: tensor<4xf32>) -> tensor<4xf32> {
+  // expected-error @+1 {{did you mean `config`?}}
+  %y = kernel.fused "k" on npu (%x) {confg = {stages = 3}} : (tensor<4xf32>) -> tensor<4xf32> {
+  ^bb0(%in: tensor<4xf32>):
+    kernel.yield %in : tensor<4xf32>
+  }
+  return %y : tensor<4xf32>
+}
+
+// -----
+
+func.func @settings(%x: tensor<4xf32>) -> tensor<4xf32> {
+  // expected-error @+1 {{has `cores` inside its `config`}}
+  %y = kernel.fused "k" on npu (%x) {config = {cores = 2}} : (tensor<4xf32>) -> tensor<4xf32> {
+  ^bb0(%in: tensor<4xf32>):
+    kernel.yield %in : tensor<4xf32>
+  }
+  return %y : tensor<4xf32>
+}
+
+// -----
+
+func.func @settings(%x: tensor<4xf32>) -> tensor<4xf32> {
+  // expected-error @+1 {{stages must be a count or a string}}
+  %y = kernel.fused "k" on npu (%x) {config = {stages = 2.5}} : (tensor<4xf32>) -> tensor<4xf32> {
+  ^bb0(%in: tensor<4xf32>):
+    kernel.yield %in : tensor<4xf32>
+  }
+  return %y : tensor<4xf32>
+}

@@ -40,3 +40,34 @@ func.func @open(%x: !open) -> !open {
   }
   return %y : !open
 }
+
+!t = tensor<65536xf32>
+
+// What is written is pinned, and the search adds the rest.
+// CHECK-LABEL: func @partial
+// CHECK-NEXT:    {config = {lane_axis = 0 : i64, split_k = 1 : i64, stages = 1 : i64, tile_0 = {{[0-9]+}} : i64}
+// CHECK-SAME:    cores = 1 {{.*}} pinned = ["cores", "stages"], schedule = "vector"
+func.func @partial(%x: !t) -> !t {
+  %y = kernel.fused "act" on npu (%x) {config = {stages = 1}, cores = 1} : (!t) -> !t {
+  ^bb0(%in: !t):
+    %out = graph.relu %in : !t -> !t
+    kernel.yield %out : !t
+  }
+  return %y : !t
+}
+
+// Version 1's numbers are the lane axis and the tile. One tile leaves the second core idle, and the
+// estimate that came with them is replaced.
+// CHECK-LABEL: func @positional
+// CHECK-NEXT:    stages = 2 : i64, tile_0 = 1024 : i64}, config_hash = "{{.*}}", cores = 1 : i64, cycles = {{[0-9][0-9]+}} :
+// CHECK-NOT:     tiling
+!small = tensor<1024xf32>
+func.func @positional(%x: !small) -> !small {
+  %y = kernel.fused "act" on npu (%x) {schedule = "vector", cores = 2, cycles = 1, tiling = array<i64: 1, 1, 1024>}
+      : (!small) -> !small {
+  ^bb0(%in: !small):
+    %out = graph.relu %in : !small -> !small
+    kernel.yield %out : !small
+  }
+  return %y : !small
+}

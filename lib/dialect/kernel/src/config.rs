@@ -4,7 +4,7 @@
 //! attributes are not declared in TableGen: bytecode stores an op's declared ones by position, so
 //! one more would make older files unreadable.
 
-use anyhow::{Context as _, Result, ensure};
+use anyhow::{Context as _, Result, bail, ensure};
 use ge_ir::{Attribute, Context, FromAttribute, Operation, ToAttribute};
 use ge_schedule::{Config, Setting};
 use itertools::Itertools;
@@ -33,7 +33,9 @@ impl ToAttribute for Dictionary {
 impl FromAttribute<'_> for Dictionary {
     fn from_attribute(attribute: Attribute<'_>) -> Result<Self> {
         let setting = |(key, value): (&str, Attribute)| {
-            let word = |word: &str| word.parse().map_or_else(|_| word.into(), Setting::Number);
+            let word = |word: &str| {
+                word.parse().map_or_else(|_| Setting::Word(word.to_lowercase()), Setting::Number)
+            };
             let setting = value.get().map(Setting::Number).or_else(|_| value.get().map(word)).ok();
             let setting =
                 setting.with_context(|| format!("{key} must be a count or a string, not {value}"))?;
@@ -136,9 +138,17 @@ impl Fused<'_> {
     }
 
     pub(crate) fn verify_config(self) -> Result<()> {
+        // Any other attribute may be someone's own, but a slip in these would lose their settings.
+        for (name, _) in self.attributes() {
+            if let Some(meant) =
+                ge_files::closest(name, [CONFIG, Config::CORES]).filter(|&meant| meant != name)
+            {
+                bail!("has the attribute `{name}`\n  help: did you mean `{meant}`?");
+            }
+        }
         let config = read_config(*self)?;
         if let Some(key) = self.pinned_keys()?.into_iter().flatten().find(|key| config.get(key).is_none()) {
-            anyhow::bail!("pins {key:?}, which is not among its settings");
+            bail!("pins {key:?}, which is not among its settings");
         }
         ensure!(
             self.engine() == crate::Engine::Npu || !self.has_attribute(CONFIG),

@@ -17,9 +17,8 @@ pub fn review_launches(module: &Module) -> Result<()> {
         ensure!(
             given >= needed as u64,
             kernel.error(format!(
-                "with {}, the kernel needs {needed} bytes of workspace, and its task has {given}\n  \
-                 help: make this edit before --plan-memory, or use --kernel-config",
-                kernel.config()
+                "its config needs {needed} bytes of workspace, and its task has {given}\n  \
+                 help: make this edit before --plan-memory, or use --kernel-config"
             ))
         );
         launch.remove_attribute("tiling");

@@ -162,7 +162,10 @@ fn resources(task: &Task, launch: &Launch, kernel: Fused) -> Result<()> {
     let (name, symbol) = (&task.name, &launch.call.kernel);
     ensure!(kernel.engine() == Engine::Npu, "{name:?} launches @{symbol}, which needs a task.host");
     let (given, needed) = (launch.cores, kernel.cores().unwrap_or(launch.cores));
-    ensure!(given == needed, "{name:?} has `cores = {given}`, but @{symbol} is scheduled for {needed}");
+    ensure!(
+        given == needed,
+        "{name:?} has `cores = {given}`, but @{symbol} is scheduled for {needed}\n  help: give both the same"
+    );
     ensure!(
         launch.config.is_empty() || launch.config == kernel.config(),
         "{name:?} has a `config` that is not its kernel's\n  help: write it on the kernel.fused in @{symbol}"

@@ -58,6 +58,13 @@ impl Arguments {
         if let Some(node) = &self.node {
             tasks.retain(|task| task.answers_to(node));
             tasks.iter().for_each(|task| *text += &format!("\n{}", ge_profile::describe_task(target, task)));
+        } else {
+            let configs =
+                tasks.iter().filter_map(|task| Some([task.name.clone(), task.launch()?.config.to_string()]));
+            let rows = configs.filter(|[_, config]| !config.is_empty()).collect_vec();
+            if !rows.is_empty() {
+                write!(text, "\n{}", table(["task", "config"], rows))?;
+            }
         }
         let launches = tasks.iter().filter_map(|task| Some((task, &task.launch()?.symbol)));
         let kernels = launches.unique_by(|(_, symbol)| *symbol).collect_vec();

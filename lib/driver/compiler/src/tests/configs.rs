@@ -76,11 +76,8 @@ fn sharing_the_cores_keeps_what_is_pinned() {
 #[test]
 fn an_edit_is_not_lost_when_the_cores_are_shared() {
     let text = dump(&products(), CompileOptions::default(), "schedule-kernels");
-    let model = compile(
-        parse(&text.replace("acc_slots = 2", "acc_slots = 1").replace("stages = 2", "stages = 3")),
-        &Default::default(),
-    );
-    assert_has(&launch(&model.unwrap(), "p0").config, "stages=3");
+    let model = compile(parse(&text.replace("acc_slots = 2", "acc_slots = 1")), &Default::default());
+    assert_has(&launch(&model.unwrap(), "p0").config, "acc_slots=1,cores=8");
 }
 
 #[test]
@@ -89,9 +86,10 @@ fn an_edit_gives_the_code_and_the_estimate_of_the_same_option() {
     for pass in ["schedule-kernels", "order-tasks", "place-buffers"] {
         let text = dump(DENSE, fixing(&format!("dense:{settings},stages=2")), pass);
         let before = launch(&compile(parse(&text), &CompileOptions::default()).unwrap(), "dense");
-        let edited = compile(parse(&text.replace("stages = 2", "stages = 1")), &Default::default()).unwrap();
+        let edited =
+            compile(parse(&text.replace("step_k = 32", "step_k = 16")), &Default::default()).unwrap();
         let asked =
-            compile(parse(DENSE), &fixing(&format!("dense:{}", before.config.with("stages", 1)))).unwrap();
+            compile(parse(DENSE), &fixing(&format!("dense:{}", before.config.with("step_k", 16)))).unwrap();
         assert_eq!(edited.executables(), asked.executables(), "after {pass}");
         assert_ne!(launch(&edited, "dense").estimated_cycles, before.estimated_cycles);
     }
