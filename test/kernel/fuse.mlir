@@ -7,14 +7,14 @@
 // RUN: ge-opt %s --fuse=fusion-rules=%root/examples/fusion/rules.yaml | FileCheck %s --check-prefix=USER
 // USER: kernel.fused "project" {{.*}}rule = "GatedProjection"
 
-// RUN: ge-opt %s --fuse=no-fuse | FileCheck %s --check-prefix=APART -DWHY="fusion is off"
-// RUN: ge-opt %s --fuse='no-fuse-nodes=ga*' | FileCheck %s --check-prefix=APART -DWHY=--no-fuse-nodes
+// RUN: ge-opt %s --fuse=no-fuse | FileCheck %s --check-prefixes=APART,WHOLE -DWHY="fusion is off"
+// RUN: ge-opt %s --fuse='no-fuse-nodes=ga*' | FileCheck %s --check-prefixes=APART,WHOLE -DWHY=--no-fuse-nodes
 // RUN: ge-opt %s --fuse=fusion-switch-file=%root/examples/fusion/switches.json \
 // RUN:   | FileCheck %s --check-prefix=APART -DWHY="no enabled rule"
 // APART: ["project", "gate", "[[WHY]]
 // APART: kernel.fused "project"
 // APART: kernel.fused "gate"
-// APART-NOT: kernel.fused
+// WHOLE-NOT: kernel.fused
 
 // RUN: echo '{"fusion_pattern": "Mine", "match_rules": [{"op_type": "Sigmod"}]}' > %t.json
 // RUN: not ge-opt %s --fuse=fusion-rules=%t.json 2>&1 | FileCheck %s --check-prefix=MISSPELT

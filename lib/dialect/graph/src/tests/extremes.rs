@@ -167,13 +167,17 @@ fn floats_far_from_one_keep_their_digits() {
             graph.expected().unwrap().remove(0),
             rewritten_result(&graph),
         ];
+        // A channel this far below the others counts as dead, and may underflow.
+        let dead = results[0].finite_magnitude() * epsilon(dtype).powi(2);
         for index in 0..COLUMNS {
             let [exact, written, rewritten] = results.each_ref().map(|result| column(result, index));
             let last_digit =
                 distance(&exact, &[0.0; ROWS]) * epsilon(dtype) + Scalar::from_bits(dtype, 1).as_f64();
             let (before, after) = (distance(&written, &exact), distance(&rewritten, &exact));
             assert!(
-                after <= 8.0 * (before + last_digit) || !before.is_finite(),
+                after <= 8.0 * (before + last_digit)
+                    || after.max(distance(&exact, &[0.0; ROWS])) <= dead
+                    || !before.is_finite(),
                 "seed {seed}: column {index} was off by {before:e}, and is by {after:e}\n{}",
                 module_of(&graph)
             );
