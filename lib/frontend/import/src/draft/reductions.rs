@@ -1,7 +1,7 @@
 //! Reductions, running totals and sorting. Reductions keep the rank.
 
 use anyhow::{Result, ensure};
-use ge_ops::{Op, ReduceOp};
+use ge_ops::{Op, Predicate, ReduceOp};
 use ge_tensor::{DType, Dim, Scalar};
 
 use super::Expr;
@@ -68,7 +68,7 @@ impl Expr<'_> {
 
     /// The i64 position of the largest or smallest element. A NaN beats any number.
     pub fn arg_reduce(self, op: ReduceOp, axis: usize, tie: Tie) -> Result<Self> {
-        ensure!(!self.dim(axis).is_zero(), "axis {axis} is empty");
+        self.draft().require(self.dim(axis), Predicate::Gt, Dim::ZERO, format!("axis {axis} is empty"))?;
         let is_extreme = self.eq(self.reduce(op, &[axis])?);
         let is_extreme = if self.dtype().is_float() { is_extreme | self.is_nan() } else { is_extreme };
         let (pick, loser) = match tie {

@@ -94,3 +94,11 @@ fn out_nodes_drop_what_follows_them() {
         .unwrap();
     assert_eq!(run(&module, &[]), [ints(&[2]), ints(&[1])]);
 }
+
+#[test]
+fn an_open_axis_needs_an_element_to_have_a_largest() {
+    let module = Net::new(&["y = ArgMax x"], "y").input("x", DType::F32, "n").import();
+    assert_eq!(run(&module, &[counting(&[3])])[0].to_i64(), [2]);
+    let error = ge_graph::evaluate(module.main().unwrap(), &[counting(&[0])]).unwrap_err();
+    assert!(format!("{error:#}").contains("axis 0 is empty, when n is 0"), "{error:#}");
+}
