@@ -4,10 +4,10 @@ use std::ops::Range;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use ge_emulator::{Call, Chip, Code, Fault, Intervals, KernelRun, Role};
-use ge_isa::FailCode;
+use ge_isa::{BLOCK_BYTES, FRACTAL_ROWS, FailCode};
 use ge_model::{Action, Address, CustomOp, Launch, Operand, Region, Task};
 use ge_target::Target;
-use ge_tensor::{Bindings, Tensor};
+use ge_tensor::{Bindings, Layout, Tensor};
 use itertools::Itertools;
 
 use crate::RunOptions;
@@ -62,13 +62,21 @@ pub fn launch(
     target: &Target,
 ) -> Result<Effort> {
     let inputs = task.inputs.iter().map(|input| (Role::Input(&input.name), input));
-    let results = task.outputs.iter().map(|output| (Role::Result(&output.name), output));
+    let results = task.outputs.iter().map(|output| match filled_planes(output) {
+        Some(_) => (Role::Workspace, output),
+        None => (Role::Result(&output.name), output),
+    });
     let placed = |(role, operand)| regions.extent(operand).map(|bytes| ge_emulator::Operand { role, bytes });
     let mut operands: Vec<_> = inputs.chain(results).map(placed).try_collect()?;
     let workspace = launch.workspace.map_or(Ok(0), |address| regions.resolve(address))?;
     let bytes = workspace..workspace.saturating_add(launch.workspace_bytes);
     operands.push(ge_emulator::Operand { role: Role::Workspace, bytes });
     let arguments = operands.iter().map(|operand| operand.bytes.start).collect_vec();
+    for (output, start) in task.outputs.iter().zip(&arguments[task.inputs.len()..]) {
+        let planes =
+            filled_planes(output).into_iter().flatten().map(|plane| start + plane.start..start + plane.end);
+        operands.extend(planes.map(|bytes| ge_emulator::Operand { role: Role::Result(&output.name), bytes }));
+    }
     let call =
         Call { symbol: &launch.symbol, cores: launch.cores, arguments: &arguments, operands: &operands };
     let ran = chip.call(code, call, &mut regions.gm);
@@ -81,6 +89,19 @@ pub fn launch(
         writes: std::mem::take(&mut ran.writes),
         traffic: Traffic::Kernel(ran),
     })
+}
+
+/// The bytes that a kernel must write of a result whose last fractals have spare rows. Nothing reads those.
+fn filled_planes(result: &Operand) -> Option<impl Iterator<Item = Range<u64>>> {
+    let axis = match result.ty.layout {
+        Layout::FractalZ => 0,
+        Layout::FractalZn => 1,
+        Layout::RowMajor | Layout::Nc1hwc0 => return None,
+    };
+    let rows = result.ty.shape[axis].as_int()? as usize;
+    let [filled, plane] = [rows, rows.next_multiple_of(FRACTAL_ROWS)].map(|rows| rows * BLOCK_BYTES);
+    (filled < plane)
+        .then(|| (0..result.bytes()).step_by(plane).map(move |start| start..start + filled as u64))
 }
 
 fn explain(task: &Task, fault: Fault) -> anyhow::Error {

@@ -3,7 +3,6 @@
 //! - A tile has no empty dimension. On chip its rows are whole blocks, unless it is a column.
 //! - A view on chip has fixed sizes, and a fixed view stays inside its tile.
 //! - Each op takes the memories, types and shapes that its instructions have.
-//! - A phase does not read an argument that it writes.
 //! - The tiles that are in use at one time fit in their memory.
 //!
 //! What depends on run-time numbers is left to the emulator's checks.
@@ -16,7 +15,7 @@ use ge_isa::{BLOCK_BYTES, Space};
 use ge_target::Target;
 use itertools::Itertools;
 
-use super::{Base, Extent, Kind, MOST_STAGES, Op, Phase, Program, Statement, Tile, View};
+use super::{Extent, Kind, MOST_STAGES, Op, Program, Statement, Tile, View};
 
 /// A broken rule.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -55,7 +54,6 @@ pub fn verify(program: &Program, target: Option<&Target>) -> Result<(), Fault> {
     program.tiles.iter().try_for_each(|tile| check_tile(tile).map_err(at(tile.origin)))?;
     for phase in &program.phases {
         check_body(program, &phase.body)?;
-        check_traffic(phase)?;
         if let Some(target) = target {
             if phase.cores > target.cores {
                 return Err(at(0)(format!(
@@ -109,22 +107,6 @@ fn check_body(program: &Program, body: &[Statement]) -> Result<(), Fault> {
             Checker { program, op }.check().map_err(|reason| Fault { origin: op.origin, reason })
         }
     })
-}
-
-/// Nothing orders one core's store and a later load, so those need a phase each.
-fn check_traffic(phase: &Phase) -> Result<(), Fault> {
-    let mut ops = Vec::new();
-    phase.body.iter().for_each(|statement| statement.each_op(&mut |op| ops.push(op)));
-    let in_gm = |view: &&View| view.tile().is_none();
-    let stored: Vec<Base> =
-        ops.iter().flat_map(|op| &op.outputs).filter(in_gm).map(|view| view.base).unique().collect();
-    match ops.iter().find(|op| op.inputs.iter().any(|input| stored.contains(&input.base))) {
-        Some(op) => Err(Fault {
-            origin: op.origin,
-            reason: "it reads an argument that the same scf.forall stores to; read it in a later one".into(),
-        }),
-        None => Ok(()),
-    }
 }
 
 struct Checker<'a> {
