@@ -1,6 +1,6 @@
 //! The dialect's ops and their verifier.
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Error, Result, ensure};
 use ge_ir::func::Func;
 use ge_ir::{Operation, Type, Value};
 use ge_ops::Computation;
@@ -43,6 +43,14 @@ impl<'ir> Fused<'ir> {
     /// Whether it has a schedule with tiles, and so settings beyond `cores`.
     pub fn is_tiled(self) -> bool {
         self.schedule().and_then(ScheduleKind::tiled).is_some()
+    }
+
+    /// Makes `error` the kernel's. A conversion of our own has no source node, so it goes by its name.
+    pub(crate) fn blame(self, error: Error) -> Error {
+        match self.location().describe() {
+            Some(_) => error.context(self.place()),
+            None => error.context(format!("kernel {:?}", self.kernel_name())),
+        }
     }
 
     /// Whether it stands in a function of its own, which tasks launch.

@@ -27,7 +27,7 @@ impl CostModel for Estimator<'_> {
 }
 
 /// `None` for a region without symbols.
-fn representative(region: &Computation) -> Option<Computation> {
+pub fn representative(region: &Computation) -> Option<Computation> {
     let types = || (0..region.value_count()).map(|id| region.ty(ValueId(id)));
     let mut symbols: BTreeSet<Symbol> = types().flat_map(|ty| ty.symbols()).collect();
     symbols.extend(region.nodes.iter().flat_map(|node| node.op.symbols()));

@@ -7,7 +7,7 @@ mod split;
 
 use std::hash::Hash;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use ge_graph::Custom;
 use ge_ir::{Builder, Mapping, Module, Options, Pass, Remark, Statistic, func};
 use ge_ops::{Computation, ValueId};
@@ -72,7 +72,7 @@ fn schedule_all<'ir>(module: &'ir Module, target: &Target, spare_misfits: bool) 
     let mut misfits = Vec::new();
     for (kernels, decision) in answer_each_once(requests, decide) {
         SEARCHES.add(1);
-        let decision = decision.with_context(|| kernels[0].place())?;
+        let decision = decision.map_err(|error| kernels[0].blame(error))?;
         for kernel in kernels {
             let pinned = kernel.pinned();
             let is_misfit = matches!(decision, Decision::Scalar(..)) && kernel.rule().is_some();
@@ -108,7 +108,7 @@ fn unscheduled(module: &Module) -> impl Iterator<Item = Fused<'_>> {
 
 /// `None` while a size is symbolic.
 fn fixed_region(kernel: Fused) -> Result<Option<Computation>> {
-    let region = kernel.computation().with_context(|| kernel.place())?;
+    let region = kernel.computation().map_err(|error| kernel.blame(error))?;
     Ok((0..region.value_count()).all(|id| region.ty(ValueId(id)).is_fixed()).then_some(region))
 }
 
@@ -136,7 +136,7 @@ pub fn schedule_kernel(kernel: Fused, target: &Target, max_cores: usize) -> Resu
         let split = kernel.is_split().then(|| split::choose(&region, target, max_cores, &pinned)).flatten();
         Decision::search(&region, target, max_cores, &split.unwrap_or_else(|| pinned.clone()))
     });
-    decision.with_context(|| kernel.place())?.record(kernel, &pinned);
+    decision.map_err(|error| kernel.blame(error))?.record(kernel, &pinned);
     Ok(())
 }
 
@@ -169,7 +169,7 @@ fn schedule_custom(kernel: Fused, custom: Custom, pinned: &Config, max_cores: us
         custom.error(format!("no kernel implements {op_type}\n  help: give one with --custom-ops"))
     })?;
     let most = function.attribute(CUSTOM_MAX_CORES)?.unwrap_or(max_cores).clamp(1, max_cores.max(1));
-    let cores = only_cores(pinned, most, "is hand-written").with_context(|| kernel.place())?;
+    let cores = only_cores(pinned, most, "is hand-written").map_err(|error| kernel.blame(error))?;
     let workspace_bytes = function.attribute(CUSTOM_WORKSPACE_BYTES)?.unwrap_or(0);
     kernel.set_schedule(ScheduleKind::Custom).set_workspace_bytes(workspace_bytes);
     kernel.set_config(&Config::default().with(Config::CORES, cores.unwrap_or(most)), pinned);

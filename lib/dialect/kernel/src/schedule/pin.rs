@@ -2,13 +2,15 @@
 
 use std::str::FromStr;
 
-use anyhow::{Context, Error, Result, anyhow, bail, ensure};
+use anyhow::{Error, Result, anyhow, bail, ensure};
 use ge_ir::{Module, Operation, Options, Pass, PassOption};
 use ge_schedule::Config;
+use ge_target::Target;
 use itertools::Itertools;
 
 use super::review_schedules;
-use crate::{Engine, Fused, ScheduleKind};
+use crate::estimate::representative;
+use crate::{Engine, Fused, ScheduleKind, target_of};
 
 /// It must see the whole model, to know that every glob names something. Sizes may be symbolic.
 pub const CONFIGURE_KERNELS: Pass =
@@ -88,10 +90,12 @@ fn run(module: &mut Module, options: &Options) -> Result<()> {
         bail!("--kernel-config: no kernel holds a node that matches {glob:?}{help}");
     }
     review_schedules(module)?;
+    let target = target_of(module)?;
     for kernel in kernels {
         let own = entries.iter().filter(|entry| entry.names(kernel)).collect_vec();
         if !own.is_empty() {
-            joined(&own).and_then(|config| pin(kernel, config)).with_context(|| kernel.place())?;
+            joined(&own).and_then(|config| pin(kernel, config)).map_err(|error| kernel.blame(error))?;
+            warn_of_unknown_keys(kernel, &target);
         }
     }
     Ok(())
@@ -135,4 +139,19 @@ fn pin(kernel: Fused, config: Config) -> Result<()> {
         kernel.set_config(&pinned, &pinned);
     }
     Ok(())
+}
+
+/// A kernel with open sizes is checked when it first runs, which is late for a misspelt key. Its keys may
+/// depend on the sizes, so this cannot refuse one.
+fn warn_of_unknown_keys(kernel: Fused, target: &Target) {
+    let Some(region) = kernel.computation().ok().as_ref().and_then(representative) else { return };
+    let usual = ge_schedule::plan(&region, target, target.cores).map(|plan| plan.config).unwrap_or_default();
+    let is_known = |key: &str| key == Config::CORES || key.starts_with("part") || usual.get(key).is_some();
+    for (key, _) in kernel.pinned().iter().filter(|(key, _)| !is_known(key)) {
+        let help = ge_files::did_you_mean(key, usual.iter().map(|(known, _)| known));
+        tracing::warn!(
+            "--kernel-config: kernel {:?} has no setting {key} at typical sizes, so a run may be refused{help}",
+            kernel.kernel_name()
+        );
+    }
 }

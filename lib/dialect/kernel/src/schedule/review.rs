@@ -1,6 +1,6 @@
 //! Takes up kernels that come with a schedule, which a person may have written or edited.
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 use ge_ir::Module;
 use ge_ops::Computation;
 use ge_schedule::{Config, Schedule, scalar};
@@ -24,10 +24,10 @@ pub fn review<'ir>(kernels: impl IntoIterator<Item = Fused<'ir>>, target: &Targe
         match kind.tiled() {
             Some(schedule) => {
                 let Some(region) = fixed_region(kernel)? else { continue };
-                migrate(kernel, &region, target, schedule).with_context(|| kernel.place())?;
+                migrate(kernel, &region, target, schedule).map_err(|error| kernel.blame(error))?;
                 requests.push((kernel, (region, schedule, kernel.config())));
             }
-            None => review_untiled(kernel, kind, target).with_context(|| kernel.place())?,
+            None => review_untiled(kernel, kind, target).map_err(|error| kernel.blame(error))?,
         }
     }
     let complete = |(region, schedule, config): &(Computation, Schedule, Config)| {
@@ -39,7 +39,7 @@ pub fn review<'ir>(kernels: impl IntoIterator<Item = Fused<'ir>>, target: &Targe
         bail!("its ops need the {found} schedule, not {schedule}\n  help: remove its `schedule`")
     };
     for (kernels, decision) in answer_each_once(requests, complete) {
-        let decision = decision.with_context(|| kernels[0].place())?;
+        let decision = decision.map_err(|error| kernels[0].blame(error))?;
         kernels.into_iter().for_each(|kernel| decision.record(kernel, &kernel.pinned()));
     }
     Ok(())
