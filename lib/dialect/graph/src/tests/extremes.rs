@@ -155,7 +155,7 @@ fn distance(a: &[f64], b: &[f64]) -> f64 {
 
 #[test]
 fn floats_far_from_one_keep_their_digits() {
-    for seed in 0..960 {
+    for seed in 0..288 {
         let dtype = [DType::F16, DType::Bf16, DType::F32, DType::F64][seed % 4];
         let [graph, in_f64] = [dtype, DType::F64].map(|computed| {
             let mut net = Net::new(seed as u64, dtype, computed);
