@@ -33,11 +33,19 @@ pub struct Search<'a> {
     target: &'a Target,
     /// The operand bytes that are not in L2 when the kernel starts.
     cold_bytes: u64,
+    /// Whether the operands are too small to push each other out, however the loops go.
+    stays_in_l2: bool,
 }
 
 impl<'a> Search<'a> {
     pub fn new(region: &Computation, kernel: &'a Kernel, target: &'a Target) -> Self {
-        Self { kernel, target, cold_bytes: cold_bytes(region, target) }
+        let bytes = kernel.arguments.iter().map(tile::Tile::bytes).fold(0, usize::saturating_add);
+        Self {
+            kernel,
+            target,
+            cold_bytes: cold_bytes(region, target),
+            stays_in_l2: bytes <= target.l2_bytes() / 2,
+        }
     }
 
     pub fn best(&self, max_cores: usize, fixed: &Config, breadth: usize) -> Result<Plan, Unsupported> {
@@ -143,11 +151,14 @@ impl<'a> Search<'a> {
         let (mut trials, mut failure) = (Vec::new(), None);
         let mut try_out = |mut config: Config| {
             config.extend(terms.fixed.clone());
-            if trials.iter().any(|trial: &Trial| !terms.fixed.is_empty() && trial.config == config) {
-                return true;
+            let is_same = |trial: &&Trial| !terms.fixed.is_empty() && trial.config == config;
+            if let Some(known) = trials.iter().find(is_same) {
+                return Some(known.cycles);
             }
-            let outcome = self.try_out(stage, config, terms);
-            outcome.map(|trial| trials.push(trial)).map_err(|reason| failure = Some(reason)).is_ok()
+            let trial = self.try_out(stage, config, terms).map_err(|reason| failure = Some(reason)).ok()?;
+            let cycles = trial.cycles;
+            trials.push(trial);
+            Some(cycles)
         };
         if !terms.fixed.is_empty() && terms.fixed.iter().count() == stage.keys().len() {
             try_out(stage.keys().into_iter().map(|key| (key, 0)).collect());
@@ -181,7 +192,7 @@ impl<'a> Search<'a> {
             cores,
             cycles: estimate.cycles,
             gm_bytes: estimate.gm_bytes * cores as u64,
-            refetched_bytes: stage.refetched_bytes(self.target, &config),
+            refetched_bytes: if self.stays_in_l2 { 0 } else { stage.refetched_bytes(self.target, &config) },
             is_pipelined,
             config,
         })

@@ -21,8 +21,8 @@ pub struct Terms<'a> {
     pub fixed: &'a Config,
 }
 
-/// Estimates a config, and says whether it fits on chip.
-pub type TryOut<'a> = &'a mut dyn FnMut(Config) -> bool;
+/// Estimates a config's cycles, if it fits on chip.
+pub type TryOut<'a> = &'a mut dyn FnMut(Config) -> Option<u64>;
 
 /// The axis that `split_k` would cut.
 pub struct Seam {

@@ -216,7 +216,7 @@ impl Stage for AttentionStage {
             .sorted_by_cached_key(|(queries, block)| rough(queries, *block));
         let configs =
             ranked.map(|(queries, block)| self.config(&queries, block, most_scores / PROLOGUE_SHARE));
-        configs.map(try_out).filter(|&fits| fits).take(terms.breadth).for_each(drop);
+        configs.filter_map(try_out).take(terms.breadth).for_each(drop);
         Ok(())
     }
 

@@ -10,6 +10,8 @@ pub struct Builder {
     /// The open bodies, the stage's own first.
     bodies: Vec<Vec<Statement>>,
     stages: Vec<Statement>,
+    /// What fills this stage's tables.
+    tables: Vec<Statement>,
     /// The temporaries of this stage that hold nothing.
     free: Vec<BufferId>,
     /// Of the op that is being lowered.
@@ -21,8 +23,8 @@ pub struct Builder {
 impl Builder {
     /// The first `vars` variables are taken.
     pub fn new(vars: usize) -> Self {
-        let (buffers, bodies, stages, free) = Default::default();
-        Self { buffers, vars, bodies, stages, free, origin: 0, overflowing: None }
+        let (buffers, bodies, stages, tables, free) = Default::default();
+        Self { buffers, vars, bodies, stages, tables, free, origin: 0, overflowing: None }
     }
 
     pub fn finish(self) -> Program {
@@ -32,6 +34,7 @@ impl Builder {
     /// Adds a stage that runs on the first `cores` of the kernel's `all_cores`.
     pub fn stage(&mut self, cores: usize, all_cores: usize, body: impl FnOnce(&mut Self)) {
         let mut statements = self.scoped(body);
+        statements.splice(0..0, self.tables.drain(..));
         if cores < all_cores {
             statements = vec![Statement::If { positive: Expr::from(cores) - Var::CORE, body: statements }];
         }
@@ -172,12 +175,16 @@ impl Builder {
         }
     }
 
-    /// A UB buffer that `fill` writes once, before the loops that are open, and that stays as it is.
+    /// A UB buffer that `fill` writes once, and that stays as it is. It does so at the start of the
+    /// stage, where the Vector unit would only wait for the first load.
     pub fn table(&mut self, bytes: usize, fill: impl FnOnce(&mut Self, &Address)) -> Address {
-        let inner = self.bodies.split_off(1);
-        let table = if inner.is_empty() { self.temporary(bytes) } else { self.fresh(bytes) };
+        let open = std::mem::replace(&mut self.bodies, vec![Vec::new()]);
+        if self.origin != 0 {
+            self.push(Statement::Origin(self.origin));
+        }
+        let table = self.fresh(bytes);
         fill(self, &table);
-        self.bodies.extend(inner);
+        self.tables.extend(std::mem::replace(&mut self.bodies, open).into_iter().flatten());
         table
     }
 }

@@ -126,6 +126,9 @@ impl Player<'_> {
             match statement {
                 Statement::Alloc(id) => self.buffers[id.0].current = self.slot_after(*id, 1),
                 Statement::Earlier { buffer, of, by } => {
+                    // The last iteration's loads set their flag, which holds their pipe until they have arrived.
+                    let loads = &mut self.queues[Pipe::Mte2 as usize];
+                    loads.free = loads.free.max(loads.visible);
                     self.buffers[buffer.0].current =
                         self.slot_after(*of, self.program.buffers[of.0].slots - by);
                 }

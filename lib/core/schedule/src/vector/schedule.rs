@@ -229,7 +229,7 @@ impl Stage for VectorStage {
                 while budget > 0 && fitted < SIZES_TRIED && (fitted == 0 || budget >= smallest) {
                     let extents = self.shrink(share.clone(), &frame, &order, budget);
                     if extents != previous {
-                        fitted += usize::from(try_out(self.config(frame.lane, &extents)));
+                        fitted += usize::from(try_out(self.config(frame.lane, &extents)).is_some());
                     }
                     (budget, previous) = (budget / 2, extents);
                 }

@@ -14,16 +14,16 @@ use super::CubeStage;
 use super::drain::most_sums_in_ub;
 use super::operand::Operand;
 use super::tiling::{COLUMNS, ChainTiling, ROWS, Residence, Tiling, Wishes};
-use crate::Unsupported;
 use crate::stage::{Terms, TryOut};
 use crate::tile::DEFAULT_STAGES;
+use crate::{Config, Unsupported};
 
 /// The loop orders and grids that are kept for each shape of tile, so that many shapes get a turn.
 const VARIANTS_KEPT: usize = 2;
 /// If so many of the best tilings overflow UB, the rest will too.
 const SPARE_ATTEMPTS: usize = 40;
-/// The slice sizes that are tried for each tile.
-const SLICES_TRIED: usize = 2;
+/// One in so many of the tilings that fit, the fastest, is also tried with smaller slices.
+const REFINED_SHARE: usize = 3;
 
 pub fn search(stage: &CubeStage, terms: Terms, try_out: TryOut) -> Result<(), Unsupported> {
     let wishes = Wishes::new(stage, terms.fixed)?;
@@ -48,8 +48,15 @@ pub fn search(stage: &CubeStage, terms: Terms, try_out: TryOut) -> Result<(), Un
             .collect::<Option<_>>()?;
         Some(tiling(stage, &candidate, rough.sum_slots(candidate.sides), chains))
     });
-    let offered =
-        tilings.filter(|tiling| offer(stage, terms.target, tiling, try_out)).take(terms.breadth).count();
+    let fitting = tilings.filter_map(|tiling| {
+        let mut configs = sliced(stage, terms.target, tiling);
+        Some((configs.find_map(&mut *try_out)?, configs))
+    });
+    let fitting = fitting.take(terms.breadth).sorted_by_key(|found| found.0);
+    let offered = fitting.len();
+    for (_, mut smaller) in fitting.take(terms.breadth.div_ceil(REFINED_SHARE)) {
+        smaller.find_map(&mut *try_out);
+    }
 
     // With all else as small as it can be, a refusal is the fault of the fixed settings.
     let shortest = [&rows, &columns].map(|sides| sides.iter().min_by_key(|side| side.length));
@@ -59,7 +66,10 @@ pub fn search(stage: &CubeStage, terms: Terms, try_out: TryOut) -> Result<(), Un
         let with_any_cores = || variants(&rough, sides, Terms { needs_all_cores: false, ..terms }).last();
         let alone = Candidate { sides, outer: ROWS, grid: [1; 2], rounds: [1; 2], kept: [false; 2] };
         let candidate = variants(&rough, sides, terms).next().or_else(with_any_cores).unwrap_or(alone);
-        offer(stage, terms.target, &tiling(stage, &candidate, 1, least_chains(stage, &wishes)), try_out);
+        let least = tiling(stage, &candidate, 1, least_chains(stage, &wishes));
+        let mut configs = sliced(stage, terms.target, least.clone()).peekable();
+        let unsliced = configs.peek().is_none().then(|| least.to_config(stage));
+        configs.chain(unsliced).find_map(try_out);
     }
     Ok(())
 }
@@ -139,22 +149,16 @@ fn tiling(stage: &CubeStage, candidate: &Candidate, sum_slots: usize, chains: Ve
     Tiling { slice: extents.clone(), extents, outer, grid, sum_slots, prologue_slice: 0, chains }
 }
 
-/// Completes a tiling with the largest slices that fit in UB, and says whether any did.
-fn offer(stage: &CubeStage, target: &Target, tile: &Tiling, try_out: TryOut) -> bool {
+/// A tiling with each size of slice that may fit in UB, the largest first.
+fn sliced<'s>(stage: &'s CubeStage, target: &Target, tile: Tiling) -> impl Iterator<Item = Config> + use<'s> {
     let budgets = std::iter::successors(Some(most_sums_in_ub(target)), |budget| Some(budget / 2));
-    let sliced = |budget: usize| {
+    let (mut previous, has_prologue) = (Vec::new(), stage.has_prologue());
+    let with_budget = move |budget: usize| {
         let slice = slices::largest(stage, &tile.extents, budget)?;
-        Some(Tiling { slice, prologue_slice: budget / 2, ..tile.clone() }.to_config(stage))
+        let is_new = std::mem::replace(&mut previous, slice.clone()) != slice || has_prologue;
+        Some(is_new.then(|| Tiling { slice, prologue_slice: budget / 2, ..tile.clone() }.to_config(stage)))
     };
-    let mut configs = budgets
-        .take_while(|&budget| budget >= FRACTAL_ROWS * FRACTAL_ROWS)
-        .map_while(sliced)
-        .dedup()
-        .peekable();
-    if configs.peek().is_none() {
-        return try_out(tile.to_config(stage));
-    }
-    configs.map(try_out).filter(|&fits| fits).take(SLICES_TRIED).count() > 0
+    budgets.take_while(|&budget| budget >= FRACTAL_ROWS * FRACTAL_ROWS).map_while(with_budget).flatten()
 }
 
 /// What the loops of `tiling` read again after L2 has lost it.
