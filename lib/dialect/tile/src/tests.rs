@@ -11,8 +11,11 @@ fn counters() -> impl Iterator<Item = (i64, i64)> {
     iproduct!((-5..9).step_by(3), 2..6)
 }
 
+type Meaning = fn(i64, i64, i64) -> i64;
+type Comparison = fn(&i64, &i64) -> bool;
+
 /// Each takes two values `A` and `B`, and a number `N` above 0.
-const STEPS: &[(&str, fn(i64, i64, i64) -> i64)] = &[
+const STEPS: &[(&str, Meaning)] = &[
     ("arith.addi A, B : index", |a, b, _| a + b),
     ("arith.subi A, B : index", |a, b, _| a - b),
     ("arith.muli A, B : index", |a, b, _| a * b),
@@ -30,7 +33,7 @@ const STEPS: &[(&str, fn(i64, i64, i64) -> i64)] = &[
     ("affine.max affine_map<(a, b) -> (N - a, b)>(A, B)", |a, b, n| (n - a).max(b)),
 ];
 
-const PREDICATES: &[(&str, fn(&i64, &i64) -> bool)] = &[
+const PREDICATES: &[(&str, Comparison)] = &[
     ("eq", i64::eq),
     ("ne", i64::ne),
     ("slt", i64::lt),

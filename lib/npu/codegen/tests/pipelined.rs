@@ -136,7 +136,7 @@ impl Kernel {
         let input = Tensor::from_vec(&[factors.len()], (0..factors.len() as i32).collect());
         let expected = (0..).zip(&factors).map(|(x, factor): (i32, _)| f64::from(x * factor)).collect_vec();
 
-        let module = Module::parse(&registry(), &self.text().unwrap(), "kernel.mlir").unwrap();
+        let module = Module::parse(&registry(), self.text().unwrap(), "kernel.mlir").unwrap();
         ge_kernel::set_target(&module, target);
         let outputs = [TensorType::new(DType::I32, [factors.len()])];
         let ran =

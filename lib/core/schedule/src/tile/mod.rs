@@ -54,7 +54,6 @@ pub struct Phase {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-#[expect(clippy::large_enum_variant, reason = "most statements are ops")]
 pub enum Statement {
     /// Starts a tile's life. It has no contents, and lasts to the end of the enclosing body.
     Alloc(TileId),

@@ -165,7 +165,8 @@ fn a_tile_in_l1_may_be_padded_along_two_dimensions() {
 
 #[test]
 fn a_map_computes_what_its_upstream_ops_mean() {
-    let cases: &[(&str, fn(f32) -> f32)] = &[
+    type Meaning = fn(f32) -> f32;
+    let cases: &[(&str, Meaning)] = &[
         ("%r = arith.subf %two, %a : f32", |x| 2.0 - x),
         ("%n = arith.negf %a : f32  %r = math.floor %n : f32", |x| (-x).floor()),
         ("%r = math.trunc %a : f32", f32::trunc),
