@@ -14,7 +14,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-USUAL = ["dram_rate=34,68,136,272,544", "cores=2,4,8,16", "gm_latency=75,150,300,600", "launch_us=0,1,2,4"]
+USUAL = ["dram_rate=34,68,136,272,544", "cores=2,4,8,16", "gm_miss_latency=150,300,600,1200", "launch_us=0,1,2,4"]
 
 # For each key, the time in microseconds at each of its values.
 Curves = dict[str, dict[float, float]]

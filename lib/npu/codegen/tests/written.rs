@@ -1,6 +1,7 @@
 //! Kernels written in the `ascend` dialect.
 
 use ge_ir::{Module, Options};
+use ge_target::Target;
 use ge_tensor::{DType, Tensor};
 
 use crate::harness::{compile, launch, registry};
@@ -29,11 +30,12 @@ fn compiled(text: &str, options: &Options) -> anyhow::Result<Vec<u8>> {
     compile(Module::parse(&registry(), text, "kernel.mlir")?, options)
 }
 
+/// With DRAM that is quick enough not to bound it.
 fn cycles_of_doubling(options: &Options) -> u64 {
+    let target = Target::from_toml("base = 'ascend310p'\ndram_rate = 4096").unwrap();
     let inputs = [Tensor::random(DType::F32, &[2 * 65536], 1)];
     let (outputs, run) =
-        launch(&Default::default(), &compiled(DOUBLE, options).unwrap(), 2, &inputs, &[inputs[0].ty()])
-            .unwrap();
+        launch(&target, &compiled(DOUBLE, options).unwrap(), 2, &inputs, &[inputs[0].ty()]).unwrap();
     assert!(inputs[0].to_f32().iter().map(|x| 2.0 * x).eq(outputs[0].to_f32()));
     run.cycles()
 }

@@ -10,6 +10,7 @@ use crate::code::Code;
 use crate::core::{Core, Share, Stop, Task, Workspace};
 use crate::fault::{Fault, Outcome, trap, trap_with};
 use crate::host::Host;
+use crate::l2::L2;
 use crate::memory::Memory;
 use crate::run::KernelRun;
 use crate::threads::{POISONED, Threads};
@@ -28,7 +29,7 @@ pub struct Options {
     pub portable: bool,
     /// A core is in a runaway loop once its instructions and its Vector and Cube cycles add up to
     /// this, in one task. So is one that does about a 32nd of that work with no new result in global
-    /// memory, or whose record of moves and atomic adds takes a 128th as many bytes.
+    /// memory, or whose record of instructions and atomic adds takes a 64th as many bytes.
     pub work_limit: u64,
 }
 
@@ -65,6 +66,7 @@ impl Chip {
     }
 
     /// Runs the kernel `symbol` on `cores` cores. Each is called with its number, and then `arguments`.
+    /// The times are those of a task that has the chip to itself, and finds L2 empty.
     pub fn launch(
         &mut self,
         code: &Code,
@@ -73,10 +75,11 @@ impl Chip {
         arguments: &[u64],
         memory: &mut Memory,
     ) -> Result<KernelRun, Fault> {
-        self.call(code, Call { symbol, cores, arguments, operands: &[] }, memory)
+        let run = self.call(code, Call { symbol, cores, arguments, operands: &[] }, memory)?;
+        Ok(L2::new(&self.target).time(run))
     }
 
-    /// As [`Self::launch`], for a kernel whose buffers are known.
+    /// Computes a kernel's values. The run is yet to be timed, by a [`crate::Playback`] or [`L2::time`].
     pub fn call(&mut self, code: &Code, call: Call, memory: &mut Memory) -> Result<KernelRun, Fault> {
         self.run(code, call, memory).map_err(|fault| fault.at(format_args!("kernel {}", call.symbol)))
     }
@@ -103,7 +106,7 @@ impl Chip {
 
     /// Each core runs until it ends or has to wait. Then they meet, and those that wait go on.
     fn run_cores(&self, task: &Task, cores: usize) -> Outcome<KernelRun> {
-        let mut run = KernelRun::default();
+        let mut run = KernelRun { trace: self.options.trace, ..KernelRun::default() };
         let start = |number| self.resume(Core::new(task, number, self.workspace()?)?);
         let mut stopped = self.threads.map((0..cores).collect(), start)?;
         loop {
@@ -122,8 +125,10 @@ impl Chip {
                 return Err(deadlock(&waiting, &ended));
             }
             meet(task, shares, &mut run)?;
-            let Some(last_arrival) = waiting.iter().map(|core| core.cycles()).max() else { return Ok(run) };
-            waiting.iter_mut().for_each(|core| core.pass_sync_all(last_arrival));
+            if waiting.is_empty() {
+                return Ok(run);
+            }
+            waiting.iter_mut().for_each(|core| core.pass_sync_all());
             stopped = self.threads.map(waiting, |core| self.resume(core))?;
         }
     }

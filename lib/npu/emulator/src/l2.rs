@@ -1,18 +1,48 @@
-//! The shared cache: fully associative, and least recently used lines leave first.
+//! The shared cache and the DRAM behind it. The cache is fully associative, and least recently used
+//! lines leave first. DRAM is one queue of lines, served in order.
 
+use std::ops::Range;
+
+use ge_isa::Access;
 use ge_target::{L2_LINE_BYTES, Target};
 use rustc_hash::FxHashMap;
 
 use crate::memory::split;
 use crate::run::{KernelRun, Move};
+use crate::timing::{Playback, later};
 
 const LINE: usize = L2_LINE_BYTES as usize;
 
-/// The state of L2. It holds no data, and only counts misses.
+/// The state of L2 and of DRAM's queue. It holds no data. Times are cycles, and never go back.
 pub struct L2 {
-    /// For each region of memory, when each of its lines was last used.
-    last_used: FxHashMap<usize, Vec<usize>>,
+    target: Target,
+    /// The lines of each region of memory.
+    regions: FxHashMap<usize, Vec<Line>>,
     order: UseOrder,
+    /// What DRAM takes for a line.
+    line_cycles: f64,
+    /// When DRAM will have served all that is in its queue.
+    idle_at: f64,
+    /// When the last task that [`Self::time`] played has ended.
+    last_end: f64,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Line {
+    last_used: usize,
+    /// A line that a write has brought in can be read at once.
+    arrives_at: f64,
+}
+
+/// What became of a move's lines. A time that is in the past may be given as 0.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Served {
+    /// Those that missed.
+    pub dram_bytes: u64,
+    /// When DRAM has served those.
+    pub served_at: f64,
+    /// When all can be read, those that another move is fetching included.
+    pub arrived_at: f64,
 }
 
 /// Uses are numbered from 1. A line is cached if its last use is no older than `oldest`, so
@@ -66,42 +96,70 @@ impl UseOrder {
 impl L2 {
     /// An empty cache.
     pub fn new(target: &Target) -> Self {
-        Self { last_used: FxHashMap::default(), order: UseOrder::new(target.l2_bytes() / LINE) }
+        Self {
+            target: target.clone(),
+            regions: FxHashMap::default(),
+            order: UseOrder::new(target.l2_bytes() / LINE),
+            line_cycles: LINE as f64 / target.dram_rate as f64,
+            idle_at: 0.0,
+            last_end: 0.0,
+        }
     }
 
-    /// Replays a task's moves, one from each core in turn. Returns the bytes that cross DRAM.
+    /// Times a task that has the chip to itself, after those that were timed in this way before.
+    pub fn time(&mut self, run: KernelRun) -> KernelRun {
+        let mut playback = Playback::start(run, &self.target, self.last_end);
+        playback.play(self, f64::INFINITY);
+        self.last_end = playback.end();
+        playback.finish()
+    }
+
+    /// As [`Self::time`], but returns only the bytes that cross DRAM.
     pub fn replay(&mut self, run: &KernelRun) -> u64 {
-        let longest = run.moves.iter().map(Vec::len).max().unwrap_or(0);
-        let mut misses = 0;
-        for turn in 0..longest {
-            for moves in &run.moves {
-                misses += moves.get(turn).map_or(0, |&next| self.replay_move(next));
-            }
-        }
-        misses * L2_LINE_BYTES
+        self.time(run.clone()).dram_bytes
     }
 
-    fn replay_move(&mut self, moved: Move) -> u64 {
-        let (region, offset) = split(moved.address);
-        let (mut bytes, mut count, stride) =
-            (moved.bytes as usize, moved.count as usize, moved.stride as usize);
-        let extent = (count - 1) * stride + bytes;
-        // Gaps that are shorter than a line skip none.
-        if stride < bytes + LINE {
-            (bytes, count) = (extent, 1);
+    /// Looks up bytes of global memory that something other than a core starts to move `now`.
+    pub fn transfer(&mut self, bytes: Range<u64>, access: Access, now: f64) -> Served {
+        if bytes.is_empty() {
+            return Served::default();
         }
-        let lines = self.last_used.entry(region).or_default();
-        let needed = (offset + extent).div_ceil(LINE);
-        if lines.len() < needed {
-            lines.resize(needed, 0);
-        }
-        let mut misses = 0;
-        for start in (0..count).map(|burst| offset + burst * stride) {
-            for last_used in &mut lines[start / LINE..(start + bytes).div_ceil(LINE)] {
-                misses += u64::from(self.order.touch(last_used));
+        self.look_up(&[Move::single(bytes.start, bytes.end - bytes.start)], access, now)
+    }
+
+    /// Each line that misses joins DRAM's queue.
+    pub(crate) fn look_up(&mut self, moves: &[Move], access: Access, now: f64) -> Served {
+        let (mut misses, mut served_at, mut arrived_at) = (0, later(self.idle_at, now), 0.0);
+        for moved in moves {
+            let (region, offset) = split(moved.address);
+            let (mut bytes, mut count, stride) =
+                (moved.bytes as usize, moved.count as usize, moved.stride as usize);
+            let extent = (count - 1) * stride + bytes;
+            // Gaps that are shorter than a line skip none.
+            if stride < bytes + LINE {
+                (bytes, count) = (extent, 1);
+            }
+            let lines = self.regions.entry(region).or_default();
+            let needed = (offset + extent).div_ceil(LINE);
+            if lines.len() < needed {
+                lines.resize(needed, Line::default());
+            }
+            for start in (0..count).map(|burst| offset + burst * stride) {
+                for line in &mut lines[start / LINE..(start + bytes).div_ceil(LINE)] {
+                    if self.order.touch(&mut line.last_used) {
+                        misses += 1;
+                        served_at += self.line_cycles;
+                        line.arrives_at = if access == Access::Read { served_at } else { 0.0 };
+                    }
+                    arrived_at = later(arrived_at, line.arrives_at);
+                }
             }
         }
-        misses
+        if misses == 0 {
+            return Served { arrived_at, ..Served::default() };
+        }
+        self.idle_at = served_at;
+        Served { dram_bytes: misses * L2_LINE_BYTES, served_at, arrived_at }
     }
 }
 

@@ -2,8 +2,8 @@
 //!
 //! A [`Chip`] launches a kernel of some [`Code`] on its cores, over a global [`Memory`]. Each core
 //! interprets its scalar instructions (`scalar`), and hands every NPU instruction to three parts
-//! that know nothing of each other: `execute` computes values in issue order, `timing` counts
-//! cycles, and `check` looks for hazards. [`L2`] replays a finished task's moves.
+//! that know nothing of each other: `execute` computes values in issue order, `check` looks for
+//! hazards, and `timing` notes costs. A [`Playback`] then times the task, beside others that share [`L2`].
 
 mod call;
 mod check;
@@ -30,9 +30,10 @@ pub use check::Intervals;
 pub use chip::{Chip, Options};
 pub use code::Code;
 pub use fault::Fault;
-pub use l2::L2;
+pub use l2::{L2, Served};
 pub use memory::Memory;
 pub use run::{CoreRun, KernelRun};
+pub use timing::{Copied, Playback, STALLS, Stall};
 pub use trace::{Event, Trace};
 
 /// The number of pipes in a core. Arrays of this length are indexed by `Pipe as usize`.

@@ -5,7 +5,8 @@ use std::ops::Range;
 use crate::PIPES;
 use crate::check::Intervals;
 use crate::core::Finished;
-use crate::trace::Event;
+use crate::timing::{STALLS, Script, Stall};
+use crate::trace::{Event, Trace};
 
 /// What one core did in a task. Times are cycles from the task's start.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -14,39 +15,48 @@ pub struct CoreRun {
     pub cycles: u64,
     /// How long each pipe was busy. Waiting does not count.
     pub busy: [u64; PIPES],
+    /// How long each pipe stood still for each reason, before its last instruction ended.
+    pub stalls: [[u64; STALLS]; PIPES],
     /// The instructions that it executed, of all kinds.
     pub instructions: u64,
     /// With [`crate::Trace::Spans`], when each pipe but the scalar one was busy. Where there are
     /// very many spans, those that lie closest are joined.
     pub spans: [Vec<Range<u64>>; PIPES],
+    /// For each of those spans, the main reason for the gap before it.
+    pub gaps: [Vec<Stall>; PIPES],
     /// With [`crate::Trace::Instructions`], its first NPU instructions.
     pub events: Vec<Event>,
     /// The NPU instructions that `events` had no room for.
     pub events_left_out: u64,
 }
 
-/// What a task did.
+/// What a task did. Its times, and what crossed DRAM, are 0 until it has been timed.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct KernelRun {
     /// In the order of their numbers.
     pub cores: Vec<CoreRun>,
     /// The bytes that the cores moved to and from global memory.
     pub gm_bytes: u64,
+    /// The bytes of the lines that missed L2.
+    pub dram_bytes: u64,
+    /// The cycles until the slowest core had ended, and DRAM had served those lines.
+    pub duration: f64,
     /// The Cube's multiply-adds, padding included.
     pub cube_macs: u64,
     /// With checking, the bytes of writable global memory that were read.
     pub reads: Intervals,
     /// With checking, the bytes that were written or added to.
     pub writes: Intervals,
-    /// Each core's moves, in order.
-    pub(crate) moves: Vec<Vec<Move>>,
+    /// One for each core.
+    pub(crate) scripts: Vec<Script>,
+    pub(crate) trace: Trace,
 }
 
 impl KernelRun {
     pub(crate) fn add_core(&mut self, core: Finished) {
         self.gm_bytes += core.gm_bytes;
         self.cube_macs += core.cube_macs;
-        self.moves.push(core.moves);
+        self.scripts.push(core.script);
         self.cores.push(core.run);
     }
 

@@ -120,7 +120,7 @@ fn gm_move(bursts: u64, bytes: u64, rate: u64) -> u64 {
 
 #[cfg(test)]
 mod tests {
-    use ge_isa::Space;
+    use ge_isa::{FULL_MASK, Space, Strided};
 
     use super::*;
 
@@ -140,12 +140,20 @@ mod tests {
     }
 
     #[test]
+    fn an_f16_division_takes_twice_as_long() {
+        let (op, at) = (VBinaryOp::Div, Strided::dense(0));
+        let divide =
+            |dtype| busy(Instr::VBinary { op, dtype, dst: at, a: at, b: at, repeats: 3, mask: FULL_MASK });
+        assert_eq!([DType::F32, DType::I32, DType::F16].map(divide), [12, 12, 24]);
+    }
+
+    #[test]
     fn each_key_of_an_instruction_changes_some_cost() {
         let instrs = (0..1 << 11).filter_map(|opcode| Instr::from_opcode(ge_isa::Opcode(opcode)));
         let instrs: Vec<_> = instrs.flat_map(|blank| [blank, blank.map(|_, _, _| 0, |_| 64)]).collect();
         let all_costs = |target: Target| instrs.iter().map(|instr| target.cost(instr)).collect::<Vec<_>>();
         // The timeline applies the others.
-        let elsewhere = ["queue_depth", "scalar_on_chip_cycles", "scalar_gm_cycles"];
+        let elsewhere = ["queue_depth", "scalar_on_chip_cycles", "scalar_gm_cycles", "gm_miss_latency"];
         let keys = crate::Costs::KEYS.iter().map(|(key, _)| *key).take_while(|&key| key != "launch_us");
         for key in keys.filter(|key| !elsewhere.contains(key)) {
             let changed = Target::from_toml(&format!("base = 'ascend310p'\n{key} = 9")).unwrap();

@@ -72,8 +72,10 @@ costs! {
     /// From the last core's arrival at a `sync_all` until all go on.
     sync_all_latency: u64 = 800, LATENCY;
 
-    /// A move to or from GM.
+    /// A move to GM, or one from GM that missed no line of L2.
     gm_latency: u64 = GM_LATENCY, LATENCY;
+    /// A move or a scalar load from GM that missed. None is quicker than a hit.
+    gm_miss_latency: u64 = 300, LATENCY;
     /// The busy time of a move that rearranges on the way, against a plain one's.
     reshape_percent: u64 = 140, BUSY;
     /// Filling L1, in bytes a cycle.
@@ -99,7 +101,7 @@ costs! {
     exp_latency: u64 = 32, LATENCY;
     /// Also in i32.
     div_f32_cycles: u64 = 4, BUSY;
-    div_f16_cycles: u64 = 4, BUSY;
+    div_f16_cycles: u64 = 8, BUSY;
     div_latency: u64 = 32, LATENCY;
     /// Transposing a tile, or a repeat of a broadcast.
     transpose_cycles: u64 = 4, BUSY;
@@ -148,5 +150,10 @@ impl Costs {
     /// A step of a collective between servers.
     pub fn between_servers(&self) -> Link {
         Link { latency_us: self.between_servers_us, gigabytes_per_second: self.between_servers_gbps }
+    }
+
+    /// What the host takes to read the condition of a branch or a loop from GM: a copy, with its launch.
+    pub fn condition_us(&self) -> f64 {
+        self.launch_us + self.host_copy().microseconds(1)
     }
 }

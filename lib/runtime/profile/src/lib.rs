@@ -2,6 +2,7 @@
 
 mod listing;
 mod page;
+mod stalls;
 mod tables;
 mod task;
 #[cfg(test)]

@@ -1,12 +1,13 @@
 //! Text about one task, for a terminal.
 
-use ge_emulator::{CoreRun, Event};
+use ge_emulator::{CoreRun, Event, Stall};
 use ge_isa::Pipe;
 use ge_model::{Model, Operand, Region, Task};
 use ge_runtime::{Run, TaskRun};
 use ge_target::Target;
 use itertools::Itertools;
 
+use crate::stalls;
 use crate::task::{kind, pipe_name, slowest_core};
 
 /// What the compiler decided about a task.
@@ -76,5 +77,14 @@ fn task_trace(ran: &TaskRun) -> String {
 fn totals(core: &CoreRun) -> String {
     let busy =
         Pipe::ALL.iter().map(|&pipe| format!("{} {}", pipe_name(pipe), core.busy[pipe as usize])).join(", ");
-    format!("{} instructions in {} cycles; busy: {busy}\n", core.instructions, core.cycles)
+    let mut text = format!("{} instructions in {} cycles; busy: {busy}\n", core.instructions, core.cycles);
+    for (&pipe, cycles) in Pipe::ALL.iter().zip(core.stalls) {
+        let stalled = Stall::ALL.into_iter().zip(cycles).filter(|&(_, cycles)| cycles > 0);
+        let reasons =
+            stalled.map(|(stall, cycles)| format!("{cycles} for {}", stalls::names(stall).1)).join(", ");
+        if !reasons.is_empty() {
+            text += &format!("{} waited {reasons}\n", pipe_name(pipe));
+        }
+    }
+    text
 }

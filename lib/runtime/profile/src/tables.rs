@@ -1,7 +1,8 @@
-//! The two CSV tables of Ascend's msprof, with its column names.
+//! The two CSV tables of Ascend's msprof, with its column names. The stalls and the advice are ours.
 
 use std::collections::{BTreeMap, HashMap};
 
+use ge_emulator::{STALLS, Stall};
 use ge_isa::Pipe;
 use ge_model::{Action, Operand, Task};
 use ge_runtime::Run;
@@ -9,7 +10,8 @@ use ge_target::Target;
 use ge_tensor::DType;
 use itertools::Itertools;
 
-use crate::task::{busy_share, op_type};
+use crate::stalls::{self, Diagnosis};
+use crate::task::{busy_share, op_type, pipe_name};
 
 const SUMMARY_COLUMNS: [&str; 17] = [
     "Task ID",
@@ -55,7 +57,11 @@ const STATISTIC_COLUMNS: [&str; 8] = [
 pub fn op_summary(target: &Target, run: &Run) -> String {
     let pipes =
         PIPE_COLUMNS.iter().flat_map(|(name, _)| [format!("{name}_time(us)"), format!("{name}_ratio")]);
-    let mut rows = vec![SUMMARY_COLUMNS.map(String::from).into_iter().chain(pipes).collect_vec()];
+    let mut header = SUMMARY_COLUMNS.map(String::from).into_iter().chain(pipes).collect_vec();
+    header.push("busiest_pipe".into());
+    header.extend(Stall::ALL.map(|stall| format!("stall_{}_ratio", stalls::names(stall).0)));
+    header.push("advice".into());
+    let mut rows = vec![header];
     let mut stream_ends = HashMap::new();
     for (id, ran) in run.tasks.iter().enumerate() {
         let task = &*ran.task;
@@ -72,6 +78,13 @@ pub fn op_summary(target: &Target, run: &Run) -> String {
             let share = busy_share(ran, pipe);
             row.extend([number(share * core_time), format!("{share:.4}")]);
         }
+        let (pipe, shares, advice) = match Diagnosis::of(target, ran) {
+            Some(Diagnosis { pipe, shares, advice, .. }) => (pipe_name(pipe), shares, advice),
+            None => (String::new(), [0.0; STALLS], ""),
+        };
+        row.push(pipe);
+        row.extend(shares.map(|share| format!("{share:.4}")));
+        row.push(advice.to_owned());
         rows.push(row);
     }
     to_csv(rows)

@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use ge_emulator::CoreRun;
+use ge_emulator::{CoreRun, Stall};
 use ge_isa::Pipe;
 use ge_model::{Action, Address, Body, Launch, Model, Operand, Region, SourceNode, Task};
 use ge_runtime::{Run, TaskRun};
@@ -9,6 +9,7 @@ use ge_tensor::{DType, TensorType};
 use serde_json::Value;
 
 /// A chain of tasks on two cores. Each takes 2 µs, half of it on the Cube in `spans` pieces.
+/// The Cube waits a quarter of the time for DRAM, and a tenth for flags.
 fn chain(names: &[&str], spans: u64) -> (Model, Run) {
     let buffer = |index: usize| Operand {
         name: format!("t{index}"),
@@ -18,6 +19,8 @@ fn chain(names: &[&str], spans: u64) -> (Model, Run) {
     let mut core = CoreRun { cycles: 2120, ..CoreRun::default() };
     core.busy[Pipe::M as usize] = 1060;
     core.spans[Pipe::M as usize] = (0..spans).map(|span| 2 * span..2 * span + 1).collect();
+    core.gaps[Pipe::M as usize] = vec![Stall::Dram; spans as usize];
+    core.stalls[Pipe::M as usize][..2].copy_from_slice(&[530, 212]);
     let mut run = Run { time_us: 4.0 * names.len() as f64, ..Run::default() };
     for (index, &name) in names.iter().enumerate() {
         let node = |op_type: &str| SourceNode { name: name.to_owned(), op_type: op_type.to_owned() };
@@ -42,8 +45,14 @@ fn chain(names: &[&str], spans: u64) -> (Model, Run) {
             action: Action::Launch(launch),
         };
         let start_us = 4.0 * index as f64 + 2.0;
-        let cores = vec![core.clone(); 2];
-        run.tasks.push(TaskRun { start_us, end_us: start_us + 2.0, cores, ..TaskRun::new(&Arc::new(task)) });
+        let (cores, placed_on) = (vec![core.clone(); 2], vec![2, 5]);
+        run.tasks.push(TaskRun {
+            start_us,
+            end_us: start_us + 2.0,
+            cores,
+            placed_on,
+            ..TaskRun::new(&Arc::new(task))
+        });
     }
     let model = Model {
         target: Target::default(),
@@ -77,13 +86,15 @@ fn the_page_holds_the_graph_and_no_users_markup() {
     assert_eq!(data["report"]["tasks"][1]["name"], "</script><b>");
     assert_eq!(data["details"][2]["producers"], serde_json::json!([1]));
     assert_eq!(data["details"][2]["bound"], "M");
+    let stall = data["details"][2]["diagnosis"]["stall"].as_u64().unwrap();
+    assert_eq!(data["stalls"][stall as usize], "DRAM");
 }
 
 #[test]
 fn a_large_trace_says_what_it_left_out() {
-    let (model, run) = chain(&["task"; 1000], 99);
+    let (model, run) = chain(&["task"; 1000], 62);
     let trace = crate::trace::chrome_trace(&model.target, &run);
-    assert!(trace.contains("left out to bound the size: the pipes of 250 short tasks"));
+    assert!(trace.contains("left out to bound the size: the pipes of 400 short tasks"));
     assert_eq!(trace.matches("\"ph\":\"X\"").count(), 1000 + 150_000);
 }
 
@@ -108,6 +119,29 @@ fn a_task_without_source_nodes_has_the_type_of_its_work() {
     assert_eq!(op_type("dense", "cube"), "MatMul");
     assert_eq!(op_type("layer_norm_2", "vector"), "LayerNorm");
     assert_eq!(op_type("relayout_3", "vector"), "TransData");
+}
+
+#[test]
+fn the_trace_names_each_gap_on_the_core_that_ran_it() {
+    let trace: Value = serde_json::from_str(&file("trace.json", &chain(&["stem"], 1))).unwrap();
+    let named =
+        |name| trace["traceEvents"].as_array().unwrap().iter().filter(move |event| event["name"] == name);
+    assert!(named("waits for DRAM").map(|event| event["pid"].as_u64()).eq([Some(4), Some(7)]));
+    assert_eq!(named("stem").next().unwrap()["args"]["stalls"]["dram"], 0.25);
+}
+
+#[test]
+fn advice_follows_the_bound_near_the_roofline_and_the_stall_far_from_it() {
+    let (model, mut run) = chain(&["stem"], 1);
+    let mut advice = |cycles: u64, dram_cycles: u64| {
+        let ran = &mut run.tasks[0];
+        ran.cores.iter_mut().for_each(|core| core.cycles = cycles);
+        (ran.end_us, ran.dram_bytes) = (ran.start_us + model.target.microseconds(cycles), 136 * dram_cycles);
+        crate::stalls::Diagnosis::of(&model.target, ran).unwrap().advice
+    };
+    assert!(advice(1200, 0).starts_with("The Cube bounds it"));
+    assert!(advice(9000, 8000).starts_with("DRAM bounds it"));
+    assert!(advice(9000, 2000).starts_with("It waits for DRAM"));
 }
 
 #[test]

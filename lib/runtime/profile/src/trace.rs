@@ -1,10 +1,12 @@
 //! A run as Chrome trace events, which Perfetto opens.
 //!
 //! Each device is a process with a thread for each stream. So is each core of the first device, with
-//! a thread for each pipe.
+//! a thread for each pipe, where the gaps between its work are named for their reasons.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::sync::LazyLock;
 
+use ge_emulator::{STALLS, Stall};
 use ge_isa::Pipe;
 use ge_model::Action;
 use ge_runtime::{Run, TaskRun};
@@ -13,6 +15,7 @@ use itertools::Itertools;
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
+use crate::stalls::{self, Diagnosis};
 use crate::task::{kind, pipe_name, span_count, within_budget};
 
 const MOST_TASKS: usize = 100_000;
@@ -91,7 +94,7 @@ fn add_first_rank<'a>(events: &mut Vec<Event<'a>>, target: &Target, run: &'a Run
     let streams =
         shown.iter().map(|ran| (ran.task.stream, matches!(ran.task.action, Action::AllReduce { .. })));
     add_stream_labels(events, 0, name, streams);
-    events.extend(shown.iter().map(task_span));
+    events.extend(shown.iter().map(|ran| task_span(target, ran)));
     run.tasks.len() - shown.len()
 }
 
@@ -111,16 +114,16 @@ fn add_other_ranks<'a>(events: &mut Vec<Event<'a>>, target: &Target, run: &'a Ru
 
 /// Returns for how many tasks it left out the pipes.
 fn add_cores<'a>(events: &mut Vec<Event<'a>>, target: &Target, run: &'a Run) -> usize {
-    let fits =
-        within_budget(run, MOST_PIPE_SPANS, |ran| ran.cores.iter().map(|core| span_count(core) + 1).sum());
-    let placed = place_on_cores(run);
-    for core in placed.iter().flatten().collect::<BTreeSet<_>>() {
+    let fits = within_budget(run, MOST_PIPE_SPANS, |ran| {
+        ran.cores.iter().map(|core| 2 * span_count(core) + 1).sum()
+    });
+    for core in run.tasks.iter().flat_map(|ran| &ran.placed_on).collect::<BTreeSet<_>>() {
         events.push(Event::label("process_name", (core + 1, 0), format!("core {core}")));
         let pipe_label = |&pipe| Event::label("thread_name", (core + 1, pipe as usize), pipe_name(pipe));
         events.extend(Pipe::ALL.iter().map(pipe_label));
     }
     for task in (0..run.tasks.len()).filter(|&task| fits[task]) {
-        add_pipe_spans(events, target, &run.tasks[task], &placed[task]);
+        add_pipe_spans(events, target, &run.tasks[task]);
     }
     fits.iter().filter(|&&fits| !fits).count()
 }
@@ -143,46 +146,42 @@ fn add_stream_labels(
     }
 }
 
-fn task_span(ran: &TaskRun) -> Event<'_> {
-    let args = json!({
+fn task_span<'a>(target: &Target, ran: &'a TaskRun) -> Event<'a> {
+    let mut args = json!({
         "kind": kind(&ran.task),
         "nodes": ran.task.nodes.iter().map(|node| &node.name).collect_vec(),
         "cores": ran.cores.len(),
         "gm_bytes": ran.gm_bytes,
         "dram_bytes": ran.dram_bytes,
     });
+    if let Some(Diagnosis { pipe, shares, advice, .. }) = Diagnosis::of(target, ran) {
+        let share = |stall: Stall| (stalls::names(stall).0, (shares[stall as usize] * 1e3).round() / 1e3);
+        args["busiest_pipe"] = pipe_name(pipe).into();
+        args["stalls"] = Stall::ALL.map(share).into_iter().collect();
+        args["advice"] = advice.into();
+    }
     Event { args, ..Event::span(&ran.task.name, (0, ran.task.stream), ran.start_us, ran.end_us) }
 }
 
-fn add_pipe_spans<'a>(events: &mut Vec<Event<'a>>, target: &Target, ran: &'a TaskRun, cores: &[usize]) {
+fn add_pipe_spans<'a>(events: &mut Vec<Event<'a>>, target: &Target, ran: &'a TaskRun) {
     let name = &ran.task.name[..ran.task.name.floor_char_boundary(LONGEST_SPAN_NAME)];
     let time = |cycles| ran.start_us + target.microseconds(cycles);
-    for (core, place) in ran.cores.iter().zip(cores) {
+    for (core, place) in ran.cores.iter().zip(&ran.placed_on) {
         // The scalar unit runs the program from start to end.
         events.push(Event::span(name, (place + 1, Pipe::S as usize), time(0), time(core.cycles)));
-        for (pipe, spans) in core.spans.iter().enumerate() {
-            events.extend(
-                spans
-                    .iter()
-                    .map(|span| Event::span(name, (place + 1, pipe), time(span.start), time(span.end))),
-            );
+        for (pipe, (spans, gaps)) in core.spans.iter().zip(&core.gaps).enumerate() {
+            let (thread, mut idle_from) = ((place + 1, pipe), 0);
+            for (span, &reason) in spans.iter().zip(gaps) {
+                events.push(Event::span(gap_name(reason), thread, time(idle_from), time(span.start)));
+                events.push(Event::span(name, thread, time(span.start), time(span.end)));
+                idle_from = span.end;
+            }
         }
     }
 }
 
-/// The timing model only counts cores. To draw them, each task gets the lowest ones that are free.
-fn place_on_cores(run: &Run) -> Vec<Vec<usize>> {
-    const ROUNDING_US: f64 = 1e-6;
-    let mut placed = vec![Vec::new(); run.tasks.len()];
-    let mut free_at: Vec<f64> = Vec::new();
-    for (index, ran) in run.tasks.iter().enumerate().sorted_by(|a, b| a.1.start_us.total_cmp(&b.1.start_us)) {
-        let is_free =
-            |core: &usize| free_at.get(*core).is_none_or(|&time| time <= ran.start_us + ROUNDING_US);
-        placed[index] = (0..).filter(is_free).take(ran.cores.len()).collect();
-        for &core in &placed[index] {
-            free_at.resize(free_at.len().max(core + 1), 0.0);
-            free_at[core] = ran.end_us;
-        }
-    }
-    placed
+fn gap_name(reason: Stall) -> &'static str {
+    static NAMES: LazyLock<[String; STALLS]> =
+        LazyLock::new(|| Stall::ALL.map(|stall| format!("waits for {}", stalls::names(stall).1)));
+    &NAMES[reason as usize]
 }

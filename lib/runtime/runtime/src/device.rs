@@ -10,7 +10,7 @@ use ge_tensor::{Layout, Tensor};
 use itertools::Itertools;
 
 use crate::engine::{self, Effort};
-use crate::log::Log;
+use crate::log::{Log, phases};
 use crate::memory::Regions;
 use crate::{Run, RunOptions, TaskRun};
 
@@ -36,7 +36,7 @@ pub struct Device<'a> {
     loaded: &'a Loaded,
     options: &'a RunOptions,
     pub regions: Regions<'a>,
-    log: Log,
+    log: Log<'a>,
     /// With checking, the buffers of the arena that each task is the first to use.
     new_buffers: HashMap<*const Task, Vec<&'a Buffer>>,
 }
@@ -65,7 +65,16 @@ impl<'a> Device<'a> {
     }
 
     pub fn steps(&mut self, chip: &mut Chip, steps: &[Step]) -> Result<()> {
-        steps.iter().try_for_each(|step| self.step(chip, step))
+        for phase in phases(steps) {
+            self.announce(phase);
+            phase.iter().try_for_each(|step| self.step(chip, step))?;
+        }
+        Ok(())
+    }
+
+    /// Comes before the steps of each of the [`phases`].
+    pub fn announce(&mut self, phase: &[Step]) {
+        self.log.announce(phase);
     }
 
     pub fn step(&mut self, chip: &mut Chip, step: &Step) -> Result<()> {
@@ -79,7 +88,6 @@ impl<'a> Device<'a> {
             Step::Branch { condition, then, otherwise } => {
                 let taken = if self.decide(*condition)? { then } else { otherwise };
                 self.steps(chip, taken)?;
-                self.log.meet(0.0);
             }
             Step::While { condition, body } => {
                 let mut rounds = 0;
@@ -98,7 +106,7 @@ impl<'a> Device<'a> {
         self.log.meet(if condition.region == Region::Host {
             0.0
         } else {
-            self.model.target.costs.host_copy().microseconds(1)
+            self.model.target.costs.condition_us()
         });
         Ok(self.regions.read(condition, 1)? != [0])
     }
@@ -116,7 +124,7 @@ impl<'a> Device<'a> {
                     _ if self.options.pipe_spans => Trace::Spans,
                     _ => Trace::Off,
                 });
-                engine::launch(task, launch, code, chip, regions, target)
+                engine::launch(task, launch, code, chip, regions)
             }
             (Action::Launch(_), None) => anyhow::bail!("internal error: task \"{}\" has no code", task.name),
             (Action::Host(_) | Action::Custom(_), _) => engine::on_host(task, target, self.options, regions),

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use ge_emulator::{Call, Chip, Code, Fault, Intervals, KernelRun, Role};
+use ge_emulator::{Call, Chip, Code, Copied, Fault, Intervals, KernelRun, Role};
 use ge_isa::{BLOCK_BYTES, FRACTAL_ROWS, FailCode};
 use ge_model::{Action, Address, CustomOp, Launch, Operand, Region, Task};
 use ge_target::Target;
@@ -12,44 +12,34 @@ use itertools::Itertools;
 
 use crate::RunOptions;
 use crate::memory::Regions;
-
-/// A copy within GM takes one more core for each piece of this size.
-const COPY_BYTES_A_CORE: u64 = 32 << 10;
+use crate::timeline::Work;
 
 /// What the timeline and the hazard checker need to know of a task.
-#[derive(Default)]
 pub struct Effort {
-    pub by_host: bool,
-    pub cores: usize,
-    pub busy_us: f64,
-    pub traffic: Traffic,
+    pub work: Work,
     pub reads: Intervals,
     pub writes: Intervals,
 }
 
-#[derive(Default)]
-pub enum Traffic {
-    #[default]
-    None,
-    /// Its moves go through L2.
-    Kernel(KernelRun),
-    /// These bytes all go over DRAM.
-    Uncached(u64),
+/// Whether the host carries a task out.
+pub fn is_by_host(task: &Task) -> bool {
+    match task.action {
+        Action::Host(_) | Action::Custom(_) => true,
+        Action::Copy => {
+            task.inputs.iter().chain(&task.outputs).any(|operand| operand.address.region == Region::Host)
+        }
+        Action::Launch(_) | Action::AllReduce { .. } => false,
+    }
 }
 
 impl Effort {
-    /// For a task that touches exactly its operands, and holds no core.
-    pub fn of_operands(task: &Task, regions: &Regions, busy_us: f64) -> Result<Self> {
+    /// For a task that touches exactly its operands.
+    pub fn of_operands(task: &Task, regions: &Regions, work: Work) -> Result<Self> {
         let extents = |operands: &[Operand]| -> Result<Vec<Range<u64>>> {
             operands.iter().map(|operand| regions.extent(operand)).collect()
         };
         let (reads, writes) = (extents(&task.inputs)?, extents(&task.outputs)?);
-        Ok(Self {
-            busy_us,
-            reads: reads.into_iter().collect(),
-            writes: writes.into_iter().collect(),
-            ..Self::default()
-        })
+        Ok(Self { work, reads: reads.into_iter().collect(), writes: writes.into_iter().collect() })
     }
 }
 
@@ -59,7 +49,6 @@ pub fn launch(
     code: &Code,
     chip: &mut Chip,
     regions: &mut Regions,
-    target: &Target,
 ) -> Result<Effort> {
     let inputs = task.inputs.iter().map(|input| (Role::Input(&input.name), input));
     let results = task.outputs.iter().map(|output| match filled_planes(output) {
@@ -81,14 +70,8 @@ pub fn launch(
         Call { symbol: &launch.symbol, cores: launch.cores, arguments: &arguments, operands: &operands };
     let ran = chip.call(code, call, &mut regions.gm);
     let mut ran = ran.map_err(|fault| explain(task, fault))?;
-    Ok(Effort {
-        by_host: false,
-        cores: launch.cores,
-        busy_us: target.microseconds(ran.cycles()),
-        reads: std::mem::take(&mut ran.reads),
-        writes: std::mem::take(&mut ran.writes),
-        traffic: Traffic::Kernel(ran),
-    })
+    let (reads, writes) = (std::mem::take(&mut ran.reads), std::mem::take(&mut ran.writes));
+    Ok(Effort { work: Work::Cores(Box::new(ran)), reads, writes })
 }
 
 /// The bytes that a kernel must write of a result whose last fractals have spare rows. Nothing reads those.
@@ -185,13 +168,24 @@ pub fn on_host(task: &Task, target: &Target, options: &RunOptions, regions: &mut
         ensure!(result.ty() == operand.ty, "internal error: task \"{}\" gave {}", task.name, result.ty());
         regions.write(operand.address, &result.bytes())?;
     }
-    Ok(Effort { by_host: true, ..Effort::of_operands(task, regions, busy_us)? })
+    Effort::of_operands(task, regions, Work::Pause { microseconds: busy_us })
 }
 
 pub fn copy(task: &Task, regions: &mut Regions, target: &Target, check: bool) -> Result<Effort> {
-    if let Some(operands) = task.row_copy() {
-        return copy_row(task, operands, regions, target, check);
+    match task.row_copy() {
+        Some(operands) => copy_row(task, operands, regions, target, check),
+        None => copy_whole(task, None, regions, target, check),
     }
+}
+
+/// `index` is what the copy reads first, to find its place.
+fn copy_whole(
+    task: &Task,
+    index: Option<Range<u64>>,
+    regions: &mut Regions,
+    target: &Target,
+    check: bool,
+) -> Result<Effort> {
     for input in task.inputs.iter().filter(|_| check) {
         let bytes = regions.extent(input)?;
         if let Some(stale) = regions.gm.first_unwritten(bytes.clone()) {
@@ -210,21 +204,16 @@ pub fn copy(task: &Task, regions: &mut Regions, target: &Target, check: bool) ->
         regions.write(operand.address, value)?;
     }
 
-    let bytes = task.payload_bytes();
-    if task.inputs.iter().chain(&task.outputs).any(|operand| operand.address.region == Region::Host) {
-        return Ok(Effort {
-            by_host: true,
-            ..Effort::of_operands(task, regions, target.costs.host_copy().microseconds(bytes))?
-        });
+    if is_by_host(task) {
+        let microseconds = target.costs.host_copy().microseconds(task.payload_bytes());
+        return Effort::of_operands(task, regions, Work::Pause { microseconds });
     }
-    // Within GM, cores read the bytes and then write them, and nothing is taken to be in L2.
-    let cores = bytes.div_ceil(COPY_BYTES_A_CORE).clamp(1, target.cores as u64);
-    let share = bytes.div_ceil(cores);
-    let cycles = share.div_ceil(target.gm_read_rate)
-        + share.div_ceil(target.gm_write_rate)
-        + 2 * target.costs.gm_latency;
-    let effort = Effort::of_operands(task, regions, target.microseconds(cycles))?;
-    Ok(Effort { cores: cores as usize, traffic: Traffic::Uncached(2 * bytes), ..effort })
+    let copied = |(input, output): (&Operand, &Operand)| {
+        let (from, to) = (regions.resolve(input.address)?, regions.resolve(output.address)?);
+        anyhow::Ok(Copied { from, to, bytes: input.bytes() })
+    };
+    let ranges: Vec<_> = task.inputs.iter().zip(&task.outputs).map(copied).try_collect()?;
+    Effort::of_operands(task, regions, Work::Cores(Box::new(KernelRun::of_copy(target, &ranges, index))))
 }
 
 /// Reads the index, and then is a plain copy to the place that it names.
@@ -244,10 +233,6 @@ fn copy_row(
     let offset = table.address.offset.saturating_add(at.rem_euclid(rows) as u64 * row.bytes());
     let place = Operand { address: Address { offset, ..table.address }, ..row.clone() };
     let plain = Task { inputs: vec![row.clone()], outputs: vec![place], ..task.clone() };
-    let effort = copy(&plain, regions, target, check)?;
-    Ok(Effort {
-        busy_us: effort.busy_us + target.microseconds(target.costs.gm_latency),
-        reads: [regions.extent(row)?, regions.extent(index)?].into_iter().collect(),
-        ..effort
-    })
+    let effort = copy_whole(&plain, Some(regions.extent(index)?), regions, target, check)?;
+    Ok(Effort { reads: [regions.extent(row)?, regions.extent(index)?].into_iter().collect(), ..effort })
 }

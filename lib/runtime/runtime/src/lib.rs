@@ -1,7 +1,7 @@
 //! Runs a compiled model on the emulator, and says how long the chip would take.
 //!
-//! Values are computed task by task, in issue order. Each task leaves its costs in a log, and the
-//! timeline is worked out from those.
+//! Values are computed task by task, in issue order. Each task hands its work to one timeline for the
+//! whole chip, which follows behind.
 
 mod aipp;
 mod device;

@@ -4,20 +4,19 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
-use ge_emulator::L2;
-use ge_model::Task;
+use ge_emulator::Intervals;
+use ge_model::{Step, Task};
 use ge_target::Target;
 use ge_tensor::Tensor;
 
-use crate::engine::{Effort, Traffic};
-use crate::timeline::{self, Job, Order};
+use crate::engine::{Effort, is_by_host};
+use crate::timeline::{Job, Order, Span, Timeline};
 use crate::{Run, TaskRun};
 
-pub struct Log {
-    chip: timeline::Chip,
+pub struct Log<'a> {
+    timeline: Timeline<'a>,
     check: bool,
-    l2: L2,
-    /// Holds the tasks that have been timed.
+    /// Holds the tasks from before the streams last met.
     run: Run,
     open: Phase,
 }
@@ -26,40 +25,60 @@ pub struct Log {
 #[derive(Default)]
 struct Phase {
     order: Order,
-    jobs: Vec<Job>,
-    efforts: Vec<Effort>,
     tasks: Vec<TaskRun>,
+    touched: Vec<Touched>,
     jobs_of_stream: BTreeMap<usize, Vec<usize>>,
 }
 
-impl Log {
-    pub fn new(target: &Target, sink: bool, check: bool) -> Self {
-        let chip = timeline::Chip {
-            cores: target.cores,
-            dram_bytes_per_us: (target.dram_rate * target.clock_mhz) as f64,
-            launch_us: target.costs.launch_us,
-            dispatch_us: target.costs.dispatch_us,
-            sink,
-        };
-        Self { chip, check, l2: L2::new(target), run: Run::default(), open: Phase::default() }
+struct Touched {
+    reads: Intervals,
+    writes: Intervals,
+}
+
+/// Splits steps where the streams meet. A branch or a loop stands alone.
+pub fn phases(steps: &[Step]) -> impl Iterator<Item = &[Step]> {
+    let is_straight = |step: &Step| !matches!(step, Step::Branch { .. } | Step::While { .. });
+    steps.chunk_by(move |a, b| is_straight(a) && is_straight(b))
+}
+
+impl<'a> Log<'a> {
+    pub fn new(target: &'a Target, sink: bool, check: bool) -> Self {
+        Self { timeline: Timeline::new(target, sink), check, run: Run::default(), open: Phase::default() }
     }
 
     pub fn issued(&self) -> usize {
         self.run.tasks.len() + self.open.tasks.len()
     }
 
-    pub fn task(&mut self, task: &Arc<Task>, effort: Effort, results: Vec<Tensor>) -> Result<()> {
-        let (phase, stream) = (&mut self.open, task.stream);
-        if self.check {
-            phase.check_hazards(task, &effort)?;
+    /// Lets the streams meet, and tells the timeline of one of the [`phases`], which is issued next.
+    pub fn announce(&mut self, phase: &[Step]) {
+        self.meet(0.0);
+        let (mut order, mut jobs) = (Order::default(), Vec::new());
+        for step in phase {
+            match step {
+                Step::Task(task) => {
+                    let after = order.issue(task.stream, jobs.len());
+                    jobs.push(Job { stream: task.stream, after, by_host: is_by_host(task) });
+                }
+                Step::Record { stream, event } => order.record(*stream, *event),
+                Step::Wait { stream, event } => order.wait(*stream, *event),
+                Step::Branch { .. } | Step::While { .. } => {}
+            }
         }
-        let job = phase.jobs.len();
-        let after = phase.order.issue(stream, job);
-        let Effort { by_host, cores, busy_us, .. } = effort;
-        phase.jobs.push(Job { stream, after, by_host, cores, busy_us });
-        phase.jobs_of_stream.entry(stream).or_default().push(job);
-        phase.efforts.push(effort);
+        self.timeline.open(&jobs);
+    }
+
+    pub fn task(&mut self, task: &Arc<Task>, effort: Effort, results: Vec<Tensor>) -> Result<()> {
+        let (phase, Effort { work, reads, writes }) = (&mut self.open, effort);
+        if self.check {
+            let (job, touched) = (phase.tasks.len(), Touched { reads, writes });
+            phase.check_hazards(task, &touched)?;
+            phase.order.issue(task.stream, job);
+            phase.jobs_of_stream.entry(task.stream).or_default().push(job);
+            phase.touched.push(touched);
+        }
         phase.tasks.push(TaskRun { results, ..TaskRun::new(task) });
+        self.timeline.supply(work);
         Ok(())
     }
 
@@ -73,27 +92,24 @@ impl Log {
 
     /// Lets all streams end, and then `pause_us` pass.
     pub fn meet(&mut self, pause_us: f64) {
-        let Phase { jobs, efforts, tasks, .. } = std::mem::take(&mut self.open);
-        let misses = |job: usize| match &efforts[job].traffic {
-            Traffic::None => 0,
-            Traffic::Kernel(kernel) => self.l2.replay(kernel),
-            Traffic::Uncached(bytes) => *bytes,
-        };
-        let spans = timeline::time(self.chip, &jobs, self.run.time_us, misses);
-        for ((mut task, effort), span) in tasks.into_iter().zip(efforts).zip(spans) {
-            (task.start_us, task.end_us, task.dram_bytes) = (span.start_us, span.end_us, span.dram_bytes);
-            match effort.traffic {
-                Traffic::None => {}
-                Traffic::Kernel(kernel) => {
-                    (task.gm_bytes, task.cube_macs, task.cores) =
-                        (kernel.gm_bytes, kernel.cube_macs, kernel.cores);
-                }
-                Traffic::Uncached(bytes) => task.gm_bytes = bytes,
-            }
-            self.run.time_us = self.run.time_us.max(span.end_us);
-            self.run.tasks.push(task);
+        for (ran, span) in std::mem::take(&mut self.open).tasks.into_iter().zip(self.timeline.meet(pause_us))
+        {
+            let Span { start_us, end_us, placed_on, cores, gm_bytes, dram_bytes, cube_macs } = span;
+            // A copy has no code to profile.
+            let (cores, placed_on) =
+                if ran.task.launch().is_some() { (cores, placed_on) } else { Default::default() };
+            self.run.tasks.push(TaskRun {
+                start_us,
+                end_us,
+                cores,
+                placed_on,
+                gm_bytes,
+                dram_bytes,
+                cube_macs,
+                ..ran
+            });
         }
-        self.run.time_us += pause_us;
+        self.run.time_us = self.timeline.met_us();
     }
 
     pub fn finish(mut self) -> Run {
@@ -104,15 +120,15 @@ impl Log {
 
 impl Phase {
     /// Compares a task with those of other streams that no event puts before it.
-    fn check_hazards(&mut self, task: &Task, effort: &Effort) -> Result<()> {
+    fn check_hazards(&mut self, task: &Task, touched: &Touched) -> Result<()> {
         let clock = self.order.clock(task.stream);
         for (&stream, jobs) in &self.jobs_of_stream {
             for &job in jobs.iter().rev().take_while(|&&job| !clock.has_ended(stream, job)) {
-                let earlier = &self.efforts[job];
+                let earlier = &self.touched[job];
                 let pairs = [
-                    ("reads", &effort.reads, "writes", &earlier.writes),
-                    ("writes", &effort.writes, "reads", &earlier.reads),
-                    ("writes", &effort.writes, "also writes", &earlier.writes),
+                    ("reads", &touched.reads, "writes", &earlier.writes),
+                    ("writes", &touched.writes, "reads", &earlier.reads),
+                    ("writes", &touched.writes, "also writes", &earlier.writes),
                 ];
                 for (does, ours, other_does, theirs) in pairs {
                     let Some(shared) = ours.overlap(theirs) else { continue };

@@ -39,6 +39,8 @@ pub struct TaskRun {
     pub end_us: f64,
     /// Empty off the NPU.
     pub cores: Vec<CoreRun>,
+    /// The chip's core that each of those ran on.
+    pub placed_on: Vec<usize>,
     pub gm_bytes: u64,
     pub dram_bytes: u64,
     pub cube_macs: u64,
@@ -54,6 +56,7 @@ impl TaskRun {
             start_us: 0.0,
             end_us: 0.0,
             cores: Vec::new(),
+            placed_on: Vec::new(),
             gm_bytes: 0,
             dram_bytes: 0,
             cube_macs: 0,

@@ -131,7 +131,7 @@ impl<'a> Interpreter<'a> {
 
     /// The host reads the first value as a condition.
     fn decide(&mut self, values: &[Tensor]) -> Result<bool> {
-        self.run.time_us += self.model.target.costs.host_copy().microseconds(1);
+        self.run.time_us += self.model.target.costs.condition_us();
         Ok(values.first().and_then(|condition| condition.scalars().next()).context(BROKEN)?.as_i64() != 0)
     }
 

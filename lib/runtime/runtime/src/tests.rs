@@ -96,6 +96,15 @@ fn a_branch_reports_only_what_ran() {
 }
 
 #[test]
+fn a_condition_in_global_memory_costs_a_launch_and_a_copy() {
+    let condition = Address { region: Region::Input(0), offset: 3 };
+    let then = vec![task("copy", 0, Region::Input(0), Region::Output, Action::Copy)];
+    let ran = run(vec![Step::Branch { condition, then, otherwise: Vec::new() }], values(1.0)).unwrap();
+    // Then come the dispatch and the launch of the task.
+    assert!((ran.tasks[0].start_us - (2.0 + 12.00004 + 12.0 + 2.0)).abs() < 1e-9);
+}
+
+#[test]
 fn streams_that_share_bytes_need_an_event() {
     let first = task("first", 0, Region::Input(0), Region::Arena, Action::Copy);
     let second = task("second", 1, Region::Arena, Region::Output, Action::Copy);
@@ -109,7 +118,7 @@ fn streams_that_share_bytes_need_an_event() {
         vec![first, Step::Record { stream: 0, event: 0 }, Step::Wait { stream: 1, event: 0 }, second];
     let ran = run(ordered, values(1.0)).unwrap();
     assert_eq!(ran.outputs["y"], values(1.0));
-    assert_eq!(ran.tasks[1].start_us, ran.tasks[0].end_us + 2.0);
+    assert!((ran.tasks[1].start_us - ran.tasks[0].end_us - 2.0).abs() < 1e-9);
 }
 
 #[test]

@@ -13,17 +13,23 @@ impl Core<'_> {
     /// Makes the current scalar instruction take `cycles`.
     #[inline]
     fn lengthen_to(&mut self, cycles: u64) {
-        self.timing.advance(cycles.saturating_sub(self.task.target.costs.scalar_cycles));
+        self.scribe.advance(cycles.saturating_sub(self.task.target.costs.scalar_cycles));
     }
 
     /// Counts and checks a scalar access to global memory.
     fn admit_scalar(&mut self, pc: u64, moved: Move, access: Access) -> Outcome {
-        self.lengthen_to(self.task.target.costs.scalar_gm_cycles);
         self.watchdog.count_issue();
         self.watchdog.count_gm_access(moved.bytes, access);
         self.finished.gm_bytes += moved.bytes;
+        let target = self.task.target;
         if self.scalar_lines.insert(moved.address / L2_LINE_BYTES) {
-            self.finished.moves.push(moved);
+            let extra = target.costs.scalar_gm_cycles.saturating_sub(target.costs.scalar_cycles);
+            self.scribe.scalar_move(moved, access, extra);
+            if self.scalar_lines.len() as u64 * L2_LINE_BYTES >= target.l2_bytes() as u64 {
+                self.scalar_lines.clear();
+            }
+        } else {
+            self.lengthen_to(target.costs.scalar_gm_cycles);
         }
         let Some(checker) = &mut self.checker else { return Ok(()) };
         checker.begin_scalar(pc)?;

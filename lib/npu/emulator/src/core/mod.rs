@@ -23,8 +23,8 @@ use crate::memory::Memory;
 use crate::rules;
 use crate::run::{CoreRun, Move};
 use crate::scalar::Registers;
-use crate::timing::Timing;
-use crate::trace::Recorder;
+use crate::timing::{Scribe, Script};
+use crate::trace::{Event, MOST_EVENTS, Trace};
 
 /// The instructions between two looks for a runaway loop.
 const WATCH_INTERVAL: u64 = 4096;
@@ -61,7 +61,7 @@ pub(crate) struct Finished {
     pub run: CoreRun,
     pub gm_bytes: u64,
     pub cube_macs: u64,
-    pub moves: Vec<Move>,
+    pub script: Script,
 }
 
 /// What a core brings when the cores meet.
@@ -86,11 +86,11 @@ pub(crate) struct Core<'a> {
     buffers: Buffers,
     stack: MmapMut,
     sums: Sums,
-    timing: Timing<'a>,
+    scribe: Scribe<'a>,
     checker: Option<Checker<'a>>,
-    recorder: Recorder,
     finished: Finished,
-    /// The lines that scalar accesses have reached. Only the first access to each goes through L2.
+    /// The lines that scalar accesses have reached. A script of every access would be too long, so a
+    /// later one is taken to hit, until the set holds as many lines as L2 or the cores meet.
     scalar_lines: FxHashSet<u64>,
     watchdog: Watchdog,
 }
@@ -108,9 +108,8 @@ impl<'a> Core<'a> {
             buffers,
             stack,
             sums: Sums::default(),
-            timing: Timing::new(task.target),
+            scribe: Scribe::new(task.target),
             checker: shadows.map(|shadows| Checker::new(shadows, task)),
-            recorder: Recorder::new(task.options.trace),
             finished: Finished::default(),
             scalar_lines: FxHashSet::default(),
             watchdog: Watchdog::new(task.options.work_limit, task.memory),
@@ -126,13 +125,8 @@ impl<'a> Core<'a> {
         self.task.names.instruction(self.registers.pc)
     }
 
-    /// When everything issued so far has ended.
-    pub fn cycles(&self) -> u64 {
-        self.timing.cycles()
-    }
-
-    pub fn pass_sync_all(&mut self, last_arrival: u64) {
-        self.timing.stall_until(last_arrival + self.task.target.costs.sync_all_latency);
+    pub fn pass_sync_all(&mut self) {
+        self.scalar_lines.clear();
         self.is_waiting = false;
         self.registers.pc += 4;
     }
@@ -153,10 +147,10 @@ impl<'a> Core<'a> {
         if self.is_waiting {
             return Ok((share, Stop::AtSyncAll(self)));
         }
-        let Self { buffers, stack, checker, timing, instructions, recorder, finished, .. } = *self;
+        let Self { buffers, stack, checker, scribe, instructions, finished, .. } = *self;
         release(Workspace { buffers, stack, shadows: checker.map(Checker::into_shadows) });
-        let run = CoreRun { cycles: timing.cycles(), busy: timing.busy(), instructions, ..recorder.run };
-        Ok((share, Stop::Ended(Box::new(Finished { run, ..finished }))))
+        let run = CoreRun { busy: scribe.busy(), instructions, ..finished.run };
+        Ok((share, Stop::Ended(Box::new(Finished { run, script: scribe.finish(), ..finished }))))
     }
 
     /// Adds the instruction at `pc` to a fault. A hazard has named its buffer already.
@@ -183,12 +177,12 @@ impl<'a> Core<'a> {
             match code.step_at(registers.pc) {
                 Some(Step::Scalar(scalar)) => {
                     registers.execute(scalar, self)?;
-                    self.timing.advance(scalar_cycles);
+                    self.scribe.advance(scalar_cycles);
                 }
                 Some(&Step::Config { pair, registers: sources }) => {
                     let values = sources.map(|source| registers.integer(source));
                     words[REGISTER_WORDS + 2 * usize::from(pair)..][..2].copy_from_slice(&values);
-                    self.timing.advance(scalar_cycles);
+                    self.scribe.advance(scalar_cycles);
                     registers.pc += 4;
                 }
                 Some(&Step::Npu { blank, registers: sources }) => {
@@ -212,9 +206,10 @@ impl<'a> Core<'a> {
     }
 
     fn watch_for_runaway(&mut self) -> Outcome {
-        let kept_bytes = size_of_val(&self.finished.moves[..]) + self.sums.bytes();
-        if self.watchdog.sees_runaway(self.timing.busy(), kept_bytes as u64) {
-            trap!("runaway loop: the kernel is still running after {} cycles", self.timing.cycles());
+        let kept_bytes = self.scribe.bytes() + self.sums.bytes();
+        if self.watchdog.sees_runaway(self.scribe.busy(), kept_bytes as u64) {
+            let cycles = self.scribe.busy().into_iter().max().unwrap_or(0);
+            trap!("runaway loop: the kernel is still running after more than {cycles} cycles");
         }
         Ok(())
     }
@@ -235,8 +230,10 @@ impl<'a> Core<'a> {
     fn issue(&mut self, address: u64, blank: &Instr, words: &[u64; OPERAND_WORDS]) -> Outcome {
         let instr = &blank.with_operands(words);
         rules::check_operands(instr, self.task.target)?;
-        let slot = self.timing.issue(instr)?;
-        self.recorder.record(address, instr, slot);
+        self.scribe.issue(instr)?;
+        if self.task.options.trace == Trace::Instructions {
+            self.add_event(address, instr);
+        }
         self.watchdog.count_issue();
         if let Some(checker) = &mut self.checker {
             checker.begin(address, instr)?;
@@ -289,6 +286,17 @@ impl<'a> Core<'a> {
         other_reads.into_iter().try_for_each(|moved| self.admit_move(moved, Access::Read))
     }
 
+    /// Its times come when the script is played.
+    fn add_event(&mut self, address: u64, instr: &Instr) {
+        let run = &mut self.finished.run;
+        if run.events.len() < MOST_EVENTS {
+            run.events.push(Event { address, instr: *instr, issued: 0, busy: 0..0, visible: 0 });
+            self.scribe.trace();
+        } else {
+            run.events_left_out += 1;
+        }
+    }
+
     /// Lets an access through if it breaks no rule, and counts it.
     #[inline(never)]
     fn admit(&mut self, address: u64, footprint: &Footprint) -> Outcome {
@@ -310,7 +318,7 @@ impl<'a> Core<'a> {
     fn admit_move(&mut self, moved: Move, access: Access) -> Outcome {
         self.watchdog.count_gm_access(moved.bytes * moved.count, access);
         self.finished.gm_bytes += moved.bytes * moved.count;
-        self.finished.moves.push(moved);
+        self.scribe.add_move(moved, access);
         self.checker.as_mut().map_or(Ok(()), |checker| checker.global(moved, access))
     }
 }

@@ -78,7 +78,7 @@ impl Watchdog {
         }
     }
 
-    /// `kept_bytes` is the host memory that the core's moves and atomic adds hold until the task ends.
+    /// `kept_bytes` is the host memory that the core's script and atomic adds hold.
     pub fn sees_runaway(&mut self, busy: [u64; PIPES], kept_bytes: u64) -> bool {
         let (vector, cube) = (busy[Pipe::V as usize], busy[Pipe::M as usize]);
         let blocks = self.moved_bytes / BLOCK_BYTES as u64;
@@ -89,6 +89,6 @@ impl Watchdog {
         }
         effort - self.effort_at_progress > self.idle_limit
             || self.instructions + vector + cube > self.work_limit
-            || kept_bytes > self.work_limit / 128
+            || kept_bytes > self.work_limit / 64
     }
 }

@@ -125,24 +125,24 @@ fn cycles_of_runaway(body: impl FnOnce(&mut Program) -> &mut Program) -> u64 {
 fn a_loop_that_keeps_writing_is_stopped_by_its_moves() {
     let barrier = Instr::Barrier { pipe: Pipe::Mte3 };
     let cycles = cycles_of_runaway(|program| program.copy_out(OUTPUT, 0, 32).npu(barrier));
-    assert!(cycles < 1 << 20, "{cycles}");
+    assert!(cycles < 4500 * 40, "{cycles}");
 }
 
 #[test]
 fn writing_the_same_bytes_again_is_no_progress() {
-    // The record of moves would allow 4096 rounds, of over 150 cycles each.
+    // The record of moves would allow 4096 rounds, of about 40 cycles each.
     let barrier = Instr::Barrier { pipe: Pipe::Mte3 };
     let cycles = cycles_of_runaway(|program| program.copy_out(OUTPUT, 0, 4096).npu(barrier));
-    assert!(cycles < 2500 * 200, "{cycles}");
+    assert!(cycles < 2500 * 40, "{cycles}");
 }
 
 #[test]
 fn a_loop_of_atomic_adds_is_stopped_before_it_fills_the_host() {
     let (atomic, dst, bytes) = (Some(DType::F32), OUTPUT, 4096);
     let add = Instr::CopyOut { atomic, dst, src: 0, bursts: 1, bytes, dst_stride: 0, src_stride: 0 };
-    // 32 adds of 36 cycles reach the limit of 128 KiB.
+    // 64 adds of 36 cycles reach the limit of 256 KiB.
     let cycles = cycles_of_runaway(|program| program.npu(add));
-    assert!(cycles < 2000, "{cycles}");
+    assert!(cycles < 3000, "{cycles}");
 }
 
 #[test]

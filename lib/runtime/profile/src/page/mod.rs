@@ -4,7 +4,7 @@
 
 mod dataflow;
 
-use ge_emulator::CoreRun;
+use ge_emulator::{CoreRun, STALLS, Stall};
 use ge_isa::Pipe;
 use ge_model::{Model, Operand};
 use ge_runtime::{Communication, Report, Run, TaskRun};
@@ -12,6 +12,7 @@ use ge_target::Target;
 use itertools::Itertools;
 use serde::Serialize;
 
+use crate::stalls::{self, Diagnosis};
 use crate::task::{busy_share, op_type, pipe_name, slowest_core, span_count, within_budget};
 
 const MOST_SPANS: usize = 60_000;
@@ -21,6 +22,8 @@ struct Page<'a> {
     report: Report,
     target: &'a Target,
     pipes: Vec<String>,
+    /// What a pipe may wait for.
+    stalls: [&'static str; STALLS],
     communication: Option<&'a Communication>,
     /// One for each of the report's tasks.
     details: Vec<Details>,
@@ -37,15 +40,35 @@ struct Details {
     /// The pipe, or DRAM, that sets its roofline.
     bound: Option<String>,
     busy_shares: Vec<f32>,
-    /// For each pipe of the slowest core, the cycles at which its spans start and end.
-    spans: Option<Vec<Vec<[u64; 2]>>>,
+    diagnosis: Option<Stalled>,
+    /// For each pipe of the slowest core, the cycles at which its spans start and end, and the reason
+    /// for the gap before each.
+    spans: Option<Vec<Vec<[u64; 3]>>>,
+}
+
+/// A [`Diagnosis`], in terms of the page's lists.
+#[derive(Serialize)]
+struct Stalled {
+    pipe: usize,
+    shares: [f32; STALLS],
+    stall: usize,
+    advice: &'static str,
+}
+
+impl From<Diagnosis> for Stalled {
+    fn from(Diagnosis { pipe, shares, stall, advice }: Diagnosis) -> Self {
+        Self { pipe: pipe as usize, shares: shares.map(|share| share as f32), stall: stall as usize, advice }
+    }
 }
 
 impl Details {
     fn new(target: &Target, ran: &TaskRun, producers: Vec<usize>, with_spans: bool) -> Self {
         let types = |operands: &[Operand]| operands.iter().map(|operand| operand.ty.to_string()).collect();
         let spans = |core: &CoreRun| {
-            core.spans.iter().map(|spans| spans.iter().map(|span| [span.start, span.end]).collect()).collect()
+            let pipes = core.spans.iter().zip(&core.gaps).map(|(spans, gaps)| spans.iter().zip(gaps));
+            pipes
+                .map(|spans| spans.map(|(span, &gap)| [span.start, span.end, gap as u64]).collect())
+                .collect()
         };
         let bound = ran.bottleneck(target).0.map_or("DRAM".to_owned(), pipe_name);
         Self {
@@ -55,6 +78,7 @@ impl Details {
             producers,
             bound: (!ran.cores.is_empty()).then_some(bound),
             busy_shares: Pipe::ALL.iter().map(|&pipe| busy_share(ran, pipe) as f32).collect(),
+            diagnosis: Diagnosis::of(target, ran).map(Stalled::from),
             spans: slowest_core(ran).filter(|_| with_spans).map(|(_, core)| spans(core)),
         }
     }
@@ -70,6 +94,7 @@ pub fn html(model: &Model, run: &Run) -> String {
         target: &model.target,
         communication: run.communication.as_ref(),
         pipes: Pipe::ALL.iter().copied().map(pipe_name).collect_vec(),
+        stalls: Stall::ALL.map(|stall| stalls::names(stall).1),
         details: details.collect(),
     };
     // Without a `<`, nothing in the data can end its script element.

@@ -1,6 +1,6 @@
 "use strict";
 
-const { report, target, pipes, communication, details } = JSON.parse(document.getElementById("data").textContent);
+const { report, target, pipes, stalls, communication, details } = JSON.parse(document.getElementById("data").textContent);
 const tasks = report.tasks.map((task, index) => ({
   ...task,
   ...details[index],
@@ -14,7 +14,9 @@ const COLOURS = {
   cube: "#3274d9", vector: "#2fa37a", attention: "#8a5cd6", custom: "#1ba5bf",
   scalar: "#e0852b", host: "#d64550", copy: "#8793a3", collective: "#c2a318",
 };
+const STALL_COLOURS = ["#d64550", "#c2a318", "#8a5cd6", "#e0852b", "#8793a3", "#1ba5bf"];
 const ROWS_AT_FIRST = 15;
+const WORST_KERNELS = 5;
 const MARGIN = 70;
 
 // Elements. Strings become text nodes, so a name is never read as markup.
@@ -54,8 +56,7 @@ function axis(end, width, height, label) {
 }
 
 /** A table that sorts by a clicked column, and shows its first rows until asked for all. */
-function table(section, rows, columns, whenEmpty) {
-  let limit = ROWS_AT_FIRST;
+function table(section, rows, columns, whenEmpty, limit = ROWS_AT_FIRST) {
   let sortedBy = null;
   const sort = (column) => {
     const order = (a, b) => (column.number ? b - a : String(a).localeCompare(String(b)));
@@ -134,12 +135,21 @@ function drawPipes(task, width) {
   const [marks, x] = axis(task.cycles, width, height, NUMBERS.format);
   const rows = shown.flatMap(({ name, pipe }, row) => [
     svg("text", { x: 0, y: 20 * row + 14 }, `${name} ${percent(task.busy_shares[pipe])}`),
-    ...task.spans[pipe].map(([start, end]) =>
-      svg("rect", { x: x(start), y: 20 * row + 3, width: Math.max(x(end) - x(start), 0.5), height: 14, fill: COLOURS[task.kind] }),
-    ),
+    ...task.spans[pipe].flatMap(([start, end, stall], index, spans) => {
+      const idle = spans[index - 1]?.[1] ?? 0;
+      const gap = { x: x(idle), y: 20 * row + 8, width: x(start) - x(idle), height: 4, fill: STALL_COLOURS[stall] };
+      const work = { x: x(start), y: 20 * row + 3, width: Math.max(x(end) - x(start), 0.5), height: 14, fill: COLOURS[task.kind] };
+      return [svg("rect", gap, svg("title", {}, `waits for ${stalls[stall]}`)), svg("rect", work)];
+    }),
   ]);
-  const caption = svg("text", { x: MARGIN, y: height + 30 }, "cycles of the slowest core; shares are averaged over all cores");
+  const caption = svg("text", { x: MARGIN, y: height + 30 }, "cycles of the slowest core, with stalls as thin bars; shares are averaged over all cores");
   return svg("svg", { width, height: height + 36 }, marks, rows, caption);
+}
+
+function describeStalls({ pipe, shares }) {
+  const parts = stalls.map((reason, index) => [shares[index], reason]).filter(([share]) => share >= 0.005);
+  const longestFirst = parts.sort(([a], [b]) => b - a).map(([share, reason]) => `${percent(share)} for ${reason}`);
+  return parts.length ? `${pipes[pipe]} waits ${longestFirst.join(", ")}` : "";
 }
 
 function select(task) {
@@ -149,6 +159,8 @@ function select(task) {
     ["config", Object.entries(task.config ?? {}).map(([key, value]) => `${key}=${value}`).join(", ")],
     ["roofline", task.bound && `${microseconds(task.roofline_us)}, set by ${task.bound}`],
     ["traffic", task.bound && `${bytes(task.gm_bytes)} in GM, ${bytes(task.dram_bytes)} over DRAM`],
+    ["stalls", task.diagnosis && describeStalls(task.diagnosis)],
+    ["try", task.diagnosis?.advice],
     ["nodes", task.nodes.join(", ")],
     ["rule", task.rule],
     ["reason", task.reason],
@@ -177,6 +189,25 @@ function drawKernels() {
     { title: "", number: true, value: (task) => task.duration, show: bar },
   ];
   table("kernels", byDuration.filter((task) => task.bound), columns, "No task ran on the NPU.");
+}
+
+function drawStalls() {
+  const lost = (task) => Math.max(task.duration - task.roofline_us, 0);
+  const part = (share, stall) =>
+    html("i", { style: `width: ${100 * share}%; background: ${STALL_COLOURS[stall]}`, title: `${percent(share)} for ${stalls[stall]}` });
+  const bar = (_, task) => html("div", { class: "stack" }, task.diagnosis.shares.map(part));
+  const columns = [
+    { title: "Task", value: (task) => task.name },
+    { title: "Above roofline", number: true, value: lost, show: microseconds },
+    { title: "Pipe", value: (task) => pipes[task.diagnosis.pipe] },
+    { title: "Waits most for", value: (task) => stalls[task.diagnosis.stall] },
+    { title: "Stalls", number: true, value: (task) => task.diagnosis.shares.reduce((a, b) => a + b), show: bar },
+    { title: "What to try", value: (task) => task.diagnosis.advice },
+  ];
+  const kernels = tasks.filter((task) => task.diagnosis).sort((a, b) => lost(b) - lost(a));
+  table("stalls", kernels, columns, "No task ran on the NPU.", WORST_KERNELS);
+  const key = (reason, stall) => [html("i", { style: `background: ${STALL_COLOURS[stall]}` }), reason];
+  document.querySelector("#stalls .legend").append(...stalls.flatMap(key));
 }
 
 function drawMemory() {
@@ -247,6 +278,7 @@ function drawReasons() {
 drawSummary();
 drawTimeline();
 drawKernels();
+drawStalls();
 drawMemory();
 drawGraph();
 drawReasons();

@@ -14,7 +14,9 @@ use itertools::Itertools;
 
 use crate::device::{Device, Loaded, row_major};
 use crate::engine::Effort;
+use crate::log::phases;
 use crate::session::Engines;
+use crate::timeline::{Collective, Work};
 use crate::{Run, RunOptions};
 pub use batch::{shard, whole_batch_type};
 pub use timing::{Communication, RankSpan};
@@ -87,21 +89,31 @@ impl Job<'_> {
                 tensors,
             )?);
         }
-        for step in &self.loaded.executable.tasks.steps {
-            if let Step::Task(task) = step
-                && let Action::AllReduce { algorithm } = task.action
-            {
-                self.all_reduce(task, algorithm, &mut devices)?;
-                continue;
-            }
-            for (device, (rank, _)) in devices.iter_mut().zip(inputs) {
-                device.step(chip, step).with_context(|| format!("rank {rank}"))?;
+        let ranks = inputs.iter().map(|&(rank, _)| rank).collect_vec();
+        for phase in phases(&self.loaded.executable.tasks.steps) {
+            devices.iter_mut().for_each(|device| device.announce(phase));
+            for step in phase {
+                if let Step::Task(task) = step
+                    && let Action::AllReduce { algorithm } = task.action
+                {
+                    self.all_reduce(task, algorithm, &mut devices, &ranks)?;
+                    continue;
+                }
+                for (device, rank) in devices.iter_mut().zip(&ranks) {
+                    device.step(chip, step).with_context(|| format!("rank {rank}"))?;
+                }
             }
         }
         self.collect(devices)
     }
 
-    fn all_reduce(&self, task: &Arc<Task>, algorithm: Algorithm, devices: &mut [Device]) -> Result<()> {
+    fn all_reduce(
+        &self,
+        task: &Arc<Task>,
+        algorithm: Algorithm,
+        devices: &mut [Device],
+        ranks: &[usize],
+    ) -> Result<()> {
         let operand = task.outputs.first().context("internal error: a collective has no operand")?;
         let (dtype, bytes) = (operand.ty.dtype, operand.bytes() as usize);
         let schedule = Schedule::with_costs(
@@ -118,10 +130,11 @@ impl Job<'_> {
             Ranks::Own(mpi) => average_over_mpi(&schedule, dtype, &mut data[0], mpi)?,
             Ranks::TimingOnly => {}
         }
-        let busy_us = schedule.microseconds();
-        for (device, data) in devices.iter_mut().zip(data) {
+        for (device, data, &rank) in itertools::izip!(devices, data, ranks) {
             device.regions.write(operand.address, &data)?;
-            device.log_task(task, Effort::of_operands(task, &device.regions, busy_us)?)?;
+            let address = device.regions.resolve(operand.address)?;
+            let work = Work::Collective(Collective { address, steps: schedule.steps_of(rank) });
+            device.log_task(task, Effort::of_operands(task, &device.regions, work)?)?;
         }
         Ok(())
     }

@@ -1,131 +1,221 @@
-//! Plays a graph of timed work on the chip's cores and DRAM, from one event to the next.
+//! Plays a graph of work on the chip's cores, L2 and DRAM, from one event to the next.
 
-use super::{Chip, Span};
+use std::collections::VecDeque;
+
+use ge_emulator::{KernelRun, L2, Playback};
+use ge_isa::Access;
+use ge_target::Target;
+
+use super::{Collective, Span, Work};
 
 pub struct Node {
     pub stream: usize,
     pub after: Vec<usize>,
     /// Passes between the end of all that it follows and its asking for cores.
     pub delay_us: f64,
-    pub cores: usize,
-    pub busy_us: f64,
+    /// Comes later for a task whose values are yet to be computed.
+    pub work: Option<Work>,
 }
 
-struct Queued {
+/// What a node has to do next.
+enum State {
+    Launching,
+    Pausing,
+    OnCores(Box<Playback>),
+    /// With the number of its next step.
+    Exchanging(Collective, usize),
+}
+
+/// Of the events of one moment, ends come first, since they free cores and start launches.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Kind {
+    End,
+    Arrival,
+    Move,
+}
+
+struct Active {
     node: usize,
-    ready_us: f64,
+    state: State,
+    /// The cycle and the kind of its next event.
+    at: f64,
+    kind: Kind,
 }
 
-struct Running {
-    node: usize,
-    busy_until_us: f64,
-    /// How long its remaining misses would take with DRAM to itself.
-    dram_us: f64,
-}
-
-struct Simulation<'a> {
-    chip: Chip,
-    nodes: &'a [Node],
+/// Times are in cycles.
+pub struct Simulation<'a> {
+    target: &'a Target,
+    nodes: Vec<Node>,
     followers: Vec<Vec<usize>>,
     unmet: Vec<usize>,
-    queued: Vec<Queued>,
-    running: Vec<Running>,
-    free_cores: usize,
-    now_us: f64,
+    /// At most one for each stream, and a dispatch.
+    active: Vec<Active>,
+    /// The tasks that lack cores, in the order in which they became ready.
+    ready: VecDeque<(usize, KernelRun)>,
+    is_free: Vec<bool>,
+    now: f64,
     spans: Vec<Span>,
 }
 
-/// `nodes` must have no cycle, and none may need more cores than the chip has.
-pub fn simulate(
-    chip: Chip,
-    nodes: &[Node],
-    start_us: f64,
-    mut misses: impl FnMut(usize) -> u64,
-) -> Vec<Span> {
-    let mut simulation = Simulation::new(chip, nodes, start_us);
-    while !(simulation.queued.is_empty() && simulation.running.is_empty()) {
-        simulation.start_what_fits(&mut misses);
-        simulation.advance();
-        simulation.end_what_is_done();
-    }
-    simulation.spans
-}
-
 impl<'a> Simulation<'a> {
-    fn new(chip: Chip, nodes: &'a [Node], now_us: f64) -> Self {
+    /// `nodes` must have no cycle, and none may need more cores than the chip has.
+    pub fn new(target: &'a Target, nodes: Vec<Node>, now: f64) -> Self {
         let mut followers = vec![Vec::new(); nodes.len()];
-        let mut queued = Vec::new();
         for (index, node) in nodes.iter().enumerate() {
             node.after.iter().for_each(|&earlier| followers[earlier].push(index));
-            if node.after.is_empty() {
-                queued.push(Queued { node: index, ready_us: now_us + node.delay_us });
-            }
         }
-        Self {
-            chip,
-            nodes,
+        let mut simulation = Self {
+            target,
             followers,
             unmet: nodes.iter().map(|node| node.after.len()).collect(),
-            queued,
-            running: Vec::new(),
-            free_cores: chip.cores,
-            now_us,
-            spans: vec![Span::default(); nodes.len()],
+            active: Vec::new(),
+            ready: VecDeque::new(),
+            is_free: vec![true; target.cores],
+            now,
+            spans: nodes.iter().map(|_| Span::default()).collect(),
+            nodes,
+        };
+        for node in 0..simulation.nodes.len() {
+            simulation.launch_if_due(node);
         }
+        simulation
     }
 
-    fn start_what_fits(&mut self, misses: &mut impl FnMut(usize) -> u64) {
-        let mut queued = std::mem::take(&mut self.queued);
-        let stream = |waiting: &Queued| self.nodes[waiting.node].stream;
-        queued.sort_by(|a, b| a.ready_us.total_cmp(&b.ready_us).then(stream(a).cmp(&stream(b))));
-        let (mut starting, left): (Vec<_>, Vec<_>) = queued.into_iter().partition(|waiting| {
-            let cores = self.nodes[waiting.node].cores;
-            let starts = waiting.ready_us <= self.now_us && cores <= self.free_cores;
-            self.free_cores -= if starts { cores } else { 0 };
-            starts
-        });
-        self.queued = left;
-
-        // Tasks that start together go through L2 in the order of their streams.
-        starting.sort_by_key(|waiting| self.nodes[waiting.node].stream);
-        for Queued { node, .. } in starting {
-            let dram_bytes = misses(node);
-            self.spans[node] = Span { start_us: self.now_us, end_us: self.now_us, dram_bytes };
-            self.running.push(Running {
-                node,
-                busy_until_us: self.now_us + self.nodes[node].busy_us,
-                dram_us: dram_bytes as f64 / self.chip.dram_bytes_per_us,
-            });
-        }
+    pub fn supply(&mut self, node: usize, work: Work) {
+        self.nodes[node].work = Some(work);
     }
 
-    /// Moves on to the next moment at which something becomes ready, ends, or stops using DRAM.
-    fn advance(&mut self) {
-        let now_us = self.now_us;
-        let sharers = self.running.iter().filter(|task| task.dram_us > 0.0).count() as f64;
-        let drained_us = |task: &Running| now_us + task.dram_us * sharers;
-        let milestone =
-            |task: &Running| if task.dram_us > 0.0 { drained_us(task) } else { task.busy_until_us };
-        let launches = self.queued.iter().map(|waiting| waiting.ready_us).filter(|&ready| ready > now_us);
-        let next_us = launches.chain(self.running.iter().map(milestone)).fold(f64::INFINITY, f64::min);
-        for task in self.running.iter_mut().filter(|task| task.dram_us > 0.0) {
-            let is_drained = drained_us(task) <= next_us;
-            task.dram_us = if is_drained { 0.0 } else { task.dram_us - (next_us - now_us) / sharers };
-        }
-        self.now_us = next_us;
-    }
-
-    fn end_what_is_done(&mut self) {
-        let now_us = self.now_us;
-        for task in self.running.extract_if(.., |task| task.dram_us <= 0.0 && task.busy_until_us <= now_us) {
-            self.spans[task.node].end_us = now_us;
-            self.free_cores += self.nodes[task.node].cores;
-            for &node in &self.followers[task.node] {
-                self.unmet[node] -= 1;
-                if self.unmet[node] == 0 {
-                    self.queued.push(Queued { node, ready_us: now_us + self.nodes[node].delay_us });
+    /// Goes on until all has ended, or a node is to start whose work has not been supplied.
+    pub fn play(&mut self, l2: &mut L2) {
+        while let Some(next) = self.next_event() {
+            let Active { node, at, kind, .. } = self.active[next];
+            self.now = at;
+            match kind {
+                Kind::Move => self.move_data(next, l2),
+                Kind::End => self.end(next),
+                Kind::Arrival => {
+                    let Some(work) = self.nodes[node].work.take() else { return };
+                    self.active.swap_remove(next);
+                    self.arrive(node, work);
                 }
             }
         }
     }
+
+    /// Each node's span, and when the last has ended.
+    pub fn finish(self) -> (Vec<Span>, f64) {
+        (self.spans, self.now)
+    }
+
+    fn next_event(&self) -> Option<usize> {
+        let order =
+            |active: &Active| (active.at.to_bits(), active.kind, self.nodes[active.node].stream, active.node);
+        (0..self.active.len()).min_by_key(|&index| order(&self.active[index]))
+    }
+
+    fn launch_if_due(&mut self, node: usize) {
+        if self.unmet[node] == 0 {
+            let at = self.after(self.nodes[node].delay_us);
+            self.active.push(Active { node, state: State::Launching, at, kind: Kind::Arrival });
+        }
+    }
+
+    fn arrive(&mut self, node: usize, work: Work) {
+        match work {
+            Work::Pause { microseconds } => {
+                self.start(node, State::Pausing, self.after(microseconds), Kind::End)
+            }
+            Work::Collective(collective) => {
+                let at = self.after(self.target.costs.collective_us);
+                self.start(node, State::Exchanging(collective, 0), at, Kind::Move);
+            }
+            Work::Cores(run) => {
+                self.ready.push_back((node, *run));
+                self.hand_out_cores();
+            }
+        }
+    }
+
+    /// No task overtakes one that became ready before it.
+    fn hand_out_cores(&mut self) {
+        while let Some((node, run)) = self.ready.pop_front() {
+            let free = (0..self.is_free.len()).filter(|&core| self.is_free[core]);
+            let cores: Vec<_> = free.take(run.cores.len()).collect();
+            if cores.len() < run.cores.len() {
+                return self.ready.push_front((node, run));
+            }
+            cores.iter().for_each(|&core| self.is_free[core] = false);
+            self.spans[node].placed_on = cores;
+            let playback = Playback::start(run, self.target, self.now);
+            let (at, kind) = next_of(&playback);
+            self.start(node, State::OnCores(Box::new(playback)), at, kind);
+        }
+    }
+
+    fn start(&mut self, node: usize, state: State, at: f64, kind: Kind) {
+        self.spans[node].start_us = self.now_us();
+        self.active.push(Active { node, state, at, kind });
+    }
+
+    fn move_data(&mut self, index: usize, l2: &mut L2) {
+        let others = self.active.iter().enumerate().filter(|&(other, _)| other != index);
+        let horizon = others.map(|(_, other)| other.at).fold(f64::INFINITY, f64::min);
+        let (now, clock) = (self.now, self.target.clock_mhz as f64);
+        let Active { node, state, at, kind } = &mut self.active[index];
+        match state {
+            State::OnCores(playback) => {
+                playback.play(l2, horizon);
+                (*at, *kind) = next_of(playback);
+            }
+            State::Exchanging(Collective { address, steps }, number) => {
+                let Some(step) = steps.get(*number) else { return *kind = Kind::End };
+                *number += 1;
+                *at = now + step.link_us * clock;
+                for (ranges, access) in [(&step.reads, Access::Read), (&step.writes, Access::Write)] {
+                    for range in ranges {
+                        let served = l2.transfer(
+                            *address + range.start as u64..*address + range.end as u64,
+                            access,
+                            now,
+                        );
+                        self.spans[*node].dram_bytes += served.dram_bytes;
+                        *at = at.max(served.served_at).max(served.arrived_at);
+                    }
+                }
+            }
+            State::Launching | State::Pausing => unreachable!("these move nothing"),
+        }
+    }
+
+    fn end(&mut self, index: usize) {
+        let (Active { node, state, .. }, end_us) = (self.active.swap_remove(index), self.now_us());
+        let span = &mut self.spans[node];
+        span.end_us = end_us;
+        span.placed_on.iter().for_each(|&core| self.is_free[core] = true);
+        if let State::OnCores(playback) = state {
+            let KernelRun { cores, gm_bytes, dram_bytes, cube_macs, .. } = playback.finish();
+            (span.cores, span.gm_bytes, span.dram_bytes, span.cube_macs) =
+                (cores, gm_bytes, dram_bytes, cube_macs);
+        }
+        for follower in std::mem::take(&mut self.followers[node]) {
+            self.unmet[follower] -= 1;
+            self.launch_if_due(follower);
+        }
+        // Cores that come free together are handed out together.
+        if !self.active.iter().any(|other| other.kind == Kind::End && other.at == self.now) {
+            self.hand_out_cores();
+        }
+    }
+
+    fn after(&self, microseconds: f64) -> f64 {
+        self.now + microseconds * self.target.clock_mhz as f64
+    }
+
+    fn now_us(&self) -> f64 {
+        self.now / self.target.clock_mhz as f64
+    }
+}
+
+fn next_of(playback: &Playback) -> (f64, Kind) {
+    playback.next_move().map_or((playback.end(), Kind::End), |at| (at, Kind::Move))
 }
