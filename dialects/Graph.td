@@ -483,13 +483,15 @@ def Graph_ArangeOp : Graph_Primitive<"arange", "$length", []> {
 }
 
 //===----------------------------------------------------------------------===//
-// Control flow, conditions on sizes, and the user's own ops
+// Control flow, conditions on sizes, and the user's own ops. `if` and `while`
+// may define symbols too, so they are not pure either.
 //===----------------------------------------------------------------------===//
 
-def Graph_IfOp : Graph_Op<"if", [RecursiveMemoryEffects]> {
+def Graph_IfOp : Graph_Op<"if"> {
   let summary = "Runs one of two regions";
   let description = [{
-    The condition is one bool. The regions may use the values around them.
+    The condition is one bool. The regions may use the values around them. Where
+    they yield different sizes, the result has a symbol, which the op defines.
 
         %y = graph.if %flag : tensor<i1> -> (tensor<4xf32>) {
           graph.yield %a : tensor<4xf32>
@@ -505,12 +507,14 @@ def Graph_IfOp : Graph_Op<"if", [RecursiveMemoryEffects]> {
   }];
 }
 
-def Graph_WhileOp : Graph_Op<"while", [RecursiveMemoryEffects]> {
+def Graph_WhileOp : Graph_Op<"while"> {
   let summary = "Repeats a region for as long as the first of its carried values is true";
   let description = [{
     That value is one bool, and is tested before each round. The body takes all
     carried values and yields the next ones, of the same types. The results are
-    the last ones. The body may use the values around it.
+    the last ones. The body may use the values around it. A size that changes
+    from round to round is a symbol, which the op defines anew for each round
+    and for its results.
 
         %r:2 = graph.while %go, %x : (tensor<i1>, tensor<4xf32>) -> (tensor<i1>, tensor<4xf32>) {
         ^round(%going: tensor<i1>, %state: tensor<4xf32>):
@@ -527,7 +531,7 @@ def Graph_WhileOp : Graph_Op<"while", [RecursiveMemoryEffects]> {
 def Graph_YieldOp : Graph_Op<"yield", [Pure, Terminator, ParentOneOf<["IfOp", "WhileOp"]>]> {
   let summary = "Ends a region of `if` or `while` with its values";
   let description = [{
-    They have the types of the results of that op.
+    They have the types of the results of that op, except in the sizes that it defines.
 
         graph.yield %a, %b : tensor<i1>, tensor<4xf32>
   }];

@@ -76,8 +76,13 @@ impl Graph {
     }
 
     /// A node with an op has one result.
-    pub fn add_node(&mut self, node: Node, results: Vec<TensorType>) -> NodeId {
+    pub fn add_node(&mut self, mut node: Node, results: Vec<TensorType>) -> NodeId {
         let id = NodeId(self.nodes.len());
+        // An alias or a generator runs as a part of its user, which must therefore wait in its stead.
+        let producers = node.inputs.iter().filter_map(|&input| self.producer(input));
+        let copied = producers.filter(|&producer| self.is_alias(producer) || self.is_generator(producer));
+        let awaited = copied.flat_map(|producer| &self.node(producer).after);
+        node.after = node.after.iter().chain(awaited).copied().unique().collect();
         let is_splat = matches!(node.op, Some(Op::Splat(_)));
         let outputs: Vec<_> = results.into_iter().map(|ty| self.add_input(ty, is_splat)).collect();
         outputs.iter().for_each(|output| self.values[output.0].producer = Some(id));

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 use ge_ops::{Computation, Op};
-use ge_tensor::{Bindings, Layout, Tensor, TensorType};
+use ge_tensor::{Bindings, Dim, Layout, Tensor, TensorType};
 
 /// The outputs, each in the layout of its type. Symbols take their values from the inputs' shapes.
 pub fn evaluate(computation: &Computation, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
@@ -68,4 +68,14 @@ pub fn evaluate_open_op(
 /// One op's result, in the layout of `ty`. The op may have no symbol but the one that it defines.
 pub fn evaluate_op(op: &Op, inputs: &[Tensor], ty: &TensorType) -> Result<Tensor> {
     op.evaluate(inputs, ty)
+}
+
+/// An output whose rank depends on the run, without the leading axes of size 1 that it was padded with.
+pub fn with_rank(output: &Tensor, rank: &Dim, bindings: &Bindings) -> Result<Tensor> {
+    let extra = rank.substitute(bindings).as_fixed().and_then(|rank| output.rank().checked_sub(rank));
+    let split = extra.map(|extra| output.shape().split_at(extra));
+    let (_, shape) = split
+        .filter(|(dropped, _)| dropped.iter().all(|&size| size == 1))
+        .with_context(|| format!("{} cannot have the rank {rank}", output.ty()))?;
+    Ok(output.to_layout(Layout::RowMajor).reshape(shape))
 }

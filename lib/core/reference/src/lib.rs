@@ -7,7 +7,7 @@ mod evaluate;
 mod random;
 
 pub use difference::Difference;
-pub use evaluate::{bind_inputs, evaluate, evaluate_op, evaluate_open_op, evaluate_with};
+pub use evaluate::{bind_inputs, evaluate, evaluate_op, evaluate_open_op, evaluate_with, with_rank};
 pub use random::{Operand, RandomGraph, Sketch};
 
 #[cfg(test)]

@@ -8,7 +8,7 @@ use ge_ir::{Block, Operation, Value};
 use ge_reference::{bind_inputs, evaluate_open_op};
 use ge_tensor::{Bindings, Layout, Tensor};
 
-use crate::{AnyOp, Primitive};
+use crate::{AnyOp, GraphValue, Primitive, defined_symbols, result_ranks};
 
 /// The results of a function that holds only `graph` ops.
 pub fn evaluate(function: Func, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
@@ -16,6 +16,7 @@ pub fn evaluate(function: Func, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
 }
 
 type Observer<'a, 'ir> = Box<dyn FnMut(Operation<'ir>, &[Tensor]) + 'a>;
+type Delegate<'a, 'ir> = Box<dyn FnMut(Operation<'ir>, &[Tensor], &mut Bindings) -> Result<Vec<Tensor>> + 'a>;
 
 /// An op of another dialect that has one block, such as a kernel, is taken to run that block on its
 /// operands. Values are row-major, whatever their types say.
@@ -24,6 +25,7 @@ pub struct Interpreter<'a, 'ir> {
     values: HashMap<Value<'ir>, Tensor>,
     bindings: Bindings,
     observer: Option<Observer<'a, 'ir>>,
+    delegate: Option<Delegate<'a, 'ir>>,
 }
 
 impl<'a, 'ir> Interpreter<'a, 'ir> {
@@ -36,11 +38,23 @@ impl<'a, 'ir> Interpreter<'a, 'ir> {
         Self { observer: Some(Box::new(observer)), ..self }
     }
 
+    /// `delegate` runs the ops of other dialects. It gets their operands, and adds the sizes that they find.
+    pub fn delegating(
+        self,
+        delegate: impl FnMut(Operation<'ir>, &[Tensor], &mut Bindings) -> Result<Vec<Tensor>> + 'a,
+    ) -> Self {
+        Self { delegate: Some(Box::new(delegate)), ..self }
+    }
+
     pub fn run(mut self, function: Func<'ir>, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
         let types: Vec<_> =
             function.entry().arguments().into_iter().map(Value::tensor_type).collect::<Result<_>>()?;
         bind_inputs(&types, inputs, &mut self.bindings)?;
-        self.run_block(function.entry(), inputs.to_vec())
+        let mut results = self.run_block(function.entry(), inputs.to_vec())?;
+        for (result, rank) in results.iter_mut().zip(result_ranks(function)?) {
+            *result = ge_reference::with_rank(result, &rank, &self.bindings)?;
+        }
+        Ok(results)
     }
 
     fn run_block(&mut self, block: Block<'ir>, arguments: Vec<Tensor>) -> Result<Vec<Tensor>> {
@@ -76,18 +90,35 @@ impl<'a, 'ir> Interpreter<'a, 'ir> {
             Some(AnyOp::Require(require)) => require.check(&self.bindings).map(|_| Vec::new()),
             Some(AnyOp::If(branch)) => {
                 let region = if holds(&operands[0]) { branch.then_region() } else { branch.else_region() };
-                self.run_block(region.block(), Vec::new())
+                let results = self.run_block(region.block(), Vec::new())?;
+                self.learn_sizes(op, &results);
+                Ok(results)
             }
             Some(AnyOp::While(repeat)) => {
+                self.learn_sizes(op, &operands);
                 while holds(&operands[0]) {
                     operands = self.run_block(repeat.body().block(), operands)?;
+                    self.learn_sizes(op, &operands);
                 }
                 Ok(operands)
             }
-            _ => match op.blocks()[..] {
-                [block] if block.argument_count() == operands.len() => self.run_block(block, operands),
+            other => match (&mut self.delegate, &op.blocks()[..]) {
+                (Some(delegate), _) if other.is_none() => delegate(op, &operands, &mut self.bindings),
+                (_, &[block]) if block.argument_count() == operands.len() => self.run_block(block, operands),
                 _ => bail!("the reference evaluator cannot run {}", op.name()),
             },
+        }
+    }
+
+    /// Gives the symbols of a branch or a loop the sizes of the values that stand for its results.
+    fn learn_sizes(&mut self, op: Operation<'ir>, values: &[Tensor]) {
+        let defined = defined_symbols(op);
+        for (result, value) in op.results().into_iter().zip(values).filter(|_| !defined.is_empty()) {
+            for (dim, &size) in result.shape().iter().zip(value.shape()) {
+                if let Some(symbol) = dim.as_symbol().filter(|symbol| defined.contains(symbol)) {
+                    self.bindings.insert(&symbol.name, size as i64);
+                }
+            }
         }
     }
 }

@@ -11,6 +11,7 @@ mod passes;
 mod primitive;
 mod require;
 mod rows;
+mod symbols;
 mod verify;
 
 pub use builder::{FOLD_GROWTH_LIMIT, GraphBuilder};
@@ -21,6 +22,7 @@ pub use passes::{INSERT_AIPP, PASSES, SIMPLIFY, aipp_role, host_reason, is_narro
 pub use primitive::{GraphValue, Primitive};
 pub use require::attribute_symbols;
 pub use rows::{collects_row, replaces_one_row};
+pub use symbols::{defined_symbols, result_ranks, set_result_ranks};
 
 ge_ir::include_dialect!("graph", verify = verify::verify, canonicalize = passes::canonicalize);
 

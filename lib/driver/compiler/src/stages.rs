@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use anyhow::{Context, Result, ensure};
-use ge_graph::{Constant, GraphValue, If, Primitive, Require, While, attribute_symbols};
+use ge_graph::{Constant, GraphValue, If, Require, While, attribute_symbols, defined_symbols};
 use ge_ir::func::Func;
 use ge_ir::{Block, Builder, Mapping, Module, Operation, Value};
 use ge_kernel::{Engine, Fused};
@@ -18,9 +18,9 @@ pub const WEIGHT_INDEX: &str = "ge.weight";
 
 type Symbols = BTreeSet<String>;
 
-/// Whether every shape is known.
+/// Whether every shape is known, and every branch can be compiled ahead of a run.
 pub fn is_fixed(main: Func) -> bool {
-    symbols_in(*main).is_empty()
+    symbols_in(*main).is_empty() && !has_conditional_checks(*main)
 }
 
 /// The op and all inside it.
@@ -41,7 +41,8 @@ fn symbols_in(outer: Operation) -> Symbols {
 
 /// The ops in `outer` whose data decides a size, each with the symbol that it defines.
 pub fn size_finders(outer: Operation<'_>) -> impl Iterator<Item = (Operation<'_>, String)> {
-    all_of(outer).filter_map(|op| Some((op, Primitive::of(op)?.op.defined_symbol()?.name.to_string())))
+    all_of(outer)
+        .flat_map(|op| defined_symbols(op).into_iter().map(move |symbol| (op, symbol.name.to_string())))
 }
 
 /// Whether a branch in it asks something of the sizes. That must hold only if the branch is taken, so
@@ -54,6 +55,7 @@ fn has_conditional_checks(outer: Operation) -> bool {
 pub fn script(module: &Module) -> Result<Script> {
     let mut cutter = Cutter::new(module)?;
     cutter.script.main = cutter.block(cutter.main.entry(), Symbols::new())?;
+    cutter.script.ranks = ge_graph::result_ranks(cutter.main)?;
     cutter.script.kernels = cutter.main.descendants::<Fused>().into_iter().map(describe).collect();
     Ok(cutter.script)
 }
@@ -153,7 +155,7 @@ impl<'ir> Cutter<'ir> {
         values.iter().map(source).collect()
     }
 
-    /// A host kernel that finds a size, or control flow around such a kernel or around a check.
+    /// A host kernel that finds a size, or control flow that defines one, or holds such a kernel or a check.
     fn boundary(&mut self, op: Operation<'ir>, known: &mut Symbols) -> Result<Stage> {
         let work = if let Some(branch) = op.view::<If>() {
             let then = self.block(branch.then_region().block(), known.clone())?;

@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use ge_tensor::Tensor;
+use ge_tensor::{Dim, Tensor};
 use serde::{Deserialize, Serialize};
 
 use crate::{SourceNode, Task};
@@ -20,6 +20,12 @@ pub struct Script {
     pub options: String,
     /// What fusion made, for reports before a run.
     pub kernels: Vec<Kernel>,
+    /// The rank of each output, if a run decides that of any. Such a one loses leading axes of size 1.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub ranks: Vec<Dim>,
+    /// The tuning bank that segments are compiled with, as JSON.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub bank: Option<String>,
     #[serde(skip)]
     pub weights: Vec<Tensor>,
 }

@@ -16,6 +16,8 @@ use crate::{Run, Specialiser, TaskRun, engine};
 
 /// How many specialised segments a session keeps. The least recently used one goes first.
 const MOST_SPECIALISATIONS: usize = 64;
+/// A loop whose tensors grow has each round compiled, so it must be stopped long before one that repeats.
+const MOST_COMPILED_IN_A_RUN: usize = 20_000;
 const BROKEN: &str = "internal error: the model's stages do not fit together";
 
 pub struct Specialisations {
@@ -39,6 +41,11 @@ impl Specialisations {
         let loaded = match self.kept.shift_remove(&key) {
             Some(loaded) => loaded,
             None => {
+                ensure!(
+                    run.specialised < MOST_COMPILED_IN_A_RUN,
+                    "a loop has not ended after {MOST_COMPILED_IN_A_RUN} compilations for new sizes\n  \
+                     help: check its trip count and its condition, or carry a buffer of the final size"
+                );
                 let started = Instant::now();
                 let loaded = Loaded::new(self.specialiser.specialise(script, segment, &key.1)?)?;
                 run.specialised += 1;
@@ -76,7 +83,10 @@ impl<'a> Interpreter<'a> {
     }
 
     pub fn run(mut self, inputs: Vec<Tensor>) -> Result<(Vec<Tensor>, Run)> {
-        let outputs = self.block(&self.script.main, inputs)?;
+        let mut outputs = self.block(&self.script.main, inputs)?;
+        for (output, rank) in outputs.iter_mut().zip(&self.script.ranks) {
+            *output = ge_reference::with_rank(output, rank, &self.sizes).context(BROKEN)?;
+        }
         Ok((outputs, self.run))
     }
 

@@ -14,6 +14,7 @@ mod linalg;
 mod precision;
 mod raise;
 mod rules;
+mod settle;
 mod simplify;
 mod size_checks;
 mod specialize;

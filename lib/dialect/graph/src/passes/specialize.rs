@@ -4,6 +4,7 @@ use anyhow::{Context, Result, ensure};
 use ge_ir::{Block, Builder, Module, Operation, Options, Pass, PassOption, Value};
 use ge_tensor::{Bindings, Dim};
 
+use super::settle::settle_control_flow;
 use crate::{AnyOp, GraphValue, Primitive, Require};
 
 pub const PASS: Pass = Pass::new("specialize", "Replaces symbolic sizes by numbers", |module, options| {
@@ -24,7 +25,9 @@ fn parse_sizes(options: &Options) -> Result<Bindings> {
 
 /// Substitutes `bindings` in every type and `graph` op of the module, inside kernels too.
 /// Fails if a value lies outside its symbol's range, or if a shape rule or a `require` does not hold.
+/// Code that these sizes keep from running is removed first.
 pub fn specialize(module: &Module, bindings: &Bindings) -> Result<()> {
+    settle_control_flow(module, bindings);
     for op in module.operation().descendants::<Operation>() {
         let symbols = values_of(op).flat_map(|value| value.tensor().symbols());
         for (size, symbol) in symbols.filter_map(|symbol| Some((bindings.get(&symbol.name)?, symbol))) {
