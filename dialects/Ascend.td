@@ -44,7 +44,7 @@ def Ascend_Scalar : AnyTypeOf<[I8, I16, I32, I64, F16, F32, F64]>;
 def Ascend_AllocOp : Ascend_Op<"alloc"> {
   let summary = "Starts the life of an on-chip buffer";
   let description = [{
-    The buffer has `bytes` bytes in `ub`, `l1`, `l0a`, `l0b` or `l0c`. It starts
+    The buffer has `bytes` bytes in `ub`, `l1`, `l0a`, `l0b`, `l0c` or `bias`. It starts
     with no contents, each time, and lasts to the end of the block.
 
     With `slots`, successive executions take that many copies in turn, up to 32,

@@ -28,6 +28,20 @@ def Ascend_SyncAllOp : Ascend_Op<"sync_all"> {
   let assemblyFormat = "attr-dict";
 }
 
+def Ascend_CrossWaitOp : Ascend_Op<"cross_wait"> {
+  let summary = "Issues one `cross_wait` instruction";
+  let description = [{
+    Holds the scalar unit until counter `id` is above zero, and subtracts one. A Cube core has that
+    counter once for each of its Vector cores, and waits for both. Only a task of whole groups has counters.
+  }];
+  let arguments = (ins
+    I64:$id);
+  let assemblyFormat = [{
+    `id` $id
+    attr-dict
+  }];
+}
+
 def Ascend_BarrierOp : Ascend_Op<"barrier"> {
   let summary = "Issues one `barrier` instruction";
   let description = [{
@@ -37,6 +51,22 @@ def Ascend_BarrierOp : Ascend_Op<"barrier"> {
     StrAttr:$pipe);
   let assemblyFormat = [{
     custom<Keyword>($pipe)
+    attr-dict
+  }];
+}
+
+def Ascend_CrossSetOp : Ascend_Op<"cross_set"> {
+  let summary = "Issues one `cross_set` instruction";
+  let description = [{
+    Once all earlier results of `pipe` are visible, adds one to counter `id`: from a Cube core to that of
+    both Vector cores of its group, or from a Vector core to its Cube core's. Traps at a count above 15.
+  }];
+  let arguments = (ins
+    StrAttr:$pipe,
+    I64:$id);
+  let assemblyFormat = [{
+    custom<Keyword>($pipe)
+    `id` $id
     attr-dict
   }];
 }
@@ -255,6 +285,26 @@ def Ascend_CopyToUbOp : Ascend_Op<"copy_to_ub"> {
   }];
 }
 
+def Ascend_LoadBiasOp : Ascend_Op<"load_bias"> {
+  let summary = "Issues one `load_bias` instruction";
+  let description = [{
+    Moves `count` values from L1 to the bias table, which holds f32 or i32. Writes zeros up to the
+    next multiple of 16 values.
+  }];
+  let arguments = (ins
+    StrAttr:$dtype,
+    Ascend_BufferType:$dst, I64:$dst_offset,
+    Ascend_BufferType:$src, I64:$src_offset,
+    I64:$count);
+  let assemblyFormat = [{
+    custom<Keyword>($dtype)
+    `dst` $dst `[` $dst_offset `]`
+    `src` $src `[` $src_offset `]`
+    `count` $count
+    attr-dict
+  }];
+}
+
 def Ascend_LoadAOp : Ascend_Op<"load_a"> {
   let summary = "Issues one `load_a` instruction";
   let description = [{
@@ -377,6 +427,59 @@ def Ascend_MmadOp : Ascend_Op<"mmad"> {
     I64:$accumulate);
   let assemblyFormat = [{
     custom<Keyword>($dtype)
+    `dst` $dst `[` $dst_offset `]`
+    `a` $a `[` $a_offset `]`
+    `b` $b `[` $b_offset `]`
+    `m` $m
+    `k` $k
+    `n` $n
+    `accumulate` $accumulate
+    attr-dict
+  }];
+}
+
+def Ascend_MmadBiasOp : Ascend_Op<"mmad_bias"> {
+  let summary = "Issues one `mmad_bias` instruction";
+  let description = [{
+    As `mmad`, but each sum starts from its column's value in the bias table. Rows past `m` hold zeros.
+  }];
+  let arguments = (ins
+    StrAttr:$dtype,
+    Ascend_BufferType:$dst, I64:$dst_offset,
+    Ascend_BufferType:$a, I64:$a_offset,
+    Ascend_BufferType:$b, I64:$b_offset,
+    Ascend_BufferType:$bias, I64:$bias_offset,
+    I64:$m,
+    I64:$k,
+    I64:$n);
+  let assemblyFormat = [{
+    custom<Keyword>($dtype)
+    `dst` $dst `[` $dst_offset `]`
+    `a` $a `[` $a_offset `]`
+    `b` $b `[` $b_offset `]`
+    `bias` $bias `[` $bias_offset `]`
+    `m` $m
+    `k` $k
+    `n` $n
+    attr-dict
+  }];
+}
+
+def Ascend_MmadI4Op : Ascend_Op<"mmad_i4"> {
+  let summary = "Issues one `mmad_i4` instruction";
+  let description = [{
+    As `mmad`, from int4 to i32, on a split chip. The tiles are loaded as i8 with two elements in
+    each byte, so a fractal is 64 deep.
+  }];
+  let arguments = (ins
+    Ascend_BufferType:$dst, I64:$dst_offset,
+    Ascend_BufferType:$a, I64:$a_offset,
+    Ascend_BufferType:$b, I64:$b_offset,
+    I64:$m,
+    I64:$k,
+    I64:$n,
+    I64:$accumulate);
+  let assemblyFormat = [{
     `dst` $dst `[` $dst_offset `]`
     `a` $a `[` $a_offset `]`
     `b` $b `[` $b_offset `]`
@@ -776,6 +879,111 @@ def Ascend_VtransposeOp : Ascend_Op<"vtranspose"> {
     `dst_tile_stride` $dst_tile_stride
     `src_tile_stride` $src_tile_stride
     `tiles` $tiles
+    attr-dict
+  }];
+}
+
+def Ascend_VconvertI4Op : Ascend_Op<"vconvert_i4"> {
+  let summary = "Issues one `vconvert_i4` instruction";
+  let description = [{
+    Converts signed int4 to f16. Reads 64 bytes a repeat, with no gaps, and the low half of each first.
+  }];
+  let arguments = (ins
+    Ascend_BufferType:$dst, I64:$dst_offset,
+    OptionalAttr<DenseI64ArrayAttr>:$dst_strides,
+    Ascend_BufferType:$src, I64:$src_offset,
+    I64:$repeats,
+    OptionalAttr<DenseI64ArrayAttr>:$lanes);
+  let assemblyFormat = [{
+    `dst` $dst `[` $dst_offset `]`
+    (`strides` $dst_strides^)?
+    `src` $src `[` $src_offset `]`
+    `repeats` $repeats
+    (`lanes` $lanes^)?
+    attr-dict
+  }];
+}
+
+def Ascend_FixpipeOp : Ascend_Op<"fixpipe"> {
+  let summary = "Issues one `fixpipe` instruction";
+  let description = [{
+    Moves `rows` by `columns` accumulators from L0C to GM or L1, to the places that `drain` gives them.
+    Multiplies each by the f32 whose bits are `scale`, and with `relu` each negative one by `slope` too, and
+    rounds to the nearest `to`. A group is a whole number of blocks, or holds all the columns. In L1 it zeroes
+    the rest of each row's last block. With `atomic` it adds f32, f16, bf16 or i32 to GM, as `copy_out` does.
+  }];
+  let arguments = (ins
+    StrAttr:$space,
+    StrAttr:$from,
+    StrAttr:$to,
+    UnitAttr:$relu,
+    UnitAttr:$atomic,
+    Ascend_BufferType:$dst, I64:$dst_offset,
+    Ascend_BufferType:$src, I64:$src_offset,
+    I64:$rows,
+    I64:$columns,
+    I64:$src_stride,
+    I64:$row_stride,
+    I64:$group,
+    I64:$group_stride,
+    I64:$slope,
+    Optional<I64>:$scale);
+  let assemblyFormat = [{
+    custom<Keyword>($space)
+    custom<Keyword>($from)
+    `->` custom<Keyword>($to)
+    (`relu` $relu^)?
+    (`atomic` $atomic^)?
+    `dst` $dst `[` $dst_offset `]`
+    `src` $src `[` $src_offset `]`
+    `rows` $rows
+    `columns` $columns
+    `src_stride` $src_stride
+    `row_stride` $row_stride
+    `group` $group
+    `group_stride` $group_stride
+    `slope` $slope
+    `scale` custom<Element>("\"scale\"", $scale, attr-dict)
+  }];
+}
+
+def Ascend_FixpipeScaledOp : Ascend_Op<"fixpipe_scaled"> {
+  let summary = "Issues one `fixpipe_scaled` instruction";
+  let description = [{
+    As `fixpipe`, with an f32 in `scales` for each column.
+  }];
+  let arguments = (ins
+    StrAttr:$space,
+    StrAttr:$from,
+    StrAttr:$to,
+    UnitAttr:$relu,
+    UnitAttr:$atomic,
+    Ascend_BufferType:$dst, I64:$dst_offset,
+    Ascend_BufferType:$src, I64:$src_offset,
+    Ascend_BufferType:$scales, I64:$scales_offset,
+    I64:$rows,
+    I64:$columns,
+    I64:$src_stride,
+    I64:$row_stride,
+    I64:$group,
+    I64:$group_stride,
+    I64:$slope);
+  let assemblyFormat = [{
+    custom<Keyword>($space)
+    custom<Keyword>($from)
+    `->` custom<Keyword>($to)
+    (`relu` $relu^)?
+    (`atomic` $atomic^)?
+    `dst` $dst `[` $dst_offset `]`
+    `src` $src `[` $src_offset `]`
+    `scales` $scales `[` $scales_offset `]`
+    `rows` $rows
+    `columns` $columns
+    `src_stride` $src_stride
+    `row_stride` $row_stride
+    `group` $group
+    `group_stride` $group_stride
+    `slope` $slope
     attr-dict
   }];
 }

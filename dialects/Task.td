@@ -144,6 +144,9 @@ def Task_LaunchOp : Task_Op<"launch", [AttrSizedOperandSegments]> {
     gets a copy of the kernel's `config`. That is a record, and an edit to it is
     refused. `tiling` is version 1's record.
 
+    On a split chip, `takes` says what `cores` counts: `"cube"` cores, whole
+    `"groups"`, or Vector cores if it is left out.
+
         task.launch "conv1" @conv1 ins(%x, %w) outs(%y) on 0
             {cores = 8, schedule = "cube"}
   }];
@@ -202,6 +205,18 @@ def Task_CopyRowOp : Task_Op<"copy_row"> {
   let arguments = (ins StrAttr:$label, Task_Ref:$source, Task_Ref:$table,
                        Task_Ref:$index, GE_SizeAttr:$stream);
   let assemblyFormat = "$label $source `to` $table `[` $index `]` `on` $stream attr-dict";
+}
+
+def Task_PrefetchOp : Task_Op<"prefetch"> {
+  let summary = "Reads bytes of GM into L2, on no core";
+  let description = [{
+    It changes no value, so nothing needs to wait for it. Only a split chip
+    has the engine for it.
+
+        task.prefetch "prefetch fc2.w" %w on 1
+  }];
+  let arguments = (ins StrAttr:$label, Task_Ref:$data, GE_SizeAttr:$stream);
+  let assemblyFormat = "$label $data `on` $stream attr-dict";
 }
 
 def Task_AllReduceOp : Task_Op<"all_reduce", [HasParent<"ProgramOp">]> {

@@ -145,7 +145,12 @@ pub fn read(op: Operation<'_>) -> Result<Option<Instruction<'_>>> {
         .element_of(&statics)
         .map(|(name, dtype)| read_float(op, name, dtype, values.len() == signature.integers.len()));
     let mut integers = values.iter().copied().map(Integer::Value).chain(float.transpose()?.flatten());
-    let blank = definition.build(&statics).expect("the statics have been checked");
+    let blank = definition.build(&statics).with_context(|| {
+        format!(
+            "has no form {}\n  help: use one that docs/instructions.md gives",
+            statics.modifiers.join(" ")
+        )
+    })?;
     let counted = "the op's definition fixes its operands";
     Ok(Some(blank.map(|_, _, _| pointers.next().expect(counted), |_| integers.next().expect(counted))))
 }

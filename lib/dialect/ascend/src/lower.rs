@@ -10,6 +10,7 @@ use anyhow::{Context, Result, bail, ensure};
 use ge_ir::{Block, Builder, Module, Operation, Options, Pass, Type, Value, View, arith, func, llvm};
 use ge_isa::memory_map::UB_BASE;
 use ge_isa::{Instr, Opcode, Operand, Oversized, REGISTER_WORDS, Space, Word};
+use ge_target::Target;
 use itertools::Itertools;
 
 use crate::bounds::Analysis;
@@ -26,27 +27,28 @@ const UPSTREAM: &str =
     "llvm.func(convert-scf-to-cf,convert-math-to-llvm,convert-arith-to-llvm),convert-cf-to-llvm";
 
 fn run(module: &mut Module, _: &Options) -> Result<()> {
-    let cores = ge_kernel::target_of(module)?.cores;
+    let target = ge_kernel::target_of(module)?;
     for kernel in kernels(module)? {
-        let source_map = lower_body(kernel, cores)?;
+        let source_map = lower_body(kernel, &target)?;
         replace_function(kernel, &source_map)?;
     }
     module.run_upstream(UPSTREAM)
 }
 
 /// Returns the source map.
-fn lower_body(kernel: func::Func, cores: usize) -> Result<String> {
+fn lower_body(kernel: func::Func, target: &Target) -> Result<String> {
     let entry = kernel.entry();
     let ops = kernel.descendants::<AnyOp>();
     let emitter = Emitter::new(entry, Builder::at_end(entry));
     let mut lowering = Lowering {
         emitter: &emitter,
+        target,
         entry,
         pointer_type: Type::parse(kernel.context(), "!llvm.ptr")?,
         starts: HashMap::new(),
         turns: HashMap::new(),
         sites: Sites::new(kernel),
-        bounds: kernel.has_attribute(CHECK_OPERANDS).then(|| Analysis::new(kernel, cores)),
+        bounds: kernel.has_attribute(CHECK_OPERANDS).then(|| Analysis::new(kernel, target.all_cores())),
     };
     for &buffer in &entry.arguments()[1..] {
         buffer.set_type(emitter.ty(Kind::Int));
@@ -76,6 +78,20 @@ fn replace_function(kernel: func::Func, source_map: &str) -> Result<()> {
     Ok(())
 }
 
+fn check_target_has(instr: &Instruction, target: &Target) -> Result<()> {
+    let help = match target.is_split() {
+        true => "its Cube and Vector cores share only GM: leave L0C by `fixpipe`, and UB by `copy_out`",
+        false => "only a split chip has it, such as ascend910b4; here `drain` moves L0C to UB",
+    };
+    ensure!(
+        target.runs(instr),
+        "{} has no core that runs {}\n  help: {help}",
+        target.name,
+        instr.full_name()
+    );
+    Ok(())
+}
+
 /// Both terms are below `count`.
 fn add_modulo(value: Num<'_>, step: usize, count: usize) -> Num<'_> {
     if 2 * step == count && count.is_power_of_two() {
@@ -89,6 +105,7 @@ fn add_modulo(value: Num<'_>, step: usize, count: usize) -> Num<'_> {
 
 struct Lowering<'e> {
     emitter: &'e Emitter<'e>,
+    target: &'e Target,
     entry: Block<'e>,
     pointer_type: Type<'e>,
     /// The address of each buffer's current slot.
@@ -152,6 +169,7 @@ impl<'e> Lowering<'e> {
             }
             _ => {
                 let instr = instruction::read(operation)?.context("not an instruction")?;
+                check_target_has(&instr, self.target)?;
                 self.check_operands(operation, &instr)?;
                 self.issue(operation, &instr)?;
             }

@@ -92,6 +92,7 @@ fn verify_kernel(kernel: Fused) -> Result<()> {
             "has a schedule, so it needs `cores` of 1 or more"
         );
     }
+    crate::read_takes(*kernel)?;
     kernel.verify_config()
 }
 

@@ -6,6 +6,7 @@ mod estimate;
 mod fuse;
 mod layout;
 mod schedule;
+mod takes;
 mod target;
 
 pub use config::{has_config, is_config_edited, read_config, write_config};
@@ -16,6 +17,7 @@ pub use schedule::{
     CONFIGURE_KERNELS, CUSTOM_MAX_CORES, CUSTOM_WORKSPACE_BYTES, KernelConfigs, SCHEDULE_KERNELS,
     SPLIT_REDUCTIONS, fuse_again_without, impose, review_schedules, schedule_kernel,
 };
+pub use takes::{read_takes, write_takes};
 pub use target::{set_target, target_at, target_of};
 
 /// From a simplified graph to kernels. It accepts symbolic shapes, and leaves fused IR as it is.

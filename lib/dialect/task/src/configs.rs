@@ -22,6 +22,7 @@ pub fn review_launches(module: &Module) -> Result<()> {
             ))
         );
         launch.remove_attribute("tiling");
+        ge_kernel::write_takes(*launch, kernel.takes());
         if let (Some(schedule), Some(cores)) = (kernel.schedule(), kernel.cores()) {
             launch.set_schedule(&schedule.to_string()).set_cores(cores);
         }

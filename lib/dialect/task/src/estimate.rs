@@ -35,7 +35,7 @@ pub fn task(program: &Program, task: &Task, target: &Target) -> Cost {
             let time = target.microseconds(2 * task.inputs[0].bytes() / read_rate(1, target));
             waiting(Engine::Cores(1), time)
         }
-        Work::AllReduce(_) | Work::Marker(_) => waiting(Engine::Link, 0.0),
+        Work::Prefetch | Work::AllReduce(_) | Work::Marker(_) => waiting(Engine::Link, 0.0),
     }
 }
 

@@ -83,6 +83,7 @@ impl Exporter<'_, '_> {
                     let action = Action::Launch(ge_model::Launch {
                         symbol: launch.call.kernel.clone(),
                         cores: launch.cores,
+                        takes: launch.takes,
                         workspace: task.workspace.as_ref().map(|view| self.address(view)),
                         workspace_bytes: task.workspace.as_ref().map_or(0, View::bytes),
                         schedule: launch.schedule.clone(),
@@ -99,6 +100,7 @@ impl Exporter<'_, '_> {
                     self.step(task, host_action(kernel)?)
                 }
                 Work::Copy | Work::CopyRow => self.step(task, Action::Copy),
+                Work::Prefetch => self.step(task, Action::Prefetch),
                 &Work::AllReduce(algorithm) => self.step(task, Action::AllReduce { algorithm }),
             });
             if self.awaited.contains(&index) {

@@ -9,7 +9,7 @@ use ge_kernel::{Fused, ScheduleKind};
 use ge_model::SourceNode;
 use ge_ops::Computation;
 use ge_schedule::Config;
-use ge_target::Target;
+use ge_target::{Takes, Target};
 use ge_tensor::Tensor;
 
 use crate::program::{Call, Launch, Program, Task};
@@ -32,8 +32,8 @@ pub struct Kernels<'ir> {
     narrower: HashMap<(String, usize), Option<(String, Fused<'ir>)>>,
 }
 
-/// What decides a kernel's code: its graph, its schedule, its config, and what of that is pinned.
-type Contents = (Computation, Option<ScheduleKind>, Config, Config);
+/// What decides a kernel's code: its graph, its schedule, its cores, its config, and what of that is pinned.
+type Contents = (Computation, Option<ScheduleKind>, Takes, Config, Config);
 
 /// One way to run a kernel.
 pub struct Scheduled {
@@ -48,6 +48,7 @@ impl Scheduled {
             call,
             schedule: kernel.schedule()?.to_string(),
             cores: kernel.cores()?,
+            takes: kernel.takes(),
             config: Config::default(),
             tiling: Vec::new(),
             cycles: kernel.cycles(),
@@ -103,8 +104,8 @@ impl<'ir> Kernels<'ir> {
 
     /// The symbol of a definition that equals `kernel`, which is added if there is none yet.
     pub fn define(&mut self, kernel: Fused<'ir>) -> String {
-        let contents =
-            computation_of(kernel).map(|graph| (graph, kernel.schedule(), kernel.config(), kernel.pinned()));
+        let contents = computation_of(kernel)
+            .map(|graph| (graph, kernel.schedule(), kernel.takes(), kernel.config(), kernel.pinned()));
         if let Some(symbol) = contents.as_ref().and_then(|contents| self.by_contents.get(contents)) {
             return symbol.clone();
         }
@@ -123,7 +124,7 @@ impl<'ir> Kernels<'ir> {
         if !self.narrower.contains_key(&key) {
             let (symbol, copy) = self.add_copy_of(kernel);
             let works = ge_kernel::schedule_kernel(copy, &self.target, max_cores).is_ok()
-                && copy.schedule() == kernel.schedule();
+                && (copy.schedule(), copy.takes()) == (kernel.schedule(), kernel.takes());
             self.narrower.insert(key.clone(), works.then_some((symbol, copy)));
         }
         let (symbol, copy) = self.narrower[&key].clone()?;

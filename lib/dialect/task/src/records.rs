@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use anyhow::Result;
 use ge_ir::Module;
 use ge_schedule::Config;
+use ge_target::Takes;
 use serde::{Deserialize, Serialize};
 
 use crate::dialect::Launch;
@@ -15,11 +16,17 @@ pub struct Record {
     pub config: Config,
     /// The cost model's estimate.
     pub cycles: Option<u64>,
+    #[serde(default)]
+    pub takes: Takes,
 }
 
 impl Record {
     fn on(launch: Launch) -> Result<Self> {
-        Ok(Self { config: ge_kernel::read_config(*launch)?, cycles: launch.cycles() })
+        Ok(Self {
+            config: ge_kernel::read_config(*launch)?,
+            cycles: launch.cycles(),
+            takes: ge_kernel::read_takes(*launch)?,
+        })
     }
 }
 
@@ -37,6 +44,7 @@ pub fn amend_records(module: &Module, mut amend: impl FnMut(&str, &mut Record)) 
         if new.config != old.config {
             ge_kernel::write_config(*launch, &new.config);
         }
+        ge_kernel::write_takes(*launch, new.takes);
         if let Some(cycles) = new.cycles {
             launch.set_cycles(cycles);
         }

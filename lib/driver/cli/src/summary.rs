@@ -22,9 +22,12 @@ pub fn summary(source: &Path, model: &Model, report: &Report) -> String {
         if schedules.is_empty() { String::new() } else { format!(" ({schedules})") },
         report.target,
     );
-    for (engine, noun) in
-        [(Engine::Host, "host task"), (Engine::Copy, "copy"), (Engine::Collective, "collective")]
-    {
+    for (engine, noun) in [
+        (Engine::Host, "host task"),
+        (Engine::Copy, "copy"),
+        (Engine::Collective, "collective"),
+        (Engine::Prefetch, "prefetch"),
+    ] {
         match report.tasks.iter().filter(|task| task.engine == engine).count() {
             0 => {}
             count => text += &format!(", {}", counted(count, noun)),

@@ -133,10 +133,10 @@ fn update_launches(steps: &mut [Step], records: &HashMap<String, Record>) {
         match step {
             Step::Task(task) => {
                 if let Action::Launch(launch) = &mut Arc::make_mut(task).action
-                    && let Some(Record { config, cycles }) = records.get(&launch.symbol)
+                    && let Some(Record { config, cycles, takes }) = records.get(&launch.symbol)
                     && let Some(&Setting::Number(cores)) = config.get(Config::CORES)
                 {
-                    (launch.cores, launch.estimated_cycles) = (cores, *cycles);
+                    (launch.cores, launch.takes, launch.estimated_cycles) = (cores, *takes, *cycles);
                     launch.config = config.clone();
                 }
             }

@@ -5,12 +5,15 @@ use std::ops::Range;
 
 use ge_isa::Space;
 use ge_isa::source_map::{Buffer, Site, SourceMap};
+use ge_target::Takes;
 
 /// One launch of a kernel. Each core is called with its number, and then `arguments`.
 #[derive(Clone, Copy, Debug)]
 pub struct Call<'a> {
     pub symbol: &'a str,
     pub cores: usize,
+    /// What `cores` counts on a split chip.
+    pub takes: Takes,
     pub arguments: &'a [u64],
     /// What each argument points to. If this is empty, the checker knows no buffers in global memory.
     pub operands: &'a [Operand<'a>],

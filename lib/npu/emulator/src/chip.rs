@@ -2,16 +2,18 @@
 
 use std::sync::Mutex;
 
-use ge_target::Target;
+use ge_target::{CoreKind, Takes, Target};
+use itertools::Itertools;
 
 use crate::call::{Call, Names};
 use crate::check;
 use crate::code::Code;
-use crate::core::{Core, Share, Stop, Task, Workspace};
+use crate::core::{Core, Share, Task, Team, Workspace};
 use crate::fault::{Fault, Outcome, trap, trap_with};
 use crate::host::Host;
 use crate::l2::L2;
 use crate::memory::Memory;
+use crate::roster::Roster;
 use crate::run::KernelRun;
 use crate::threads::{POISONED, Threads};
 use crate::trace::Trace;
@@ -56,7 +58,7 @@ impl Chip {
             0 => std::thread::available_parallelism().map_or(1, usize::from),
             threads => threads,
         };
-        let threads = Threads::new(threads.min(target.cores));
+        let threads = Threads::new(threads.min(target.vector_cores()));
         Self { target: target.clone(), options, threads, workspaces: Mutex::default() }
     }
 
@@ -66,7 +68,8 @@ impl Chip {
     }
 
     /// Runs the kernel `symbol` on `cores` cores. Each is called with its number, and then `arguments`.
-    /// The times are those of a task that has the chip to itself, and finds L2 empty.
+    /// The times are those of a task that has the chip to itself, and finds L2 empty. A split chip gives
+    /// it Vector cores.
     pub fn launch(
         &mut self,
         code: &Code,
@@ -75,8 +78,14 @@ impl Chip {
         arguments: &[u64],
         memory: &mut Memory,
     ) -> Result<KernelRun, Fault> {
-        let run = self.call(code, Call { symbol, cores, arguments, operands: &[] }, memory)?;
-        Ok(L2::new(&self.target).time(run))
+        let call = Call { symbol, cores, takes: Takes::Vector, arguments, operands: &[] };
+        self.call_alone(code, call, memory)
+    }
+
+    /// As [`Self::launch`], for any call.
+    pub fn call_alone(&mut self, code: &Code, call: Call, memory: &mut Memory) -> Result<KernelRun, Fault> {
+        let mut run = L2::new(&self.target).time(self.call(code, call, memory)?);
+        run.late_trap.take().map_or(Ok(run), |trap| Err(trap.at(format_args!("kernel {}", call.symbol))))
     }
 
     /// Computes a kernel's values. The run is yet to be timed, by a [`crate::Playback`] or [`L2::time`].
@@ -86,55 +95,55 @@ impl Chip {
 
     fn run(&self, code: &Code, call: Call, memory: &Memory) -> Outcome<KernelRun> {
         let Self { target, options, .. } = self;
-        let Call { symbol, cores, arguments, operands } = call;
+        let Call { symbol, cores, takes, arguments, operands } = call;
         let Some(entry) = code.entry(symbol) else { trap!("the code has no such kernel") };
-        if cores > target.cores {
-            trap!("it asks for {cores} cores, and {} has {}", target.name, target.cores);
+        if cores > target.available(takes) {
+            trap!("it asks for {cores} cores, and {} has {}", target.name, target.available(takes));
         }
         let host = if options.portable { Host::PORTABLE } else { Host::detect() };
         let names = Names { map: code.source_map(symbol), operands };
-        let task = Task { target, options, host, code, entry, arguments, names, memory };
+        let roster = Roster::new(target, takes, cores);
+        let runs = CoreKind::ALL.map(|kind| {
+            code.blanks.iter().map(|blank| blank.runs_on(roster.takes.and(Some(kind)))).collect()
+        });
+        let task = Task { target, options, host, code, entry, arguments, names, memory, roster, runs };
         if options.check {
             check::forget_stale_bytes(operands, memory);
         }
-        let run = self.run_cores(&task, cores)?;
+        let run = self.run_cores(&task)?;
         if options.check {
             check::results_are_whole(operands, &run.writes)?;
         }
         Ok(run)
     }
 
-    /// Each core runs until it ends or has to wait. Then they meet, and those that wait go on.
-    fn run_cores(&self, task: &Task, cores: usize) -> Outcome<KernelRun> {
-        let mut run = KernelRun { trace: self.options.trace, ..KernelRun::default() };
-        let start = |number| self.resume(Core::new(task, number, self.workspace()?)?);
-        let mut stopped = self.threads.map((0..cores).collect(), start)?;
+    /// Each team runs until it ends or reaches a `sync_all`. Then they meet, and those that wait go on.
+    fn run_cores(&self, task: &Task) -> Outcome<KernelRun> {
+        let mut run = KernelRun { trace: self.options.trace, roster: task.roster, ..KernelRun::default() };
+        let start = |number| self.resume(Team::new(task, number, || self.workspace())?);
+        let mut stopped = self.threads.map((0..task.roster.teams).collect(), start)?;
         loop {
-            let (shares, stops): (Vec<_>, Vec<_>) = stopped.into_iter().unzip();
-            let (mut waiting, mut ended) = (Vec::new(), Vec::new());
-            for (number, stop) in stops.into_iter().enumerate() {
-                match stop {
-                    Stop::AtSyncAll(core) => waiting.push(core),
-                    Stop::Ended(finished) => {
-                        run.add_core(*finished);
-                        ended.push(number);
-                    }
-                }
-            }
+            let (shares, mut teams): (Vec<_>, Vec<_>) = stopped.into_iter().unzip();
+            let waiting =
+                teams.iter().flat_map(Team::waiting).sorted_by_key(|core| core.number()).collect_vec();
+            let ended = teams.iter().flat_map(Team::ended).sorted().collect_vec();
             if !waiting.is_empty() && !ended.is_empty() {
                 return Err(deadlock(&waiting, &ended));
             }
             meet(task, shares, &mut run)?;
             if waiting.is_empty() {
+                let cores = teams.into_iter().flat_map(Team::into_finished);
+                cores.sorted_by_key(|(number, _)| *number).for_each(|(_, core)| run.add_core(core));
                 return Ok(run);
             }
-            waiting.iter_mut().for_each(|core| core.pass_sync_all());
-            stopped = self.threads.map(waiting, |core| self.resume(core))?;
+            teams.iter_mut().for_each(Team::pass_sync_all);
+            stopped = self.threads.map(teams, |team| self.resume(team))?;
         }
     }
 
-    fn resume<'a>(&self, core: Box<Core<'a>>) -> Outcome<(Share, Stop<'a>)> {
-        core.resume(|workspace| self.workspaces.lock().expect(POISONED).push(workspace))
+    fn resume<'a>(&self, mut team: Team<'a>) -> Outcome<(Share, Team<'a>)> {
+        let share = team.resume(|workspace| self.workspaces.lock().expect(POISONED).push(workspace))?;
+        Ok((share, team))
     }
 
     fn workspace(&self) -> Outcome<Workspace> {
@@ -148,19 +157,21 @@ impl Chip {
 
 /// Applies the cores' atomic adds in order, and checks the cores against each other.
 fn meet(task: &Task, shares: Vec<Share>, run: &mut KernelRun) -> Outcome {
-    let mut touched = Vec::new();
+    let (mut sums, mut touched) = (Vec::new(), Vec::new());
     for share in shares {
-        share.sums.apply(task.memory)?;
-        touched.extend(share.touched);
+        sums.extend(share.sums);
+        touched.push(share.touched);
     }
-    let (reads, writes) = check::join_cores(&touched, task.names, task.memory)?;
+    sums.sort_by_key(|(core, _)| *core);
+    sums.iter().try_for_each(|(_, sums)| sums.apply(task.memory))?;
+    let (reads, writes) = check::join_teams(&touched, task)?;
     run.reads.include(reads);
     run.writes.include(writes);
     Ok(())
 }
 
 #[cold]
-fn deadlock(waiting: &[Box<Core>], ended: &[usize]) -> Box<Fault> {
+fn deadlock(waiting: &[&Core], ended: &[usize]) -> Box<Fault> {
     let list = |cores: &[usize]| match cores {
         [core] => format!("core {core}"),
         _ => format!("cores {}", cores.iter().map(usize::to_string).collect::<Vec<_>>().join(", ")),

@@ -15,6 +15,7 @@ mod fault;
 mod host;
 mod l2;
 mod memory;
+mod roster;
 mod rounding;
 mod rules;
 mod run;
@@ -36,5 +37,5 @@ pub use run::{CoreRun, KernelRun};
 pub use timing::{Copied, Playback, STALLS, Stall};
 pub use trace::{Event, Trace};
 
-/// The number of pipes in a core. Arrays of this length are indexed by `Pipe as usize`.
+/// The number of pipes, over all kinds of core. Arrays of this length are indexed by `Pipe as usize`.
 pub const PIPES: usize = ge_isa::Pipe::ALL.len();

@@ -1,11 +1,26 @@
 //! What an NPU instruction must satisfy before it may execute. Breaking a rule is a trap.
 
-use ge_isa::{BLOCK_BYTES, Footprint, Instr, MAX_BURSTS};
+use ge_isa::{BLOCK_BYTES, COUNTERS, CoreKind, Footprint, Instr, MAX_BURSTS};
 use ge_target::Target;
 
-use crate::fault::{Outcome, trap};
+use crate::fault::{Fault, Outcome, trap, trap_with};
 
 const BLOCK: u64 = BLOCK_BYTES as u64;
+
+/// The trap for an instruction that `core` does not have.
+#[cold]
+pub(crate) fn missing(instr: &Instr, target: &Target, core: Option<CoreKind>) -> Box<Fault> {
+    match core {
+        Some(kind) if target.runs(instr) => {
+            trap_with(format_args!("it is for the other kind of core, and this is a {kind} core"))
+        }
+        Some(_) => trap_with(format_args!(
+            "{} has no such path: its Cube and Vector cores share only GM",
+            target.name
+        )),
+        None => trap_with(format_args!("only a split chip has it, and {} is coupled", target.name)),
+    }
+}
 
 /// Checks the operands that are not addresses.
 #[inline]
@@ -13,6 +28,29 @@ pub(crate) fn check_operands(instr: &Instr, target: &Target) -> Outcome {
     match *instr {
         Instr::SetFlag { id, .. } | Instr::WaitFlag { id, .. } if id >= target.flags as u64 => {
             trap!("{} has {} flags for each pair of pipes", target.name, target.flags)
+        }
+        Instr::CrossSet { id, .. } | Instr::CrossWait { id } if id >= COUNTERS as u64 => {
+            trap!("there are {COUNTERS} counters in each direction")
+        }
+        Instr::FixPipe { to, dst, rows, columns, src_stride, row_stride, group, group_stride, .. }
+        | Instr::FixPipeScaled {
+            to, dst, rows, columns, src_stride, row_stride, group, group_stride, ..
+        } if rows * columns > 0 => {
+            let size = to.bytes() as u64;
+            if group == 0 || (group < columns && !(group * size).is_multiple_of(BLOCK)) {
+                trap!("a group must be a whole number of blocks, or hold all the columns");
+            }
+            if !(dst | row_stride | group_stride).is_multiple_of(size) {
+                trap!("the destination is out of alignment for {to}");
+            }
+            if columns > 16 && src_stride < rows * 64 {
+                trap!("the columns of fractals overlap in L0C");
+            }
+            let width = group.min(columns) * size;
+            if (rows > 1 && row_stride < width) || (group < columns && group_stride < width) {
+                trap!("a stride is shorter than a burst");
+            }
+            Ok(())
         }
         Instr::CopyOut { atomic: Some(dtype), dst, bytes, dst_stride, .. }
             if !(dst | bytes | dst_stride).is_multiple_of(dtype.bytes() as u64) =>
@@ -75,7 +113,7 @@ pub(crate) fn check_on_chip(address: u64, footprint: &Footprint, target: &Target
         trap!("a stride in {space} is out of alignment: it must be a multiple of {BLOCK}");
     }
     let (extent, capacity) = (footprint.extent(), target.capacity(space));
-    if address + extent > capacity as u64 {
+    if address.saturating_add(extent) > capacity as u64 {
         trap!("{extent} bytes at {space}:{address:#x} are out of bounds: {space} has {capacity} bytes");
     }
     Ok(())

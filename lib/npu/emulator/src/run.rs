@@ -2,13 +2,17 @@
 
 use std::ops::Range;
 
+use ge_target::Takes;
+
 use crate::PIPES;
 use crate::check::Intervals;
 use crate::core::Finished;
+use crate::fault::Fault;
+use crate::roster::Roster;
 use crate::timing::{STALLS, Script, Stall};
 use crate::trace::{Event, Trace};
 
-/// What one core did in a task. Times are cycles from the task's start.
+/// What one core did in a task. Times are cycles from its first instruction, after any start-up.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct CoreRun {
     /// When its last result became visible.
@@ -39,7 +43,7 @@ pub struct KernelRun {
     pub gm_bytes: u64,
     /// The bytes of the lines that missed L2.
     pub dram_bytes: u64,
-    /// The cycles until the slowest core had ended, and DRAM had served those lines.
+    /// The cycles until the slowest core had ended, and DRAM had served those lines. Start-up counts.
     pub duration: f64,
     /// The Cube's multiply-adds, padding included.
     pub cube_macs: u64,
@@ -47,6 +51,9 @@ pub struct KernelRun {
     pub reads: Intervals,
     /// With checking, the bytes that were written or added to.
     pub writes: Intervals,
+    /// A trap that only timing shows: a counter went past its limit.
+    pub late_trap: Option<Fault>,
+    pub(crate) roster: Roster,
     /// One for each core.
     pub(crate) scripts: Vec<Script>,
     pub(crate) trace: Trace,
@@ -58,6 +65,11 @@ impl KernelRun {
         self.cube_macs += core.cube_macs;
         self.scripts.push(core.script);
         self.cores.push(core.run);
+    }
+
+    /// What it takes of a chip, and how many of those.
+    pub fn takes(&self) -> (Takes, usize) {
+        (self.roster.takes.unwrap_or_default(), self.roster.teams)
     }
 
     /// The cycles of the slowest core.

@@ -1,6 +1,8 @@
 //! The macro that turns the instruction table into code, and what it says about each row.
 
-use crate::encoding::OPERAND_WORDS;
+use std::ops::Range;
+
+use crate::encoding::{OPERAND_WORDS, Opcode};
 
 /// A choice that is fixed when an instruction is compiled, and so is part of its opcode.
 pub(crate) trait Modifier: Copy + PartialEq + 'static {
@@ -12,17 +14,46 @@ pub(crate) trait Modifier: Copy + PartialEq + 'static {
 }
 
 /// Appends a modifier to the mixed-radix number that tells an instruction's variants apart.
-pub(crate) fn push_modifier<M: Modifier>(variant: u16, value: M) -> Option<u16> {
-    let code = M::VALUES.iter().position(|&known| known == value)?;
-    Some(variant * M::VALUES.len() as u16 + code as u16)
+pub(crate) fn push_modifier<M: Modifier>(variant: u16, value: M, values: &[M]) -> Option<u16> {
+    let code = values.iter().position(|&known| known == value)?;
+    Some(variant * values.len() as u16 + code as u16)
 }
 
 /// Takes the first modifier off `variant`, which is one of `count` combinations.
-pub(crate) fn pop_modifier<M: Modifier>(variant: &mut u16, count: &mut u16) -> M {
-    *count /= M::VALUES.len() as u16;
-    let value = M::VALUES[usize::from(*variant / *count)];
+pub(crate) fn pop_modifier<M: Modifier>(variant: &mut u16, count: &mut u16, values: &[M]) -> M {
+    *count /= values.len() as u16;
+    let value = values[usize::from(*variant / *count)];
     *variant %= *count;
     value
+}
+
+/// The range of opcodes that an instruction owns.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Opcodes {
+    pub first: u16,
+    /// The combinations of its modifiers.
+    pub variants: u16,
+    /// The variant of each opcode, where they do not simply count up.
+    pub order: Option<&'static [u16]>,
+}
+
+impl Opcodes {
+    pub fn all(self) -> Range<u16> {
+        self.first..self.first + self.order.map_or(self.variants, |order| order.len() as u16)
+    }
+
+    pub fn of_variant(self, variant: u16) -> Option<Opcode> {
+        let offset = match self.order {
+            Some(order) => order.iter().position(|&listed| listed == variant)? as u16,
+            None => variant,
+        };
+        Some(Opcode(self.first + offset))
+    }
+
+    pub fn variant_of(self, opcode: Opcode) -> Option<u16> {
+        let offset = self.all().contains(&opcode.0).then(|| opcode.0 - self.first)?;
+        Some(self.order.map_or(offset, |order| order[usize::from(offset)]))
+    }
 }
 
 /// Spells a modifier after a mnemonic. A flag shows as its name, and only when set.
@@ -34,8 +65,8 @@ pub(crate) fn append_suffix(text: &mut String, name: &str, value: impl Modifier)
     }
 }
 
-pub(crate) fn suffixes<M: Modifier>() -> Vec<String> {
-    M::VALUES.iter().map(|value| value.suffix()).collect()
+pub(crate) fn suffixes<M: Modifier>(values: &[M]) -> Vec<String> {
+    values.iter().map(|value| value.suffix()).collect()
 }
 
 /// Where an operand lies among an instruction's 64-bit words.
@@ -78,8 +109,7 @@ pub struct Definition {
     /// A pipe, or the modifier that names one.
     #[cfg(test)]
     pub(crate) pipe: &'static str,
-    pub(crate) first_opcode: u16,
-    pub(crate) variants: u16,
+    pub(crate) opcodes: Opcodes,
     /// In the order in which they are spelled. The last varies fastest in the opcode.
     pub modifiers: &'static [ModifierValues],
     /// The addresses and integers.
@@ -90,23 +120,43 @@ pub struct Definition {
     pub masked: bool,
 }
 
+/// The values that a modifier takes: those that its row lists, or all of its type's.
+macro_rules! values {
+    ($kind:ty) => {
+        <$kind as Modifier>::VALUES
+    };
+    ($kind:ty, $listed:ident) => {
+        $listed
+    };
+}
+
+macro_rules! opcodes {
+    ($first:literal $(in $order:ident)?; $($values:expr),*) => {
+        Opcodes {
+            first: $first,
+            variants: 1 $(* $values.len() as u16)*,
+            order: [$(Some($order as &[u16]),)? None][0],
+        }
+    };
+}
+
 /// Generates `Instr` and `DEFINITIONS`. A row is
 ///
 /// ```text
-/// Name "mnemonic" = first opcode, on pipe {
-///     modifiers { name: Type }
+/// Name "mnemonic" = first opcode in ORDER, on pipe {
+///     modifiers { name: Type = VALUES }
 ///     vectors { name: Access @ word } masked by name
 ///     addresses { name: Access(space) @ word[bits] }
 ///     integers { name @ word[bits] }
 /// }
 /// ```
 ///
-/// Any section may be left out. The pipe and the spaces are expressions that may use modifiers.
+/// Any section may be left out, as may `in ORDER` and `= VALUES`. The pipe and the spaces are expressions that may use modifiers.
 macro_rules! instructions {
     ($(
         $(#[doc = $doc:literal])*
-        $name:ident $mnemonic:literal = $opcode:literal, on $pipe:ident {
-            $(modifiers { $($modifier:ident: $kind:ty),* })?
+        $name:ident $mnemonic:literal = $opcode:literal $(in $order:ident)?, on $pipe:ident {
+            $(modifiers { $($modifier:ident: $kind:ty $(= $listed:ident)?),* $(,)? })?
             $(vectors { $($vector:ident: $vector_access:ident @ $vector_word:literal),* })?
             $(masked by $mask:ident)?
             $(addresses { $(
@@ -136,9 +186,8 @@ macro_rules! instructions {
             doc: concat!($($doc, "\n"),*),
             #[cfg(test)]
             pipe: stringify!($pipe),
-            first_opcode: $opcode,
-            variants: 1 $($(* <$kind as Modifier>::VALUES.len() as u16)*)?,
-            modifiers: &[$($((stringify!($modifier), suffixes::<$kind>)),*)?],
+            opcodes: opcodes!($opcode $(in $order)?; $($(values!($kind $(, $listed)?)),*)?),
+            modifiers: &[$($((stringify!($modifier), (|| suffixes(values!($kind $(, $listed)?))) as fn() -> _)),*)?],
             fields: &[
                 $($(Field::new(stringify!($address), $address_word, $address_start, $address_end),)*)?
                 $($(Field::new(stringify!($integer), $word, $start, $end),)*)?
@@ -177,8 +226,8 @@ macro_rules! instructions {
                 match *self {$(
                     Self::$name { $($($modifier,)*)? .. } => {
                         let mut variant = 0;
-                        $($(variant = push_modifier(variant, $modifier)?;)*)?
-                        Some(Opcode($opcode + variant))
+                        $($(variant = push_modifier(variant, $modifier, values!($kind $(, $listed)?))?;)*)?
+                        opcodes!($opcode $(in $order)?; $($(values!($kind $(, $listed)?)),*)?).of_variant(variant)
                     }
                 )*}
             }
@@ -231,11 +280,11 @@ macro_rules! instructions {
             /// The instruction that `opcode` names, as it decodes from words that are all zero.
             pub fn from_opcode(opcode: Opcode) -> Option<Self> {
                 $(
-                    let mut count = 1 $($(* <$kind as Modifier>::VALUES.len() as u16)*)?;
-                    let mut variant = opcode.0.wrapping_sub($opcode);
-                    if variant < count {
+                    let opcodes = opcodes!($opcode $(in $order)?; $($(values!($kind $(, $listed)?)),*)?);
+                    if let Some(mut variant) = opcodes.variant_of(opcode) {
+                        let mut count = opcodes.variants;
                         return Some(Self::$name {
-                            $($($modifier: pop_modifier(&mut variant, &mut count),)*)?
+                            $($($modifier: pop_modifier(&mut variant, &mut count, values!($kind $(, $listed)?)),)*)?
                             $($($vector: Strided::dense(0),)*)?
                             $($($address: 0,)*)?
                             $($($integer: 0,)*)?
@@ -263,4 +312,4 @@ macro_rules! instructions {
     };
 }
 
-pub(crate) use instructions;
+pub(crate) use {instructions, opcodes, values};

@@ -37,7 +37,7 @@ impl fmt::Display for Instr {
                     format!("ub:{:#x}[{},{}]", vector.address, vector.block_stride, vector.repeat_stride)
                 }
                 Visited::Address(address, space) => format!("{space}:{address:#x}"),
-                Visited::Integer(bits) if matches!(field.name, "scale" | "scalar" | "value") => {
+                Visited::Integer(bits) if matches!(field.name, "scale" | "slope" | "scalar" | "value") => {
                     format!("{bits:#x}")
                 }
                 Visited::Integer(integer) => integer.to_string(),

@@ -3,7 +3,7 @@
 use ge_tensor::DType;
 
 use crate::operand::Access::{Read, Write};
-use crate::operand::Space::{Gm, L0a, L0b, L0c, L1, Ub};
+use crate::operand::Space::{Bias, Gm, L0a, L0b, L0c, L1, Ub};
 use crate::operand::{Access, Space, Strided, VBinaryOp};
 use crate::table::Instr;
 
@@ -105,6 +105,18 @@ impl<F> Collector<F> {
         self.add(at, Footprint::new(space, access, bytes).times(count, stride));
     }
 
+    /// An `mmad` of so many fractals along `m`, `k` and `n`.
+    #[inline]
+    fn product<'a, A>(&mut self, [dst, a, b]: [&'a A; 3], [m1, k1, n1]: [u64; 3], accumulate: u64)
+    where
+        F: FnMut(&'a A, Footprint),
+    {
+        self.bursts(a, L0a, Read, m1 * k1 * FRACTAL, 1, 0);
+        self.bursts(b, L0b, Read, k1 * n1 * FRACTAL, 1, 0);
+        self.bursts(dst, L0c, Read, n1 * m1 * 2 * FRACTAL, accumulate, 0);
+        self.bursts(dst, L0c, Write, n1 * m1 * 2 * FRACTAL, 1, 0);
+    }
+
     /// A strided operand: one footprint for each run of blocks that have an enabled lane.
     #[inline]
     fn vector<'a, A>(&mut self, operand: &'a Strided<A>, access: Access, dtype: DType, lanes: Lanes)
@@ -179,6 +191,8 @@ impl<A> Instr<A, u64> {
             Self::Fail { .. }
             | Self::SyncAll {}
             | Self::Barrier { .. }
+            | Self::CrossSet { .. }
+            | Self::CrossWait { .. }
             | Self::SetFlag { .. }
             | Self::WaitFlag { .. } => {}
             Self::CopyIn { to, ref dst, ref src, bursts: count, bytes, dst_stride, src_stride } => {
@@ -213,11 +227,14 @@ impl<A> Instr<A, u64> {
                 all.bursts(dst, space, Write, rows.div_ceil(16) * depth.div_ceil(c0(dtype)) * FRACTAL, 1, 0);
             }
             Self::Mmad { dtype, ref dst, ref a, ref b, m, k, n, accumulate } if m * k * n > 0 => {
-                let (m1, k1, n1) = (m.div_ceil(16), k.div_ceil(c0(dtype)), n.div_ceil(16));
-                all.bursts(a, L0a, Read, m1 * k1 * FRACTAL, 1, 0);
-                all.bursts(b, L0b, Read, k1 * n1 * FRACTAL, 1, 0);
-                all.bursts(dst, L0c, Read, n1 * m1 * 2 * FRACTAL, accumulate, 0);
-                all.bursts(dst, L0c, Write, n1 * m1 * 2 * FRACTAL, 1, 0);
+                all.product([dst, a, b], [m.div_ceil(16), k.div_ceil(c0(dtype)), n.div_ceil(16)], accumulate);
+            }
+            Self::MmadBias { dtype, ref dst, ref a, ref b, ref bias, m, k, n } if m * k * n > 0 => {
+                all.bursts(bias, Bias, Read, n.next_multiple_of(16) * 4, 1, 0);
+                all.product([dst, a, b], [m.div_ceil(16), k.div_ceil(c0(dtype)), n.div_ceil(16)], 0);
+            }
+            Self::MmadI4 { ref dst, ref a, ref b, m, k, n, accumulate } if m * k * n > 0 => {
+                all.product([dst, a, b], [m.div_ceil(16), k.div_ceil(2 * BLOCK), n.div_ceil(16)], accumulate);
             }
             Self::Img2Col { .. } => self.img2col_footprints(&mut all),
             Self::Drain {
@@ -238,7 +255,17 @@ impl<A> Instr<A, u64> {
                 all.add(dst, part(columns % group).at(columns / group * group_stride));
             }
             // These have no elements.
-            Self::Mmad { .. } | Self::Drain { .. } => {}
+            Self::Mmad { .. } | Self::MmadBias { .. } | Self::MmadI4 { .. } | Self::Drain { .. } => {}
+            Self::FixPipe { .. } | Self::FixPipeScaled { .. } => self.fixpipe_footprints(&mut all),
+            Self::LoadBias { dtype, ref dst, ref src, count } => {
+                all.bursts(src, L1, Read, count * size(dtype), 1, 0);
+                all.bursts(dst, Bias, Write, count.next_multiple_of(16) * 4, 1, 0);
+            }
+            Self::VConvertI4 { ref dst, ref src, repeats, mask } => {
+                let lanes = Lanes::new(DType::F16, mask, repeats);
+                all.add(src, Footprint::new(Ub, Read, repeats * lanes.count / 2));
+                all.vector(dst, Write, DType::F16, lanes);
+            }
             Self::VFill { dtype, ref dst, repeats, mask, .. } => {
                 all.vector(dst, Write, dtype, Lanes::new(dtype, mask, repeats));
             }
@@ -315,6 +342,50 @@ impl<A> Instr<A, u64> {
                 all.add(dst, row(Write).times(16, dst_row_stride).times(tiles, dst_tile_stride));
             }
         }
+    }
+
+    fn fixpipe_footprints<'s>(&'s self, all: &mut Collector<impl FnMut(&'s A, Footprint)>) {
+        let (Self::FixPipe {
+            space,
+            to,
+            ref dst,
+            ref src,
+            rows,
+            columns,
+            src_stride,
+            row_stride,
+            group,
+            group_stride,
+            ..
+        }
+        | Self::FixPipeScaled {
+            space,
+            to,
+            ref dst,
+            ref src,
+            rows,
+            columns,
+            src_stride,
+            row_stride,
+            group,
+            group_stride,
+            ..
+        }) = *self
+        else {
+            return;
+        };
+        if rows * columns * group == 0 {
+            return;
+        }
+        all.add(src, Footprint::new(L0c, Read, rows * 64).times(columns.div_ceil(16), src_stride));
+        if let Self::FixPipeScaled { scales, .. } = self {
+            all.bursts(scales, L1, Read, columns * 4, 1, 0);
+        }
+        // Groups that follow each other in a row are one.
+        let group = if group_stride == group * size(to) { columns } else { group };
+        let part = |columns| Footprint::new(space, Write, columns * size(to)).times(rows, row_stride);
+        all.add(dst, part(group).times(columns / group, group_stride));
+        all.add(dst, part(columns % group).at(columns / group * group_stride));
     }
 
     fn img2col_footprints<'s>(&'s self, all: &mut Collector<impl FnMut(&'s A, Footprint)>) {

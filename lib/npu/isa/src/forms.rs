@@ -30,7 +30,11 @@ impl<A, I> Instr<A, I> {
             Self::LoadA { dtype, .. }
             | Self::LoadB { dtype, .. }
             | Self::Img2Col { dtype, .. }
-            | Self::Mmad { dtype, .. } => is_cube_type(dtype),
+            | Self::Mmad { dtype, .. }
+            | Self::MmadBias { dtype, .. } => is_cube_type(dtype),
+            Self::FixPipe { space, to, atomic, .. } | Self::FixPipeScaled { space, to, atomic, .. } => {
+                !atomic || (space == Space::Gm && matches!(to, F32 | F16 | Bf16 | I32))
+            }
             Self::Drain { from, to, .. } => matches!(from, F32 | I32) && is_convertible(to),
             Self::VUnary { op: VUnaryOp::Copy | VUnaryOp::Not, dtype, .. }
             | Self::VBinary { op: VBinaryOp::And | VBinaryOp::Or, dtype, .. }
@@ -57,6 +61,11 @@ impl<A, I> Instr<A, I> {
             Self::Fail { .. }
             | Self::SyncAll {}
             | Self::Barrier { .. }
+            | Self::CrossSet { .. }
+            | Self::CrossWait { .. }
+            | Self::LoadBias { .. }
+            | Self::MmadI4 { .. }
+            | Self::VConvertI4 { .. }
             | Self::LoadNz { .. }
             | Self::FillL1 { .. }
             | Self::LoadImage { .. }
@@ -64,6 +73,15 @@ impl<A, I> Instr<A, I> {
             | Self::CopyToL1 { .. }
             | Self::CopyToUb { .. }
             | Self::VTranspose { .. } => true,
+        }
+    }
+
+    /// The type in which it adds to global memory, if it does.
+    pub fn atomic_type(&self) -> Option<DType> {
+        match *self {
+            Self::CopyOut { atomic, .. } => atomic,
+            Self::FixPipe { to, atomic, .. } | Self::FixPipeScaled { to, atomic, .. } => atomic.then_some(to),
+            _ => None,
         }
     }
 
@@ -76,7 +94,7 @@ impl<A, I> Instr<A, I> {
             let differing: Vec<_> = (0..own.len()).filter(|&index| own[index] != theirs[index]).collect();
             matches!(differing[..], [only] if definition.modifiers[only].0 != "op")
         };
-        let opcodes = (0..definition.variants).map(|variant| Opcode(definition.first_opcode + variant));
+        let opcodes = definition.opcodes.all().map(Opcode);
         opcodes.filter_map(Instr::from_opcode).filter(Instr::exists).filter(is_near).collect()
     }
 }

@@ -5,6 +5,7 @@
 //! and manual come. An instruction's cost belongs to `ge-target`, and its behaviour to
 //! `ge-emulator`.
 
+mod cores;
 mod define;
 mod disassemble;
 mod encoding;
@@ -22,6 +23,7 @@ mod table;
 #[cfg(test)]
 mod tests;
 
+pub use cores::{COUNTERS, CoreKind, MAX_COUNT};
 pub use define::{Definition, Field, ModifierValues};
 pub use disassemble::disassemble;
 pub use encoding::{

@@ -17,7 +17,8 @@ costs and the rules that order them.
 
 An NPU instruction has RISC-V's R4 format, with the major opcode custom-0 or custom-1. Its 11-bit
 opcode is, from the top, that choice, `funct2`, `funct3` and the `rd` field. An instruction owns a
-range of opcodes, one for each combination of its modifiers, of which the last varies fastest.
+range of opcodes, one for each combination of its modifiers, of which the last varies fastest. The
+flags differ: the 36 pairs without `fix` come first, then the six to `fix`, then the six from it.
 
 Operands are packed into 64-bit words. Three are in `rs1`, `rs2` and `rs3`, and the rest in the
 configuration registers `c0` to `c3`. `config.0` (opcode 0) copies `rs1` and `rs2` to `c0` and `c1`,
@@ -57,7 +58,8 @@ fn manual() -> String {
 }
 
 fn section(definition: &Definition) -> String {
-    let Definition { mnemonic, first_opcode, variants, .. } = definition;
+    let Definition { mnemonic, opcodes, .. } = definition;
+    let (first_opcode, variants) = (opcodes.first, opcodes.all().len() as u16);
     let mut text = format!("\n### {mnemonic}\n\n");
     for line in definition.doc.lines() {
         text += &format!("{}\n", line.trim());

@@ -44,6 +44,8 @@ modifier! {
         Mte2,
         /// Moves out of the unified buffer.
         Mte3,
+        /// Moves out of the Cube's accumulators, on a split chip.
+        Fix,
     }
 }
 
@@ -65,6 +67,8 @@ modifier! {
         /// The Cube's accumulators.
         #[strum(serialize = "l0c")]
         L0c,
+        /// What a split chip's Cube may start its sums from.
+        Bias,
     }
 }
 
@@ -158,6 +162,7 @@ impl Space {
             Self::Gm => 1,
             Self::Ub | Self::L1 => crate::BLOCK_BYTES,
             Self::L0a | Self::L0b | Self::L0c => crate::FRACTAL_BYTES,
+            Self::Bias => crate::FRACTAL_ROWS * size_of::<f32>(),
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Takes instructions apart and builds them by name, for code that handles all of them alike.
 
 use crate::define::Definition;
-use crate::encoding::{OPERAND_WORDS, Opcode, REGISTER_WORDS, Visited};
+use crate::encoding::{OPERAND_WORDS, REGISTER_WORDS, Visited};
 use crate::operand::Strided;
 use crate::table::{DEFINITIONS, Instr};
 
@@ -25,7 +25,7 @@ impl<A, I> Instr<A, I> {
     pub fn statics(&self) -> Option<Statics> {
         let definition = self.definition();
         let mut statics = Statics::default();
-        let mut variant = usize::from(self.opcode()?.0 - definition.first_opcode);
+        let mut variant = usize::from(definition.opcodes.variant_of(self.opcode()?)?);
         for (_, values) in definition.modifiers.iter().rev() {
             let values = values();
             statics.modifiers.insert(0, values[variant % values.len()].clone());
@@ -64,7 +64,6 @@ impl Definition {
             words[REGISTER_WORDS] = !mask as u64;
             words[REGISTER_WORDS + 1] = (!mask >> 64) as u64;
         }
-        Instr::from_opcode(Opcode(self.first_opcode + variant as u16))
-            .map(|blank| blank.with_operands(&words))
+        Instr::from_opcode(self.opcodes.of_variant(variant as u16)?).map(|blank| blank.with_operands(&words))
     }
 }

@@ -1,16 +1,36 @@
 //! The NPU instructions, one row each. Opcodes are stored in compiled models, so they never change.
 
-use ge_tensor::DType;
+use ge_tensor::DType::{self, Bf16, F16, F32, I8, I16, I32, U8, U16};
 
 use crate::define::{
-    Definition, Field, Modifier, append_suffix, instructions, pop_modifier, push_modifier, suffixes,
+    Definition, Field, Modifier, Opcodes, append_suffix, instructions, opcodes, pop_modifier, push_modifier,
+    suffixes, values,
 };
 use crate::encoding::{OPERAND_WORDS, Opcode, REGISTER_WORDS, Visited, unpack_mask};
-use crate::operand::Pipe::{M, Mte1, Mte2, Mte3, S, V};
-use crate::operand::Space::{Gm, L0a, L0b, L0c, L1, Ub};
+use crate::operand::Pipe::{Fix, M, Mte1, Mte2, Mte3, S, V};
+use crate::operand::Space::{Bias, Gm, L0a, L0b, L0c, L1, Ub};
 use crate::operand::{
     Access, Comparison, Pipe, Rounding, Space, Strided, VBinaryOp, VReduceOp, VScalarOp, VUnaryOp,
 };
+
+const FIX_SPACES: &[Space] = &[Gm, L1];
+const SUM_TYPES: &[DType] = &[F32, I32];
+const FIX_TYPES: &[DType] = &[F32, F16, Bf16, I32, I16, U16, I8, U8];
+const BIAS_TYPES: &[DType] = &[F32, F16, Bf16, I32];
+const CUBE_TYPES: &[DType] = &[F32, F16, Bf16, I8];
+
+/// The pairs of pipes, as `from * 7 + to`. Those with `fix` came later, and so come last.
+#[rustfmt::skip]
+const PAIRS: &[u16] = &[
+     0,  1,  2,  3,  4,  5,
+     7,  8,  9, 10, 11, 12,
+    14, 15, 16, 17, 18, 19,
+    21, 22, 23, 24, 25, 26,
+    28, 29, 30, 31, 32, 33,
+    35, 36, 37, 38, 39, 40,
+     6, 13, 20, 27, 34, 41,
+    42, 43, 44, 45, 46, 47,
+];
 
 instructions! {
     /// Stops the kernel with an error that is the user's, such as a gather index outside its
@@ -23,20 +43,33 @@ instructions! {
     /// Atomic adds take effect then. Traps if a core ends instead.
     SyncAll "sync_all" = 0x009, on S {}
 
+    /// Holds the scalar unit until counter `id` is above zero, and subtracts one. A Cube core has that
+    /// counter once for each of its Vector cores, and waits for both. Only a task of whole groups has counters.
+    CrossWait "cross_wait" = 0x00a, on S {
+        integers { id @ 0[0..64] }
+    }
+
     /// Holds `pipe` until all its earlier results are visible.
     Barrier "barrier" = 0x010, on pipe {
         modifiers { pipe: Pipe }
     }
 
+    /// Once all earlier results of `pipe` are visible, adds one to counter `id`: from a Cube core to that of
+    /// both Vector cores of its group, or from a Vector core to its Cube core's. Traps at a count above 15.
+    CrossSet "cross_set" = 0x018, on pipe {
+        modifiers { pipe: Pipe }
+        integers { id @ 0[0..64] }
+    }
+
     /// Sets flag `id` of the pair of pipes, once all earlier results of `from` are visible. Traps
     /// if the flag is still set.
-    SetFlag "set_flag" = 0x020, on from {
+    SetFlag "set_flag" = 0x020 in PAIRS, on from {
         modifiers { from: Pipe, to: Pipe }
         integers { id @ 0[0..64] }
     }
 
     /// Holds `to` until the flag is set, and clears it. Traps unless the `set_flag` was issued first.
-    WaitFlag "wait_flag" = 0x050, on to {
+    WaitFlag "wait_flag" = 0x050 in PAIRS, on to {
         modifiers { from: Pipe, to: Pipe }
         integers { id @ 0[0..64] }
     }
@@ -95,6 +128,14 @@ instructions! {
         integers { bursts @ 0[48..64], bytes @ 0[24..48], dst_stride @ 2[0..24], src_stride @ 2[24..48] }
     }
 
+    /// Moves `count` values from L1 to the bias table, which holds f32 or i32. Writes zeros up to the
+    /// next multiple of 16 values.
+    LoadBias "load_bias" = 0x09c, on Mte1 {
+        modifiers { dtype: DType = BIAS_TYPES }
+        addresses { dst: Write(Bias) @ 0[0..24], src: Read(L1) @ 1[0..24] }
+        integers { count @ 0[24..40] }
+    }
+
     /// Loads `rows` by `depth` elements from L1 into L0A, as whole fractals `[M1, K1, 16, C0]` that
     /// hold zeros past `rows` and `depth`. Element `(r, k)` comes from
     /// `src + (k / C0) * src_stride + r * 32 + (k % C0) * size`; `transposed` swaps `r` and `k` there.
@@ -133,6 +174,23 @@ instructions! {
     /// f16, bf16 or f32 to f32, by fused multiply-adds in the order of `k`, or i8 to i32.
     Mmad "mmad" = 0x0f0, on M {
         modifiers { dtype: DType }
+        addresses { dst: Write(L0c) @ 0[0..24], a: Read(L0a) @ 1[0..24], b: Read(L0b) @ 2[0..24] }
+        integers { m @ 0[32..48], k @ 1[32..48], n @ 2[32..48], accumulate @ 0[24..25] }
+    }
+
+    /// As `mmad`, but each sum starts from its column's value in the bias table. Rows past `m` hold zeros.
+    MmadBias "mmad_bias" = 0x0fa, on M {
+        modifiers { dtype: DType = CUBE_TYPES }
+        addresses {
+            dst: Write(L0c) @ 0[0..24], a: Read(L0a) @ 1[0..24], b: Read(L0b) @ 2[0..24],
+            bias: Read(Bias) @ 3[0..24],
+        }
+        integers { m @ 0[32..48], k @ 1[32..48], n @ 2[32..48] }
+    }
+
+    /// As `mmad`, from int4 to i32, on a split chip. The tiles are loaded as i8 with two elements in
+    /// each byte, so a fractal is 64 deep.
+    MmadI4 "mmad_i4" = 0x0fe, on M {
         addresses { dst: Write(L0c) @ 0[0..24], a: Read(L0a) @ 1[0..24], b: Read(L0b) @ 2[0..24] }
         integers { m @ 0[32..48], k @ 1[32..48], n @ 2[32..48], accumulate @ 0[24..25] }
     }
@@ -258,6 +316,40 @@ instructions! {
         integers {
             dst_row_stride @ 0[32..56], src_row_stride @ 1[32..56],
             dst_tile_stride @ 2[0..24], src_tile_stride @ 2[24..48], tiles @ 0[24..32],
+        }
+    }
+
+    /// Converts signed int4 to f16. Reads 64 bytes a repeat, with no gaps, and the low half of each first.
+    VConvertI4 "vconvert_i4" = 0x5ea, on V {
+        vectors { dst: Write @ 0 } masked by mask
+        addresses { src: Read(Ub) @ 1[0..24] }
+        integers { repeats @ 0[24..32] }
+    }
+
+    /// Moves `rows` by `columns` accumulators from L0C to GM or L1, to the places that `drain` gives them.
+    /// Multiplies each by the f32 whose bits are `scale`, and with `relu` each negative one by `slope` too, and
+    /// rounds to the nearest `to`. A group is a whole number of blocks, or holds all the columns. In L1 it zeroes
+    /// the rest of each row's last block. With `atomic` it adds f32, f16, bf16 or i32 to GM, as `copy_out` does.
+    FixPipe "fixpipe" = 0x600, on Fix {
+        modifiers {
+            space: Space = FIX_SPACES, from: DType = SUM_TYPES, to: DType = FIX_TYPES, relu: bool, atomic: bool,
+        }
+        addresses { dst: Write(space) @ 0[0..64], src: Read(L0c) @ 1[0..24] }
+        integers {
+            rows @ 2[48..64], columns @ 1[48..64], src_stride @ 1[24..48], row_stride @ 2[0..40],
+            group @ 3[0..16], group_stride @ 3[16..56], slope @ 4[32..64], scale @ 4[0..32],
+        }
+    }
+
+    /// As `fixpipe`, with an f32 in `scales` for each column.
+    FixPipeScaled "fixpipe_scaled" = 0x680, on Fix {
+        modifiers {
+            space: Space = FIX_SPACES, from: DType = SUM_TYPES, to: DType = FIX_TYPES, relu: bool, atomic: bool,
+        }
+        addresses { dst: Write(space) @ 0[0..64], src: Read(L0c) @ 1[0..24], scales: Read(L1) @ 4[0..24] }
+        integers {
+            rows @ 2[48..64], columns @ 1[48..64], src_stride @ 1[24..48], row_stride @ 2[0..40],
+            group @ 3[0..16], group_stride @ 3[16..56], slope @ 4[32..64],
         }
     }
 }

@@ -6,8 +6,8 @@ use crate::*;
 fn opcodes_and_fields_do_not_overlap() {
     let mut next_free = CONFIG_PAIRS as u16;
     for definition in DEFINITIONS {
-        assert!(definition.first_opcode >= next_free, "{}", definition.mnemonic);
-        next_free = definition.first_opcode + definition.variants;
+        assert!(definition.opcodes.first >= next_free, "{}", definition.mnemonic);
+        next_free = definition.opcodes.all().end;
 
         let mut used = [0u64; OPERAND_WORDS];
         if definition.masked {
@@ -75,4 +75,24 @@ fn a_missing_form_has_neighbours_in_other_types() {
     assert!(!exp.exists());
     let names: Vec<_> = exp.nearest_forms().iter().map(Instr::full_name).collect();
     assert_eq!(names, ["vunary.exp.f32", "vunary.exp.f16"]);
+}
+
+#[test]
+fn flags_keep_the_opcodes_that_they_had_before_the_fix_pipe() {
+    let opcode = |from, to| Instr::<u64>::WaitFlag { from, to, id: 0 }.opcode().map(|opcode| opcode.0);
+    assert_eq!(opcode(Pipe::Mte2, Pipe::V), Some(0x050 + 4 * 6 + 1));
+    assert_eq!(opcode(Pipe::Mte3, Pipe::Mte2), Some(0x050 + 5 * 6 + 4));
+    assert_eq!(opcode(Pipe::M, Pipe::Fix), Some(0x050 + 36 + 2));
+    assert_eq!(opcode(Pipe::Fix, Pipe::M), Some(0x050 + 42 + 2));
+    assert_eq!(opcode(Pipe::Fix, Pipe::Fix), None);
+}
+
+#[test]
+fn nothing_leads_between_ub_and_the_cube_on_a_split_chip() {
+    let forms = || (0..1 << 11).map(Opcode).filter_map(Instr::from_opcode).filter(Instr::exists);
+    let is_split = |form: &Instr| CoreKind::ALL.iter().any(|&kind| form.runs_on(Some(kind)));
+    let moves = forms().filter(|form| !is_split(form) && !form.mnemonic().ends_with("_flag"));
+    let mut missing: Vec<_> = moves.map(|form| form.mnemonic()).collect();
+    missing.dedup();
+    assert_eq!(missing, ["copy_to_l1", "copy_to_ub", "drain"]);
 }

@@ -1,6 +1,6 @@
 //! What each instruction costs.
 
-use ge_isa::{Instr, VBinaryOp, VUnaryOp};
+use ge_isa::{Access, Instr, Space, VBinaryOp, VUnaryOp};
 use ge_tensor::DType;
 
 use crate::Target;
@@ -26,20 +26,40 @@ pub struct Cost {
 
 impl Target {
     /// What `instr` costs its pipe, if it need not wait for DRAM. Issuing it costs the scalar unit an
-    /// instruction besides.
+    /// instruction besides. The cost of one that the chip [lacks](Self::runs) means nothing.
     #[inline]
     pub fn cost<A>(&self, instr: &Instr<A, u64>) -> Cost {
         let costs = &self.costs;
-        let on_chip_move = |bytes: u64, rate| (bytes.div_ceil(rate), costs.on_chip_latency);
+        let on_chip_move = |bytes: u64, rate: u64| (bytes.div_ceil(rate.max(1)), costs.on_chip_latency);
         let reshaping = |cycles: u64| (cycles * costs.reshape_percent).div_ceil(100);
         let unary = |repeats| (costs.unary_cycles * repeats, costs.unary_latency);
         let binary = |repeats| (costs.binary_cycles * repeats, costs.binary_latency);
         let (busy, latency) = match *instr {
             Instr::Fail { .. } => return Cost { busy: costs.scalar_cycles, latency: 0 },
             Instr::SyncAll {} => return Cost { busy: 0, latency: costs.sync_all_latency },
-            Instr::SetFlag { .. } | Instr::WaitFlag { .. } | Instr::Barrier { .. } => {
+            Instr::SetFlag { .. }
+            | Instr::WaitFlag { .. }
+            | Instr::Barrier { .. }
+            | Instr::CrossWait { .. } => {
                 return Cost { busy: costs.flag_cycles, latency: 0 };
             }
+            Instr::CrossSet { .. } => {
+                let latency = self.split.as_ref().map_or(0, |split| split.cross_latency);
+                return Cost { busy: costs.flag_cycles, latency };
+            }
+            Instr::LoadBias { count, .. } => {
+                let rate = self.split.as_ref().map_or(0, |split| split.l1_to_bias_rate);
+                on_chip_move(count.next_multiple_of(16) * 4, rate)
+            }
+            Instr::FixPipe { space, rows, columns, .. }
+            | Instr::FixPipeScaled { space, rows, columns, .. } => {
+                let latency = if space == Space::Gm { costs.gm_latency } else { costs.on_chip_latency };
+                (self.fixpipe_cycles(instr, sum_bytes(rows, columns)), latency)
+            }
+            Instr::MmadI4 { m, k, n, .. } => (
+                costs.mmad_cycles * m.div_ceil(16) * k.div_ceil(2 * BLOCK) * n.div_ceil(16),
+                costs.mmad_latency,
+            ),
             Instr::CopyIn { bursts, bytes, .. } => {
                 (gm_move(bursts, bytes, self.gm_read_rate), costs.gm_latency)
             }
@@ -65,13 +85,12 @@ impl Target {
             Instr::Img2Col { rows, k_blocks, .. } => {
                 on_chip_move(rows.div_ceil(16) * k_blocks * FRACTAL, self.l1_to_l0a_rate)
             }
-            Instr::Mmad { dtype, m, k, n, .. } => {
+            Instr::Mmad { dtype, m, k, n, .. } | Instr::MmadBias { dtype, m, k, n, .. } => {
                 let each = if dtype == DType::F32 { costs.mmad_f32_cycles } else { costs.mmad_cycles };
                 (each * m.div_ceil(16) * blocks(k, dtype) * n.div_ceil(16), costs.mmad_latency)
             }
             Instr::Drain { rows, columns, .. } => {
-                let bytes = rows.next_multiple_of(16) * columns.next_multiple_of(16) * 4;
-                (bytes.div_ceil(self.l0c_to_ub_rate), costs.drain_latency)
+                (sum_bytes(rows, columns).div_ceil(self.l0c_to_ub_rate.max(1)), costs.drain_latency)
             }
             Instr::VUnary { op, dtype, repeats, .. } => match op {
                 VUnaryOp::Copy | VUnaryOp::Abs | VUnaryOp::Relu | VUnaryOp::Reciprocal => unary(repeats),
@@ -84,6 +103,7 @@ impl Target {
             Instr::VFill { repeats, .. }
             | Instr::VScalar { repeats, .. }
             | Instr::VConvert { repeats, .. }
+            | Instr::VConvertI4 { repeats, .. }
             | Instr::VCompareScalar { repeats, .. }
             | Instr::VSelectScalar { repeats, .. } => unary(repeats),
             Instr::VBinary { op: VBinaryOp::Div, dtype, repeats, .. } => {
@@ -104,6 +124,27 @@ impl Target {
         };
         Cost { busy: busy.max(costs.least_busy_cycles), latency }
     }
+
+    /// The longer of reading and writing.
+    fn fixpipe_cycles<A>(&self, instr: &Instr<A, u64>, mut read_bytes: u64) -> u64 {
+        let Some(split) = &self.split else { return 0 };
+        let (mut gm_cycles, mut l1_bytes) = (0, 0);
+        instr.footprints(|_, part| match (part.space, part.access) {
+            (Space::Gm, _) => {
+                gm_cycles +=
+                    gm_move(part.inner.count * part.outer.count, part.bytes, split.cube_gm_write_rate);
+            }
+            (Space::L1, Access::Write) => l1_bytes += part.total_bytes(),
+            (Space::L1, Access::Read) => read_bytes += part.total_bytes(),
+            _ => {}
+        });
+        read_bytes.div_ceil(split.fix_read_rate).max(gm_cycles).max(l1_bytes.div_ceil(split.fix_to_l1_rate))
+    }
+}
+
+/// Accumulators are read as whole fractals.
+fn sum_bytes(rows: u64, columns: u64) -> u64 {
+    rows.next_multiple_of(16) * columns.next_multiple_of(16) * 4
 }
 
 fn whole_blocks(bytes: u64) -> u64 {
@@ -120,7 +161,7 @@ fn gm_move(bursts: u64, bytes: u64, rate: u64) -> u64 {
 
 #[cfg(test)]
 mod tests {
-    use ge_isa::{FULL_MASK, Space, Strided};
+    use ge_isa::{FULL_MASK, Strided};
 
     use super::*;
 
@@ -159,6 +200,40 @@ mod tests {
             let changed = Target::from_toml(&format!("base = 'ascend310p'\n{key} = 9")).unwrap();
             assert!(all_costs(changed) != all_costs(Target::default()), "{key}");
         }
+    }
+
+    #[test]
+    fn fixpipe_takes_the_longer_of_reading_and_writing() {
+        let target = Target::built_in("ascend910b4").unwrap();
+        let cost = |space, to, row_stride, group, group_stride| {
+            let (from, relu, atomic, rows, columns) = (DType::F32, false, false, 32, 64);
+            let (dst, src, src_stride, slope, scale) = (0, 0, 2048, 0, 0);
+            let Cost { busy, latency } = target.cost(&Instr::FixPipe {
+                space,
+                from,
+                to,
+                relu,
+                atomic,
+                dst,
+                src,
+                rows,
+                columns,
+                src_stride,
+                row_stride,
+                group,
+                group_stride,
+                slope,
+                scale,
+            });
+            (busy, latency)
+        };
+        // Reading takes 32 cycles. A row of 128 bytes takes 2 at 86 bytes a cycle, however it is described.
+        assert_eq!(cost(Space::Gm, DType::F16, 1000, 64, 0), (64, 150));
+        assert_eq!(cost(Space::Gm, DType::F16, 1000, 16, 32), (64, 150));
+        // Each of 4 groups is one burst of 1024 bytes.
+        assert_eq!(cost(Space::Gm, DType::F16, 32, 16, 4096), (4 * 12, 150));
+        assert_eq!(cost(Space::L1, DType::I8, 32, 32, 1024), (32, 10));
+        assert_eq!(cost(Space::L1, DType::F32, 32, 8, 1024), (64, 10));
     }
 
     #[test]

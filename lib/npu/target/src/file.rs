@@ -10,13 +10,15 @@ use toml::{Table, Value};
 use self::Allowed::{Real, Whole};
 use crate::{Costs, Target};
 
-/// Version 2 added the keys of [`Costs`]. A file that says 1 may use them too.
+/// Version 2 added the keys of [`Costs`] and of split chips. A file that says 1 may use them too.
 const VERSION: i64 = 2;
 
-const BUILT_IN: [(&str, &str); 3] = [
+const BUILT_IN: [(&str, &str); 5] = [
     ("ascend310", include_str!("../targets/ascend310.toml")),
     ("ascend310p", include_str!("../targets/ascend310p.toml")),
     ("ascend910", include_str!("../targets/ascend910.toml")),
+    ("ascend910b1", include_str!("../targets/ascend910b1.toml")),
+    ("ascend910b4", include_str!("../targets/ascend910b4.toml")),
 ];
 
 /// The values that a key may take.
@@ -63,10 +65,24 @@ const NUMBERS: &[(&str, Allowed)] = &[
     ("gm_write_rate", RATE),
     ("l1_to_l0a_rate", RATE),
     ("l1_to_l0b_rate", RATE),
-    ("l0c_to_ub_rate", RATE),
-    ("l1_to_ub_rate", RATE),
-    ("ub_to_l1_rate", RATE),
 ];
+
+/// The same for what only a coupled chip has.
+const COUPLED: &[(&str, Allowed)] =
+    &[("l0c_to_ub_rate", RATE), ("l1_to_ub_rate", RATE), ("ub_to_l1_rate", RATE)];
+
+/// The same for what only a split chip has.
+const SPLIT: &[(&str, Allowed)] = &[
+    ("bias_kib", Whole(1..=1024)),
+    ("cube_gm_write_rate", RATE),
+    ("l1_to_bias_rate", RATE),
+    ("fix_read_rate", RATE),
+    ("fix_to_l1_rate", RATE),
+    ("cross_latency", Whole(0..=1_000_000)),
+    ("startup_ns", Whole(0..=1_000_000_000)),
+    ("startup_core_ns", Whole(0..=1_000_000_000)),
+];
+const SPLIT_KEY: &str = "split";
 
 impl Target {
     /// The target that is used when none is named.
@@ -110,6 +126,10 @@ impl Target {
             let name = base.as_str().context("base must be the name of a built-in target, in quotes")?;
             let mut merged = parse(built_in_text(name).ok_or_else(|| unknown_target(name, ""))?)?;
             merged.remove("version");
+            if let Some(&Value::Boolean(is_split)) = table.get(SPLIT_KEY) {
+                let others = if is_split { COUPLED } else { SPLIT };
+                merged.retain(|key, _| others.iter().all(|(other, _)| *other != key));
+            }
             merged.insert("name".into(), format!("custom-{}", name.trim()).into());
             merged.extend(table);
             table = merged;
@@ -121,7 +141,7 @@ impl Target {
     /// A whole target file, which [`Self::from_toml`] reads back. It has the oldest version that
     /// can hold it.
     pub fn to_toml(&self) -> String {
-        let version = if self.costs == Costs::default() { 1 } else { VERSION };
+        let version = if self.costs == Costs::default() && !self.is_split() { 1 } else { VERSION };
         format!("version = {version}\n{}", toml::to_string(self).expect("a target is a flat table"))
     }
 }
@@ -149,18 +169,25 @@ fn parse(text: &str) -> Result<Table> {
 }
 
 fn validate(table: &Table) -> Result<()> {
-    let numbers = || NUMBERS.iter().chain(Costs::KEYS);
-    let known = || numbers().map(|(key, _)| *key).chain(["name", "base", "version"]);
+    let numbers = || NUMBERS.iter().chain(COUPLED).chain(SPLIT).chain(Costs::KEYS);
+    let known = || numbers().map(|(key, _)| *key).chain(["name", "base", "version", SPLIT_KEY]);
     if let Some(key) = table.keys().find(|key| !known().any(|known| known == *key)) {
         bail!("unknown key {key:?}{}", ge_files::did_you_mean(key, known()));
     }
+    let is_split =
+        table.get(SPLIT_KEY).map_or(Some(false), Value::as_bool).context("split must be true or false")?;
+    let (own, others) = if is_split { (SPLIT, COUPLED) } else { (COUPLED, SPLIT) };
+    if let Some((key, _)) = others.iter().find(|(key, _)| table.contains_key(*key)) {
+        let form = if is_split { "coupled" } else { "split" };
+        bail!("only a {form} chip has {key}\n  help: remove it, or write `split = {}`", !is_split);
+    }
     let missing = |key: &str| {
-        let base = Target::DEFAULT_NAME;
+        let base = if is_split { "ascend910b4" } else { Target::DEFAULT_NAME };
         format!("{key} is missing\n  help: add it, or take what is missing from `base = \"{base}\"`")
     };
     let name = table.get("name").with_context(|| missing("name"))?;
     ensure!(name.as_str().is_some_and(|name| !name.is_empty()), "name must be text in quotes, not {name}");
-    if let Some((key, _)) = NUMBERS.iter().find(|(key, _)| !table.contains_key(*key)) {
+    if let Some((key, _)) = NUMBERS.iter().chain(own).find(|(key, _)| !table.contains_key(*key)) {
         bail!(missing(key));
     }
     numbers().try_for_each(|(key, allowed)| table.get(*key).map_or(Ok(()), |value| allowed.check(key, value)))
@@ -190,8 +217,9 @@ mod tests {
 
     #[test]
     fn every_number_is_refused_outside_its_range() {
-        for (key, allowed) in NUMBERS.iter().chain(Costs::KEYS) {
-            let with = |value: &str| Target::from_toml(&format!("base = 'ascend310'\n{key} = {value}"));
+        let coupled = NUMBERS.iter().chain(COUPLED).chain(Costs::KEYS).map(|row| ("ascend310", row));
+        for (base, (key, allowed)) in coupled.chain(SPLIT.iter().map(|row| ("ascend910b4", row))) {
+            let with = |value: &str| Target::from_toml(&format!("base = '{base}'\n{key} = {value}"));
             let (ends, outside) = match allowed {
                 Whole(range) => (
                     [range.start(), range.end()].map(i64::to_string),
@@ -229,7 +257,7 @@ mod tests {
     fn the_manual_has_every_key() {
         let manual =
             std::fs::read_to_string(concat!(env!("CARGO_MANIFEST_DIR"), "/../../../docs/npu.md")).unwrap();
-        for (key, _) in NUMBERS.iter().chain(Costs::KEYS) {
+        for (key, _) in NUMBERS.iter().chain(COUPLED).chain(SPLIT).chain(Costs::KEYS) {
             assert!(manual.contains(&format!("`{key}`")), "{key}");
         }
     }
@@ -242,6 +270,9 @@ mod tests {
             ("base = 'ascend310'\ncorse = 2", "unknown key \"corse\""),
             ("base = 'ascend'", "unknown target \"ascend\""),
             ("base = 'ascend310'\ncores = 99999999999999999999", "line 2"),
+            ("base = 'ascend910b1'\nub_to_l1_rate = 8", "only a coupled chip has ub_to_l1_rate"),
+            ("base = 'ascend310'\nbias_kib = 1", "only a split chip has bias_kib"),
+            ("base = 'ascend310'\nsplit = true", "bias_kib is missing"),
             ("name = 'mine'", "cores is missing"),
             ("name = 'mine'\ncores =", "line 2"),
         ] {

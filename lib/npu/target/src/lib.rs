@@ -3,13 +3,16 @@
 mod cost;
 mod file;
 mod keys;
+mod split;
 pub mod system;
 
 use ge_isa::Space;
 use serde::{Deserialize, Serialize};
 
 pub use cost::{Cost, GM_LATENCY, QUEUE_DEPTH, SCALAR_GM_CYCLES, SCALAR_ON_CHIP_CYCLES};
+pub use ge_isa::CoreKind;
 pub use keys::Costs;
+pub use split::{PREFETCH_BYTES, Takes, VECTOR_CORES_A_GROUP};
 
 /// The size of a line of L2, which is also what one miss moves over DRAM.
 pub const L2_LINE_BYTES: u64 = 512;
@@ -19,6 +22,7 @@ pub const L2_LINE_BYTES: u64 = 512;
 pub struct Target {
     /// What reports and messages call it.
     pub name: String,
+    /// On a split chip, the groups, and so the Cube cores.
     pub cores: usize,
     pub clock_mhz: u64,
     /// The flags of each ordered pair of pipes.
@@ -33,14 +37,25 @@ pub struct Target {
     /// For the whole chip.
     pub dram_rate: u64,
     pub gm_read_rate: u64,
+    /// On a split chip, a Vector core's.
     pub gm_write_rate: u64,
     pub l1_to_l0a_rate: u64,
     pub l1_to_l0b_rate: u64,
+    /// This and the next two are 0 on a split chip, which has no such paths.
+    #[serde(default, skip_serializing_if = "is_zero")]
     pub l0c_to_ub_rate: u64,
+    #[serde(default, skip_serializing_if = "is_zero")]
     pub l1_to_ub_rate: u64,
+    #[serde(default, skip_serializing_if = "is_zero")]
     pub ub_to_l1_rate: u64,
     #[serde(flatten)]
+    split: Option<split::Split>,
+    #[serde(flatten)]
     pub costs: Costs,
+}
+
+fn is_zero(rate: &u64) -> bool {
+    *rate == 0
 }
 
 impl Target {
@@ -53,6 +68,7 @@ impl Target {
             Space::L0a => self.l0a_kib << 10,
             Space::L0b => self.l0b_kib << 10,
             Space::L0c => self.l0c_kib << 10,
+            Space::Bias => self.split.as_ref().map_or(0, |split| split.bias_kib << 10),
         }
     }
 

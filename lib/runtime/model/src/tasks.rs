@@ -5,6 +5,7 @@ use std::sync::Arc;
 use ge_collective::{Algorithm, Topology};
 use ge_ops::Computation;
 use ge_schedule::Config;
+use ge_target::Takes;
 use ge_tensor::TensorType;
 use serde::{Deserialize, Serialize};
 
@@ -57,7 +58,7 @@ pub enum Step {
     },
 }
 
-/// A kernel launch, a host computation, a copy or a collective, on one stream.
+/// A kernel launch, a host computation, a copy, a collective or a prefetch, on one stream.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Task {
     pub name: String,
@@ -95,6 +96,8 @@ pub enum Action {
     },
     /// Calls the user's own function on the host. Its operands lie as for `Host`.
     Custom(CustomOp),
+    /// Reads the one input into L2.
+    Prefetch,
 }
 
 /// What carries a task out.
@@ -107,6 +110,7 @@ pub enum Engine {
     Host,
     Copy,
     Collective,
+    Prefetch,
 }
 
 /// An op that the program which runs the model must implement.
@@ -123,6 +127,9 @@ pub struct CustomOp {
 pub struct Launch {
     pub symbol: String,
     pub cores: usize,
+    /// What `cores` counts on a split chip.
+    #[serde(default, skip_serializing_if = "Takes::is_default")]
+    pub takes: Takes,
     pub workspace: Option<Address>,
     pub workspace_bytes: u64,
     /// vector, cube, attention, scalar or custom.
@@ -219,6 +226,7 @@ impl Task {
             Action::Host(_) | Action::Custom(_) => Engine::Host,
             Action::Copy => Engine::Copy,
             Action::AllReduce { .. } => Engine::Collective,
+            Action::Prefetch => Engine::Prefetch,
         }
     }
 
@@ -229,11 +237,12 @@ impl Task {
         }
     }
 
-    /// The payload of a copy or a collective.
+    /// The payload of a copy, a collective or a prefetch.
     pub fn payload_bytes(&self) -> u64 {
         match (&self.action, self.row_copy()) {
             (_, Some([row, ..])) => row.bytes(),
             (Action::Copy | Action::AllReduce { .. }, _) => self.outputs.iter().map(Operand::bytes).sum(),
+            (Action::Prefetch, _) => self.inputs.iter().map(Operand::bytes).sum(),
             _ => 0,
         }
     }

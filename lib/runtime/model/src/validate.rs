@@ -10,7 +10,7 @@ use anyhow::{Context, Result, ensure};
 use ge_isa::Space;
 use ge_tensor::{DType, Layout, MAX_RANK, TensorType};
 
-use crate::{Action, Block, Body, Model, Operand, Script, Task, TaskList, Work};
+use crate::{Action, Block, Body, Launch, Model, Operand, Script, Task, TaskList, Work};
 
 impl Model {
     pub(crate) fn validate(&self) -> Result<()> {
@@ -40,8 +40,13 @@ impl Model {
             ensure!(ty.bytes().is_some_and(|bytes| bytes as u64 <= gm_bytes), "{ty} has no size that fits");
         }
         for task in tasks {
-            let cores = task.launch().map_or(1, |launch| launch.cores);
-            ensure!((1..=self.target.cores).contains(&cores), "task \"{}\" has {cores} cores", task.name);
+            if let Some(&Launch { cores, takes, .. }) = task.launch() {
+                ensure!(
+                    (1..=self.target.available(takes)).contains(&cores),
+                    "task \"{}\" has {cores} cores",
+                    task.name
+                );
+            }
             operands_agree(task).with_context(|| format!("task \"{}\"", task.name))?;
         }
         Ok(())
@@ -77,6 +82,9 @@ fn operands_agree(task: &Task) -> Result<()> {
             ensure!(counts == (task.inputs.len(), task.outputs.len()), "operands are missing");
         }
         Action::Custom(_) => {}
+        Action::Prefetch => {
+            ensure!(task.inputs.len() == 1 && task.outputs.is_empty(), "a prefetch reads one range")
+        }
         Action::Copy => {
             let [read, written] = [&task.inputs, &task.outputs].map(|side| side.iter().map(Operand::bytes));
             ensure!(read.eq(written), "a copy changes the size");

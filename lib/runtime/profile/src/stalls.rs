@@ -83,10 +83,10 @@ fn for_bound(pipe: Option<Pipe>, schedule: &str) -> &'static str {
             "It runs on the scalar unit. Its reason says what keeps it there."
         }
         Some(Pipe::S) => "Issuing instructions bounds it. Try larger tiles, or a longer last axis.",
-        Some(Pipe::Mte1 | Pipe::Mte2 | Pipe::Mte3) if schedule == "custom" => {
+        Some(Pipe::Mte1 | Pipe::Mte2 | Pipe::Mte3 | Pipe::Fix) if schedule == "custom" => {
             "Its moves bound it. Try longer bursts, and keep on the chip what is used again."
         }
-        Some(Pipe::Mte1 | Pipe::Mte2 | Pipe::Mte3) => {
+        Some(Pipe::Mte1 | Pipe::Mte2 | Pipe::Mte3 | Pipe::Fix) => {
             "Its moves bound it. Try `ge tune`, or see why it was not fused."
         }
     }

@@ -114,6 +114,7 @@ fn task_type(task: &Task) -> &'static str {
         Action::Launch(_) => "AI_CORE",
         Action::Host(_) | Action::Custom(_) => "AI_CPU",
         Action::Copy => "MEMCPY",
+        Action::Prefetch => "CMO",
         Action::AllReduce { .. } => "HCCL",
     }
 }

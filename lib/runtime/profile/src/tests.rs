@@ -27,6 +27,7 @@ fn chain(names: &[&str], spans: u64) -> (Model, Run) {
         let launch = Launch {
             symbol: "k".into(),
             cores: 2,
+            takes: ge_target::Takes::Cube,
             workspace: None,
             workspace_bytes: 0,
             schedule: "cube".into(),

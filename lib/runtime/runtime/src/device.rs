@@ -129,6 +129,7 @@ impl<'a> Device<'a> {
             (Action::Launch(_), None) => anyhow::bail!("internal error: task \"{}\" has no code", task.name),
             (Action::Host(_) | Action::Custom(_), _) => engine::on_host(task, target, self.options, regions),
             (Action::Copy, _) => engine::copy(task, regions, target, self.options.check),
+            (Action::Prefetch, _) => engine::prefetch(task, regions, target),
             (Action::AllReduce { .. }, _) => {
                 anyhow::bail!("internal error: not all ranks take part in the collective \"{}\"", task.name)
             }
@@ -149,7 +150,7 @@ impl<'a> Device<'a> {
     pub fn finish(self) -> Result<(Vec<Tensor>, Run)> {
         let list = &self.loaded.executable.tasks;
         let outputs = list.outputs.iter().map(|operand| self.regions.tensor(operand)).try_collect()?;
-        let mut run = self.log.finish();
+        let mut run = self.log.finish()?;
         run.memory = renumbered(&list.memory, &list.tasks(), &run.tasks);
         Ok((outputs, run))
     }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use ge_emulator::{Call, Chip, Code, Copied, Fault, Intervals, KernelRun, Role};
-use ge_isa::{BLOCK_BYTES, FRACTAL_ROWS, FailCode};
+use ge_isa::{BLOCK_BYTES, FailCode};
 use ge_model::{Action, Address, CustomOp, Launch, Operand, Region, Task};
 use ge_target::Target;
 use ge_tensor::{Bindings, Layout, Tensor};
@@ -28,7 +28,7 @@ pub fn is_by_host(task: &Task) -> bool {
         Action::Copy => {
             task.inputs.iter().chain(&task.outputs).any(|operand| operand.address.region == Region::Host)
         }
-        Action::Launch(_) | Action::AllReduce { .. } => false,
+        Action::Launch(_) | Action::Prefetch | Action::AllReduce { .. } => false,
     }
 }
 
@@ -66,8 +66,13 @@ pub fn launch(
             filled_planes(output).into_iter().flatten().map(|plane| start + plane.start..start + plane.end);
         operands.extend(planes.map(|bytes| ge_emulator::Operand { role: Role::Result(&output.name), bytes }));
     }
-    let call =
-        Call { symbol: &launch.symbol, cores: launch.cores, arguments: &arguments, operands: &operands };
+    let call = Call {
+        symbol: &launch.symbol,
+        cores: launch.cores,
+        takes: launch.takes,
+        arguments: &arguments,
+        operands: &operands,
+    };
     let ran = chip.call(code, call, &mut regions.gm);
     let mut ran = ran.map_err(|fault| explain(task, fault))?;
     let (reads, writes) = (std::mem::take(&mut ran.reads), std::mem::take(&mut ran.writes));
@@ -81,8 +86,9 @@ fn filled_planes(result: &Operand) -> Option<impl Iterator<Item = Range<u64>>> {
         Layout::FractalZn => 1,
         Layout::RowMajor | Layout::Nc1hwc0 => return None,
     };
-    let rows = result.ty.shape[axis].as_int()? as usize;
-    let [filled, plane] = [rows, rows.next_multiple_of(FRACTAL_ROWS)].map(|rows| rows * BLOCK_BYTES);
+    let shape = result.ty.fixed_shape()?;
+    let padded = result.ty.layout.padded_shape(&shape, result.ty.dtype.bytes());
+    let [filled, plane] = [shape[axis], padded[axis]].map(|rows| rows * BLOCK_BYTES);
     (filled < plane)
         .then(|| (0..result.bytes()).step_by(plane).map(move |start| start..start + filled as u64))
 }
@@ -169,6 +175,15 @@ pub fn on_host(task: &Task, target: &Target, options: &RunOptions, regions: &mut
         regions.write(operand.address, &result.bytes())?;
     }
     Effort::of_operands(task, regions, Work::Pause { microseconds: busy_us })
+}
+
+/// It changes no value, so it races with nothing.
+pub fn prefetch(task: &Task, regions: &Regions, target: &Target) -> Result<Effort> {
+    ensure!(target.is_split(), "task {:?} prefetches, and {} has no engine for that", task.name, target.name);
+    let data = task.inputs.first().context("internal error: a prefetch has no operand")?;
+    regions.read(data.address, data.bytes() as usize)?;
+    let work = Work::Prefetch(regions.extent(data)?);
+    Ok(Effort { work, reads: Intervals::default(), writes: Intervals::default() })
 }
 
 pub fn copy(task: &Task, regions: &mut Regions, target: &Target, check: bool) -> Result<Effort> {

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use anyhow::{Result, bail};
+use anyhow::{Error, Result, anyhow, bail};
 use ge_emulator::Intervals;
 use ge_model::{Step, Task};
 use ge_target::Target;
@@ -19,6 +19,8 @@ pub struct Log<'a> {
     /// Holds the tasks from before the streams last met.
     run: Run,
     open: Phase,
+    /// The first trap that timing has found.
+    trap: Option<Error>,
 }
 
 /// All that was issued since the streams last met.
@@ -43,7 +45,13 @@ pub fn phases(steps: &[Step]) -> impl Iterator<Item = &[Step]> {
 
 impl<'a> Log<'a> {
     pub fn new(target: &'a Target, sink: bool, check: bool) -> Self {
-        Self { timeline: Timeline::new(target, sink), check, run: Run::default(), open: Phase::default() }
+        Self {
+            timeline: Timeline::new(target, sink),
+            check,
+            run: Run::default(),
+            open: Phase::default(),
+            trap: None,
+        }
     }
 
     pub fn issued(&self) -> usize {
@@ -94,7 +102,10 @@ impl<'a> Log<'a> {
     pub fn meet(&mut self, pause_us: f64) {
         for (ran, span) in std::mem::take(&mut self.open).tasks.into_iter().zip(self.timeline.meet(pause_us))
         {
-            let Span { start_us, end_us, placed_on, cores, gm_bytes, dram_bytes, cube_macs } = span;
+            let Span { start_us, end_us, placed_on, cores, gm_bytes, dram_bytes, cube_macs, trap } = span;
+            if let (None, Some(trap)) = (&self.trap, trap) {
+                self.trap = Some(anyhow!("task \"{}\": {trap}", ran.task.name));
+            }
             // A copy has no code to profile.
             let (cores, placed_on) =
                 if ran.task.launch().is_some() { (cores, placed_on) } else { Default::default() };
@@ -112,9 +123,9 @@ impl<'a> Log<'a> {
         self.run.time_us = self.timeline.met_us();
     }
 
-    pub fn finish(mut self) -> Run {
+    pub fn finish(mut self) -> Result<Run> {
         self.meet(0.0);
-        self.run
+        self.trap.map_or(Ok(self.run), Err)
     }
 }
 

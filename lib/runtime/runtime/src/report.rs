@@ -1,6 +1,7 @@
 //! The report: what the compiler made and, after a run, what the emulator counted.
 
 use ge_model::{Action, Body, Buffer, Config, Engine, Kernel, MemoryPlan, Model, NotFused, SourceNode, Task};
+use ge_target::{CoreKind, Target};
 use serde::Serialize;
 
 use crate::{Communication, Run, TaskRun};
@@ -36,7 +37,13 @@ pub struct TaskReport {
     pub bytes: u64,
     pub algorithm: Option<String>,
     pub config: Option<Config>,
+    /// Of all kinds.
     pub cores: Option<usize>,
+    /// This and the next only on a split chip.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cube_cores: Option<usize>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub vector_cores: Option<usize>,
     pub estimated_cycles: Option<u64>,
     #[serde(flatten)]
     pub counted: Option<Counted>,
@@ -99,9 +106,11 @@ impl Report {
             (Body::Open(script), _) => {
                 Self::new(model, script.kernels.iter().map(TaskReport::of_kernel), &MemoryPlan::default())
             }
-            (_, Some(list)) => {
-                Self::new(model, list.tasks().into_iter().map(|task| TaskReport::of(task)), &list.memory)
-            }
+            (_, Some(list)) => Self::new(
+                model,
+                list.tasks().into_iter().map(|task| TaskReport::of(&model.target, task)),
+                &list.memory,
+            ),
             (_, None) => Self::new(model, std::iter::empty(), &MemoryPlan::default()),
         }
     }
@@ -158,8 +167,11 @@ fn names(nodes: &[SourceNode]) -> Vec<String> {
 }
 
 impl TaskReport {
-    fn of(task: &Task) -> Self {
+    fn of(target: &Target, task: &Task) -> Self {
         let launch = task.launch();
+        let [cube_cores, vector_cores] = CoreKind::ALL.map(|kind| {
+            launch.filter(|_| target.is_split()).map(|launch| launch.takes.cores_of(kind, launch.cores))
+        });
         Self {
             name: task.name.clone(),
             engine: task.engine(),
@@ -174,7 +186,9 @@ impl TaskReport {
                 _ => None,
             },
             config: launch.map(|launch| launch.config.clone()).filter(|config| !config.is_empty()),
-            cores: launch.map(|launch| launch.cores),
+            cores: launch.map(|launch| target.core_count(launch.takes, launch.cores)),
+            cube_cores,
+            vector_cores,
             estimated_cycles: launch.and_then(|launch| launch.estimated_cycles),
             counted: None,
         }
@@ -196,6 +210,6 @@ impl TaskReport {
         let (cycles, roofline_us) =
             (ran.cycles(), model.target.microseconds(ran.bottleneck(&model.target).1));
         let counted = Counted { start_us, end_us, cycles, roofline_us, gm_bytes, dram_bytes, cube_macs };
-        Self { counted: Some(counted), ..Self::of(&ran.task) }
+        Self { counted: Some(counted), ..Self::of(&model.target, &ran.task) }
     }
 }

@@ -47,7 +47,7 @@ fn run(module: &mut Module, options: &Options) -> Result<()> {
         if options.flag(EVERYWHERE) {
             insert::everywhere(kernel)?;
         } else {
-            let reader = Reader::read(kernel, target.cores)?;
+            let reader = Reader::read(kernel, target.all_cores())?;
             insert::planned(&reader, &plan::plan(&reader.outline, target.flags));
         }
         kernel.set_flag(SYNCHRONIZED, true);

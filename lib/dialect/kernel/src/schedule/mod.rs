@@ -58,7 +58,7 @@ fn schedule_all<'ir>(module: &'ir Module, target: &Target, spare_misfits: bool) 
     let mut requests = Vec::new();
     for kernel in unscheduled(module) {
         if let Some(custom) = kernel.custom_op() {
-            schedule_custom(kernel, custom, &kernel.pinned(), target.cores)?;
+            schedule_custom(kernel, custom, &kernel.pinned(), target, usize::MAX)?;
         } else if let Some(region) = fixed_region(kernel)? {
             let mut fixed = kernel.pinned();
             if let Some(split) = kernel.config().get(Config::SPLIT_K) {
@@ -129,7 +129,7 @@ fn answer_each_once<'ir, Question: Hash + Eq + Sync, Answer: Send>(
 pub fn schedule_kernel(kernel: Fused, target: &Target, max_cores: usize) -> Result<()> {
     let pinned = kernel.pinned();
     if let Some(custom) = kernel.custom_op() {
-        return schedule_custom(kernel, custom, &pinned, max_cores);
+        return schedule_custom(kernel, custom, &pinned, target, max_cores);
     }
     let decision = kernel.computation().and_then(|region| {
         // A split that was chosen for other cores is chosen again.
@@ -161,13 +161,23 @@ pub fn fuse_again_without(module: &Module, rule: &str, kernels: Vec<Fused>, opti
     fuse::regroup(module, &settings).map(drop)
 }
 
-fn schedule_custom(kernel: Fused, custom: Custom, pinned: &Config, max_cores: usize) -> Result<()> {
+fn schedule_custom(
+    kernel: Fused,
+    custom: Custom,
+    pinned: &Config,
+    target: &Target,
+    max_cores: usize,
+) -> Result<()> {
     let functions = kernel.ancestor::<func::Func>().map(|caller| caller.block().ops_of::<func::Func>());
     let function = functions.into_iter().flatten().find(|function| function.sym_name() == custom.op_type());
     let function = function.ok_or_else(|| {
         let op_type = custom.op_type();
         custom.error(format!("no kernel implements {op_type}\n  help: give one with --custom-ops"))
     })?;
+    if target.is_split() {
+        kernel.set_takes(crate::takes::needed_by(function));
+    }
+    let max_cores = max_cores.min(target.available(kernel.takes()));
     let most = function.attribute(CUSTOM_MAX_CORES)?.unwrap_or(max_cores).clamp(1, max_cores.max(1));
     let cores = only_cores(pinned, most, "is hand-written").map_err(|error| kernel.blame(error))?;
     let workspace_bytes = function.attribute(CUSTOM_WORKSPACE_BYTES)?.unwrap_or(0);

@@ -46,7 +46,7 @@ pub fn review<'ir>(kernels: impl IntoIterator<Item = Fused<'ir>>, target: &Targe
 }
 
 fn check_cores(kernel: Fused, target: &Target) -> Result<()> {
-    let (cores, name, most) = (kernel.cores().unwrap_or(1), &target.name, target.cores);
+    let (cores, name, most) = (kernel.cores().unwrap_or(1), &target.name, target.available(kernel.takes()));
     ensure!(
         cores <= most,
         kernel.error(format!(
@@ -72,7 +72,7 @@ fn migrate(kernel: Fused, region: &Computation, target: &Target, schedule: Sched
 
 fn review_untiled(kernel: Fused, kind: ScheduleKind, target: &Target) -> Result<()> {
     let (pinned, cores) = (kernel.pinned(), kernel.cores().unwrap_or(1));
-    only_cores(&pinned, target.cores, &format!("has the {kind} schedule"))?;
+    only_cores(&pinned, target.available(kernel.takes()), &format!("has the {kind} schedule"))?;
     kernel.set_config(&Config::default().with(Config::CORES, cores), &pinned);
     if kind == ScheduleKind::Scalar
         && let Some(region) = fixed_region(kernel)?

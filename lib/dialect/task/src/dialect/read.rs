@@ -76,6 +76,7 @@ impl<'ir> Reader<'ir> {
                     call: call(op.kernel(), op.rule(), op.reason()),
                     schedule: op.schedule().to_owned(),
                     cores: op.cores(),
+                    takes: ge_kernel::read_takes(*op)?,
                     config: crate::configs::record_on(op)?,
                     tiling: op.tiling().unwrap_or_default(),
                     cycles: op.cycles(),
@@ -98,6 +99,9 @@ impl<'ir> Reader<'ir> {
             AnyOp::CopyRow(op) => {
                 let task = self.task(op.label(), Work::CopyRow, &[op.source(), op.index()], &[op.table()])?;
                 self.issue(*op, op.stream(), task);
+            }
+            AnyOp::Prefetch(op) => {
+                self.issue(*op, op.stream(), self.task(op.label(), Work::Prefetch, &[op.data()], &[])?);
             }
             AnyOp::AllReduce(op) => {
                 let work = Work::AllReduce(op.algorithm());

@@ -39,6 +39,7 @@ pub fn verify(op: AnyOp) -> Result<()> {
         }
         AnyOp::Launch(op) => {
             ensure!(op.cores() > 0, "needs at least one core");
+            ge_kernel::read_takes(*op)?;
             ensure!(
                 !ge_kernel::is_config_edited(*op)?,
                 "has an edited `config` or `cores`, and its kernel's code was generated for the old ones\n  \
@@ -49,6 +50,7 @@ pub fn verify(op: AnyOp) -> Result<()> {
         AnyOp::Host(op) => on_stream(*op, op.stream()),
         AnyOp::Copy(op) => on_stream(*op, op.stream()),
         AnyOp::CopyRow(op) => on_stream(*op, op.stream()),
+        AnyOp::Prefetch(op) => on_stream(*op, op.stream()),
         AnyOp::AllReduce(op) => on_stream(*op, op.stream()),
         AnyOp::Record(op) => on_stream(*op, op.stream()),
         AnyOp::Wait(op) => on_stream(*op, op.stream()),

@@ -88,6 +88,7 @@ impl<'a, 'ir> Writer<'a, 'ir> {
                 let op = super::Launch::build(
                     &builder, name, kernel, &inputs, &outputs, workspace, *stream, cores, schedule,
                 );
+                ge_kernel::write_takes(*op, launch.takes);
                 if !launch.config.is_empty() {
                     ge_kernel::write_config(*op, &launch.config);
                 }
@@ -118,6 +119,9 @@ impl<'a, 'ir> Writer<'a, 'ir> {
             }
             Work::CopyRow => {
                 super::CopyRow::build(&builder, name, inputs[0], outputs[0], inputs[1], *stream);
+            }
+            Work::Prefetch => {
+                super::Prefetch::build(&builder, name, inputs[0], *stream);
             }
             Work::AllReduce(algorithm) => {
                 super::AllReduce::build(&builder, name, outputs[0], *algorithm, *stream);

@@ -56,7 +56,7 @@ impl Program {
             let home = self.buffers[view.buffer].home;
             let on_host = home == Home::Planned(Area::Host);
             let reachable = match task.work {
-                Work::Launch(_) | Work::CopyRow | Work::AllReduce(_) => !on_host,
+                Work::Launch(_) | Work::CopyRow | Work::Prefetch | Work::AllReduce(_) => !on_host,
                 Work::Host(_) => on_host || matches!(home, Home::Weight(_)),
                 Work::Copy | Work::Marker(_) => true,
             };

@@ -10,6 +10,7 @@ use std::ops::Range;
 use ge_collective::Algorithm;
 use ge_model::{Parallel, SourceNode};
 use ge_schedule::Config;
+use ge_target::Takes;
 use ge_tensor::{DType, TensorType};
 
 pub use memory::ALIGNMENT;
@@ -84,6 +85,8 @@ pub enum Work {
     Copy,
     /// Copies its first input to the row of its output that the second names.
     CopyRow,
+    /// Reads its one input into L2.
+    Prefetch,
     /// Averages its one output in place.
     AllReduce(Algorithm),
     /// All streams meet at a marker. Its input, if it has one, is the condition that it tests.
@@ -112,6 +115,7 @@ pub struct Launch {
     pub call: Call,
     pub schedule: String,
     pub cores: usize,
+    pub takes: Takes,
     /// With `cores`. Empty while the kernel is a `kernel.fused`, which is the config's home until then.
     pub config: Config,
     /// What version 1 has in its place.

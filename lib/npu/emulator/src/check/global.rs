@@ -1,7 +1,6 @@
-//! Checks one core's accesses to global memory, byte for byte, as they come.
+//! Checks one team's accesses to global memory, byte for byte, as they come.
 
 use std::collections::VecDeque;
-use std::ops::Range;
 
 use ge_isa::{Access, Pipe, Space};
 use rustc_hash::FxHashMap;
@@ -11,11 +10,12 @@ use super::{Checker, Stamp};
 use crate::PIPES;
 use crate::fault::{Outcome, hazard};
 use crate::memory::split;
+use crate::roster::GROUP;
 use crate::run::Move;
 
 const PAGE_BYTES: u64 = 2048;
 pub(super) const PAGE_WORDS: usize = PAGE_BYTES as usize / 64;
-/// How many of each pipe's latest accesses are kept to be held against those of its own core.
+/// How many of each pipe's latest accesses are kept to be held against those of its own team.
 const REMEMBERED: usize = 1 << 16;
 
 /// A bit for each byte of a page.
@@ -60,21 +60,20 @@ struct Entry {
     pc: u64,
 }
 
-/// The bytes that a core has touched since the cores last met.
+/// The bytes that a team has touched since the cores last met.
 #[derive(Default)]
 pub(crate) struct Touched {
     /// By their addresses.
     pub(super) pages: FxHashMap<u64, Box<Page>>,
-    recent: [VecDeque<Entry>; PIPES],
+    /// By member and pipe.
+    recent: [[VecDeque<Entry>; PIPES]; GROUP],
 }
 
 impl Touched {
-    /// An instruction that used a byte in this way, if one is remembered.
-    pub(super) fn instruction_at(&self, address: u64, kind: Use) -> Option<u64> {
-        let mut entries = self.recent.iter().flatten();
-        entries
-            .find(|entry| entry.kind == kind && entry.moved.overlaps(&(address..address + 1)))
-            .map(|entry| entry.pc)
+    /// A member that used a byte in this way, and its instruction, if one is remembered.
+    pub(super) fn instruction_at(&self, address: u64, kind: Use) -> Option<(usize, u64)> {
+        let is_it = |entry: &&Entry| entry.kind == kind && entry.moved.overlaps(&(address..address + 1));
+        (0..GROUP).find_map(|member| Some((member, self.recent[member].iter().flatten().find(is_it)?.pc)))
     }
 }
 
@@ -89,8 +88,8 @@ impl Checker<'_> {
             Access::Write if self.accumulates => Use::Add,
             Access::Write => Use::Write,
         };
+        let mut own_accesses = 0;
         for burst in moved.bursts() {
-            let mut own_accesses = 0;
             for start in (burst.start / PAGE_BYTES * PAGE_BYTES..burst.end).step_by(PAGE_BYTES as usize) {
                 let page = self.touched.pages.entry(start).or_default();
                 let within =
@@ -119,11 +118,12 @@ impl Checker<'_> {
                     }
                 }
             }
-            if own_accesses != 0 {
-                self.check_order(&burst, kind)?;
-            }
         }
-        let recent = &mut self.touched.recent[self.pipe as usize];
+        if own_accesses != 0 {
+            self.check_order(moved, kind)?;
+        }
+        self.last_global[self.pipe as usize] = self.shadows.now;
+        let recent = &mut self.touched.recent[self.member][self.pipe as usize];
         if recent.len() == REMEMBERED {
             recent.pop_front();
         }
@@ -135,25 +135,55 @@ impl Checker<'_> {
     fn report_read(&self, address: u64, is_pending: bool) -> Outcome {
         let this = format!("pipe {} reads {}", self.pipe, self.task.names.byte(self.pc, Space::Gm, address));
         if is_pending {
-            let place = self.place(self.touched.instruction_at(address, Use::Add));
+            let place = self.place(self.touched.instruction_at(address, Use::Add).map(|(_, pc)| pc));
             hazard!("{this}, but the atomic add{place} reaches it only at the next sync_all");
+        }
+        if self.task.roster.has_groups() {
+            let other = if self.member == 0 { "vector" } else { "cube" };
+            hazard!(
+                "{this}, which nothing wrote: it is stale, or a {other} core's write lacks a cross_set and a cross_wait"
+            );
         }
         hazard!("{this}, which nothing wrote: it is stale, or another core's write lacks a sync_all")
     }
 
-    fn check_order(&self, burst: &Range<u64>, kind: Use) -> Outcome {
-        for (&pipe, recent) in Pipe::ALL.iter().zip(&self.touched.recent) {
-            let known = self.clocks[self.pipe as usize][pipe as usize];
-            for earlier in recent.iter().rev().take_while(|earlier| earlier.stamp > known) {
-                if kind.races_with(earlier.kind) && earlier.moved.overlaps(burst) {
-                    let access = if earlier.kind == Use::Read { Access::Read } else { Access::Write };
-                    let other = self.unordered(pipe, Some(earlier.pc), access);
-                    let byte = self.task.names.byte(self.pc, Space::Gm, burst.start);
-                    hazard!("pipe {} {} {byte}, {other}", self.pipe, kind.verb());
+    fn check_order(&self, moved: Move, kind: Use) -> Outcome {
+        let extent = moved.extent();
+        for (member, pipes) in self.touched.recent.iter().enumerate() {
+            let clock =
+                if member == self.member { self.clocks[self.pipe as usize] } else { self.others[member] };
+            for ((&pipe, recent), known) in Pipe::ALL.iter().zip(pipes).zip(clock) {
+                let unordered = recent.iter().rev().take_while(|earlier| earlier.stamp > known);
+                let near =
+                    |earlier: &&Entry| kind.races_with(earlier.kind) && earlier.moved.overlaps(&extent);
+                for earlier in unordered.filter(near) {
+                    if let Some(burst) = moved.bursts().find(|burst| earlier.moved.overlaps(burst)) {
+                        return self.report_race(burst.start, kind, member, pipe, earlier);
+                    }
                 }
             }
         }
         Ok(())
+    }
+
+    #[cold]
+    fn report_race(&self, address: u64, kind: Use, member: usize, pipe: Pipe, earlier: &Entry) -> Outcome {
+        let this = format!(
+            "pipe {} {} {}",
+            self.pipe,
+            kind.verb(),
+            self.task.names.byte(self.pc, Space::Gm, address)
+        );
+        let access = if earlier.kind == Use::Read { Access::Read } else { Access::Write };
+        if member == self.member {
+            hazard!("{this}, {}", self.unordered(pipe, Some(earlier.pc), access));
+        }
+        let (roster, place) = (self.task.roster, self.place(Some(earlier.pc)));
+        let core = roster.name(roster.core(self.team, member));
+        hazard!(
+            "{this}, which pipe {pipe} of {core} {}{place}: no cross_set and cross_wait order them",
+            earlier.kind.verb()
+        )
     }
 }
 

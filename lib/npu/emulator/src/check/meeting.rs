@@ -1,28 +1,25 @@
-//! Checks the cores of a task against each other, where they meet.
+//! Checks the teams of a task against each other, where they meet.
 
 use ge_isa::Space;
 
 use super::Intervals;
 use super::global::{Bits, PAGE_WORDS, Page, Touched, Use, address_of};
-use crate::call::Names;
+use crate::core::Task;
 use crate::fault::{Outcome, hazard};
-use crate::memory::{Memory, split};
+use crate::memory::split;
 
-/// A page's address, a core that touched it, and how.
+/// A page's address, a team that touched it, and how.
 type User<'a> = (u64, usize, &'a Page);
 
-/// Takes what each core touched since they last met, and marks what they wrote. Returns all that
+/// Takes what each team touched since they last met, and marks what they wrote. Returns all that
 /// they read, and all that they changed.
-pub(crate) fn join_cores(
-    cores: &[Touched],
-    names: Names,
-    memory: &Memory,
-) -> Outcome<(Intervals, Intervals)> {
+pub(crate) fn join_teams(teams: &[Touched], task: &Task) -> Outcome<(Intervals, Intervals)> {
+    let memory = task.memory;
     let mut pages: Vec<User> = Vec::new();
-    for (core, touched) in cores.iter().enumerate() {
-        pages.extend(touched.pages.iter().map(|(&start, page)| (start, core, &**page)));
+    for (team, touched) in teams.iter().enumerate() {
+        pages.extend(touched.pages.iter().map(|(&start, page)| (start, team, &**page)));
     }
-    pages.sort_unstable_by_key(|&(start, core, _)| (start, core));
+    pages.sort_unstable_by_key(|&(start, team, _)| (start, team));
 
     let (mut reads, mut writes) = (Intervals::default(), Intervals::default());
     for users in pages.chunk_by(|a, b| a.0 == b.0) {
@@ -34,7 +31,7 @@ pub(crate) fn join_cores(
                     | page.read[word] & (all.written[word] | all.added[word])
                     | page.added[word] & all.read[word];
                 if races != 0 {
-                    let (uses, byte) = describe(cores, names, &users[..=position], word, races);
+                    let (uses, byte) = describe(teams, task, &users[..=position], word, races);
                     hazard!("{uses} {byte}, and no sync_all orders the two cores");
                 }
                 all.read[word] |= page.read[word];
@@ -46,7 +43,7 @@ pub(crate) fn join_cores(
             let before = memory.written(start).map_or(0, |written| written.word(split(start).1 / 64 + word));
             let unwritten = all.added[word] & !all.written[word] & !before;
             if unwritten != 0 {
-                let (uses, byte) = describe(cores, names, users, word, unwritten);
+                let (uses, byte) = describe(teams, task, users, word, unwritten);
                 hazard!("an atomic add reads bytes which nothing wrote: {uses} {byte}");
             }
             all.written[word] |= all.added[word];
@@ -63,22 +60,30 @@ pub(crate) fn join_cores(
 /// What the last of `users`, and the first that it conflicts with, do to the first byte of `bits`.
 /// Then that byte.
 #[cold]
-fn describe(cores: &[Touched], names: Names, users: &[User], word: usize, bits: u64) -> (String, String) {
+fn describe(teams: &[Touched], task: &Task, users: &[User], word: usize, bits: u64) -> (String, String) {
     let (address, bit) = (address_of(users[0].0, word, bits), bits & bits.wrapping_neg());
     let mut uses = Vec::new();
-    for &(_, core, page) in users {
+    for &(_, team, page) in users {
         let kinds = [(Use::Write, &page.written), (Use::Read, &page.read), (Use::Add, &page.added)];
-        uses.extend(kinds.iter().filter(|(_, bits)| bits[word] & bit != 0).map(|&(kind, _)| (core, kind)));
+        uses.extend(kinds.iter().filter(|(_, bits)| bits[word] & bit != 0).map(|&(kind, _)| (team, kind)));
     }
     let mut pairs = uses.iter().flat_map(|&first| uses.iter().map(move |&second| [first, second]));
     let race = pairs.find(|[first, second]| first.0 < second.0 && first.1.races_with(second.1));
     let named = race.as_ref().map_or(&uses[..1], |pair| pair);
-    let pc = |(core, kind): (usize, Use)| cores[core].instruction_at(address, kind);
-    let words = named.iter().map(|&(core, kind)| {
-        let place = pc((core, kind)).map(|pc| format!(" (at {})", names.instruction(pc)));
-        format!("core {core}{} {}", place.unwrap_or_default(), kind.verb())
+    let Task { names, roster, .. } = task;
+    let found = |(team, kind): (usize, Use)| teams[team].instruction_at(address, kind);
+    let words = named.iter().map(|&(team, kind)| {
+        let who = match found((team, kind)) {
+            Some((member, pc)) => {
+                format!("{} (at {})", roster.name(roster.core(team, member)), names.instruction(pc))
+            }
+            None if roster.has_groups() => format!("a core of group {team}"),
+            None => roster.name(team),
+        };
+        format!("{who} {}", kind.verb())
     });
-    (words.collect::<Vec<_>>().join(" and "), names.byte(pc(named[0]).unwrap_or(0), Space::Gm, address))
+    let pc = found(named[0]).map_or(0, |(_, pc)| pc);
+    (words.collect::<Vec<_>>().join(" and "), names.byte(pc, Space::Gm, address))
 }
 
 fn append_bits(set: &mut Intervals, page: u64, bits: &Bits) {

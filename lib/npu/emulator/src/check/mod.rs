@@ -3,10 +3,11 @@
 //! result that is not wholly written.
 //!
 //! Each instruction gets a stamp, counting up in issue order. Each pipe has a vector clock: for
-//! every pipe, the latest stamp that is known to be complete. Only flags, barriers and `sync_all`
-//! move clocks.
+//! every pipe, the latest stamp that is known to be complete. Only flags, barriers, counters and
+//! `sync_all` move clocks.
 
 mod bitmap;
+mod counters;
 mod global;
 mod intervals;
 mod meeting;
@@ -14,12 +15,13 @@ mod on_chip;
 mod ownership;
 
 use ge_isa::source_map::Site;
-use ge_isa::{Access, Instr, Pipe};
+use ge_isa::{Access, COUNTERS, Instr, Pipe};
 
 pub(crate) use bitmap::Bitmap;
+pub(crate) use counters::Knowledge;
 pub(crate) use global::Touched;
 pub use intervals::Intervals;
-pub(crate) use meeting::join_cores;
+pub(crate) use meeting::join_teams;
 pub(crate) use on_chip::Shadows;
 pub(crate) use ownership::{forget_stale_bytes, results_are_whole};
 
@@ -49,11 +51,20 @@ pub(crate) struct Checker<'a> {
     pipe: Pipe,
     /// Whether the current instruction adds to a Cube tile or, atomically, to global memory.
     accumulates: bool,
+    /// Its team's, while the core runs.
     touched: Touched,
+    team: usize,
+    member: usize,
+    /// What all its pipes know of the other members.
+    others: Knowledge,
+    /// Each pipe's latest access to writable global memory.
+    last_global: Clock,
+    last_sets: [Option<counters::LastSet>; COUNTERS],
 }
 
 impl<'a> Checker<'a> {
-    pub fn new(mut shadows: Shadows, task: &'a Task<'a>) -> Self {
+    pub fn new(mut shadows: Shadows, task: &'a Task<'a>, core: usize) -> Self {
+        let (team, member) = task.roster.seat(core);
         let first_stamp = shadows.start_task();
         Self {
             task,
@@ -66,6 +77,11 @@ impl<'a> Checker<'a> {
             pipe: Pipe::S,
             accumulates: false,
             touched: Touched::default(),
+            team,
+            member,
+            others: Knowledge::default(),
+            last_global: Clock::default(),
+            last_sets: [None; COUNTERS],
         }
     }
 
@@ -80,15 +96,17 @@ impl<'a> Checker<'a> {
                 self.flags[flag_index(from, to, id)] = self.clocks[pipe];
             }
             Instr::WaitFlag { from, to, id } => {
-                for (known, carried) in self.clocks[pipe].iter_mut().zip(self.flags[flag_index(from, to, id)])
-                {
-                    *known = carried.max(*known);
-                }
+                merge(&mut self.clocks[pipe], self.flags[flag_index(from, to, id)])
             }
             Instr::SyncAll {} => self.clocks = [[now; PIPES]; PIPES],
-            Instr::Mmad { accumulate, .. } => self.accumulates = accumulate != 0,
-            Instr::CopyOut { atomic, .. } => self.accumulates = atomic.is_some(),
-            _ => {}
+            Instr::CrossSet { id, .. } => {
+                self.clocks[pipe][pipe] = now;
+                self.cross_set(id as usize)?;
+            }
+            Instr::Mmad { accumulate, .. } | Instr::MmadI4 { accumulate, .. } => {
+                self.accumulates = accumulate != 0
+            }
+            _ => self.accumulates = instr.atomic_type().is_some(),
         }
         Ok(())
     }
@@ -137,14 +155,19 @@ impl<'a> Checker<'a> {
         is_remembered.then(|| self.shadows.history[stamp as usize % HISTORY].into())
     }
 
-    /// The global memory that the core has touched since this was last asked.
-    pub fn take_touched(&mut self) -> Touched {
-        std::mem::take(&mut self.touched)
+    /// Borrows the team's record, or gives it back.
+    pub fn swap_touched(&mut self, touched: &mut Touched) {
+        std::mem::swap(&mut self.touched, touched);
     }
 
     pub fn into_shadows(self) -> Shadows {
         self.shadows
     }
+}
+
+#[inline]
+fn merge(clock: &mut Clock, carried: Clock) {
+    clock.iter_mut().zip(carried).for_each(|(known, carried)| *known = carried.max(*known));
 }
 
 fn verb(access: Access) -> &'static str {

@@ -1,13 +1,16 @@
 //! The scalar unit's loads and stores: in its constants, the stack, UB and global memory.
 
-use ge_isa::Access;
 use ge_isa::memory_map::{MAX_GM_BYTES, STACK_BASE, UB_BASE};
+use ge_isa::{Access, CoreKind};
 use ge_target::L2_LINE_BYTES;
 
 use super::Core;
 use crate::fault::{Outcome, trap};
 use crate::run::Move;
 use crate::scalar::Bus;
+
+/// So many of a core's scalar accesses to global memory each look L2 up.
+const EXACT_ACCESSES: u64 = 1 << 14;
 
 impl Core<'_> {
     /// Makes the current scalar instruction take `cycles`.
@@ -22,7 +25,8 @@ impl Core<'_> {
         self.watchdog.count_gm_access(moved.bytes, access);
         self.finished.gm_bytes += moved.bytes;
         let target = self.task.target;
-        if self.scalar_lines.insert(moved.address / L2_LINE_BYTES) {
+        self.scalar_accesses += 1;
+        if self.scalar_accesses <= EXACT_ACCESSES || self.scalar_lines.insert(moved.address / L2_LINE_BYTES) {
             let extra = target.costs.scalar_gm_cycles.saturating_sub(target.costs.scalar_cycles);
             self.scribe.scalar_move(moved, access, extra);
             if self.scalar_lines.len() as u64 * L2_LINE_BYTES >= target.l2_bytes() as u64 {
@@ -42,6 +46,11 @@ impl Core<'_> {
     fn on_chip<const N: usize>(&mut self, pc: u64, address: u64, access: Access) -> Outcome<&mut [u8; N]> {
         self.lengthen_to(self.task.target.costs.scalar_on_chip_cycles);
         let in_stack = address >= STACK_BASE;
+        if !in_stack && self.kind == Some(CoreKind::Cube) {
+            trap!(
+                "address {address:#x} is out of bounds: a Cube core's scalar unit reaches only its stack and GM"
+            );
+        }
         let offset = address.wrapping_sub(if in_stack { STACK_BASE } else { UB_BASE });
         let window = if in_stack { &mut *self.stack } else { self.buffers.ub_mut() };
         let Some(bytes) = window.get_mut(offset as usize..).and_then(<[u8]>::first_chunk_mut) else {

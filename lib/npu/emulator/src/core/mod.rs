@@ -1,16 +1,20 @@
 //! One core running one task: fetches, and hands each instruction to the parts that handle it.
 
 mod bus;
+mod team;
 mod watchdog;
 
 use std::io;
 
 use ge_isa::memory_map::{EXIT_ADDRESS, STACK_BASE, STACK_BYTES};
-use ge_isa::{Access, Footprint, Instr, OPERAND_WORDS, Oversized, REGISTER_WORDS, Space, block_lanes};
+use ge_isa::{
+    Access, CoreKind, Footprint, Instr, OPERAND_WORDS, Oversized, REGISTER_WORDS, Space, block_lanes,
+};
 use ge_target::Target;
 use memmap2::MmapMut;
 use rustc_hash::FxHashSet;
 
+pub(crate) use self::team::{Share, Team};
 use self::watchdog::Watchdog;
 use crate::call::Names;
 use crate::check::{Checker, Shadows, Touched};
@@ -20,6 +24,7 @@ use crate::execute::{Buffers, Sums, Units};
 use crate::fault::{Fault, Outcome, trap, trap_with};
 use crate::host::Host;
 use crate::memory::Memory;
+use crate::roster::Roster;
 use crate::rules;
 use crate::run::{CoreRun, Move};
 use crate::scalar::Registers;
@@ -39,6 +44,9 @@ pub(crate) struct Task<'a> {
     pub arguments: &'a [u64],
     pub names: Names<'a>,
     pub memory: &'a Memory,
+    pub roster: Roster,
+    /// For each kind of core, whether it has each of the code's `blanks`.
+    pub runs: [Vec<bool>; 2],
 }
 
 /// The host memory that a core holds from its start to its end.
@@ -64,16 +72,13 @@ pub(crate) struct Finished {
     pub script: Script,
 }
 
-/// What a core brings when the cores meet.
-pub(crate) struct Share {
-    pub sums: Sums,
-    pub touched: Option<Touched>,
-}
-
-/// Why a core has stopped.
-pub(crate) enum Stop<'a> {
-    AtSyncAll(Box<Core<'a>>),
-    Ended(Box<Finished>),
+/// An instruction that a core cannot carry out alone.
+#[derive(Clone, Copy)]
+enum Pause {
+    SyncAll,
+    /// With the counter's id.
+    Set(usize),
+    Wait(usize),
 }
 
 pub(crate) struct Core<'a> {
@@ -81,7 +86,9 @@ pub(crate) struct Core<'a> {
     number: usize,
     /// Out of date while it runs.
     registers: Registers,
-    is_waiting: bool,
+    pause: Option<Pause>,
+    runs: &'a [bool],
+    kind: Option<CoreKind>,
     instructions: u64,
     buffers: Buffers,
     stack: MmapMut,
@@ -89,31 +96,36 @@ pub(crate) struct Core<'a> {
     scribe: Scribe<'a>,
     checker: Option<Checker<'a>>,
     finished: Finished,
-    /// The lines that scalar accesses have reached. A script of every access would be too long, so a
-    /// later one is taken to hit, until the set holds as many lines as L2 or the cores meet.
+    scalar_accesses: u64,
+    /// The lines that scalar accesses have reached. Once these are too many for a script of each, a
+    /// line in here is taken to hit, until the set holds as many lines as L2 or the core pauses.
     scalar_lines: FxHashSet<u64>,
     watchdog: Watchdog,
 }
 
 impl<'a> Core<'a> {
     /// A core at the start of the task's kernel.
-    pub fn new(task: &'a Task<'a>, number: usize, workspace: Workspace) -> Outcome<Box<Self>> {
+    pub fn new(task: &'a Task<'a>, number: usize, workspace: Workspace) -> Outcome<Self> {
         let Workspace { buffers, mut stack, shadows } = workspace;
-        Ok(Box::new(Self {
+        let kind = task.roster.kind(number);
+        Ok(Self {
             task,
             number,
             registers: enter(task, number, &mut stack)?,
-            is_waiting: false,
+            pause: None,
+            runs: &task.runs[kind.map_or(0, |kind| kind as usize)],
+            kind,
+            scalar_accesses: 0,
             instructions: 0,
             buffers,
             stack,
             sums: Sums::default(),
             scribe: Scribe::new(task.target),
-            checker: shadows.map(|shadows| Checker::new(shadows, task)),
+            checker: shadows.map(|shadows| Checker::new(shadows, task, number)),
             finished: Finished::default(),
             scalar_lines: FxHashSet::default(),
             watchdog: Watchdog::new(task.options.work_limit, task.memory),
-        }))
+        })
     }
 
     pub fn number(&self) -> usize {
@@ -125,32 +137,42 @@ impl<'a> Core<'a> {
         self.task.names.instruction(self.registers.pc)
     }
 
-    pub fn pass_sync_all(&mut self) {
+    fn name(&self) -> String {
+        self.task.roster.name(self.number)
+    }
+
+    fn has_ended(&self) -> bool {
+        self.registers.pc == EXIT_ADDRESS
+    }
+
+    /// Steps over the instruction at which it has paused.
+    fn pass(&mut self) {
         self.scalar_lines.clear();
-        self.is_waiting = false;
+        self.pause = None;
         self.registers.pc += 4;
     }
 
-    /// Runs until it has to wait for other cores, or to the kernel's end, where it calls `release`.
-    pub fn resume(mut self: Box<Self>, release: impl FnOnce(Workspace)) -> Outcome<(Share, Stop<'a>)> {
+    /// Runs until it pauses or ends. `touched` is its team's.
+    fn resume(&mut self, touched: &mut Touched) -> Outcome {
+        self.checker.iter_mut().for_each(|checker| checker.swap_touched(touched));
         let mut registers = std::mem::replace(&mut self.registers, Registers::new(0));
         let mut words = [0; OPERAND_WORDS];
-        while registers.pc != EXIT_ADDRESS && !self.is_waiting {
+        while registers.pc != EXIT_ADDRESS && self.pause.is_none() {
             match self.interpret(&mut registers, &mut words) {
                 Ok(executed) => self.instructions += executed,
                 Err(fault) => return Err(self.locate(*fault, &registers, words)),
             }
         }
         self.registers = registers;
-        let touched = self.checker.as_mut().map(Checker::take_touched);
-        let share = Share { sums: std::mem::take(&mut self.sums), touched };
-        if self.is_waiting {
-            return Ok((share, Stop::AtSyncAll(self)));
-        }
-        let Self { buffers, stack, checker, scribe, instructions, finished, .. } = *self;
+        self.checker.iter_mut().for_each(|checker| checker.swap_touched(touched));
+        Ok(())
+    }
+
+    fn finish(self, release: impl FnOnce(Workspace)) -> Finished {
+        let Self { buffers, stack, checker, scribe, instructions, finished, .. } = self;
         release(Workspace { buffers, stack, shadows: checker.map(Checker::into_shadows) });
         let run = CoreRun { busy: scribe.busy(), instructions, ..finished.run };
-        Ok((share, Stop::Ended(Box::new(Finished { run, script: scribe.finish(), ..finished }))))
+        Finished { run, script: scribe.finish(), ..finished }
     }
 
     /// Adds the instruction at `pc` to a fault. A hazard has named its buffer already.
@@ -163,11 +185,7 @@ impl<'a> Core<'a> {
         {
             *message += &format!("\n  it uses {}", buffers.join(" and "));
         }
-        Box::new(fault.at(format_args!(
-            "core {}, at {} ({text})",
-            self.number,
-            names.instruction(registers.pc)
-        )))
+        Box::new(fault.at(format_args!("{}, at {} ({text})", self.name(), names.instruction(registers.pc))))
     }
 
     /// Executes some instructions, and returns how many. After a fault or at a wait, `pc` is at its cause.
@@ -187,8 +205,15 @@ impl<'a> Core<'a> {
                 }
                 Some(&Step::Npu { blank, registers: sources }) => {
                     words[..REGISTER_WORDS].copy_from_slice(&sources.map(|source| registers.integer(source)));
+                    if !self.runs[usize::from(blank)] {
+                        return Err(rules::missing(
+                            &code.blanks[usize::from(blank)],
+                            self.task.target,
+                            self.kind,
+                        ));
+                    }
                     self.issue(registers.pc, &code.blanks[usize::from(blank)], words)?;
-                    if self.is_waiting {
+                    if self.pause.is_some() {
                         self.watchdog.count_instructions(executed);
                         return self.watch_for_runaway().map(|()| executed + 1);
                     }
@@ -241,15 +266,17 @@ impl<'a> Core<'a> {
         match *instr {
             Instr::SetFlag { .. } | Instr::WaitFlag { .. } | Instr::Barrier { .. } => return Ok(()),
             Instr::SyncAll {} => {
-                self.is_waiting = true;
+                self.pause = Some(Pause::SyncAll);
                 self.watchdog.count_sync_all();
                 return Ok(());
             }
+            Instr::CrossSet { id, .. } => return self.pause_at_counter(Pause::Set(id as usize)),
+            Instr::CrossWait { id } => return self.pause_at_counter(Pause::Wait(id as usize)),
             Instr::Fail { code, value, limit } => return Err(failure(code, value as i64, limit as i64)),
-            Instr::Mmad { dtype, m, k, n, .. } => {
-                let k = k.next_multiple_of(block_lanes(dtype) as u64);
-                self.finished.cube_macs += m.next_multiple_of(16) * k * n.next_multiple_of(16);
+            Instr::Mmad { dtype, m, k, n, .. } | Instr::MmadBias { dtype, m, k, n, .. } => {
+                self.count_macs(m, k.next_multiple_of(block_lanes(dtype) as u64), n);
             }
+            Instr::MmadI4 { m, k, n, .. } => self.count_macs(m, k.next_multiple_of(64), n),
             _ => {}
         }
 
@@ -279,11 +306,24 @@ impl<'a> Core<'a> {
             Some(checker) => checker.gathered(address),
             None => Ok(()),
         })?;
-        if let Instr::CopyOut { atomic: Some(_), .. } = instr {
+        if instr.atomic_type().is_some() {
             // Each keeps a copy of what it adds, so a whole interval of them could fill the host.
             self.watch_for_runaway()?;
         }
         other_reads.into_iter().try_for_each(|moved| self.admit_move(moved, Access::Read))
+    }
+
+    fn count_macs(&mut self, m: u64, padded_k: u64, n: u64) {
+        self.finished.cube_macs += m.next_multiple_of(16) * padded_k * n.next_multiple_of(16);
+    }
+
+    fn pause_at_counter(&mut self, pause: Pause) -> Outcome {
+        if !self.task.roster.has_groups() {
+            trap!("only a task that takes whole groups has counters");
+        }
+        self.pause = Some(pause);
+        self.watchdog.count_counter();
+        Ok(())
     }
 
     /// Its times come when the script is played.
@@ -306,13 +346,11 @@ impl<'a> Core<'a> {
         }
         let writes = footprint.access == Access::Write;
         self.task.memory.window(address, footprint.extent(), writes)?;
-        let moved = Move {
-            address,
-            bytes: footprint.bytes,
-            count: footprint.inner.count,
-            stride: footprint.inner.stride,
-        };
-        self.admit_move(moved, footprint.access)
+        let Footprint { offset, bytes, inner, outer, access, .. } = *footprint;
+        let starts = (0..outer.count).map(|step| address + offset + step * outer.stride);
+        let mut moves =
+            starts.map(|address| Move { address, bytes, count: inner.count, stride: inner.stride });
+        moves.try_for_each(|moved| self.admit_move(moved, access))
     }
 
     fn admit_move(&mut self, moved: Move, access: Access) -> Outcome {

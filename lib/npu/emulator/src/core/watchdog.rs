@@ -17,6 +17,8 @@ const CUBE_CYCLE_EFFORT: u64 = 16;
 const ISSUE_EFFORT: u64 = 8;
 /// A `sync_all` makes the host's threads meet, which takes as long as this many instructions.
 const SYNC_ALL_INSTRUCTIONS: u64 = 1 << 15;
+/// The same for a `cross_set` or a `cross_wait`, where a group's cores take turns.
+const COUNTER_INSTRUCTIONS: u64 = 1 << 8;
 /// How often a kernel may write all of the writable memory. A sort in place comes closest.
 const MOST_REWRITES: u64 = 128;
 
@@ -56,6 +58,10 @@ impl Watchdog {
         self.instructions += SYNC_ALL_INSTRUCTIONS;
     }
 
+    pub fn count_counter(&mut self) {
+        self.instructions += COUNTER_INSTRUCTIONS;
+    }
+
     /// Counts an NPU instruction, or a scalar access to global memory.
     #[inline]
     pub fn count_issue(&mut self) {
@@ -65,7 +71,7 @@ impl Watchdog {
     /// Counts all that an instruction on `pipe` reads and writes.
     #[inline]
     pub fn count_bytes(&mut self, pipe: Pipe, bytes: u64) {
-        if matches!(pipe, Pipe::Mte1 | Pipe::Mte2 | Pipe::Mte3) {
+        if matches!(pipe, Pipe::Mte1 | Pipe::Mte2 | Pipe::Mte3 | Pipe::Fix) {
             self.moved_bytes += bytes;
         }
     }

@@ -1,109 +1,95 @@
-//! Multiplies fractals into L0C, and drains L0C into UB.
+//! Multiplies fractals into L0C.
 
-use bytemuck::cast_slice_mut;
-use ge_isa::{BLOCK_BYTES, FRACTAL_ROWS as ROWS, Instr, Rounding};
+use bytemuck::{cast, cast_slice_mut};
+use ge_isa::{BLOCK_BYTES, FRACTAL_ROWS as ROWS, Instr};
 use ge_tensor::DType;
 
-use super::arithmetic::{canonical, map1, relu};
-use super::convert::convert;
-use super::walk::{Walk, store};
-use super::{Buffers, CHUNK, Units, fractals_at};
-use crate::host::{Host, Lanes, Product, Row, Strip, simd_fn};
+use super::{Buffers, Units, fractals_at};
+use crate::host::{Host, Product, Row, Strip, simd_fn};
+use crate::rounding::widen;
 
 impl Units<'_> {
     pub(super) fn cube(&mut self, instr: &Instr) {
-        let (host, Buffers { ub, l0a, l0b, l0c, scratch, .. }) = (self.host, &mut *self.buffers);
-        let l0c: &mut [Lanes] = cast_slice_mut(l0c);
-        match *instr {
+        let (host, Buffers { l1, l0a, l0b, l0c, bias: table, .. }) = (self.host, &mut *self.buffers);
+        let (dtype, [dst, a, b, m, k, n], accumulate) = match *instr {
             Instr::Mmad { dtype, dst, a, b, m, k, n, accumulate } => {
-                let product = Product {
-                    dtype,
-                    a: fractals_at(l0a, a),
-                    b: fractals_at(l0b, b),
-                    rows: m as usize,
-                    depth_tiles: (k as usize * dtype.bytes()).div_ceil(BLOCK_BYTES),
-                    column_tiles: (n as usize).div_ceil(16),
-                    accumulate: accumulate != 0,
-                };
-                multiply(host, l0c[dst as usize / BLOCK_BYTES..].as_chunks_mut().0, product);
+                (dtype, [dst, a, b, m, k, n], accumulate)
             }
-            Instr::Drain {
-                from,
-                to,
-                relu,
-                dst,
-                src,
-                rows,
-                columns,
-                src_stride,
-                row_stride,
-                group,
-                group_stride,
-                scale,
-            } => {
-                let [dst, src, rows, columns, src_stride, row_stride, group, group_stride] =
-                    [dst, src, rows, columns, src_stride, row_stride, group, group_stride]
-                        .map(|n| n as usize);
-                let place = |column: usize| dst + column / group * group_stride + column % group * to.bytes();
-                if !(columns * to.bytes()).is_multiple_of(BLOCK_BYTES) {
-                    let last_block = place(columns) / BLOCK_BYTES * BLOCK_BYTES;
-                    (0..rows).for_each(|row| ub[last_block + row * row_stride..][..BLOCK_BYTES].fill(0));
-                }
-                let scale = f32::from_bits(scale as u32);
-                let scaled_type = if from == DType::I32 && scale == 1.0 { DType::I32 } else { DType::F32 };
-                for first_row in (0..rows).step_by(CHUNK / 2) {
-                    let vectors = 2 * (rows - first_row).min(CHUNK / 2);
-                    for column in (0..columns).step_by(16) {
-                        let sums =
-                            &l0c[(src + column / 16 * src_stride) / BLOCK_BYTES + 2 * first_row..][..vectors];
-                        let mut values = &mut scratch.a[..vectors];
-                        scale_sums(host, values, sums, from, scale, relu);
-                        if scaled_type != DType::F32 || !to.is_float() {
-                            convert(
-                                host,
-                                &mut scratch.out[..vectors],
-                                values,
-                                scaled_type,
-                                to,
-                                Rounding::Nearest,
-                            );
-                            values = &mut scratch.out[..vectors];
-                        }
-                        let mask = ge_isa::first_lanes(columns - column) as u16;
-                        let walk = Walk::of_pairs([place(column), place(column + 8)], row_stride, mask);
-                        store(host, ub, &walk, first_row, to, values);
-                    }
-                }
+            Instr::MmadBias { dtype, dst, a, b, m, k, n, .. } => (dtype, [dst, a, b, m, k, n], 1),
+            Instr::MmadI4 { dst, a, b, m, k, n, accumulate } => {
+                (DType::I8, [dst, a, b, m, k.div_ceil(2), n], accumulate)
             }
-            _ => unreachable!("{} does not use L0C", instr.mnemonic()),
+            Instr::LoadBias { dtype, dst, src, count } => {
+                let values = &l1[src as usize..][..count as usize * dtype.bytes()];
+                return load_bias(&mut table[dst as usize / size_of::<Row>()..], values, dtype);
+            }
+            _ => unreachable!("{} is not the Cube's", instr.mnemonic()),
+        };
+        let product = Product {
+            dtype,
+            a: fractals_at(l0a, a),
+            b: fractals_at(l0b, b),
+            rows: m as usize,
+            depth_tiles: (k as usize * dtype.bytes()).div_ceil(BLOCK_BYTES),
+            column_tiles: (n as usize).div_ceil(16),
+            accumulate: accumulate != 0,
+        };
+        let sums: &mut [Row] = cast_slice_mut(&mut l0c[dst as usize..]);
+        if let Instr::MmadBias { bias, .. } = *instr {
+            for (tile, &bias) in tiles(sums, product).zip(&table[bias as usize / size_of::<Row>()..]) {
+                tile[..product.rows].fill(bias);
+                tile[product.rows..].fill([[0; 8]; 2]);
+            }
+        }
+        match instr {
+            Instr::MmadI4 { .. } => multiply_int4(sums, product),
+            _ => multiply(host, sums, product),
         }
     }
 }
 
-simd_fn!(
-    /// Gives f32, except that i32 sums with a scale of 1 stay exact.
-    fn scale_sums(out: &mut [Lanes], sums: &[Lanes], from: DType, scale: f32, with_relu: bool) {
-        match (from, with_relu) {
-            (DType::I32, _) if scale == 1.0 => {
-                let lowest = if with_relu { 0 } else { i32::MIN };
-                map1(out, sums, |sum: i32| sum.max(lowest));
-            }
-            (DType::I32, true) => map1(out, sums, |sum: i32| canonical(relu(sum as f32 * scale))),
-            (DType::I32, false) => map1(out, sums, |sum: i32| canonical(sum as f32 * scale)),
-            (_, true) => map1(out, sums, |sum: f32| canonical(relu(sum * scale))),
-            (_, false) => map1(out, sums, |sum: f32| canonical(sum * scale)),
+fn load_bias(table: &mut [Row], values: &[u8], dtype: DType) {
+    for (row, values) in table.iter_mut().zip(values.chunks(16 * dtype.bytes())) {
+        *row = [[0; 8]; 2];
+        for (word, value) in row.as_flattened_mut().iter_mut().zip(values.chunks(dtype.bytes())) {
+            let bits = value.iter().rev().fold(0, |bits, &byte| bits << 8 | u32::from(byte));
+            *word = if dtype.bytes() == 4 { bits } else { widen(bits.into(), dtype).to_bits() };
         }
     }
-);
+}
+
+/// The sums of each 16 columns, padded to whole fractals.
+fn tiles<'a>(sums: &'a mut [Row], product: Product) -> impl Iterator<Item = &'a mut [Row]> + use<'a> {
+    sums.chunks_exact_mut(product.rows.next_multiple_of(ROWS)).take(product.column_tiles)
+}
+
+/// The fractals were widened as int8, so each word has two bytes, and four elements.
+fn multiply_int4(dst: &mut [Row], product: Product) {
+    let halves = |word: u32| [28, 24, 12, 8].map(|shift| (word << shift) as i32 >> 28);
+    let dot = |a, b| halves(a).into_iter().zip(halves(b)).map(|(a, b)| a * b).sum::<i32>();
+    let Product { rows, depth_tiles, column_tiles, accumulate, .. } = product;
+    for (column_tile, tile) in tiles(dst, product).enumerate() {
+        if !accumulate {
+            tile.fill([[0; 8]; 2]);
+        }
+        for (row, depth) in itertools::iproduct!(0..rows, 0..depth_tiles) {
+            let a = &product.a[row / ROWS * depth_tiles + depth].as_flattened()[row % ROWS * 16..][..16];
+            let b = product.b[depth * column_tiles + column_tile].as_flattened();
+            let mut sums: [i32; 16] = cast(tile[row]);
+            for (&a, b) in a.iter().zip(b.chunks(16)) {
+                sums.iter_mut().zip(b).for_each(|(sum, &b)| *sum = sum.wrapping_add(dot(a, b)));
+            }
+            tile[row] = cast(sums);
+        }
+    }
+}
 
 fn multiply(host: Host, dst: &mut [Row], product: Product) {
     if !host.multiply_with_avx512(dst, product) {
         multiply_in_strips(host, dst, product);
     }
     if !product.accumulate {
-        for sums in dst.chunks_exact_mut(product.rows.next_multiple_of(ROWS)).take(product.column_tiles) {
-            sums[product.rows..].fill([[0; 8]; 2]);
-        }
+        tiles(dst, product).for_each(|tile| tile[product.rows..].fill([[0; 8]; 2]));
     }
 }
 

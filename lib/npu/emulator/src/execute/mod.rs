@@ -3,6 +3,7 @@
 mod arithmetic;
 mod convert;
 mod cube;
+mod drain;
 mod fractals;
 mod image;
 mod img2col;
@@ -21,7 +22,7 @@ use memmap2::MmapMut;
 pub(crate) use moves::Sums;
 
 use crate::fault::Outcome;
-use crate::host::{Fractal, Host, Lanes};
+use crate::host::{Fractal, Host, Lanes, Row};
 use crate::memory::Memory;
 use crate::run::Move;
 
@@ -46,6 +47,9 @@ pub(crate) struct Buffers {
     l0a: MmapMut,
     l0b: MmapMut,
     l0c: MmapMut,
+    bias: Vec<Row>,
+    /// What a `fixpipe` has converted, on its way to global memory.
+    staged: Vec<Lanes>,
     scratch: Box<Scratch>,
 }
 
@@ -61,6 +65,8 @@ impl Buffers {
             l0a: widened(Space::L0a)?,
             l0b: widened(Space::L0b)?,
             l0c: plain(Space::L0c)?,
+            bias: vec![[[0; 8]; 2]; target.capacity(Space::Bias) / size_of::<Row>()],
+            staged: Vec::new(),
             scratch: Box::new(Scratch { a: zeros, b: zeros, out: zeros }),
         })
     }
@@ -103,7 +109,12 @@ impl Units<'_> {
             Instr::LoadA { .. } | Instr::LoadB { .. } => self.load_fractals(instr),
             Instr::Img2Col { .. } => self.img2col(instr),
             Instr::LoadImage { .. } => self.load_image(instr)?,
-            Instr::Mmad { .. } | Instr::Drain { .. } => self.cube(instr),
+            Instr::Mmad { .. } | Instr::MmadBias { .. } | Instr::MmadI4 { .. } | Instr::LoadBias { .. } => {
+                self.cube(instr)
+            }
+            Instr::Drain { .. } | Instr::FixPipe { .. } | Instr::FixPipeScaled { .. } => {
+                self.drain(instr, sums)?
+            }
             Instr::VGather { .. } | Instr::VBroadcast { .. } | Instr::VTranspose { .. } => {
                 self.shuffle(instr, gathered)?
             }
@@ -116,10 +127,13 @@ impl Units<'_> {
             | Instr::VSelect { .. }
             | Instr::VSelectScalar { .. }
             | Instr::VConvert { .. }
+            | Instr::VConvertI4 { .. }
             | Instr::VReduce { .. } => self.vector(instr),
             Instr::Fail { .. }
             | Instr::SyncAll {}
             | Instr::Barrier { .. }
+            | Instr::CrossSet { .. }
+            | Instr::CrossWait { .. }
             | Instr::SetFlag { .. }
             | Instr::WaitFlag { .. } => {}
         }

@@ -22,6 +22,11 @@ impl Sums {
         size_of_val(&self.bursts[..]) + self.addends.len()
     }
 
+    pub(super) fn push(&mut self, address: u64, dtype: DType, addends: &[u8]) {
+        self.bursts.push((address, dtype, addends.len()));
+        self.addends.extend_from_slice(addends);
+    }
+
     pub fn apply(&self, memory: &Memory) -> Outcome {
         let (mut addends, mut totals) = (self.addends.as_slice(), Vec::new());
         for &(address, dtype, bytes) in &self.bursts {
@@ -129,8 +134,7 @@ impl Units<'_> {
                     let from = &ub[src as usize + burst * bursts.src_stride..][..bursts.bytes];
                     let offset = burst * bursts.dst_stride;
                     if let Some(dtype) = atomic {
-                        sums.bursts.push((dst + offset as u64, dtype, from.len()));
-                        sums.addends.extend_from_slice(from);
+                        sums.push(dst + offset as u64, dtype, from);
                     } else {
                         window.write(offset, from);
                     }

@@ -205,6 +205,22 @@ impl Units<'_> {
                     },
                 );
             }
+            Instr::VConvertI4 { dst, src, repeats, mask } => {
+                let mut pass = pass(DType::F16, mask, repeats);
+                let groups = pass.groups;
+                pass.run(Some((dst, DType::F16)), [Source::None; 2], &mut |chunk| {
+                    let words = chunk.ub[src as usize..].as_chunks().0;
+                    for (repeat, out) in (chunk.first_repeat..).zip(chunk.out.chunks_mut(groups.count)) {
+                        for (out, &group) in out.iter_mut().zip(&groups.indices) {
+                            let word =
+                                i32::from_le_bytes(words[repeat * groups.per_repeat + usize::from(group)]);
+                            *out = std::array::from_fn(|lane| {
+                                (((word << (28 - 4 * lane)) >> 28) as f32).to_bits()
+                            });
+                        }
+                    }
+                });
+            }
             Instr::VCompare { predicate, dtype, bits, a, b, repeats, mask } => {
                 pass(dtype, mask, repeats).compare(
                     predicate,

@@ -3,9 +3,10 @@
 use std::ops::Range;
 
 use ge_isa::{Access, Instr, Pipe, Space};
-use ge_target::{L2_LINE_BYTES, Target};
+use ge_target::{L2_LINE_BYTES, Takes, Target};
 
 use super::Scribe;
+use crate::roster::Roster;
 use crate::run::{CoreRun, KernelRun, Move};
 
 /// A copy takes one more core for each piece of this size.
@@ -26,13 +27,14 @@ impl KernelRun {
     /// place depends on an `index`, each first loads that.
     pub fn of_copy(target: &Target, ranges: &[Copied], index: Option<Range<u64>>) -> Self {
         let total: u64 = ranges.iter().map(|range| range.bytes).sum();
-        let cores = total.div_ceil(BYTES_A_CORE).clamp(1, target.cores as u64);
+        let cores = total.div_ceil(BYTES_A_CORE).clamp(1, target.vector_cores() as u64);
         let pieces = ranges.iter().flat_map(|&Copied { from, to, bytes }| {
             let share = bytes.div_ceil(cores).next_multiple_of(L2_LINE_BYTES).clamp(1, LARGEST_MOVE);
             let piece = move |at| Copied { from: from + at, to: to + at, bytes: share.min(bytes - at) };
             (0..bytes).step_by(share as usize).map(piece)
         });
-        let mut run = Self { gm_bytes: 2 * total, ..Self::default() };
+        let roster = Roster::new(target, Takes::Vector, cores as usize);
+        let mut run = Self { gm_bytes: 2 * total, roster, ..Self::default() };
         for core in 0..cores as usize {
             let own: Vec<_> = pieces.clone().skip(core).step_by(cores as usize).collect();
             let mut scribe = Scribe::new(target);

@@ -5,18 +5,25 @@
 //! Times are cycles, and DRAM makes them fractions.
 
 mod copy;
+mod counters;
 mod pipes;
 mod script;
+mod team;
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 use std::collections::binary_heap::PeekMut;
 
+use ge_isa::MAX_COUNT;
 use ge_target::{Costs, Target};
+use itertools::Itertools;
 
 pub use self::copy::Copied;
+use self::counters::Overflow;
 use self::pipes::{Halt, Pipes};
 pub(crate) use self::script::{Scribe, Script, flag_index};
+use self::team::Team;
+use crate::fault::Fault;
 use crate::l2::L2;
 use crate::run::KernelRun;
 
@@ -33,7 +40,7 @@ pub enum Stall {
     Scalar,
     /// A `barrier` or a `set_flag` waits for the pipe's own results.
     Latency,
-    /// The core is at a `sync_all`.
+    /// The core is at a `sync_all` or a `cross_wait`.
     Cores,
 }
 
@@ -46,6 +53,9 @@ impl Stall {
 /// The number of reasons. Arrays of this length are indexed by `Stall as usize`.
 pub const STALLS: usize = Stall::ALL.len();
 
+/// The time of what has not been played yet.
+const UNKNOWN: f64 = f64::INFINITY;
+
 /// As `f64::max`, and quicker, since no time is NaN.
 #[inline]
 pub(crate) fn later(a: f64, b: f64) -> f64 {
@@ -56,8 +66,8 @@ pub(crate) fn later(a: f64, b: f64) -> f64 {
 pub struct Playback {
     run: KernelRun,
     costs: Costs,
-    cores: Vec<Pipes>,
-    /// The start of each core's next move, whose bits order as it does, and that core.
+    teams: Vec<Team>,
+    /// The start of each team's next move, whose bits order as it does, and the core that makes it.
     moves: BinaryHeap<Reverse<(u64, usize)>>,
     at_sync_all: usize,
     last_arrival: f64,
@@ -66,15 +76,23 @@ pub struct Playback {
 }
 
 impl Playback {
-    /// Starts a task at the cycle `start`, which is not negative.
+    /// Starts a task at the cycle `start`, which is not negative. Its start-up comes first.
     pub fn start(mut run: KernelRun, target: &Target, start: f64) -> Self {
-        let (costs, trace) = (target.costs.clone(), run.trace);
-        let cores = run.scripts.drain(..).zip(run.cores.drain(..));
-        let cores = cores.map(|(script, core)| Pipes::new(script, core, trace, &costs, start)).collect();
+        let (costs, trace, roster) = (target.costs.clone(), run.trace, run.roster);
+        let (takes, count) = run.takes();
+        let first = start + target.startup_cycles(takes, count) as f64;
+        let mut pipes = |team, member| {
+            let core = roster.core(team, member);
+            let (script, core) =
+                (std::mem::take(&mut run.scripts[core]), std::mem::take(&mut run.cores[core]));
+            Pipes::new(member, script, core, trace, &costs, first)
+        };
+        let team = |team| Team::new((0..roster.team_size()).map(|member| pipes(team, member)).collect());
+        let teams = (0..roster.teams).map(team).collect();
         run.dram_bytes = 0;
         let moves = BinaryHeap::new();
         let mut playback =
-            Self { run, costs, cores, moves, at_sync_all: 0, last_arrival: start, start, end: start };
+            Self { run, costs, teams, moves, at_sync_all: 0, last_arrival: first, start, end: first };
         playback.advance_all();
         playback.meet();
         playback
@@ -90,18 +108,18 @@ impl Playback {
     pub fn play(&mut self, l2: &mut L2, horizon: f64) {
         loop {
             let Some(mut first) = self.moves.peek_mut() else { return };
-            let number = first.0.1;
-            let served = self.cores[number].play_move(l2, &self.costs);
+            let (team, member) = self.run.roster.seat(first.0.1);
+            let served = self.teams[team].cores[member].play_move(l2, &self.costs);
             self.run.dram_bytes += served.dram_bytes;
             self.end = later(self.end, served.served_at);
-            match self.cores[number].advance(&self.costs) {
-                Halt::Move(at) => {
-                    first.0.0 = at.to_bits();
+            match self.teams[team].advance(member, &self.costs) {
+                (Halt::Move(at), member) => {
+                    first.0 = (at.to_bits(), self.run.roster.core(team, member));
                     drop(first);
                 }
                 halt => {
                     PeekMut::pop(first);
-                    self.note(number, halt);
+                    self.note(team, halt);
                     self.meet();
                 }
             }
@@ -117,34 +135,55 @@ impl Playback {
     }
 
     /// The run with its times, once all moves have been played.
-    pub fn finish(self) -> KernelRun {
-        let (cores, scripts) = self.cores.into_iter().map(Pipes::finish).unzip();
-        KernelRun { cores, scripts, duration: self.end - self.start, ..self.run }
+    pub fn finish(mut self) -> KernelRun {
+        let (roster, late_trap) = (self.run.roster, self.overflow());
+        let numbered = self.teams.into_iter().enumerate().flat_map(|(number, team)| {
+            team.cores
+                .into_iter()
+                .enumerate()
+                .map(move |(member, core)| (roster.core(number, member), core.finish()))
+        });
+        let (cores, scripts) = numbered.sorted_by_key(|(number, _)| *number).map(|(_, core)| core).unzip();
+        KernelRun { cores, scripts, late_trap, duration: self.end - self.start, ..self.run }
+    }
+
+    fn overflow(&mut self) -> Option<Fault> {
+        let mut teams = self.teams.iter_mut().enumerate();
+        let (team, Overflow { setter, waiter, id, at }) =
+            teams.find_map(|(number, team)| Some((number, team.counters.overflow()?)))?;
+        let roster = self.run.roster;
+        let [setter, waiter] = [setter, waiter].map(|member| roster.name(roster.core(team, member)));
+        Some(Fault::Trap(format!(
+            "{setter}: its cross_set takes counter {id} of {waiter} above {MAX_COUNT}, at cycle {:.0} of the task\n  \
+             help: let it wait for an answer, so that it is at most {MAX_COUNT} sets ahead",
+            at - self.start
+        )))
     }
 
     fn advance_all(&mut self) {
-        for number in 0..self.cores.len() {
-            let halt = self.cores[number].advance(&self.costs);
-            self.note(number, halt);
+        for team in 0..self.teams.len() {
+            let halt = self.teams[team].advance_all(&self.costs);
+            self.note(team, halt);
         }
     }
 
-    fn note(&mut self, core: usize, halt: Halt) {
+    fn note(&mut self, team: usize, (halt, member): (Halt, usize)) {
         match halt {
-            Halt::Move(at) => self.moves.push(Reverse((at.to_bits(), core))),
+            Halt::Move(at) => self.moves.push(Reverse((at.to_bits(), self.run.roster.core(team, member)))),
             Halt::SyncAll(at) => {
                 (self.at_sync_all, self.last_arrival) = (self.at_sync_all + 1, later(self.last_arrival, at))
             }
             Halt::Ended(at) => self.end = later(self.end, at),
+            Halt::Counter => unreachable!("computing the values has shown that each wait ends"),
         }
     }
 
     /// Lets the cores go on, as often as all are at a `sync_all`.
     fn meet(&mut self) {
-        while self.at_sync_all == self.cores.len().max(1) {
+        while self.at_sync_all == self.teams.len().max(1) {
             self.at_sync_all = 0;
             let at = self.last_arrival + self.costs.sync_all_latency as f64;
-            self.cores.iter_mut().for_each(|core| core.pass_sync_all(at));
+            self.teams.iter_mut().flat_map(|team| &mut team.cores).for_each(|core| core.pass_sync_all(at));
             self.advance_all();
         }
     }

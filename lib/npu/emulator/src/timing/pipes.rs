@@ -6,23 +6,25 @@
 use ge_isa::{Access, Pipe};
 use ge_target::Costs;
 
+use super::counters::Counters;
 use super::script::{Kind, Op, Script};
-use super::{STALLS, Stall, later};
+use super::{STALLS, Stall, UNKNOWN, later};
 use crate::PIPES;
 use crate::l2::{L2, Served};
 use crate::run::CoreRun;
 use crate::trace::{Recorder, Slot, Trace};
 
 const S: usize = Pipe::S as usize;
-/// The time of what has not been played yet.
-const UNKNOWN: f64 = f64::INFINITY;
 
 /// Why a core cannot be played further.
+#[derive(Clone, Copy)]
 pub(super) enum Halt {
     /// Its next move starts at this time.
     Move(f64),
     /// It has reached a `sync_all` with its pipes drained at this time.
     SyncAll(f64),
+    /// It waits for a `cross_set` that has not been played yet.
+    Counter,
     Ended(f64),
 }
 
@@ -69,6 +71,8 @@ struct Lane {
 
 pub(super) struct Pipes {
     script: Script,
+    /// Its place in its team.
+    member: usize,
     start: f64,
     /// The op that the scalar unit has reached, and whether it has done the work before that.
     next: usize,
@@ -83,10 +87,11 @@ pub(super) struct Pipes {
 }
 
 impl Pipes {
-    pub fn new(script: Script, run: CoreRun, trace: Trace, costs: &Costs, start: f64) -> Self {
+    pub fn new(member: usize, script: Script, run: CoreRun, trace: Trace, costs: &Costs, start: f64) -> Self {
         let ring = costs.queue_depth.next_power_of_two();
         let unused = Entry { op: 0, time: start, held_by: Stall::Scalar, held_until: start };
         Self {
+            member,
             start,
             next: 0,
             has_worked: false,
@@ -101,20 +106,23 @@ impl Pipes {
     }
 
     /// Plays all that needs no other core.
-    pub fn advance(&mut self, costs: &Costs) -> Halt {
+    pub fn advance(&mut self, costs: &Costs, counters: &mut Counters) -> Halt {
         loop {
-            self.issue(costs);
+            self.issue(costs, counters);
             let mut has_played = false;
             for pipe in 1..PIPES {
-                has_played |= self.drain(pipe, costs);
+                has_played |= self.drain(pipe, costs, counters);
             }
             if !has_played {
                 break;
             }
         }
-        match self.next_move() {
-            Some(pipe) => Halt::Move(self.lanes[pipe].free_at),
-            None if self.next < self.script.ops.len() => Halt::SyncAll(self.drained_at()),
+        if let Some(pipe) = self.next_move() {
+            return Halt::Move(self.lanes[pipe].free_at);
+        }
+        match self.script.ops.get(self.next) {
+            Some(Op { kind: Kind::SyncAll, .. }) => Halt::SyncAll(self.drained_at()),
+            Some(_) => Halt::Counter,
             None => Halt::Ended(self.drained_at()),
         }
     }
@@ -137,13 +145,16 @@ impl Pipes {
 
     /// Lets the scalar unit go on, until it needs a time that is not known yet.
     #[inline]
-    fn issue(&mut self, costs: &Costs) {
+    fn issue(&mut self, costs: &Costs, counters: &mut Counters) {
         while let Some(&op) = self.script.ops.get(self.next) {
             if !self.has_worked {
                 self.lanes[S].free_at += f64::from(op.scalar_cycles);
             }
-            let is_issued =
-                if op.pipe == Pipe::S { self.run_in_place(op, costs) } else { self.enqueue(op, costs) };
+            let is_issued = if op.pipe == Pipe::S {
+                self.run_in_place(op, costs, counters)
+            } else {
+                self.enqueue(op, costs)
+            };
             self.has_worked = !is_issued;
             if !is_issued {
                 return;
@@ -169,8 +180,8 @@ impl Pipes {
         true
     }
 
-    fn run_in_place(&mut self, op: Op, costs: &Costs) -> bool {
-        let issued = self.lanes[S].free_at;
+    fn run_in_place(&mut self, op: Op, costs: &Costs, counters: &mut Counters) -> bool {
+        let (issued, mut latency) = (self.lanes[S].free_at, 0.0);
         match op.kind {
             Kind::Work { busy, .. } => {
                 self.lanes[S].free_at += f64::from(busy);
@@ -191,14 +202,27 @@ impl Pipes {
                     self.held = (Stall::Flag, signal.at);
                 }
             }
+            Kind::CrossWait(id) => match counters.wait(self.member, id, issued) {
+                Some(end) => self.hold_scalar_unit(end, Stall::Cores),
+                None => return false,
+            },
+            Kind::CrossSet { latency: cycles, .. } => latency = cycles.into(),
             Kind::Set(_) | Kind::Barrier => {}
         }
-        let slot = self.lanes[S].occupy(issued, costs.flag_cycles as f64, 0.0);
-        if let Kind::Set(set) = op.kind {
-            self.signals[set as usize] = self.lanes[S].signal();
-        }
+        let slot = self.lanes[S].occupy(issued, costs.flag_cycles as f64, latency);
+        self.signal(S, op.kind, slot, counters);
         self.record(self.next, slot);
         true
+    }
+
+    /// Passes on what an op that has just been played sets.
+    #[inline]
+    fn signal(&mut self, pipe: usize, kind: Kind, slot: Slot, counters: &mut Counters) {
+        match kind {
+            Kind::Set(set) => self.signals[set as usize] = self.lanes[pipe].signal(),
+            Kind::CrossSet { id, number, .. } => counters.set(self.member, id, number, slot.visible),
+            _ => {}
+        }
     }
 
     #[inline]
@@ -211,7 +235,7 @@ impl Pipes {
 
     /// Plays a pipe's queue as far as possible. Returns whether it played anything.
     #[inline]
-    fn drain(&mut self, pipe: usize, costs: &Costs) -> bool {
+    fn drain(&mut self, pipe: usize, costs: &Costs, counters: &mut Counters) -> bool {
         let first = self.lanes[pipe].played;
         while self.lanes[pipe].played < self.lanes[pipe].issued && !self.lanes[pipe].is_at_move {
             let entry = *self.entry(pipe, self.lanes[pipe].played);
@@ -226,7 +250,11 @@ impl Pipes {
                     _ => {}
                 },
                 Kind::Set(_) | Kind::Barrier => lane.stand_until(lane.visible_at, Stall::Latency),
-                Kind::SyncAll => unreachable!("the scalar unit runs it"),
+                Kind::CrossSet { latency: cycles, .. } => {
+                    lane.stand_until(lane.visible_at, Stall::Latency);
+                    latency = cycles.into();
+                }
+                Kind::SyncAll | Kind::CrossWait(_) => unreachable!("the scalar unit runs it"),
             }
             if entry.time > lane.free_at {
                 lane.stand_until(entry.held_until, entry.held_by);
@@ -236,9 +264,7 @@ impl Pipes {
                 break;
             }
             let slot = lane.occupy(entry.time - costs.scalar_cycles as f64, busy, latency);
-            if let Kind::Set(set) = kind {
-                self.signals[set as usize] = lane.signal();
-            }
+            self.signal(pipe, kind, slot, counters);
             self.record(entry.op as usize, slot);
             self.leave_queue(pipe);
         }

@@ -1,6 +1,6 @@
 //! All that timing needs to know of what a core executed.
 
-use ge_isa::{Access, Instr, Pipe};
+use ge_isa::{Access, COUNTERS, Instr, Pipe};
 use ge_target::Target;
 
 use crate::PIPES;
@@ -36,6 +36,13 @@ pub(super) enum Kind {
     /// A core's sets are numbered, and a wait has the number of the set that it ends with.
     Set(u32),
     Wait(u32),
+    /// The sets of each counter are numbered in issue order.
+    CrossSet {
+        id: u8,
+        number: u32,
+        latency: u32,
+    },
+    CrossWait(u8),
     Barrier,
     SyncAll,
 }
@@ -60,12 +67,13 @@ pub(crate) struct Scribe<'a> {
     scalar_cycles: u64,
     /// For each flag that is set, the number of that set.
     flags: Vec<Option<u32>>,
+    cross_sets: [u32; COUNTERS],
 }
 
 impl<'a> Scribe<'a> {
     pub fn new(target: &'a Target) -> Self {
         let flags = vec![None; target.flags * PIPES * PIPES];
-        Self { target, script: Script::default(), scalar_cycles: 0, flags }
+        Self { target, script: Script::default(), scalar_cycles: 0, flags, cross_sets: [0; COUNTERS] }
     }
 
     /// Lets the scalar unit work.
@@ -89,6 +97,12 @@ impl<'a> Scribe<'a> {
                 self.script.sets += 1;
                 Kind::Set(self.script.sets - 1)
             }
+            Instr::CrossSet { id, .. } => {
+                let number = self.cross_sets[id as usize];
+                self.cross_sets[id as usize] += 1;
+                Kind::CrossSet { id: id as u8, number, latency: cost.latency as u32 }
+            }
+            Instr::CrossWait { id } => Kind::CrossWait(id as u8),
             Instr::Barrier { .. } => Kind::Barrier,
             Instr::SyncAll {} => Kind::SyncAll,
             _ => match (cost.busy.try_into(), cost.latency.try_into()) {

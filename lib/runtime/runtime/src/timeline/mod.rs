@@ -3,13 +3,16 @@
 //! Values are computed apart from it, in issue order. It learns of a run of tasks ahead, and is played
 //! as far as their work is known, so that it holds the scripts of few tasks at a time.
 
+mod cores;
 mod order;
 mod simulate;
 #[cfg(test)]
 mod tests;
 
+use std::ops::Range;
+
 use ge_collective::RankStep;
-use ge_emulator::{CoreRun, KernelRun, L2};
+use ge_emulator::{CoreRun, Fault, KernelRun, L2};
 use ge_target::Target;
 pub use order::Order;
 
@@ -33,6 +36,7 @@ pub enum Work {
     },
     Cores(Box<KernelRun>),
     Collective(Collective),
+    Prefetch(Range<u64>),
 }
 
 /// One rank's part in a collective on the data at `address`.
@@ -51,6 +55,7 @@ pub struct Span {
     pub gm_bytes: u64,
     pub dram_bytes: u64,
     pub cube_macs: u64,
+    pub trap: Option<Fault>,
 }
 
 pub struct Timeline<'a> {

@@ -1,11 +1,12 @@
 //! Plays a graph of work on the chip's cores, L2 and DRAM, from one event to the next.
 
-use std::collections::VecDeque;
+use std::ops::Range;
 
 use ge_emulator::{KernelRun, L2, Playback};
 use ge_isa::Access;
-use ge_target::Target;
+use ge_target::{PREFETCH_BYTES, Target};
 
+use super::cores::Cores;
 use super::{Collective, Span, Work};
 
 pub struct Node {
@@ -24,6 +25,8 @@ enum State {
     OnCores(Box<Playback>),
     /// With the number of its next step.
     Exchanging(Collective, usize),
+    /// With the bytes that are left.
+    Prefetching(Range<u64>),
 }
 
 /// Of the events of one moment, ends come first, since they free cores and start launches.
@@ -51,8 +54,8 @@ pub struct Simulation<'a> {
     /// At most one for each stream, and a dispatch.
     active: Vec<Active>,
     /// The tasks that lack cores, in the order in which they became ready.
-    ready: VecDeque<(usize, KernelRun)>,
-    is_free: Vec<bool>,
+    ready: Vec<(usize, KernelRun)>,
+    cores: Cores,
     now: f64,
     spans: Vec<Span>,
 }
@@ -69,8 +72,8 @@ impl<'a> Simulation<'a> {
             followers,
             unmet: nodes.iter().map(|node| node.after.len()).collect(),
             active: Vec::new(),
-            ready: VecDeque::new(),
-            is_free: vec![true; target.cores],
+            ready: Vec::new(),
+            cores: Cores::new(target),
             now,
             spans: nodes.iter().map(|_| Span::default()).collect(),
             nodes,
@@ -129,22 +132,23 @@ impl<'a> Simulation<'a> {
                 let at = self.after(self.target.costs.collective_us);
                 self.start(node, State::Exchanging(collective, 0), at, Kind::Move);
             }
+            Work::Prefetch(bytes) => self.start(node, State::Prefetching(bytes), self.now, Kind::Move),
             Work::Cores(run) => {
-                self.ready.push_back((node, *run));
+                self.ready.push((node, *run));
                 self.hand_out_cores();
             }
         }
     }
 
-    /// No task overtakes one that became ready before it.
+    /// No task overtakes one that became ready before it, and wants cores of the same kind.
     fn hand_out_cores(&mut self) {
-        while let Some((node, run)) = self.ready.pop_front() {
-            let free = (0..self.is_free.len()).filter(|&core| self.is_free[core]);
-            let cores: Vec<_> = free.take(run.cores.len()).collect();
-            if cores.len() < run.cores.len() {
-                return self.ready.push_front((node, run));
-            }
-            cores.iter().for_each(|&core| self.is_free[core] = false);
+        for (node, run) in std::mem::take(&mut self.ready) {
+            let (takes, count) = run.takes();
+            let is_next = !self.ready.iter().any(|(_, earlier)| self.cores.compete(earlier.takes().0, takes));
+            let Some(cores) = is_next.then(|| self.cores.take(takes, count)).flatten() else {
+                self.ready.push((node, run));
+                continue;
+            };
             self.spans[node].placed_on = cores;
             let playback = Playback::start(run, self.target, self.now);
             let (at, kind) = next_of(&playback);
@@ -183,6 +187,14 @@ impl<'a> Simulation<'a> {
                     }
                 }
             }
+            State::Prefetching(left) if left.is_empty() => *kind = Kind::End,
+            State::Prefetching(left) => {
+                let bytes = PREFETCH_BYTES.min(left.end - left.start);
+                let served = l2.transfer(left.start..left.start + bytes, Access::Read, now);
+                left.start += bytes;
+                self.spans[*node].dram_bytes += served.dram_bytes;
+                *at = served.arrived_at.max(now + self.target.prefetch_cycles(bytes) as f64);
+            }
             State::Launching | State::Pausing => unreachable!("these move nothing"),
         }
     }
@@ -191,9 +203,10 @@ impl<'a> Simulation<'a> {
         let (Active { node, state, .. }, end_us) = (self.active.swap_remove(index), self.now_us());
         let span = &mut self.spans[node];
         span.end_us = end_us;
-        span.placed_on.iter().for_each(|&core| self.is_free[core] = true);
+        self.cores.release(&span.placed_on);
         if let State::OnCores(playback) = state {
-            let KernelRun { cores, gm_bytes, dram_bytes, cube_macs, .. } = playback.finish();
+            let KernelRun { cores, gm_bytes, dram_bytes, cube_macs, late_trap, .. } = playback.finish();
+            span.trap = late_trap;
             (span.cores, span.gm_bytes, span.dram_bytes, span.cube_macs) =
                 (cores, gm_bytes, dram_bytes, cube_macs);
         }
