@@ -7,13 +7,14 @@ use anyhow::{Error, Result, anyhow, bail};
 use ge_ops::ShapeError;
 
 use crate::ImportOptions;
-use crate::draft::Expr;
+use crate::draft::{Expr, Question, Undecided};
 
 /// An error that already lists the inputs of the node that it arose in.
 #[derive(Debug)]
 struct NodeError {
     message: String,
     is_about_shapes: bool,
+    question: Option<Question>,
 }
 
 impl Display for NodeError {
@@ -42,13 +43,29 @@ pub fn node_error(error: Error, name: &str, op_type: &str, inputs: &[(&str, Expr
     for (name, value) in inputs.iter().take(SHOWN) {
         let _ = write!(message, "\n  input {name:?}: {}", value.ty());
     }
-    NodeError { message: message + help, is_about_shapes: error.is::<ShapeError>() }.into()
+    NodeError { message: message + help, is_about_shapes: is_misfit(&error), question: question_in(&error) }
+        .into()
+}
+
+/// An error that other shapes could avoid.
+pub fn misfit(reason: String) -> Error {
+    ShapeError { reason, operands: Vec::new() }.into()
+}
+
+pub fn is_misfit(error: &Error) -> bool {
+    error.is::<ShapeError>() || error.downcast_ref::<NodeError>().is_some_and(|node| node.is_about_shapes)
+}
+
+/// What the node that failed would have to know.
+pub fn question_in(error: &Error) -> Option<Question> {
+    let of_node = || error.downcast_ref::<NodeError>()?.question.clone();
+    error.downcast_ref::<Undecided>().map(|undecided| undecided.question.clone()).or_else(of_node)
 }
 
 /// Shapes that do not fit are most often the doing of `--input-shape`, if it was given.
 pub fn blame_input_shapes(error: Error, options: &ImportOptions) -> Error {
     let shapes = &options.input_shapes;
-    if shapes.is_empty() || !error.downcast_ref::<NodeError>().is_some_and(|node| node.is_about_shapes) {
+    if shapes.is_empty() || !is_misfit(&error) {
         return error;
     }
     anyhow!("{error:#}\n  help: --input-shape is \"{shapes}\", and the model may have other sizes built in")

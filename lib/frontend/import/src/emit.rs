@@ -47,10 +47,13 @@ pub fn emit(
     main.finish(&emitter.operands(&output_ids));
     main.set_argument_names(names);
     main.set_result_names(outputs.iter().map(|(name, _)| name));
+    if output_ids.iter().any(|id| values[id.0].rank.is_some()) {
+        ge_graph::set_result_ranks(main, output_ids.iter().map(|&id| draft.expr(id).rank_in_run()).collect());
+    }
     Ok(module)
 }
 
-/// Whether the outputs need each value. Ops that define a symbol are always needed.
+/// Whether the outputs need each value. Ops that define a symbol or check something always are.
 fn needed(values: &[Value], outputs: &[ValueId]) -> Vec<bool> {
     let mut is_needed = vec![false; values.len()];
     let need = |ids: &[ValueId], is_needed: &mut [bool]| ids.iter().for_each(|id| is_needed[id.0] = true);
@@ -62,7 +65,8 @@ fn needed(values: &[Value], outputs: &[ValueId]) -> Vec<bool> {
                 need(operands, &mut is_needed);
             }
             Definition::Result { index: index @ 1.., .. } if is_needed[id] => is_needed[id - index] = true,
-            Definition::Result { call, .. } if is_needed[id] => {
+            Definition::Result { call, index: 0 } if is_needed[id] || call.has_effect => {
+                is_needed[id] = true;
                 need(&call.operands, &mut is_needed);
                 call.kind.bodies().iter().for_each(|body| need(&body.results, &mut is_needed));
             }
@@ -127,7 +131,12 @@ impl<'ir> Emitter<'_, 'ir> {
                 (Some(source), None) => Location::source(context, &source.name, &source.op_type),
                 (None, _) => Location::unknown(context),
             });
-            requirements.iter().for_each(|requirement| Require::insert(&builder, requirement));
+            for requirement in &requirements {
+                Require::insert(&builder, requirement);
+                if let Some(source) = source.as_ref().filter(|_| !requirement.may_hold()) {
+                    tracing::warn!("node {:?} will fail if {}", source.name, requirement.complaint);
+                }
+            }
             let value = match definition {
                 _ if !self.is_needed[id.0] => continue,
                 Definition::Constant(tensor) => builder.constant(tensor),

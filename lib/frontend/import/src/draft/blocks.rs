@@ -6,9 +6,16 @@ use anyhow::{Result, ensure};
 use ge_tensor::{DType, Symbol, TensorType};
 
 use super::known::Basis;
-use super::{BlockId, Definition, Draft, Expr, ValueId};
+use super::{BlockId, Draft, Expr, ValueId};
 
 const DEEPEST_NESTING: usize = 16;
+
+/// How far a draft has come.
+#[derive(Clone, Copy)]
+pub struct Mark {
+    pub values: usize,
+    symbols: usize,
+}
 
 pub(super) fn ids(values: &[Expr]) -> Vec<ValueId> {
     values.iter().map(|value| value.id()).collect()
@@ -30,34 +37,57 @@ impl Draft {
         BlockId(self.block_count.get())
     }
 
+    /// Adds to `block`.
+    pub(super) fn inside<T>(&self, block: BlockId, build: impl FnOnce() -> Result<T>) -> Result<T> {
+        let outer = self.block.replace(block);
+        let result = build();
+        self.block.set(outer);
+        self.check().and(result)
+    }
+
+    /// As [`Self::inside`], for one more level of the model's own nesting.
     pub(super) fn nested<T>(&self, block: BlockId, build: impl FnOnce() -> Result<T>) -> Result<T> {
         let depth = self.depth.get();
         ensure!(depth < DEEPEST_NESTING, "control flow is nested more than {DEEPEST_NESTING} deep");
-        let outer = self.block.replace(block);
         self.depth.set(depth + 1);
-        let result = build();
-        self.block.set(outer);
+        let result = self.inside(block, build);
         self.depth.set(depth);
-        self.check().and(result)
+        result
+    }
+
+    /// Moves the values of a block that began at `start` into the current one.
+    pub(super) fn move_out_of(&self, block: BlockId, start: Mark) {
+        for value in self.values.borrow_mut()[start.values..].iter_mut().filter(|value| value.block == block)
+        {
+            value.block = self.block.get();
+        }
+    }
+
+    pub(super) fn mark(&self) -> Mark {
+        Mark { values: self.values().len(), symbols: self.live_symbols.borrow().len() }
+    }
+
+    fn drop_since(&self, mark: Mark) {
+        self.values.borrow_mut().truncate(mark.values);
+        self.live_symbols.borrow_mut().truncate(mark.symbols);
+        self.known.forget_from(ValueId(mark.values));
     }
 
     /// Drops all that `build` added if it fails.
     pub fn attempt<T>(&self, build: impl FnOnce() -> Result<T>) -> Result<T> {
         self.check()?;
-        let first = self.values().len();
+        let start = self.mark();
         let result = build();
-        self.check().and(result).inspect_err(|_| {
-            self.values.borrow_mut().truncate(first);
-            self.known.forget_from(ValueId(first));
-        })
+        self.check().and(result).inspect_err(|_| self.drop_since(start))
     }
 
-    /// The symbols that ops define, from the value with this number on.
-    pub(super) fn symbols_since(&self, first: usize) -> BTreeSet<Symbol> {
-        let defined = |value: &super::Value| match &value.definition {
-            Definition::Op(op, _) => op.defined_symbol().cloned(),
-            _ => None,
-        };
-        self.values()[first..].iter().filter_map(defined).collect()
+    /// Drops all that `build` added in any case.
+    pub(super) fn look_at<T>(&self, build: impl FnOnce() -> Result<T>) -> Result<T> {
+        let start = self.mark();
+        self.attempt(build).inspect(|_| self.drop_since(start))
+    }
+
+    pub(super) fn symbols_since(&self, mark: Mark) -> BTreeSet<Symbol> {
+        self.live_symbols.borrow()[mark.symbols..].iter().cloned().collect()
     }
 }

@@ -1,11 +1,12 @@
 //! A value in a draft, and questions about its type.
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use ge_ops::Op;
 use ge_tensor::{DType, Dim, Scalar, TensorType};
 use itertools::Itertools;
 
 use super::{Draft, ValueId};
+use crate::diagnostics::misfit;
 
 /// Element-wise ops broadcast as NumPy's do. They put a failure off until the node's importer returns.
 #[derive(Clone, Copy)]
@@ -104,14 +105,14 @@ impl<'d> Expr<'d> {
     /// The size of an axis. Asking for one that is not there is a deferred failure.
     pub fn dim(self, axis: usize) -> Dim {
         self.with_type(|ty| ty.shape.get(axis).cloned()).unwrap_or_else(|| {
-            self.deferring(Err(anyhow!("{} has no axis {axis}", self.ty())));
+            self.deferring(Err(misfit(format!("{} has no axis {axis}", self.ty()))));
             Dim::ONE
         })
     }
 
     /// The shape of a value that must have rank `N`.
     pub fn dims<const N: usize>(self) -> Result<[Dim; N]> {
-        self.shape().try_into().map_err(|_| anyhow!("expected {N} axes, but found {}", self.ty()))
+        self.shape().try_into().map_err(|_| misfit(format!("expected {N} axes, but found {}", self.ty())))
     }
 
     /// The size of an axis that must not be open.
@@ -149,17 +150,11 @@ impl<'d> Expr<'d> {
         ensure!(self.rank() >= 2, "{} lacks a batch or a channel axis", self.ty());
         Ok((2..self.rank()).collect())
     }
-
-    /// The axes of size 1. An open size that might be 1 would make the answer depend on the run.
-    pub fn unit_axes(self) -> Result<Vec<usize>> {
-        let candidates = (0..self.rank()).filter(|&axis| self.dim(axis).may_equal(1));
-        candidates.map(|axis| self.size(axis).map(|_| axis)).collect()
-    }
 }
 
-pub(super) fn resolve_axis(axis: i64, rank: usize) -> Result<usize> {
+pub fn resolve_axis(axis: i64, rank: usize) -> Result<usize> {
     let rank = rank as i64;
-    ensure!((-rank..rank).contains(&axis), "axis {axis} is out of range for rank {rank}");
+    ensure!((-rank..rank).contains(&axis), misfit(format!("axis {axis} is out of range for rank {rank}")));
     Ok(axis.rem_euclid(rank) as usize)
 }
 

@@ -9,6 +9,7 @@ use ge_tensor::{Dim, Scalar, Tensor, TensorType};
 
 use super::limits::symbol_names;
 use super::{Definition, Draft, Expr, ValueId, symbolic};
+use crate::diagnostics::misfit;
 
 /// Larger results are left to constant folding. Shapes, axes and bounds are far smaller.
 pub const LARGEST_KNOWN: usize = 1 << 16;
@@ -106,7 +107,8 @@ impl Draft {
                     let operands: Vec<_> =
                         operands.iter().map(|&id| (&answers[&(id, basis)], &values[id.0].ty)).collect();
                     if self.known.affords(evaluated_elements(op, &operands, size)) {
-                        symbolic::evaluate(op, &operands, &value.ty)?
+                        symbolic::evaluate(op, &operands, &value.ty)
+                            .map_err(|error| misfit(format!("{error:#}")))?
                     } else {
                         Known::Nothing
                     }

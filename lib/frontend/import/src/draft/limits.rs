@@ -5,6 +5,7 @@ use ge_tensor::{Dim, MAX_RANK, TensorType};
 use itertools::Itertools;
 
 use super::Draft;
+use crate::diagnostics::misfit;
 
 /// Inlining and unrolling can multiply a small file into any amount of work. One op is one unit.
 const MOST_WORK: usize = 2_000_000;
@@ -50,7 +51,7 @@ pub fn check_type(ty: &TensorType) -> Result<()> {
             "a size has become too long a formula over {}\n  help: fix the open sizes with --input-shape",
             symbol_names(size)
         );
-        ensure!(!size.always_lt(0), "{ty} has a negative size");
+        ensure!(!size.always_lt(0), misfit(format!("{ty} has a negative size")));
     }
     let least = ty.shape.iter().map(|size| size.bounds().0.max(1)).fold(1, i64::saturating_mul);
     ensure!(least <= LARGEST_TENSOR, "{ty} is larger than the memory of any chip");

@@ -1,12 +1,14 @@
-//! Loops. A short one is unrolled, and so is one whose trips differ in shape.
+//! Loops. A short one is unrolled, and so is one of a constant length whose trips differ in shape.
+
+use std::collections::BTreeSet;
 
 use anyhow::{Context, Result, bail, ensure};
-use ge_tensor::{DType, Dim};
+use ge_tensor::{DType, Dim, TensorType};
 use itertools::{Itertools, izip};
 
-use super::blocks::{ids, truth, types};
+use super::blocks::{Mark, ids, truth, types};
 use super::known::Basis;
-use super::{BlockId, Body, CallKind, Definition, Draft, Expr};
+use super::{BlockId, Body, CallKind, Definition, Draft, Expr, refuse_lists};
 
 /// A loop this short costs less as straight code than as dispatches from the host.
 const ALWAYS_UNROLLED: i64 = 4;
@@ -19,7 +21,7 @@ pub struct Step<'d> {
     pub carried: Vec<Expr<'d>>,
     /// What the loop stacks along a new first axis.
     pub collected: Vec<Expr<'d>>,
-    continues: Option<Expr<'d>>,
+    pub(super) continues: Option<Expr<'d>>,
 }
 
 impl<'d> Step<'d> {
@@ -35,15 +37,19 @@ impl<'d> Step<'d> {
 /// Takes the trip's i64 index and the carried values.
 type Trip<'a, 'd> = &'a dyn Fn(Expr<'d>, &[Expr<'d>]) -> Result<Step<'d>>;
 
+pub(super) type Axes = BTreeSet<usize>;
+
 #[derive(Clone, Copy)]
-struct Loop<'a, 'd> {
-    draft: &'d Draft,
-    limit: Expr<'d>,
-    condition: Expr<'d>,
-    initial: &'a [Expr<'d>],
-    trip: Trip<'a, 'd>,
-    /// Whether the body may read sizes on the host, which unrolling might spare it.
-    may_bind_sizes: bool,
+pub(super) struct Loop<'a, 'd> {
+    pub draft: &'d Draft,
+    pub limit: Expr<'d>,
+    pub condition: Expr<'d>,
+    pub initial: &'a [Expr<'d>],
+    /// For each carried value, the axes whose sizes may change from trip to trip.
+    pub changing: &'a [Axes],
+    pub trip: Trip<'a, 'd>,
+    /// Whether sizes may be found within the loop, which unrolling might spare it.
+    pub may_find_sizes: bool,
 }
 
 impl Draft {
@@ -62,7 +68,9 @@ impl Draft {
     ) -> Result<Step<'d>> {
         let limit = limit.map_or_else(|| self.scalar(DType::I64, i64::MAX), |limit| limit.cast(DType::I64));
         let condition = condition.unwrap_or_else(|| self.scalar(DType::Bool, true));
-        let repetition = Loop { draft: self, limit, condition, initial, trip, may_bind_sizes: false };
+        let changing = &vec![Axes::new(); initial.len()];
+        let repetition =
+            Loop { draft: self, limit, condition, initial, changing, trip, may_find_sizes: false };
         let is_short = limit.constant_value()?.is_some_and(|limit| limit.as_i64() <= ALWAYS_UNROLLED);
         if is_short
             && self.depth.get() == 0
@@ -71,9 +79,9 @@ impl Draft {
             return Ok(results);
         }
         // A body that reads sizes on the host is the last resort, as each trip then waits for the host.
-        self.attempt(|| repetition.roll())
+        self.attempt(|| refuse_lists(initial).and_then(|()| repetition.roll()))
             .or_else(|_| self.attempt(|| repetition.unroll(Basis::Run)))
-            .or_else(|_| Loop { may_bind_sizes: true, ..repetition }.roll())
+            .or_else(|_| Loop { may_find_sizes: true, ..repetition }.roll_growing())
     }
 }
 
@@ -100,7 +108,7 @@ impl<'d> Loop<'_, 'd> {
 
     /// Builds a loop that carries its condition, its index, the user's values and a buffer for each
     /// collected one.
-    fn roll(self) -> Result<Step<'d>> {
+    pub(super) fn roll(self) -> Result<Step<'d>> {
         let draft = self.draft;
         let mut body = self.start_body()?;
         if !body.step.collected.is_empty() {
@@ -135,40 +143,53 @@ impl<'d> Loop<'_, 'd> {
     }
 
     fn start_body(self) -> Result<OpenLoop<'d>> {
-        let draft = self.draft;
+        let (draft, start) = (self.draft, self.draft.mark());
         let zero = draft.scalar(DType::I64, 0);
         let operands = [&[self.condition & zero.lt(self.limit), zero], self.initial].concat();
-        let (block, first) = (draft.new_block(), draft.values().len());
-        draft.nested(block, || {
-            let argument = |value: &Expr| draft.add(value.ty(), Definition::Argument);
-            let arguments: Vec<_> = operands.iter().map(argument).try_collect()?;
-            let (index, carried) = (arguments[1], &arguments[2..]);
-            let step = (self.trip)(index, carried)?;
-            self.check_shapes_repeat(&step, first)?;
-            let next = index + 1;
+        let (block, arguments, step) = self.import_trip()?;
+        self.check_shapes_repeat(&arguments[2..], &step, start)?;
+        let results = draft.inside(block, || {
+            let next = arguments[1] + 1;
             let has_trips_left = next.lt(self.limit);
             let continues = step.continues.map_or(has_trips_left, |continues| continues & has_trips_left);
-            let results = [&[continues, next], &step.carried[..]].concat();
-            Ok(OpenLoop { block, operands: operands.clone(), arguments, results, step })
+            Ok([&[continues, next], &step.carried[..]].concat())
+        })?;
+        Ok(OpenLoop { block, operands, arguments, results, step })
+    }
+
+    /// Gives the body's block and its arguments: the condition, the index and the carried values.
+    pub(super) fn import_trip(self) -> Result<(BlockId, Vec<Expr<'d>>, Step<'d>)> {
+        let (draft, block) = (self.draft, self.draft.new_block());
+        let mut carried = types(self.initial);
+        for (ty, axes) in izip!(&mut carried, self.changing) {
+            axes.iter().for_each(|&axis| ty.shape[axis] = draft.fresh_symbol(i64::MAX));
+        }
+        draft.nested(block, || {
+            let all = [DType::Bool, DType::I64].map(TensorType::scalar).into_iter().chain(carried);
+            let arguments: Vec<_> = all.map(|ty| draft.add(ty, Definition::Argument)).try_collect()?;
+            let step = (self.trip)(arguments[1], &arguments[2..])?;
+            let mut pairs = izip!(types(self.initial), types(&step.carried));
+            if let Some((before, after)) = pairs.find(|(a, b)| a.dtype != b.dtype || a.rank() != b.rank()) {
+                bail!(
+                    "a carried value changes from {before} to {after}, and the trip count is not a constant up \
+                     to {MOST_UNROLLED}\n  help: start from a value of the final rank and element type"
+                );
+            }
+            Ok((block, arguments, step))
         })
     }
 
-    /// One body can serve all trips only if they agree in shape. Its values start at number `first`.
-    fn check_shapes_repeat(self, step: &Step<'d>, first: usize) -> Result<()> {
-        let not_unrolled = format!("the trip count is not a constant up to {MOST_UNROLLED}");
-        let local = self.draft.symbols_since(first);
+    /// One body can serve all trips only if they agree in shape, but for the axes that are known to change.
+    fn check_shapes_repeat(self, carried: &[Expr], step: &Step<'d>, start: Mark) -> Result<()> {
+        let local = self.draft.symbols_since(start);
         let escapes = step.collected.iter().any(|value| !value.ty().symbols().is_disjoint(&local));
+        let repeats = izip!(carried, &step.carried, self.changing).all(|(before, after, axes)| {
+            (0..before.rank()).all(|axis| axes.contains(&axis) || before.dim(axis) == after.dim(axis))
+        });
         ensure!(
-            local.is_empty() || (self.may_bind_sizes && !escapes),
-            "the shape of a scan output depends on data, and {not_unrolled}"
+            repeats && !escapes && (self.may_find_sizes || local.is_empty()),
+            "the trips differ in shape\n  help: carry a buffer of the final size, and write into it"
         );
-        let mut pairs = izip!(types(self.initial), types(&step.carried));
-        if let Some((before, after)) = pairs.find(|(before, after)| before != after) {
-            bail!(
-                "a carried value changes from {before} to {after}, and {not_unrolled}\n  \
-                 help: carry a buffer of the final size, and write into it"
-            );
-        }
         Ok(())
     }
 }
@@ -185,6 +206,8 @@ struct OpenLoop<'d> {
 impl<'d> OpenLoop<'d> {
     fn finish(self, draft: &'d Draft) -> Result<Vec<Expr<'d>>> {
         let body = Body { block: self.block, arguments: ids(&self.arguments), results: ids(&self.results) };
-        draft.call(CallKind::While(body), &self.operands, types(&self.operands))
+        let results = types(&self.arguments);
+        let defines_sizes = results != types(&self.operands);
+        draft.call(CallKind::While(body), &self.operands, results, defines_sizes)
     }
 }

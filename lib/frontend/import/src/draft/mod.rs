@@ -7,12 +7,15 @@
 mod activations;
 mod blocks;
 mod branches;
+mod carrier;
+mod cases;
 mod convolution;
 mod einsum;
 mod elementwise;
 mod erfc;
 mod exponentials;
 mod expr;
+mod growth;
 mod indexing;
 mod known;
 mod limits;
@@ -23,6 +26,7 @@ mod matmul;
 mod movement;
 mod normalization;
 mod operands;
+mod packing;
 mod pooling;
 mod quantization;
 mod reductions;
@@ -42,10 +46,11 @@ use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use anyhow::{Error, Result};
-pub use expr::{Expr, Operand};
+pub use cases::{Question, Undecided};
+pub use expr::{Expr, Operand, resolve_axis};
 use ge_ops::Op;
-use ge_tensor::{DType, Dim, Scalar, Tensor, TensorType};
-pub use lists::refuse_lists;
+use ge_tensor::{DType, Dim, Scalar, Symbol, Tensor, TensorType};
+pub use lists::{List, refuse_lists};
 pub use loops::Step;
 pub use movement::{BlockOrder, Border, EarlyStart};
 pub use normalization::LossReduction;
@@ -74,6 +79,9 @@ pub struct Draft {
     work: Cell<usize>,
     /// The names that are taken.
     symbols: RefCell<BTreeSet<String>>,
+    /// The symbols that have not been dropped, in the order in which they arose.
+    live_symbols: RefCell<Vec<Symbol>>,
+    cases: cases::Cases,
 }
 
 impl Draft {
@@ -117,6 +125,7 @@ impl Draft {
             source: self.source.borrow().clone(),
             tensor: None,
             decided_by: None,
+            rank: None,
         });
         Expr::new(self, ValueId(values.len() - 1))
     }
@@ -131,6 +140,7 @@ impl Draft {
 
     pub fn input(&self, name: &str, ty: TensorType, given: Option<Tensor>) -> Result<Expr<'_>> {
         self.symbols.borrow_mut().extend(ty.symbols().into_iter().map(|symbol| symbol.name.to_string()));
+        self.live_symbols.borrow_mut().extend(ty.symbols());
         self.add(ty, Definition::Input { name: name.to_owned(), given })
     }
 
@@ -149,12 +159,13 @@ impl Draft {
         kind: CallKind,
         operands: &[Expr<'d>],
         results: Vec<TensorType>,
+        has_effect: bool,
     ) -> Result<Vec<Expr<'d>>> {
         refuse_lists(operands)?;
         let bodies = kind.bodies().iter().flat_map(|body| &body.results);
         refuse_lists(&bodies.map(|&id| self.expr(id)).collect::<Vec<_>>())?;
         let operands = operands.iter().map(|operand| operand.id()).collect();
-        let call = Rc::new(Call { kind, operands, result_count: results.len() });
+        let call = Rc::new(Call { kind, operands, result_count: results.len(), has_effect });
         let result = |(index, ty)| self.add(ty, Definition::Result { call: call.clone(), index });
         results.into_iter().enumerate().map(result).collect()
     }
@@ -166,7 +177,7 @@ impl Draft {
         operands: &[Expr<'d>],
         results: Vec<TensorType>,
     ) -> Result<Vec<Expr<'d>>> {
-        self.call(CallKind::Custom(op), operands, results)
+        self.call(CallKind::Custom(op), operands, results, false)
     }
 
     /// An op that the user implements and gives the result types of.
@@ -183,13 +194,20 @@ impl Draft {
 
     /// A symbol for a size that only a run can tell, named after the current node.
     pub fn fresh_symbol(&self, most: i64) -> Dim {
+        self.fresh_symbol_between(0, most)
+    }
+
+    fn fresh_symbol_between(&self, least: i64, most: i64) -> Dim {
         let source = self.source.borrow();
         let stem = source.as_ref().map_or("size", |source| &source.name);
         let mut symbols = self.symbols.borrow_mut();
         let mut names = (symbols.len()..).map(|number| format!("{stem}.{number}"));
         let name = names.find(|name| !symbols.contains(name)).unwrap_or_default();
         symbols.insert(name.clone());
-        if most == i64::MAX { Dim::symbol(&name) } else { Dim::ranged(&name, 0, most) }
+        let max = if most == i64::MAX { Symbol::DEFAULT_MAX } else { most };
+        let symbol = Symbol { name: name.into(), min: least.min(max).max(0), max };
+        self.live_symbols.borrow_mut().push(symbol.clone());
+        symbol.into()
     }
 
     pub fn constant(&self, tensor: Tensor) -> Result<Expr<'_>> {

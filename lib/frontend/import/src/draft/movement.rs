@@ -220,12 +220,6 @@ impl<'d> Expr<'d> {
         Ok(is_inside.select(x.pad(&widths, Scalar::ZERO)?, fill))
     }
 
-    /// Cuts each axis to this size, or pads it with zeros.
-    pub(super) fn fit_to(self, shape: &[Dim]) -> Result<Self> {
-        let widths = shape.iter().zip(self.shape()).map(|(size, own)| (Dim::ZERO, size - own)).collect_vec();
-        self.pad_or_crop(&widths, Border::Constant(self.alike(0)))?.reshape(shape)
-    }
-
     /// Pads one axis with its own entries.
     fn extend(self, axis: usize, (before, after): &(Dim, Dim), border: Border) -> Result<Self> {
         if before.is_zero() && after.is_zero() {

@@ -6,6 +6,7 @@ use ge_tensor::{DType, Dim, Tensor};
 
 use super::known::{Basis, LARGEST_KNOWN};
 use super::{Expr, symbolic};
+use crate::diagnostics::misfit;
 
 impl Expr<'_> {
     /// The value of an operand that the compiler must know.
@@ -65,7 +66,7 @@ impl Expr<'_> {
     /// The elements as sizes. One that only a run can tell becomes a new symbol.
     pub fn to_sizes(self, what: &str) -> Result<Vec<Dim>> {
         let size = |(index, known): (usize, Option<Dim>)| match known {
-            Some(size) if size.always_lt(0) => bail!("{what} holds the negative size {size}"),
+            Some(size) if size.always_lt(0) => Err(misfit(format!("{what} holds the negative size {size}"))),
             Some(size) => Ok(size),
             None => self.flatten()?.at(0, index)?.cast(DType::I64).bind(i64::MAX),
         };

@@ -9,6 +9,7 @@ use itertools::{Itertools, izip};
 
 use super::expr::resolve_axes;
 use super::{Definition, Expr};
+use crate::diagnostics::misfit;
 
 impl Expr<'_> {
     pub fn reshape(self, shape: &[Dim]) -> Result<Self> {
@@ -88,7 +89,7 @@ impl Expr<'_> {
     pub fn split_axis(self, axis: usize, parts: usize) -> Result<Self> {
         let size = self.dim(self.axis(axis as i64)?);
         let is_even = parts > 0 && size.rem_floor(parts).may_equal(0);
-        ensure!(is_even, "axis {axis} of {} does not divide into {parts} parts", self.ty());
+        ensure!(is_even, misfit(format!("axis {axis} of {} does not divide into {parts} parts", self.ty())));
         self.replace_axis(axis, &[parts.into(), size.div_floor(parts)])
     }
 
@@ -118,7 +119,10 @@ impl Expr<'_> {
 
     pub fn squeeze(self, axes: &[usize]) -> Result<Self> {
         for &axis in axes {
-            ensure!(self.dim(axis).may_equal(1), "axis {axis} of {} does not have size 1", self.ty());
+            ensure!(
+                self.dim(axis).may_equal(1),
+                misfit(format!("axis {axis} of {} does not have size 1", self.ty()))
+            );
         }
         let kept = self.shape().into_iter().enumerate().filter(|(axis, _)| !axes.contains(axis));
         self.reshape(&kept.map(|(_, size)| size).collect_vec())
@@ -148,7 +152,8 @@ impl Expr<'_> {
     /// Broadcasts both ways: a 1 in `shape` keeps this value's size.
     pub fn expand(self, shape: &[Dim]) -> Result<Self> {
         let rank = self.rank().max(shape.len());
-        self.broadcast_to(&broadcast_shapes(&[&padded_to(&self.shape(), rank), &padded_to(shape, rank)])?)
+        let shape = broadcast_shapes(&[&padded_to(&self.shape(), rank), &padded_to(shape, rank)]);
+        self.broadcast_to(&shape.map_err(|error| misfit(error.to_string()))?)
     }
 
     /// Broadcasts values to their common shape.

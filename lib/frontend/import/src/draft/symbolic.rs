@@ -123,13 +123,13 @@ fn elementwise(op: &Op, operands: &[Element], result: DType) -> Element {
     }
     let a = operands[0].as_ref()?;
     let value = match op {
-        Op::Cast(DType::Bool) => compare(Predicate::Ne, a, &Dim::ZERO)?,
+        Op::Cast(DType::Bool) => compare(Predicate::Ne, a, &Dim::ZERO),
         Op::Cast(_) | Op::Unary(UnaryOp::Floor | UnaryOp::Ceil | UnaryOp::Round) => a.clone(),
         Op::Unary(UnaryOp::Neg) => -a,
         Op::Unary(UnaryOp::Abs) => a.max(-a),
         Op::Unary(UnaryOp::Relu) => a.max(0),
         Op::Unary(UnaryOp::Not) if result == DType::Bool => Dim::ONE - a,
-        Op::Compare(predicate) => compare(*predicate, a, operands[1].as_ref()?)?,
+        Op::Compare(predicate) => compare(*predicate, a, operands[1].as_ref()?),
         Op::Binary(op) => binary(*op, a, operands[1].as_ref()?, result)?,
         _ => return None,
     };
@@ -150,20 +150,23 @@ fn binary(op: BinaryOp, a: &Dim, b: &Dim, dtype: DType) -> Element {
         BinaryOp::Rem if rounds_down => a.rem_floor(b),
         BinaryOp::And if dtype == DType::Bool => a.min(b),
         BinaryOp::Or if dtype == DType::Bool => a.max(b),
-        BinaryOp::Xor if dtype == DType::Bool => compare(Predicate::Ne, a, b)?,
+        BinaryOp::Xor if dtype == DType::Bool => compare(Predicate::Ne, a, b),
         _ => return None,
     })
 }
 
-/// 1 or 0, if the ranges of the symbols decide it.
-fn compare(predicate: Predicate, a: &Dim, b: &Dim) -> Element {
-    let (holds, fails) = match predicate {
-        Predicate::Eq => (a == b, !a.may_equal(b)),
-        Predicate::Ne => (!a.may_equal(b), a == b),
-        Predicate::Lt => (a.always_lt(b), b.always_le(a)),
-        Predicate::Le => (a.always_le(b), b.always_lt(a)),
-        Predicate::Gt => (b.always_lt(a), a.always_le(b)),
-        Predicate::Ge => (b.always_le(a), a.always_lt(b)),
-    };
-    (holds || fails).then(|| Dim::int(holds.into()))
+/// 1 or 0, as a formula unless the ranges of the symbols decide it.
+pub fn compare(predicate: Predicate, a: &Dim, b: &Dim) -> Dim {
+    match predicate {
+        Predicate::Ne if a == b => Dim::ZERO,
+        Predicate::Ne if !a.may_equal(b) => Dim::ONE,
+        Predicate::Ne => (a - b).max(b - a).max(0).min(1),
+        Predicate::Lt if b.always_le(a) => Dim::ZERO,
+        Predicate::Lt if a.always_lt(b) => Dim::ONE,
+        Predicate::Lt => (b - a).max(0).min(1),
+        Predicate::Gt => compare(Predicate::Lt, b, a),
+        Predicate::Eq => Dim::ONE - compare(Predicate::Ne, a, b),
+        Predicate::Le => Dim::ONE - compare(Predicate::Lt, b, a),
+        Predicate::Ge => Dim::ONE - compare(Predicate::Lt, a, b),
+    }
 }

@@ -3,7 +3,9 @@
 use std::rc::Rc;
 
 use ge_ops::{Op, Requirement};
-use ge_tensor::{Tensor, TensorType};
+use ge_tensor::{Dim, Tensor, TensorType};
+
+use super::lists::ListForm;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct ValueId(pub usize);
@@ -33,6 +35,8 @@ pub struct Value {
     pub tensor: Option<String>,
     /// An input whose given value decided what its node became.
     pub decided_by: Option<ValueId>,
+    /// Of an output that has leading axes of size 1 beyond it.
+    pub rank: Option<Dim>,
 }
 
 #[derive(Clone, Debug)]
@@ -46,7 +50,7 @@ pub enum Definition {
     Argument,
     Constant(Tensor),
     Op(Op, Vec<ValueId>),
-    List(Vec<ValueId>),
+    List(ListForm),
     /// No value, but a condition on open sizes.
     Requirement(Requirement),
     /// One result of an op that may have several. They have consecutive ids.
@@ -61,6 +65,8 @@ pub struct Call {
     pub kind: CallKind,
     pub operands: Vec<ValueId>,
     pub result_count: usize,
+    /// Whether it defines a symbol or checks something, and so is needed even if its results are not.
+    pub has_effect: bool,
 }
 
 #[derive(Debug)]

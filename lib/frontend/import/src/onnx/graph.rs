@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Error, Result, bail, ensure};
 use serde_json::json;
 
 use super::node::{Attribute, NodeState};
@@ -69,11 +69,13 @@ pub struct Scope<'d> {
     frame: Frame<'d>,
     /// A function's input has no value if the caller left it out.
     values: HashMap<&'d str, Option<ValueId>>,
+    /// Whether its outputs are the model's.
+    is_main: bool,
 }
 
 impl<'d> Scope<'d> {
     pub fn new(model: &'d Model<'d>) -> Self {
-        Self { model, outer: None, frame: Frame::default(), values: HashMap::new() }
+        Self { model, outer: None, frame: Frame::default(), values: HashMap::new(), is_main: true }
     }
 
     pub fn draft(&self) -> &'d Draft {
@@ -122,8 +124,11 @@ impl<'d> Scope<'d> {
     }
 
     fn import_nodes(&mut self, nodes: &[&'d NodeProto], outputs: &[&str]) -> Result<Vec<ValueId>> {
-        for node in nodes {
-            let results = self.import_node(node)?;
+        for (index, node) in nodes.iter().enumerate() {
+            let results = match self.draft().attempt(|| self.import_node(node)) {
+                Ok(results) => results,
+                Err(error) => return self.import_in_cases(error, &nodes[index..], outputs),
+            };
             self.values.extend(node.outputs.iter().map(String::as_str).zip(results.into_iter().map(Some)));
         }
         let output = |name: &&str| {
@@ -132,11 +137,34 @@ impl<'d> Scope<'d> {
         outputs.iter().map(output).collect()
     }
 
+    /// For when the first of `nodes` has failed, perhaps only since a run decides its rank.
+    fn import_in_cases(
+        &self,
+        error: Error,
+        nodes: &[&'d NodeProto],
+        outputs: &[&str],
+    ) -> Result<Vec<ValueId>> {
+        let draft = self.draft();
+        let rest = || {
+            let mut scope = Scope { is_main: self.is_main, ..self.inner() };
+            Ok(scope.import_nodes(nodes, outputs)?.into_iter().map(|id| draft.expr(id)).collect())
+        };
+        let name = format!("{}{}", self.frame.prefix, nodes[0].display_name());
+        let results =
+            draft.within(&name, &nodes[0].op_type, || draft.in_cases(error, self.is_main, &rest))?;
+        Ok(results.into_iter().map(Expr::id).collect())
+    }
+
+    /// A scope that can read this one's names.
+    fn inner(&'d self) -> Self {
+        Self { outer: Some(self), frame: self.frame.clone(), is_main: false, ..Self::new(self.model) }
+    }
+
     pub fn import_subgraph(&'d self, graph: &'d GraphProto, arguments: &[Expr<'d>]) -> Result<Vec<Expr<'d>>> {
         let (takes, gets) = (graph.inputs.len(), arguments.len());
         ensure!(takes == gets, "it takes {takes} inputs, but gets {gets}");
         self.draft().spend(graph.weight() + self.frame.attributes.len())?;
-        let mut scope = Self { outer: Some(self), frame: self.frame.clone(), ..Self::new(self.model) };
+        let mut scope = self.inner();
         for (input, argument) in graph.inputs.iter().zip(arguments) {
             scope.define(&input.name, argument.id());
         }
@@ -253,7 +281,7 @@ impl<'d> Scope<'d> {
         attributes.extend(defaults);
 
         let frame = Frame { prefix: format!("{caller}/"), opsets: &function.opsets, attributes };
-        let mut scope = Self { frame, ..Self::new(self.model) };
+        let mut scope = Self { frame, is_main: false, ..Self::new(self.model) };
         for (index, name) in function.inputs.iter().enumerate() {
             scope.values.insert(name, inputs.get(index).copied().flatten().map(Expr::id));
         }

@@ -6,13 +6,13 @@ use itertools::izip;
 
 use crate::draft::{Expr, Step};
 use crate::onnx::node::Node;
+use crate::onnx::proto::GraphProto;
 use crate::onnx::table::Importer;
 
 pub const IMPORTERS: &[Importer] = &[
-    Importer::many("If", 1, branch)
-        .note("Both branches give the same ranks, unless the condition is constant"),
+    Importer::many("If", 1, branch),
     Importer::many("Loop", 1, repeat)
-        .note("Carried values keep their shapes, unless the trip count is constant"),
+        .note("Carried values keep their ranks, unless the trip count is constant"),
     Importer::many("Scan", 8, scan).note("No sequence_lens"),
 ];
 
@@ -31,8 +31,16 @@ fn repeat(node: Node) -> Result<Vec<Expr>> {
         "it has no trip count and no condition, so it never ends"
     );
     let initial = node.inputs_from(2)?;
+    let body: &GraphProto = node.required("body")?;
+    // The trip's number and its condition are scalars, or vectors of one if the body declares them so.
+    let rank = |index: usize| {
+        let shape =
+            body.inputs.get(index).and_then(|input| input.ty.as_ref()?.tensor.as_ref()?.shape.as_ref());
+        shape.map_or(0, |shape| shape.dims.len().min(1))
+    };
     let results = node.draft().repeat_while(limit, condition, &initial, &|index, carried| {
-        let arguments = [&[index, node.draft().scalar(DType::Bool, 1)], carried].concat();
+        let goes_on = node.draft().scalar(DType::Bool, 1).with_rank(rank(1))?;
+        let arguments = [&[index.with_rank(rank(0))?, goes_on], carried].concat();
         let outputs = node.subgraph("body", &arguments)?;
         ensure!(outputs.len() > initial.len(), "the body has too few outputs");
         let step = Step::new(outputs[1..=initial.len()].to_vec(), outputs[1 + initial.len()..].to_vec());
