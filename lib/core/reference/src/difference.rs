@@ -17,7 +17,10 @@ pub struct Difference {
 impl Difference {
     pub fn between(actual: &Tensor, expected: &Tensor) -> Self {
         if actual.shape() != expected.shape() {
-            return Self { max_error: f64::INFINITY, cosine: 0.0, overflows: 0 };
+            let not_finite =
+                |tensor: &Tensor| tensor.to_f64().iter().filter(|value| !value.is_finite()).count();
+            let overflows = not_finite(actual).saturating_sub(not_finite(expected));
+            return Self { max_error: f64::INFINITY, cosine: 0.0, overflows };
         }
         let (mut worst, mut largest, mut overflows) = (0.0_f64, 0.0_f64, 0);
         let (mut dot, mut actual_square, mut expected_square) = (0.0, 0.0, 0.0);

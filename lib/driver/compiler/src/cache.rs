@@ -6,7 +6,7 @@
 
 use std::hash::Hash;
 use std::path::{Path, PathBuf};
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
 use std::time::SystemTime;
 
 use anyhow::{Context, Result};
@@ -89,25 +89,26 @@ pub fn store_model(folder: &Path, key: &Key, model: &Model) {
     });
 }
 
-/// Each kernel's object file.
-#[derive(Default)]
+/// Each kernel's object file. Clones share what they hold.
+#[derive(Clone, Default)]
 pub struct KernelCache {
-    recent: IndexMap<u128, Bytes>,
+    recent: Arc<Mutex<IndexMap<u128, Bytes>>>,
 }
 
 impl KernelCache {
-    pub fn load(&mut self, folder: Option<&Path>, key: &Key) -> Option<Bytes> {
+    pub fn load(&self, folder: Option<&Path>, key: &Key) -> Option<Bytes> {
         let from_disk = || {
             let file = Bytes::from(std::fs::read(key.path(folder?, "kernels", "bin")).ok()?);
             let (checksum, object) = file.split_first_chunk()?;
             (key.checksum(object) == *checksum).then(|| file.slice_ref(object))
         };
-        let object = self.recent.shift_remove(&key.0.digest128()).or_else(from_disk)?;
+        let in_memory = self.recent().shift_remove(&key.0.digest128());
+        let object = in_memory.or_else(from_disk)?;
         self.remember(key, object.clone());
         Some(object)
     }
 
-    pub fn store(&mut self, folder: Option<&Path>, key: &Key, object: Bytes) {
+    pub fn store(&self, folder: Option<&Path>, key: &Key, object: Bytes) {
         if let Some(folder) = folder {
             let entry = [&key.checksum(&object)[..], &object].concat();
             store(&key.path(folder, "kernels", "bin"), |file| Ok(file.write_all(&entry)?));
@@ -115,11 +116,16 @@ impl KernelCache {
         self.remember(key, object);
     }
 
-    fn remember(&mut self, key: &Key, object: Bytes) {
-        if self.recent.len() >= KERNELS_IN_MEMORY {
-            self.recent.drain(..KERNELS_IN_MEMORY / 4);
+    fn remember(&self, key: &Key, object: Bytes) {
+        let mut recent = self.recent();
+        if recent.len() >= KERNELS_IN_MEMORY {
+            recent.drain(..KERNELS_IN_MEMORY / 4);
         }
-        self.recent.insert(key.0.digest128(), object);
+        recent.insert(key.0.digest128(), object);
+    }
+
+    fn recent(&self) -> MutexGuard<'_, IndexMap<u128, Bytes>> {
+        self.recent.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

@@ -1,12 +1,13 @@
 //! One model's way from IR to a [`Model`].
 
 use std::ops::RangeInclusive;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
 use ge_fusion::Switches;
 use ge_graph::Constant;
 use ge_ir::{Module, Weights};
-use ge_model::{Body, Executable, Model, Port};
+use ge_model::{Body, Executable, Model, Port, Script};
 use ge_target::Target;
 use ge_tensor::Bindings;
 use itertools::Itertools;
@@ -16,12 +17,16 @@ use crate::dumps::Dumps;
 use crate::pipeline::{Phase, Pipeline};
 use crate::{Bank, CompileOptions, Compiler, gears, ports, source, stages};
 
+/// Sees the kernels at their final sizes, before a bank gives them its configs.
+pub type OnKernels = Arc<dyn Fn(&Module) + Send + Sync>;
+
 pub struct Compilation<'a> {
     pub compiler: &'a Compiler,
     pub options: CompileOptions,
     pub target: Target,
     pub kernels: KernelCache,
     pub bank: Option<Bank>,
+    pub on_kernels: Option<OnKernels>,
     pub pass_options: ge_ir::Options,
     /// Goes before each message of progress.
     pub activity: String,
@@ -39,10 +44,11 @@ impl<'a> Compilation<'a> {
         Ok(Self {
             compiler,
             target: options.target.as_deref().map_or_else(|| Ok(Target::default()), Target::load)?,
-            kernels: KernelCache::default(),
+            kernels: compiler.kernels.clone().unwrap_or_default(),
             pipeline,
             pass_options: options.for_passes()?,
             bank: None,
+            on_kernels: None,
             activity: String::new(),
             dumps: Dumps::new(options.dump_ir.clone()),
             options,
@@ -107,7 +113,7 @@ impl<'a> Compilation<'a> {
         } else if ge_task::has_tasks(&module) || stages::is_fixed(module.main()?) {
             Body::Fixed(self.finish(module)?)
         } else {
-            self.leave_open(&module, &model.inputs)?
+            Body::Open(self.leave_open(&module, &model.inputs)?)
         };
         Ok(Model { body, ..model })
     }
@@ -153,9 +159,7 @@ impl<'a> Compilation<'a> {
     }
 
     fn compile_gears(&mut self, module: &Module, gears: &[Bindings]) -> Result<Body> {
-        if let Some((op, _)) = stages::size_finders(*module.main()?).next() {
-            bail!(op.error("its shape depends on data, so no gear can fix it\n  help: leave the gears out and keep the -1"));
-        }
+        gears::ensure_no_size_from_data(module.main()?)?;
         let script = stages::whole(module)?;
         let gear = |(index, sizes)| {
             self.dumps.prefix = format!("gear{index}-");
@@ -164,7 +168,7 @@ impl<'a> Compilation<'a> {
         Ok(Body::Gears(gears.iter().enumerate().map(gear).try_collect()?))
     }
 
-    fn leave_open(&self, module: &Module, inputs: &[Port]) -> Result<Body> {
+    pub fn leave_open(&self, module: &Module, inputs: &[Port]) -> Result<Script> {
         let open = inputs.iter().find(|port| !port.ty.is_fixed());
         let culprit = open.map_or("a shape depends on data".into(), |port| {
             format!("input \"{}\" is {}", port.name, port.ty)
@@ -173,22 +177,20 @@ impl<'a> Compilation<'a> {
             self.options.data_parallel.is_none() && self.options.rank_table.is_none(),
             "several devices need fixed shapes, and {culprit}\n  help: give one device's shapes with --input-shape"
         );
-        if self.options.tuning.is_some() {
-            tracing::warn!("--tuning needs fixed shapes or gears, and {culprit}, so the bank is not used");
-        }
         let mut options = self.options.for_segments();
         // A tool that lacks an added pass then refuses to compile the rest, and does not leave it out.
         if self.pipeline.steps(Phase::PlanMemory..=Phase::Lower).any(|(_, step)| step.is_added) {
             options.passes = self.pipeline.names();
         }
         let options = options.to_config()?;
-        Ok(Body::Open(ge_model::Script { options, ..stages::script(module)? }))
+        Ok(Script { options, bank: self.bank.as_ref().map(Bank::to_json), ..stages::script(module)? })
     }
 
     /// Takes fused IR with fixed shapes the rest of the way.
     pub fn finish(&mut self, mut module: Module) -> Result<Executable> {
         if let Some(bank) = &self.bank {
             bank.apply_fusions(&module, &self.pass_options)?;
+            self.on_kernels.iter().for_each(|observe| observe(&module));
             bank.apply_configs(&module, &self.target);
         }
         // A dump skips the passes that it has been through, and may have been edited since.

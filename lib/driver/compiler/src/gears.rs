@@ -1,12 +1,13 @@
 //! Gears: the few shapes that a model is compiled for ahead of time.
 
 use anyhow::{Context, Result, bail, ensure};
+use ge_ir::func::Func;
 use ge_model::Port;
 use ge_tensor::{Bindings, Symbol};
 use itertools::Itertools;
 
 use crate::options::list;
-use crate::{CompileOptions, InputFormat};
+use crate::{CompileOptions, InputFormat, stages};
 
 const GEAR_COUNTS: std::ops::RangeInclusive<usize> = 2..=100;
 
@@ -42,6 +43,12 @@ pub fn gears(options: &CompileOptions, inputs: &[Port]) -> Result<Vec<Bindings>>
         return Ok(Vec::new());
     };
     gears.context(flag)
+}
+
+pub fn ensure_no_size_from_data(main: Func) -> Result<()> {
+    let complaint =
+        "its shape depends on data, so no gear can fix it\n  help: leave the gears out and keep the -1";
+    stages::size_finders(*main).next().map_or(Ok(()), |(op, _)| Err(op.error(complaint)))
 }
 
 /// In the order of `--input-shape`, and then of the model.

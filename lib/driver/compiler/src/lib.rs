@@ -12,6 +12,8 @@ mod compare;
 mod compilation;
 mod config;
 mod dumps;
+mod foresee;
+mod gear_by_gear;
 mod gears;
 mod options;
 mod pipeline;
@@ -24,6 +26,7 @@ mod stages;
 #[cfg(test)]
 mod tests;
 mod tune;
+mod weights;
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -37,7 +40,8 @@ use ge_model::{Model, Port};
 use ge_runtime::{Arrays, RunOptions, Session};
 use ge_tensor::Tensor;
 
-pub use crate::compare::{Cause, Comparison};
+use crate::cache::KernelCache;
+pub use crate::compare::{Cause, Comparison, Culprit, Fault};
 use crate::compilation::Compilation;
 pub use crate::options::{CompileOptions, Entries, InputFormat, Precision};
 use crate::pipeline::{Addition, Side};
@@ -53,6 +57,8 @@ pub struct Compiler {
     additions: Vec<Addition>,
     host_ops: Option<Arc<dyn CustomOps + Send + Sync>>,
     progress: fn(&str),
+    /// Only for a series of compilations of one model.
+    kernels: Option<KernelCache>,
 }
 
 impl Default for Compiler {
@@ -69,6 +75,7 @@ impl Compiler {
             additions: Vec::new(),
             host_ops: None,
             progress: |_| {},
+            kernels: None,
         }
     }
 
@@ -112,6 +119,11 @@ impl Compiler {
         Self { progress, ..self }
     }
 
+    /// A copy whose compilations and sessions generate each kernel's code only once between them.
+    fn sharing_kernels(&self) -> Self {
+        Self { kernels: Some(self.kernels.clone().unwrap_or_default()), ..self.clone() }
+    }
+
     pub fn registry(&self) -> &Registry {
         &self.registry
     }
@@ -131,7 +143,11 @@ impl Compiler {
     ) -> Result<Model> {
         Inputs::current().protect(|| {
             let compilation = Compilation::new(self, options.resolved()?)?;
-            let module = source::read(self, path, &compilation.options, inputs)?;
+            let module = source::read(self, path, &compilation.options, inputs);
+            if gear_by_gear::is_needed(path, &compilation.options, &module) {
+                return compilation.run_gear_by_gear(path);
+            }
+            let module = module?;
             if let Some(inputs) = inputs {
                 shards::fix_open_sizes(&module, &compilation.options, inputs)?;
             }
@@ -169,7 +185,7 @@ impl Compiler {
         options: RunOptions,
         cache_dir: Option<&Path>,
     ) -> Result<Session> {
-        let specialiser = specialise::OnFirstUse::new(self.clone(), model.target.clone(), cache_dir);
+        let specialiser = specialise::OnFirstUse::new(self, model.target.clone(), cache_dir);
         Session::new(model, options, Box::new(specialiser))
     }
 }

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
-use ge_import::{CustomOp, CustomOps, ImportOptions, SOURCE_NODES};
+use ge_import::{ChooseSizes, CustomOp, CustomOps, ImportOptions, SOURCE_NODES};
 use ge_ir::Module;
 use ge_runtime::Arrays;
 use ge_tensor::{Bytes, TensorType};
@@ -38,12 +38,26 @@ pub fn read(
     options: &CompileOptions,
     inputs: Option<&Arrays>,
 ) -> Result<Module> {
+    read_choosing_sizes(compiler, path, options, inputs, None)
+}
+
+pub fn is_ir(path: &Path) -> bool {
+    matches!(ge_files::extension(path).as_str(), "mlir" | "mlirbc")
+}
+
+pub fn read_choosing_sizes(
+    compiler: &Compiler,
+    path: &Path,
+    options: &CompileOptions,
+    inputs: Option<&Arrays>,
+    choose_sizes: Option<ChooseSizes>,
+) -> Result<Module> {
     let name = path.display().to_string();
     (compiler.progress)(&format!("reading {name}"));
     let import = match ge_files::extension(path).as_str() {
         "onnx" => ge_import::import_onnx,
         "pb" => ge_import::import_tensorflow,
-        "mlir" | "mlirbc" => return read_ir(compiler, path, options),
+        _ if is_ir(path) => return read_ir(compiler, path, options),
         "gom" => bail!("{name}: this is compiled already\n  help: give the source model, or use `ge run`"),
         _ if path.join("saved_model.pb").is_file() => ge_import::import_tensorflow,
         _ => {
@@ -56,7 +70,11 @@ pub fn read(
     let library = options.custom_ops.as_deref().map(ge_custom::Library::load).transpose()?;
     let users_ops = UsersOps { library, host: compiler.host_ops.as_deref() };
     let custom_ops = Some(&users_ops as &dyn CustomOps);
-    import(&compiler.registry, path, &ImportOptions { custom_ops, ..import_options(options, inputs)? })
+    import(
+        &compiler.registry,
+        path,
+        &ImportOptions { custom_ops, choose_sizes, ..import_options(options, inputs)? },
+    )
 }
 
 pub fn import_options<'a>(options: &CompileOptions, inputs: Option<&Arrays>) -> Result<ImportOptions<'a>> {

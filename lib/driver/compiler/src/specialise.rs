@@ -11,21 +11,23 @@ use ge_target::Target;
 use ge_tensor::Bindings;
 use itertools::Itertools;
 
-use crate::cache::KernelCache;
-use crate::compilation::Compilation;
+use crate::compilation::{Compilation, OnKernels};
 use crate::stages::WEIGHT_INDEX;
-use crate::{CompileOptions, Compiler};
+use crate::{Bank, CompileOptions, Compiler};
+
+/// What an error says of the sizes that it arose at.
+pub fn compiling_for(sizes: &Bindings) -> String {
+    match sizes.iter().map(|(name, size)| format!("{name} = {size}")).join(", ") {
+        sizes if sizes.is_empty() => "compiling a part of the model".to_owned(),
+        sizes => format!("compiling for {sizes}"),
+    }
+}
 
 impl Compilation<'_> {
     /// The result shares its weights with the script.
     pub fn specialise(&mut self, script: &Script, segment: &Segment, sizes: &Bindings) -> Result<Executable> {
         let executable = self.instantiate(script, segment, sizes).and_then(|module| self.finish(module));
-        executable.with_context(|| {
-            match sizes.iter().map(|(name, size)| format!("{name} = {size}")).join(", ") {
-                sizes if sizes.is_empty() => "compiling a part of the model".to_owned(),
-                sizes => format!("compiling for {sizes}"),
-            }
-        })
+        executable.with_context(|| compiling_for(sizes))
     }
 
     pub fn instantiate(&self, script: &Script, segment: &Segment, sizes: &Bindings) -> Result<Module> {
@@ -50,12 +52,17 @@ pub struct OnFirstUse {
     compiler: Compiler,
     target: Target,
     cache_dir: Option<PathBuf>,
-    kernels: KernelCache,
+    pub on_kernels: Option<OnKernels>,
 }
 
 impl OnFirstUse {
-    pub fn new(compiler: Compiler, target: Target, cache_dir: Option<&Path>) -> Self {
-        Self { compiler, target, cache_dir: cache_dir.map(Path::to_owned), kernels: KernelCache::default() }
+    pub fn new(compiler: &Compiler, target: Target, cache_dir: Option<&Path>) -> Self {
+        Self {
+            compiler: compiler.sharing_kernels(),
+            target,
+            cache_dir: cache_dir.map(Path::to_owned),
+            on_kernels: None,
+        }
     }
 }
 
@@ -65,10 +72,9 @@ impl Specialiser for OnFirstUse {
         let mut compilation =
             Compilation::new(&self.compiler, CompileOptions { cache_dir: self.cache_dir.clone(), ..stored })?;
         compilation.target = self.target.clone();
-        compilation.kernels = std::mem::take(&mut self.kernels);
-        let executable = compilation.specialise(script, segment, sizes);
-        self.kernels = compilation.kernels;
-        executable
+        compilation.bank = script.bank.as_deref().map(Bank::parse).transpose()?;
+        compilation.on_kernels = self.on_kernels.clone();
+        compilation.specialise(script, segment, sizes)
     }
 }
 

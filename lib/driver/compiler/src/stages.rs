@@ -13,6 +13,8 @@ use ge_model::{
 };
 use itertools::Itertools;
 
+use crate::weights::SharedWeights;
+
 /// On a constant of a segment: the index of its data among the script's weights.
 pub const WEIGHT_INDEX: &str = "ge.weight";
 
@@ -56,7 +58,11 @@ pub fn script(module: &Module) -> Result<Script> {
     let mut cutter = Cutter::new(module)?;
     cutter.script.main = cutter.block(cutter.main.entry(), Symbols::new())?;
     cutter.script.ranks = ge_graph::result_ranks(cutter.main)?;
-    cutter.script.kernels = cutter.main.descendants::<Fused>().into_iter().map(describe).collect();
+    cutter.script.kernels = kernels(cutter.main);
+    if !cutter.main.descendants::<If>().is_empty() {
+        let mut shared = SharedWeights::default();
+        cutter.script.weights.iter_mut().for_each(|weight| shared.share(weight));
+    }
     Ok(cutter.script)
 }
 
@@ -69,6 +75,10 @@ pub fn whole(module: &Module) -> Result<Script> {
     function.set_result_names(crate::ports::outputs(cutter.main)?.iter().map(|port| &port.name));
     cutter.add_segment(function);
     Ok(cutter.script)
+}
+
+pub fn kernels(main: Func) -> Vec<Kernel> {
+    main.descendants::<Fused>().into_iter().map(describe).collect()
 }
 
 fn describe(kernel: Fused) -> Kernel {

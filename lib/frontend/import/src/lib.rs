@@ -21,7 +21,7 @@ pub use aten::import_aten;
 pub use emit::SOURCE_NODES;
 pub use input_shapes::{Extent, InputShapes};
 pub use onnx::{import_onnx, import_onnx_bytes};
-pub use options::{CustomOp, CustomOps, ImportOptions};
+pub use options::{ChooseSizes, CustomOp, CustomOps, ImportOptions};
 pub use tensorflow::{import_tensorflow, import_tensorflow_bytes};
 
 /// The docs' page of supported ops, in Markdown.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use anyhow::Result;
-use ge_tensor::{Tensor, TensorType};
+use ge_tensor::{Bindings, Tensor, TensorType};
 
 use crate::InputShapes;
 
@@ -17,7 +17,11 @@ pub struct ImportOptions<'a> {
     /// Replaces the model's outputs. Each is `node:index`, or the name of a tensor or a node.
     pub out_nodes: Vec<String>,
     pub custom_ops: Option<&'a dyn CustomOps>,
+    pub choose_sizes: Option<ChooseSizes<'a>>,
 }
+
+/// Takes the names and types of the inputs, and gives the open sizes that are to be fixed.
+pub type ChooseSizes<'a> = &'a dyn Fn(&[(&str, TensorType)]) -> Result<Bindings>;
 
 /// A node whose op the user implements.
 #[derive(Clone, Debug)]

@@ -99,8 +99,13 @@ pub fn declare_inputs<'d>(
     let axes: Vec<_> =
         inputs.iter().map(|input| input.axes(options).with_context(|| about(input))).try_collect()?;
     let sizes = Sizes::new(axes.iter().flatten())?;
-    let declare = |(input, axes): (&DeclaredInput, &Vec<Axis>)| {
-        let ty = TensorType::new(input.dtype, axes.iter().map(|axis| sizes.of(axis)));
+    let typed = inputs.iter().zip(&axes).map(|(input, axes)| {
+        (input.name.as_str(), TensorType::new(input.dtype, axes.iter().map(|axis| sizes.of(axis))))
+    });
+    let typed = typed.collect_vec();
+    let chosen = options.choose_sizes.map(|choose| choose(&typed)).transpose()?.unwrap_or_default();
+    let declare = |(input, (_, ty)): (&DeclaredInput, &(&str, TensorType))| {
+        let ty = ty.substitute(&chosen);
         let given = input.given(options).filter(|given| Some(given.shape()) == ty.fixed_shape().as_deref());
         let given = given.and_then(|given| match (given.dtype(), input.dtype) {
             (from, to) if from == to => Some(given.clone()),
@@ -109,7 +114,7 @@ pub fn declare_inputs<'d>(
         });
         draft.input(&input.name, ty, given).with_context(|| about(input))
     };
-    inputs.iter().zip(&axes).map(declare).collect()
+    inputs.iter().zip(&typed).map(declare).collect()
 }
 
 /// What is known about each named size, over all inputs.

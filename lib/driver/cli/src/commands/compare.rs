@@ -2,7 +2,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Result, bail};
-use ge_compiler::{Cause, Comparison, CompileOptions, Compiler};
+use ge_compiler::{Cause, Comparison, CompileOptions, Compiler, Culprit, Fault};
 use ge_files::Outputs;
 use itertools::Itertools;
 
@@ -56,14 +56,17 @@ impl Arguments {
 
         let cause = (!comparison.passed()).then(|| comparison.cause()).transpose()?;
         let mut outputs = Outputs::new();
-        let mut advice = String::from(cause.map_or("", explain));
+        let mut advice = cause.map(|cause| explain(cause, &comparison)).transpose()?.unwrap_or_default();
         if let Some(path) = &self.write_keep_dtype {
             advice = match comparison.mend()? {
                 Some(list) => {
                     outputs.write(path, &list)?;
                     let lines = console::counted(list.lines().count(), "line");
+                    let is_right = comparison.passed() || comparison.passes_at_origin()?;
+                    let result =
+                        if is_right { "within tolerance" } else { "about as near as in those types" };
                     format!(
-                        "{advice}\n  help: it is within tolerance with --keep-dtype {}, of {lines}",
+                        "{advice}\n  help: it is {result} with --keep-dtype {}, of {lines}",
                         path.display()
                     )
                 }
@@ -92,17 +95,47 @@ impl Arguments {
     }
 }
 
-fn explain(cause: Cause) -> &'static str {
-    match cause {
-        Cause::Fusion => {
-            "fusion is the cause: it is right with --no-fuse\n  help: --no-fuse-nodes leaves single nodes unfused"
+fn explain(cause: Cause, comparison: &Comparison) -> Result<String> {
+    let culprit = comparison.culprit.as_ref();
+    let (verdict, help) = match (cause, culprit.map(|culprit| culprit.fault)) {
+        (Cause::Fusion, _) => {
+            ("fusion is the cause: it is right with --no-fuse", "--no-fuse-nodes leaves single nodes unfused")
         }
-        Cause::Precision => {
-            "precision is the cause: it is right in the model's own types, and wrong without fusion too"
+        (Cause::Precision, _) if comparison.passes_at_origin()? => {
+            ("precision is the cause: it is right in the model's own types", "")
         }
-        Cause::Neither => {
-            "neither fusion nor precision is the cause\n  \
-             help: the model may amplify rounding. If not, --disable-pass can find the pass at fault"
+        (Cause::Precision, _) => (
+            "precision is the cause: it is much nearer in the model's own types, if not within tolerance",
+            "",
+        ),
+        (Cause::Neither, Some(Fault::Amplification)) => (
+            "the model amplifies rounding",
+            "if the outputs are good enough for their use, raise --tolerance",
+        ),
+        (Cause::Neither, Some(Fault::Kernel)) => (
+            "neither fusion nor precision is the cause",
+            "the node may be ill-conditioned. If not, --host-ops with its type works around the kernel",
+        ),
+        (Cause::Neither, _) => (
+            "neither fusion nor precision is the cause",
+            "the model may amplify rounding. If not, --disable-pass can find the pass at fault",
+        ),
+    };
+    let help = (!help.is_empty()).then(|| format!("help: {help}"));
+    Ok([Some(verdict.into()), culprit.map(finding), help].into_iter().flatten().join("\n  "))
+}
+
+fn finding(Culprit { node, fault, .. }: &Culprit) -> String {
+    match fault {
+        Fault::Narrowing => format!("16 bits are too few for \"{node}\""),
+        Fault::Kernel => format!("the kernel of \"{node}\" differs from the reference on the same operands"),
+        Fault::Rewriting => {
+            format!("the graph, as the passes left it, computes another value for \"{node}\"")
+        }
+        Fault::Amplification => {
+            format!(
+                "each kernel is right for its operands, whose small errors outgrow the tolerance at \"{node}\""
+            )
         }
     }
 }

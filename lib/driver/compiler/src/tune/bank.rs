@@ -72,7 +72,7 @@ impl Bank {
         Self::parse(&ge_files::read_text(path)?).with_context(|| path.display().to_string())
     }
 
-    fn parse(text: &str) -> Result<Self> {
+    pub(crate) fn parse(text: &str) -> Result<Self> {
         let not_a_bank = |error| anyhow!("this is not a tuning bank: {error}\n  help: `ge tune` writes one");
         let version = ge_json::parse::<serde_json::Value>(text).map_err(not_a_bank)?["version"].as_u64();
         let version = version.unwrap_or(VERSION);

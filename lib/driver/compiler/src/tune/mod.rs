@@ -8,26 +8,28 @@ pub(crate) mod bank;
 
 use std::collections::HashMap;
 use std::path::Path;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 pub use bank::Bank;
+use ge_ir::Module;
 use ge_model::{Body, Model, Script};
 use ge_ops::Computation;
 use ge_reference::Difference;
-use ge_runtime::{Arrays, Run, RunOptions};
+use ge_runtime::{Arrays, Run, RunOptions, Session};
 use ge_schedule::Config;
 use ge_target::Target;
-use ge_tensor::Bindings;
+use ge_tensor::{Bindings, TensorType};
 use indexmap::IndexMap;
 use itertools::Itertools;
 
 use self::bank::{Choice, Entry, key_of, open_kernels};
 use crate::compare::{default_tolerance, is_within};
-use crate::compilation::Compilation;
+use crate::compilation::{Compilation, OnKernels};
 use crate::pipeline::Phase;
+use crate::specialise::OnFirstUse;
 use crate::{CompileOptions, Compiler, source, stages};
 
 /// How many configs of each kernel are tried, if time allows.
@@ -78,6 +80,38 @@ impl Kernel {
     }
 }
 
+/// The kernels that one trial has compiled.
+#[derive(Default)]
+struct Seen {
+    by_key: IndexMap<String, Kernel>,
+    /// By name and the types of the results, as a kernel in a loop may be compiled for several sizes.
+    keys: HashMap<(String, Vec<TensorType>), String>,
+}
+
+impl Seen {
+    fn add(&mut self, module: &Module) {
+        for (kernel, region) in open_kernels(module) {
+            let (key, name) = (key_of(&region), kernel.kernel_name().to_owned());
+            self.keys.insert((name.clone(), region.output_types().cloned().collect()), key.clone());
+            let (pinned, is_fused) = (kernel.pinned(), kernel.rule().is_some());
+            let new = Kernel { name, region, pinned: pinned.clone(), is_fused, us: 0.0 };
+            let equal = self.by_key.entry(key).or_insert(new);
+            equal.pinned =
+                pinned.into_iter().filter(|(key, value)| equal.pinned.get(key) == Some(value)).collect();
+        }
+    }
+
+    fn timed_by(mut self, run: &Run) -> IndexMap<String, Kernel> {
+        for ran in &run.tasks {
+            let results = ran.task.outputs.iter().map(|output| output.ty.clone()).collect();
+            if let Some(key) = self.keys.get(&(ran.task.name.clone(), results)) {
+                self.by_key[key].us += ran.duration_us();
+            }
+        }
+        self.by_key
+    }
+}
+
 struct Trial {
     bank: Bank,
     run: Run,
@@ -88,6 +122,8 @@ struct Trial {
 struct Tuner<'a> {
     compilation: Compilation<'a>,
     script: Script,
+    /// Whether data decides sizes, so that the script's segments are compiled as they run.
+    is_staged: bool,
     model: Model,
     inputs: Option<Arrays>,
     budget: Budget<'a>,
@@ -106,19 +142,26 @@ impl Compiler {
         budget: Budget,
     ) -> Result<Tuned> {
         let started = Instant::now();
+        let compiler = &self.sharing_kernels();
         let mut compilation =
-            Compilation::new(self, CompileOptions { dump_ir: None, ..options.resolved()? })?;
+            Compilation::new(compiler, CompileOptions { dump_ir: None, ..options.resolved()? })?;
         let mut module = source::read(self, path, &compilation.options, inputs.as_ref())?;
         let search = || {
             compilation.choose_target(&module)?;
             let model = compilation.fuse(&mut module)?;
             ensure!(
-                !ge_task::has_tasks(&module) && stages::is_fixed(module.main()?),
-                "tuning needs a model with fixed shapes that is not yet planned\n  \
-                 help: give one shape with --input-shape. For gears, tune each in turn, with --tuning"
+                !ge_task::has_tasks(&module) && model.inputs.iter().all(|input| input.ty.is_fixed()),
+                "tuning needs a model with fixed input shapes that is not yet planned\n  \
+                 help: give one shape with --input-shape or --inputs. For gears, tune each in turn, with --tuning"
             );
-            let (script, last_trial) = (stages::whole(&module)?, Duration::ZERO);
-            Tuner { compilation, script, model, inputs, budget, started, last_trial, trials: 0 }.search()
+            let (is_staged, last_trial) = (!stages::is_fixed(module.main()?), Duration::ZERO);
+            let script = if is_staged {
+                compilation.leave_open(&module, &model.inputs)?
+            } else {
+                stages::whole(&module)?
+            };
+            Tuner { compilation, script, is_staged, model, inputs, budget, started, last_trial, trials: 0 }
+                .search()
         };
         search().with_context(|| path.display().to_string())
     }
@@ -231,37 +274,29 @@ impl Tuner<'_> {
         let left = self.budget.time.saturating_sub(self.started.elapsed()).as_secs();
         compilation.activity = format!("trial {}, at most {left} s left: ", self.trials);
 
-        let module = compilation.instantiate(&self.script, &self.script.segments[0], &Bindings::new())?;
-        bank.apply_fusions(&module, &compilation.pass_options)?;
-        let (mut kernels, mut key_by_name) = (IndexMap::new(), HashMap::new());
-        for (kernel, region) in open_kernels(&module) {
-            let (key, name) = (key_of(&region), kernel.kernel_name().to_owned());
-            key_by_name.insert(name.clone(), key.clone());
-            let (pinned, is_fused) = (kernel.pinned(), kernel.rule().is_some());
-            let equal = kernels.entry(key).or_insert(Kernel {
-                name,
-                region,
-                pinned: pinned.clone(),
-                is_fused,
-                us: 0.0,
-            });
-            equal.pinned =
-                pinned.into_iter().filter(|(key, value)| equal.pinned.get(key) == Some(value)).collect();
-        }
-        bank.apply_configs(&module, &compilation.target);
-
-        let model = Arc::new(Model { body: Body::Fixed(compilation.finish(module)?), ..self.model.clone() });
+        let seen = Arc::new(Mutex::new(Seen::default()));
+        let shared = seen.clone();
+        let note: OnKernels =
+            Arc::new(move |module| shared.lock().unwrap_or_else(PoisonError::into_inner).add(module));
+        let body = if self.is_staged {
+            Body::Open(Script { bank: Some(bank.to_json()), ..self.script.clone() })
+        } else {
+            (compilation.bank, compilation.on_kernels) = (Some(bank.clone()), Some(note.clone()));
+            let module = compilation.instantiate(&self.script, &self.script.segments[0], &Bindings::new())?;
+            Body::Fixed(compilation.finish(module)?)
+        };
+        let model = Arc::new(Model { body, ..self.model.clone() });
         let inputs = match &self.inputs {
             Some(inputs) => inputs,
             None => self.inputs.insert(ge_runtime::random_inputs(&model)?),
         };
-        let options = RunOptions { check, ..RunOptions::default() };
-        let run = compilation.compiler.session(model, options, None)?.run(inputs)?;
-        for ran in &run.tasks {
-            if let Some(key) = key_by_name.get(&ran.task.name) {
-                kernels[key].us += ran.duration_us();
-            }
-        }
+        let mut specialiser = OnFirstUse::new(compilation.compiler, model.target.clone(), None);
+        specialiser.on_kernels = Some(note);
+        compilation.progress("running");
+        let run = Session::new(model, RunOptions { check, ..RunOptions::default() }, Box::new(specialiser))?
+            .run(inputs)?;
+        let kernels =
+            std::mem::take(&mut *seen.lock().unwrap_or_else(PoisonError::into_inner)).timed_by(&run);
         self.last_trial = started.elapsed();
         Ok(Trial { bank, run, kernels })
     }

@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail};
 use ge_compiler::{CompileOptions, Compiler, Precision};
 use ge_ir::Module;
 use ge_model::{Engine, Model};
-use ge_runtime::{Report, RunOptions};
+use ge_runtime::RunOptions;
 use itertools::Itertools;
 
 /// ONNX's deprecated ops, and what replaces each.
@@ -151,7 +151,7 @@ fn advise(model: Model, compiler: &Compiler) -> Result<()> {
             tracing::warn!("node \"{}\": ONNX has deprecated {old} in favour of {new}", node.name);
         }
     }
-    for task in Report::of_model(&model).tasks.iter().unique_by(|task| &task.reason) {
+    for task in compiler.foresee(&model)?.tasks.iter().unique_by(|task| &task.reason) {
         if let Some(reason) = &task.reason {
             let place =
                 if task.engine == Engine::Host { "on the host" } else { "on the slow scalar schedule" };
