@@ -71,3 +71,24 @@ func.func @full() {
   }
   return
 }
+
+// -----
+
+// On a split chip, a task of all Cube cores runs beside one of all Vector cores.
+// CHECK-LABEL: func @kinds
+// CHECK: task.launch "product" {{.+}} on 0
+// CHECK: task.launch "sum" {{.+}} on 1
+!t = tensor<4xf32>
+module attributes {ge.target = "ascend910b4"} {
+  func.func private @k()
+  func.func @kinds() {
+    task.program {
+      %a = task.buffer "a" in output : !t
+      %b = task.buffer "b" in output : !t
+      task.launch "product" @k ins() outs(%a) on 0 {cores = 20, takes = "cube", schedule = "cube", cycles = 1000000}
+      task.launch "sum" @k ins() outs(%b) on 0 {cores = 40, schedule = "vector", cycles = 1000000}
+      task.yield
+    }
+    return
+  }
+}

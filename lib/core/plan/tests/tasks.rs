@@ -142,3 +142,25 @@ fn branches_that_fill_the_cores_or_the_memory_bus_stay_on_one_stream() {
         assert_eq!(assign_streams(&mut workload, MACHINE, 8).streams, [0; 6]);
     }
 }
+
+/// Tasks that each take all cores of one kind for as long.
+struct OneKindEach(Vec<Vec<usize>>, [fn(usize) -> Engine; 2]);
+
+impl Workload for OneKindEach {
+    fn dependences(&self) -> &[Vec<usize>] {
+        &self.0
+    }
+
+    fn cost(&mut self, task: usize, cores: usize) -> Cost {
+        Cost { engine: self.1[task](cores), time: 8000.0 / cores as f64, memory_time: 0.0 }
+    }
+}
+
+#[test]
+fn a_cube_task_runs_beside_a_vector_task_and_both_keep_their_cores() {
+    let plan = |engines| assign_streams(&mut OneKindEach(vec![vec![], vec![]], engines), MACHINE, 8);
+    let mixed = plan([Engine::Cubes, |cores| Engine::Vectors(2 * cores)]);
+    assert_eq!((mixed.streams, mixed.max_cores), (vec![0, 1], vec![8, 8]));
+    assert_eq!(plan([Engine::Cubes, Engine::Cubes]).streams, [0, 0]);
+    assert_eq!(plan([Engine::Cores, |cores| Engine::Vectors(2 * cores)]).streams, [0, 0]);
+}

@@ -100,7 +100,16 @@ impl Exporter<'_, '_> {
                     self.step(task, host_action(kernel)?)
                 }
                 Work::Copy | Work::CopyRow => self.step(task, Action::Copy),
-                Work::Prefetch => self.step(task, Action::Prefetch),
+                Work::Prefetch => {
+                    let target = self.kernels.target();
+                    ensure!(
+                        target.is_split(),
+                        "{:?} is a task.prefetch, and {} has no engine for that\n  help: remove it, or use a split chip",
+                        task.name,
+                        target.name
+                    );
+                    self.step(task, Action::Prefetch)
+                }
                 &Work::AllReduce(algorithm) => self.step(task, Action::AllReduce { algorithm }),
             });
             if self.awaited.contains(&index) {

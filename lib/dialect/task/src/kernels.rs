@@ -114,8 +114,10 @@ impl<'ir> Kernels<'ir> {
         symbol
     }
 
-    /// The same kernel scheduled for at most `max_cores`, if it now has more and its pinned settings allow fewer.
-    pub fn narrower(&mut self, launch: &Launch, max_cores: usize) -> Option<Scheduled> {
+    /// The same kernel scheduled for its cores in `groups` groups, if it now has more and its pinned settings
+    /// allow fewer. Each core of a coupled chip is a group.
+    pub fn narrower(&mut self, launch: &Launch, groups: usize) -> Option<Scheduled> {
+        let max_cores = groups * self.target.available(launch.takes) / self.target.cores;
         let kernel = self.kernel(&launch.call.kernel).filter(|_| launch.cores > max_cores)?;
         if kernel.pinned().get(Config::CORES).is_some() {
             return None;

@@ -17,7 +17,7 @@ pub type Entries = Map<String, Value>;
 #[derive(Args, Clone, Debug, Default, PartialEq, Serialize)]
 #[serde(rename_all = "kebab-case")]
 pub struct CompileOptions {
-    /// ascend310, ascend310p (the default), ascend910, or a TOML file
+    /// ascend310, ascend310p (the default), ascend910, ascend910b1, ascend910b4, or a TOML file
     #[arg(long, value_name = "NAME|FILE", help_heading = MODEL)]
     pub target: Option<String>,
     /// Input shapes, such as "a:1,3,224,224;b:-1,1~512". -1 is any size
@@ -89,6 +89,9 @@ pub struct CompileOptions {
     /// Dispatch each task from the host on its own
     #[arg(long, help_heading = TASKS)]
     pub no_sink: bool,
+    /// Do not read weights into L2 ahead of their kernels, on a split chip
+    #[arg(long, help_heading = TASKS)]
+    pub no_prefetch: bool,
     /// Use at most this many streams
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..), help_heading = TASKS)]
     pub streams: Option<u32>,

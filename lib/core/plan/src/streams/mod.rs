@@ -17,9 +17,12 @@ const WORTH_MORE_STREAMS: f64 = 0.97;
 /// Other core counts mean other tiles, whose estimates err apart from the first ones.
 const WORTH_FEWER_CORES: f64 = 0.88;
 
+const VECTORS_A_CORE: usize = 2;
+
 /// What the stream assignment needs to know of a chip. Times are in any one unit.
 #[derive(Clone, Copy, Debug)]
 pub struct Machine {
+    /// Each has one Cube and two Vector cores, if tasks ask for those.
     pub cores: usize,
     /// What each task on the cores costs its stream before it starts.
     pub launch: f64,
@@ -28,12 +31,27 @@ pub struct Machine {
 /// What a task occupies while it runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Engine {
-    /// So many of the chip's cores.
+    /// So many of the chip's cores, each whole.
     Cores(usize),
+    /// So many of their Cube cores, which leaves the Vector cores to others.
+    Cubes(usize),
+    Vectors(usize),
     /// The host runs one task at a time.
     Host,
     /// So does the link to the host.
     Link,
+}
+
+impl Engine {
+    /// The Cube cores and the Vector cores that it occupies.
+    fn cores(self) -> [usize; 2] {
+        match self {
+            Self::Cores(count) => [count.max(1), VECTORS_A_CORE * count.max(1)],
+            Self::Cubes(count) => [count.max(1), 0],
+            Self::Vectors(count) => [0, count.max(1)],
+            Self::Host | Self::Link => [0, 0],
+        }
+    }
 }
 
 /// The estimate for one task.
@@ -51,7 +69,8 @@ pub trait Workload {
     /// For each task, the earlier tasks that it depends on.
     fn dependences(&self) -> &[Vec<usize>];
 
-    /// The cost of `task` if it may take at most `max_cores`. It may take more if it has to.
+    /// The cost of `task` if it may take at most `max_cores` whole cores, or their part of one
+    /// kind. It may take more if it has to.
     fn cost(&mut self, task: usize, max_cores: usize) -> Cost;
 }
 
@@ -184,27 +203,33 @@ impl<W: Workload> Stretch<'_, W> {
         (streams, busy)
     }
 
-    /// Divides the cores by the number of tasks that want them, on average, while each task runs.
+    /// Divides the cores by the number of tasks that want their kind, on average, while each task runs.
     fn shares(&self, costs: &[Cost], busy: &[Range<f64>]) -> Vec<usize> {
-        let on_cores = |task: &usize| matches!(costs[*task].engine, Engine::Cores(_));
-        let mut changes: Vec<(f64, usize, f64)> = (0..costs.len())
-            .filter(on_cores)
-            .flat_map(|task| [(busy[task].start, task, 1.0), (busy[task].end, task, -1.0)])
-            .collect();
-        changes.sort_by(|a, b| a.0.total_cmp(&b.0));
-        // A task's demand is the integral of the number of running tasks from its start to its end.
-        let mut demand = vec![0.0; costs.len()];
-        let (mut now, mut running, mut integral) = (0.0, 0.0, 0.0);
-        for (time, task, change) in changes {
-            integral += running * (time - now);
-            demand[task] -= change * integral;
-            (now, running) = (time, running + change);
-        }
-        let share = |task: usize| {
-            let rivals = (demand[task] / (busy[task].end - busy[task].start)).round() as usize;
-            // Powers of two keep the number of distinct kernels low.
-            (self.machine.cores / rivals.next_power_of_two()).max(1)
-        };
-        (0..costs.len()).map(share).collect()
+        let [cubes, vectors] = [0, 1].map(|kind| rivals(busy, |task| costs[task].engine.cores()[kind] > 0));
+        // Powers of two keep the number of distinct kernels low.
+        let share = |(a, b): (usize, usize)| (self.machine.cores / a.max(b).next_power_of_two()).max(1);
+        cubes.into_iter().zip(vectors).map(share).collect()
     }
+}
+
+/// For each task that `competes`, how many such run at once while it does, on average.
+fn rivals(busy: &[Range<f64>], competes: impl Fn(usize) -> bool) -> Vec<usize> {
+    let mut changes: Vec<(f64, usize, f64)> = (0..busy.len())
+        .filter(|&task| competes(task))
+        .flat_map(|task| [(busy[task].start, task, 1.0), (busy[task].end, task, -1.0)])
+        .collect();
+    changes.sort_by(|a, b| a.0.total_cmp(&b.0));
+    // A task's demand is the integral of the number of running tasks from its start to its end.
+    let mut demand = vec![0.0; busy.len()];
+    let (mut now, mut running, mut integral) = (0.0, 0.0, 0.0);
+    for (time, task, change) in changes {
+        integral += running * (time - now);
+        demand[task] -= change * integral;
+        (now, running) = (time, running + change);
+    }
+    demand
+        .iter()
+        .zip(busy)
+        .map(|(demand, busy)| (demand / (busy.end - busy.start)).round() as usize)
+        .collect()
 }

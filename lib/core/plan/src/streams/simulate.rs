@@ -31,8 +31,8 @@ pub fn end_times(jobs: &[Job], machine: Machine) -> Vec<f64> {
         .map(|index| Reverse((0u64, index)))
         .collect();
 
-    let mut chip =
-        Chip { launch: machine.launch, cores: vec![0.0; machine.cores], host: 0.0, link: 0.0, memory: 0.0 };
+    let cores = Engine::Cores(machine.cores).cores().map(|count| vec![0.0; count]);
+    let mut chip = Chip { launch: machine.launch, cores, host: 0.0, link: 0.0, memory: 0.0 };
     let mut ends = vec![0.0; jobs.len()];
     while let Some(Reverse((_, index))) = ready.pop() {
         let end = chip.run(jobs[index].cost, ready_at[index]);
@@ -51,8 +51,8 @@ pub fn end_times(jobs: &[Job], machine: Machine) -> Vec<f64> {
 /// When each resource is next free.
 struct Chip {
     launch: f64,
-    /// In ascending order.
-    cores: Vec<f64>,
+    /// The Cube cores and the Vector cores, each in ascending order.
+    cores: [Vec<f64>; 2],
     host: f64,
     link: f64,
     memory: f64,
@@ -68,13 +68,20 @@ impl Chip {
         match cost.engine {
             Engine::Host => take_turn(&mut self.host),
             Engine::Link => take_turn(&mut self.link),
-            Engine::Cores(count) => {
-                let count = count.clamp(1, self.cores.len());
-                let start = self.cores[count - 1].max(ready + self.launch);
+            Engine::Cores(_) | Engine::Cubes(_) | Engine::Vectors(_) => {
+                let counts = cost.engine.cores();
+                let last_free = self
+                    .cores
+                    .iter()
+                    .zip(counts)
+                    .filter_map(|(cores, count)| cores.iter().take(count).next_back());
+                let start = last_free.copied().fold(ready + self.launch, f64::max);
                 self.memory = self.memory.max(start) + cost.memory_time;
                 let end = self.memory.max(start + cost.time);
-                self.cores[..count].fill(end);
-                self.cores.sort_by(f64::total_cmp);
+                for (cores, count) in self.cores.iter_mut().zip(counts) {
+                    cores.iter_mut().take(count).for_each(|free_at| *free_at = end);
+                    cores.sort_by(f64::total_cmp);
+                }
                 end
             }
         }

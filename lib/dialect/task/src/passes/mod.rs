@@ -6,6 +6,7 @@ mod assign_streams;
 mod form_buckets;
 mod form_tasks;
 mod insert_all_reduce;
+mod insert_prefetch;
 mod order_tasks;
 mod parallel_options;
 mod place_buffers;
@@ -44,12 +45,15 @@ pub const PLAN_TASKS: Pass = Pass::pipeline(
         // Buckets follow the order in which gradients become ready.
         INSERT_ALL_REDUCE,
         FORM_BUCKETS,
+        // Once the other tasks have their times and their streams.
+        INSERT_PREFETCH,
         // Last, as any reuse is safe only under the final order and streams.
         REUSE_IN_PLACE,
         PLACE_BUFFERS,
     ],
 );
 
+const STREAMS: PassOption = PassOption::value("streams", "The most streams to compute on (default 8)");
 const NO_REUSE: &[PassOption] = &[PassOption::flag("no-memory-reuse", "Give every buffer bytes of its own")];
 
 const FORM_TASKS: Pass =
@@ -78,15 +82,36 @@ const ASSIGN_STREAMS: Pass = Pass::new(
     "assign-streams",
     "Runs independent tasks side by side where that gains time",
     |module, options| {
-        let streams = options.parse("streams")?.unwrap_or(DEFAULT_STREAMS);
-        ensure!(streams > 0, "--streams must be 1 or more");
+        let streams = max_streams(options)?;
         change(module, |program, kernels| {
-            assign_streams::run(program, kernels, streams.min(MAX_STREAMS));
+            assign_streams::run(program, kernels, streams);
             Ok(())
         })
     },
 )
-.with_options(&[PassOption::value("streams", "The most streams to compute on (default 8)")]);
+.with_options(&[STREAMS]);
+
+const INSERT_PREFETCH: Pass = Pass::new(
+    "insert-prefetch",
+    "Reads later kernels' weights into L2 while DRAM idles",
+    |module, options| {
+        // A dispatch of its own would cost a prefetch more than it saves.
+        if options.flag("no-prefetch") || options.flag("no-sink") || !ge_kernel::target_of(module)?.is_split()
+        {
+            return Ok(());
+        }
+        let streams = max_streams(options)?;
+        change(module, |program, kernels| {
+            insert_prefetch::run(program, kernels.target(), streams);
+            Ok(())
+        })
+    },
+)
+.with_options(&[
+    STREAMS,
+    PassOption::flag("no-prefetch", "Add no prefetch"),
+    PassOption::flag("no-sink", "Each task has a dispatch of its own, so add none"),
+]);
 
 const INSERT_ALL_REDUCE: Pass =
     Pass::new("insert-all-reduce", "Averages each gradient over the ranks", insert_all_reduce).with_options(
@@ -127,6 +152,12 @@ const PLACE_BUFFERS: Pass = Pass::new("place-buffers", "Gives every buffer an of
     })
 })
 .with_options(NO_REUSE);
+
+fn max_streams(options: &Options) -> Result<usize> {
+    let streams = options.parse("streams")?.unwrap_or(DEFAULT_STREAMS);
+    ensure!(streams > 0, "--streams must be 1 or more");
+    Ok(streams.min(MAX_STREAMS))
+}
 
 fn insert_all_reduce(module: &mut Module, options: &Options) -> Result<()> {
     let Some(parallel) = parallel_options::parallel(module.main()?, options)? else {

@@ -4,7 +4,7 @@ use std::collections::{HashMap, HashSet};
 
 use ge_plan::{Access, HappensBefore, Slot};
 
-use super::{Marker, Program, Task, View};
+use super::{Marker, Program, Task, View, Work};
 
 impl Program {
     pub fn accesses(&self) -> Vec<Vec<Access>> {
@@ -20,11 +20,17 @@ impl Program {
         self.tasks.iter().map(of_task).collect()
     }
 
-    /// For each task, the earlier ones that it must follow. Nothing may cross a marker.
+    /// For each task, the earlier ones that it must follow. Nothing may cross a marker. A prefetch
+    /// needs nothing, and is paced by following the last launch that is issued before it.
     pub fn dependences(&self) -> Vec<Vec<usize>> {
         let mut dependences = ge_plan::dependences(&self.accesses());
-        let mut marker = None;
+        let (mut marker, mut pacer) = (None, None);
         for (index, earlier) in dependences.iter_mut().enumerate() {
+            match self.tasks[index].work {
+                Work::Launch(_) => pacer = Some(index),
+                Work::Prefetch => earlier.extend(pacer.filter(|pacer| !earlier.contains(pacer))),
+                _ => {}
+            }
             if self.tasks[index].marker().is_some() {
                 *earlier = (marker.unwrap_or(0)..index).collect();
                 marker = Some(index);
