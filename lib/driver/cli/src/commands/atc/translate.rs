@@ -32,12 +32,20 @@ const PRECISION_MODES_V2: &[(&str, Option<Precision>)] = &[
     ("cube_fp16in_fp32out", None),
 ];
 
-/// The start of a `soc_version`, its target, and the one version that the target really describes.
-const CHIPS: &[(&str, &str, &str)] = &[
-    ("ascend310p", "ascend310p", "ascend310p3"),
-    ("ascend710", "ascend310p", "ascend310p3"),
-    ("ascend310", "ascend310", "ascend310"),
-    ("ascend910", "ascend910", "ascend910a"),
+/// The start of a `soc_version`, its target, and the versions that the target really describes. The first
+/// row that matches counts. A split chip takes the target with as many cores.
+const CHIPS: &[(&str, &str, &[&str])] = &[
+    ("ascend310p", "ascend310p", &["ascend310p3"]),
+    ("ascend710", "ascend310p", &[]),
+    ("ascend310", "ascend310", &["ascend310"]),
+    ("ascend910b1", "ascend910b1", &["ascend910b1"]),
+    ("ascend910b2", "ascend910b1", &[]),
+    ("ascend910b3", "ascend910b4", &[]),
+    ("ascend910b4", "ascend910b4", &["ascend910b4", "ascend910b4-1"]),
+    ("ascend910_936", "ascend910b4", &[]),
+    ("ascend910_937", "ascend910b4", &[]),
+    ("ascend910_", "ascend910b1", &[]),
+    ("ascend910", "ascend910", &["ascend910a"]),
 ];
 
 pub struct Translation {
@@ -133,10 +141,10 @@ fn target(flags: &Flags, notices: &mut Vec<String>) -> Result<Option<String>> {
     let version = given.to_lowercase();
     let Some(&(_, target, described)) = CHIPS.iter().find(|(start, ..)| version.starts_with(start)) else {
         bail!(Usage(format!(
-            "--soc_version={given} is not known\n  help: use Ascend310, Ascend310P3 or Ascend910A"
+            "--soc_version={given} is not known\n  help: use Ascend310, Ascend310P3, Ascend910A, Ascend910B1 or Ascend910B4"
         )));
     };
-    if version != described {
+    if !described.contains(&version.as_str()) {
         notices.push(format!("--soc_version={given} is not modelled, and the nearest target is {target}"));
     }
     Ok(Some(target.into()))
@@ -184,6 +192,9 @@ mod tests {
             "--soc_version=Ascend310 --op_debug_level=5",
             "--soc_version=Ascend310 --is_input_adjust_hw_layout=false,false --sparsity=1",
             "--soc_version=Ascend310 --is_output_adjust_hw_layout=false,true",
+            "--soc_version=Ascend910B4-1",
+            "--soc_version=Ascend910_9372",
+            "--soc_version=Ascend910B",
             "--soc_version=Kirin990",
             "--input=x",
             "--out_nodse=a",
