@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use ge_target::Takes;
+use ge_target::{CoreKind, Takes};
 
 use crate::PIPES;
 use crate::check::Intervals;
@@ -15,6 +15,8 @@ use crate::trace::{Event, Trace};
 /// What one core did in a task. Times are cycles from its first instruction, after any start-up.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct CoreRun {
+    /// `None` on a coupled chip.
+    pub kind: Option<CoreKind>,
     /// When its last result became visible.
     pub cycles: u64,
     /// How long each pipe was busy. Waiting does not count.

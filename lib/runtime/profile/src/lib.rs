@@ -8,6 +8,7 @@ mod task;
 #[cfg(test)]
 mod tests;
 mod trace;
+mod unit;
 
 use ge_model::Model;
 use ge_runtime::Run;
@@ -18,7 +19,7 @@ pub use listing::{describe_task, instruction_trace};
 pub fn files(model: &Model, run: &Run) -> Vec<(&'static str, String)> {
     vec![
         ("op_summary.csv", tables::op_summary(&model.target, run)),
-        ("op_statistic.csv", tables::op_statistic(run)),
+        ("op_statistic.csv", tables::op_statistic(&model.target, run)),
         ("trace.json", trace::chrome_trace(&model.target, run)),
         ("report.html", page::html(model, run)),
     ]

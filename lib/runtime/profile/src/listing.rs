@@ -1,14 +1,15 @@
 //! Text about one task, for a terminal.
 
 use ge_emulator::{CoreRun, Event, Stall};
-use ge_isa::Pipe;
+use ge_isa::{CoreKind, Pipe};
 use ge_model::{Model, Operand, Region, Task};
 use ge_runtime::{Run, TaskRun};
-use ge_target::Target;
+use ge_target::{Takes, Target};
 use itertools::Itertools;
 
 use crate::stalls;
-use crate::task::{kind, pipe_name, slowest_core};
+use crate::task::{kind, pipe_name};
+use crate::unit::{core_name, cores_of, kinds, slowest_core};
 
 /// What the compiler decided about a task.
 pub fn describe_task(target: &Target, task: &Task) -> String {
@@ -27,7 +28,16 @@ pub fn describe_task(target: &Target, task: &Task) -> String {
     task.inputs.iter().for_each(|input| line("input", describe_operand(input)));
     task.outputs.iter().for_each(|output| line("output", describe_operand(output)));
     if let Some(launch) = task.launch() {
-        line("kernel", format!("{} on {} of {} cores", launch.symbol, launch.cores, target.cores));
+        let unit = match launch.takes {
+            _ if !target.is_split() => "cores",
+            Takes::Cube => "Cube cores",
+            Takes::Vector => "Vector cores",
+            Takes::Groups => "groups",
+        };
+        line(
+            "kernel",
+            format!("{} on {} of {} {unit}", launch.symbol, launch.cores, target.available(launch.takes)),
+        );
         line("config", launch.config.to_string());
         if launch.config.is_empty() {
             line("tiling", launch.tiling.iter().join(" "));
@@ -54,15 +64,17 @@ fn describe_operand(operand: &Operand) -> String {
     format!("{:?} {} in {place}", operand.name, operand.ty)
 }
 
-/// For each task whose instructions were recorded, what its slowest core executed.
+/// For each task whose instructions were recorded, what its slowest core of each kind executed.
 pub fn instruction_trace(model: &Model, run: &Run) -> String {
     let traced = run.tasks.iter().filter(|ran| ran.cores.iter().any(|core| !core.events.is_empty()));
-    traced.map(|ran| describe_task(&model.target, &ran.task) + &task_trace(ran)).join("\n")
+    let traces = |ran| kinds(&model.target).iter().map(|&kind| core_trace(ran, kind)).join("");
+    traced.map(|ran| describe_task(&model.target, &ran.task) + &traces(ran)).join("\n")
 }
 
-fn task_trace(ran: &TaskRun) -> String {
-    let Some((number, core)) = slowest_core(ran) else { return String::new() };
-    let mut text = format!("\ncore {number}, the slowest of {}, in modelled cycles:\n", ran.cores.len());
+fn core_trace(ran: &TaskRun, kind: Option<CoreKind>) -> String {
+    let Some((number, core)) = slowest_core(ran, kind) else { return String::new() };
+    let (name, count) = (core_name(kind, number), cores_of(ran, kind).count());
+    let mut text = format!("\n{name}, the slowest of {count}, in modelled cycles:\n");
     text += " address   issued    start   busy  visible  pipe  instruction\n";
     for Event { address, instr, issued, busy, visible } in &core.events {
         let (start, cycles, pipe) = (busy.start, busy.end - busy.start, pipe_name(instr.pipe()));
@@ -75,8 +87,10 @@ fn task_trace(ran: &TaskRun) -> String {
 }
 
 fn totals(core: &CoreRun) -> String {
-    let busy =
-        Pipe::ALL.iter().map(|&pipe| format!("{} {}", pipe_name(pipe), core.busy[pipe as usize])).join(", ");
+    let busy = Pipe::of(core.kind)
+        .iter()
+        .map(|&pipe| format!("{} {}", pipe_name(pipe), core.busy[pipe as usize]))
+        .join(", ");
     let mut text = format!("{} instructions in {} cycles; busy: {busy}\n", core.instructions, core.cycles);
     for (&pipe, cycles) in Pipe::ALL.iter().zip(core.stalls) {
         let stalled = Stall::ALL.into_iter().zip(cycles).filter(|&(_, cycles)| cycles > 0);

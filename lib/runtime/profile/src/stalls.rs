@@ -5,10 +5,12 @@ use ge_isa::Pipe;
 use ge_runtime::TaskRun;
 use ge_target::Target;
 
-use crate::task::{busy_share, kind};
+use crate::task::kind;
+use crate::unit::Unit;
 
 /// A kernel that reaches this share of its roofline gains little from hiding stalls.
 const NEAR_ROOFLINE: f64 = 0.75;
+const MOSTLY_START_UP: f64 = 0.4;
 /// In fewer cycles, filling and draining the pipes is most of the work.
 const SHORT_CYCLES: u64 = 3000;
 
@@ -26,21 +28,23 @@ pub fn names(stall: Stall) -> (&'static str, &'static str) {
 
 /// The share of a task's time in which a pipe stood still for each reason, averaged over its cores.
 /// After the slowest core has ended, the task waits for DRAM to take its writes.
-pub fn shares(target: &Target, ran: &TaskRun, pipe: Pipe) -> [f64; STALLS] {
-    if ran.cores.iter().all(|core| core.busy[pipe as usize] == 0) {
+pub fn shares(target: &Target, ran: &TaskRun, unit: Unit) -> [f64; STALLS] {
+    if unit.busy_cycles(ran) == 0.0 {
         return [0.0; STALLS];
     }
-    let duration = (ran.duration_us() * target.clock_mhz as f64).max(ran.cycles() as f64).max(1.0);
+    let [whole, startup] =
+        [ran.duration_us(), ran.startup_us(target)].map(|time| time * target.clock_mhz as f64);
+    let last_writes = (whole - startup - ran.cycles() as f64).max(0.0);
     Stall::ALL.map(|stall| {
-        let total: u64 = ran.cores.iter().map(|core| core.stalls[pipe as usize][stall as usize]).sum();
-        let last_writes = if stall == Stall::Dram { duration - ran.cycles() as f64 } else { 0.0 };
-        (total as f64 / ran.cores.len() as f64 + last_writes) / duration
+        let stalled = unit.mean(ran, |core| core.stalls[unit.pipe as usize][stall as usize]);
+        (stalled + if stall == Stall::Dram { last_writes } else { 0.0 })
+            / whole.max(ran.cycles() as f64).max(1.0)
     })
 }
 
 /// The stalls of a kernel's busiest pipe, which are those that cost it time.
 pub struct Diagnosis {
-    pub pipe: Pipe,
+    pub unit: Unit,
     pub shares: [f64; STALLS],
     /// The longest of them.
     pub stall: Stall,
@@ -51,9 +55,8 @@ impl Diagnosis {
     /// `None` off the NPU.
     pub fn of(target: &Target, ran: &TaskRun) -> Option<Self> {
         ran.cores.first()?;
-        let pipe =
-            Pipe::ALL.iter().copied().max_by(|&a, &b| busy_share(ran, a).total_cmp(&busy_share(ran, b)))?;
-        let shares = shares(target, ran, pipe);
+        let unit = Unit::all(target).max_by(|a, b| a.busy_cycles(ran).total_cmp(&b.busy_cycles(ran)))?;
+        let shares = shares(target, ran, unit);
         let stall = Stall::ALL
             .into_iter()
             .rev()
@@ -61,12 +64,16 @@ impl Diagnosis {
         let (bound, roofline) = ran.bottleneck(target);
         let advice = if target.microseconds(roofline) >= NEAR_ROOFLINE * ran.duration_us() {
             for_bound(bound, kind(&ran.task))
+        } else if ran.startup_us(target) >= MOSTLY_START_UP * ran.duration_us() {
+            "Start-up is much of its time. Try a larger batch, or see why it was not fused."
         } else if ran.cycles() < SHORT_CYCLES {
             "It is too short to hide any latency. Try a larger batch, or see why it was not fused."
+        } else if stall == Stall::Cores && ran.cores.iter().any(|core| core.kind != unit.kind) {
+            "Its Cube and Vector cores take turns. Try `ge tune`, or more slots in the ring between them."
         } else {
             for_stall(stall, kind(&ran.task) == "custom")
         };
-        Some(Self { pipe, shares, stall, advice })
+        Some(Self { unit, shares, stall, advice })
     }
 }
 

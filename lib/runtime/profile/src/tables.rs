@@ -3,17 +3,18 @@
 use std::collections::{BTreeMap, HashMap};
 
 use ge_emulator::{STALLS, Stall};
-use ge_isa::Pipe;
-use ge_model::{Action, Operand, Task};
-use ge_runtime::Run;
-use ge_target::Target;
+use ge_isa::{CoreKind, Pipe};
+use ge_model::{Action, Launch, Operand, Task};
+use ge_runtime::{Run, TaskRun};
+use ge_target::{Takes, Target, VECTOR_CORES_A_GROUP};
 use ge_tensor::DType;
 use itertools::Itertools;
 
 use crate::stalls::{self, Diagnosis};
-use crate::task::{busy_share, op_type, pipe_name};
+use crate::task::op_type;
+use crate::unit::{Unit, cores_of, kinds};
 
-const SUMMARY_COLUMNS: [&str; 17] = [
+const SUMMARY_COLUMNS: [&str; 15] = [
     "Task ID",
     "Stream ID",
     "Op Name",
@@ -29,17 +30,16 @@ const SUMMARY_COLUMNS: [&str; 17] = [
     "Output Shapes",
     "Output Data Types",
     "Output Formats",
-    "aicore_time(us)",
-    "total_cycles",
 ];
 
-const PIPE_COLUMNS: [(&str, Pipe); 6] = [
+const PIPE_COLUMNS: [(&str, Pipe); 7] = [
     ("vec", Pipe::V),
     ("mac", Pipe::M),
     ("scalar", Pipe::S),
     ("mte1", Pipe::Mte1),
     ("mte2", Pipe::Mte2),
     ("mte3", Pipe::Mte3),
+    ("fixpipe", Pipe::Fix),
 ];
 
 const STATISTIC_COLUMNS: [&str; 8] = [
@@ -55,9 +55,9 @@ const STATISTIC_COLUMNS: [&str; 8] = [
 
 /// A row for each task.
 pub fn op_summary(target: &Target, run: &Run) -> String {
-    let pipes =
-        PIPE_COLUMNS.iter().flat_map(|(name, _)| [format!("{name}_time(us)"), format!("{name}_ratio")]);
-    let mut header = SUMMARY_COLUMNS.map(String::from).into_iter().chain(pipes).collect_vec();
+    let mut header = SUMMARY_COLUMNS.map(String::from).to_vec();
+    header.extend(target.is_split().then(|| "Mix Block Dim".into()));
+    header.extend(kinds(target).iter().flat_map(|&kind| core_columns(kind)));
     header.push("busiest_pipe".into());
     header.extend(Stall::ALL.map(|stall| format!("stall_{}_ratio", stalls::names(stall).0)));
     header.push("advice".into());
@@ -66,20 +66,18 @@ pub fn op_summary(target: &Target, run: &Run) -> String {
     for (id, ran) in run.tasks.iter().enumerate() {
         let task = &*ran.task;
         let waited = ran.start_us - stream_ends.insert(task.stream, ran.end_us).unwrap_or(0.0);
-        let core_time = target.microseconds(ran.cycles());
         let mut row = vec![id.to_string(), task.stream.to_string(), text(&task.name), text(&op_type(task))];
-        row.push(task_type(task).to_owned());
+        row.push(task_type(target, task).to_owned());
         row.extend([ran.start_us, ran.duration_us(), waited.max(0.0)].map(number));
-        row.push(ran.cores.len().to_string());
+        row.push(task.launch().map_or(0, |launch| launch.cores).to_string());
         row.extend(operand_cells(&task.inputs));
         row.extend(operand_cells(&task.outputs));
-        row.extend([number(core_time), ran.cores.iter().map(|core| core.cycles).sum::<u64>().to_string()]);
-        for (_, pipe) in PIPE_COLUMNS {
-            let share = busy_share(ran, pipe);
-            row.extend([number(share * core_time), format!("{share:.4}")]);
-        }
+        let groups =
+            task.launch().filter(|launch| launch.takes == Takes::Groups).map_or(0, |launch| launch.cores);
+        row.extend(target.is_split().then(|| (VECTOR_CORES_A_GROUP * groups).to_string()));
+        row.extend(kinds(target).iter().flat_map(|&kind| core_cells(target, ran, kind)));
         let (pipe, shares, advice) = match Diagnosis::of(target, ran) {
-            Some(Diagnosis { pipe, shares, advice, .. }) => (pipe_name(pipe), shares, advice),
+            Some(Diagnosis { unit, shares, advice, .. }) => (unit.name(), shares, advice),
             None => (String::new(), [0.0; STALLS], ""),
         };
         row.push(pipe);
@@ -90,11 +88,38 @@ pub fn op_summary(target: &Target, run: &Run) -> String {
     to_csv(rows)
 }
 
+fn pipe_columns(kind: Option<CoreKind>) -> impl Iterator<Item = (&'static str, Unit)> {
+    let own = PIPE_COLUMNS.into_iter().filter(move |(_, pipe)| Pipe::of(kind).contains(pipe));
+    own.map(move |(name, pipe)| (name, Unit { kind, pipe }))
+}
+
+fn core_columns(kind: Option<CoreKind>) -> Vec<String> {
+    let (time, prefix) = match kind {
+        None => ("aicore", ""),
+        Some(CoreKind::Cube) => ("aicore", "aic_"),
+        Some(CoreKind::Vector) => ("aiv", "aiv_"),
+    };
+    let pipes = pipe_columns(kind)
+        .flat_map(|(name, _)| ["time(us)", "ratio"].map(|end| format!("{prefix}{name}_{end}")));
+    [format!("{time}_time(us)"), format!("{prefix}total_cycles")].into_iter().chain(pipes).collect()
+}
+
+fn core_cells(target: &Target, ran: &TaskRun, kind: Option<CoreKind>) -> Vec<String> {
+    let cycles = cores_of(ran, kind).map(|core| core.cycles);
+    let slowest = cycles.clone().max().unwrap_or(0);
+    let mut cells = vec![number(target.microseconds(slowest)), cycles.sum::<u64>().to_string()];
+    for (_, unit) in pipe_columns(kind) {
+        let share = unit.busy_cycles(ran) / slowest.max(1) as f64;
+        cells.extend([number(share * target.microseconds(slowest)), format!("{share:.4}")]);
+    }
+    cells
+}
+
 /// A row for each op type, the costliest first.
-pub fn op_statistic(run: &Run) -> String {
+pub fn op_statistic(target: &Target, run: &Run) -> String {
     let mut groups: BTreeMap<_, Vec<f64>> = BTreeMap::new();
     for ran in &run.tasks {
-        groups.entry((op_type(&ran.task), task_type(&ran.task))).or_default().push(ran.duration_us());
+        groups.entry((op_type(&ran.task), task_type(target, &ran.task))).or_default().push(ran.duration_us());
     }
     let total = |times: &[f64]| times.iter().sum::<f64>();
     let overall = groups.values().map(|times| total(times)).sum::<f64>().max(f64::MIN_POSITIVE);
@@ -109,8 +134,10 @@ pub fn op_statistic(run: &Run) -> String {
     to_csv(rows)
 }
 
-fn task_type(task: &Task) -> &'static str {
+fn task_type(target: &Target, task: &Task) -> &'static str {
     match task.action {
+        Action::Launch(Launch { takes: Takes::Vector, .. }) if target.is_split() => "AI_VECTOR_CORE",
+        Action::Launch(Launch { takes: Takes::Groups, .. }) if target.is_split() => "MIX_AIC",
         Action::Launch(_) => "AI_CORE",
         Action::Host(_) | Action::Custom(_) => "AI_CPU",
         Action::Copy => "MEMCPY",

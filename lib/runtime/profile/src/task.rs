@@ -1,7 +1,5 @@
 //! What all the views say about a task.
 
-use std::cmp::Reverse;
-
 use ge_emulator::CoreRun;
 use ge_isa::Pipe;
 use ge_model::{Action, Task};
@@ -29,6 +27,7 @@ fn type_of_work(task: &Task) -> String {
     };
     match (&task.action, kind(task), main_op) {
         (Action::Copy, ..) => "MemCopy".into(),
+        (Action::Prefetch, ..) => "Prefetch".into(),
         (Action::AllReduce { .. }, ..) => "AllReduce".into(),
         (Action::Custom(custom), ..) => custom.op_type.clone(),
         (_, "attention", _) => "Attention".into(),
@@ -42,17 +41,6 @@ fn type_of_work(task: &Task) -> String {
 /// The schedule of a kernel, or else the engine.
 pub fn kind(task: &Task) -> &str {
     task.launch().map_or(task.engine().into(), |launch| &launch.schedule)
-}
-
-/// The core that ended last. Of several, the first.
-pub fn slowest_core(ran: &TaskRun) -> Option<(usize, &CoreRun)> {
-    ran.cores.iter().enumerate().min_by_key(|(_, core)| Reverse(core.cycles))
-}
-
-/// The share of the slowest core's time in which a pipe was busy, averaged over the task's cores.
-pub fn busy_share(ran: &TaskRun, pipe: Pipe) -> f64 {
-    let busy: u64 = ran.cores.iter().map(|core| core.busy[pipe as usize]).sum();
-    busy as f64 / (ran.cycles() * ran.cores.len() as u64).max(1) as f64
 }
 
 pub fn pipe_name(pipe: Pipe) -> String {

@@ -150,3 +150,40 @@ fn a_task_is_described() {
     let (model, run) = chain(&["stem"], 1);
     insta::assert_snapshot!(crate::describe_task(&model.target, &run.tasks[0].task));
 }
+
+#[test]
+fn a_split_chip_shows_both_kinds_of_core() {
+    use ge_isa::CoreKind::{Cube, Vector};
+    use ge_target::Takes;
+
+    let (mut model, mut run) = chain(&["product", "sum", "both"], 1);
+    model.target = Target::from_toml("base = 'ascend910b4'\nclock_mhz = 1000").unwrap();
+    let tasks =
+        [(Takes::Cube, &[Cube][..]), (Takes::Vector, &[Vector]), (Takes::Groups, &[Cube, Vector, Vector])];
+    for (ran, (takes, kinds)) in run.tasks.iter_mut().zip(tasks) {
+        if let Action::Launch(launch) = &mut Arc::make_mut(&mut ran.task).action {
+            (launch.takes, launch.cores) = (takes, 1);
+        }
+        let core = |&kind| {
+            let mut core = CoreRun { kind: Some(kind), cycles: 500, ..CoreRun::default() };
+            core.busy[Pipe::Mte2 as usize] = if kind == Cube { 100 } else { 400 };
+            core
+        };
+        ran.cores = kinds.iter().map(core).collect();
+        ran.placed_on = if takes == Takes::Vector { vec![20] } else { vec![0, 20, 21] };
+    }
+    let profiled = (model, run);
+    let summary = file("op_summary.csv", &profiled);
+    let column = |name: &str| {
+        let mut table = csv::Reader::from_reader(summary.as_bytes());
+        let index = table.headers().unwrap().iter().position(|heading| heading == name).unwrap();
+        table.records().map(|row| row.unwrap()[index].to_owned()).collect::<Vec<_>>()
+    };
+    assert_eq!(column("Task Type"), ["AI_CORE", "AI_VECTOR_CORE", "MIX_AIC"]);
+    assert_eq!(column("Mix Block Dim"), ["0", "0", "2"]);
+    assert_eq!(column("aic_mte2_ratio"), ["0.2000", "0.0000", "0.2000"]);
+    assert_eq!(column("aiv_mte2_ratio"), ["0.0000", "0.8000", "0.8000"]);
+    assert_eq!(column("busiest_pipe"), ["AIC MTE2", "AIV MTE2", "AIV MTE2"]);
+    let trace = file("trace.json", &profiled);
+    assert!(["cube core 0", "vector core 21", "start-up", "FIX"].iter().all(|name| trace.contains(name)));
+}

@@ -10,13 +10,14 @@ use ge_emulator::{STALLS, Stall};
 use ge_isa::Pipe;
 use ge_model::Action;
 use ge_runtime::{Run, TaskRun};
-use ge_target::Target;
+use ge_target::{Takes, Target};
 use itertools::Itertools;
 use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
 use crate::stalls::{self, Diagnosis};
 use crate::task::{kind, pipe_name, span_count, within_budget};
+use crate::unit::core_name;
 
 const MOST_TASKS: usize = 100_000;
 const MOST_PIPE_SPANS: usize = 150_000;
@@ -102,7 +103,7 @@ fn add_first_rank<'a>(events: &mut Vec<Event<'a>>, target: &Target, run: &'a Run
 fn add_other_ranks<'a>(events: &mut Vec<Event<'a>>, target: &Target, run: &'a Run) -> usize {
     let shown = run.other_ranks.len().min(MOST_TASKS / run.tasks.len().max(1));
     for (rank, spans) in (1..).zip(&run.other_ranks[..shown]) {
-        let process = target.cores + rank;
+        let process = target.all_cores() + rank;
         let streams = spans.iter().map(|span| (span.stream, span.is_collective));
         add_stream_labels(events, process, &format!("rank {rank}"), streams);
         for span in spans {
@@ -117,10 +118,11 @@ fn add_cores<'a>(events: &mut Vec<Event<'a>>, target: &Target, run: &'a Run) -> 
     let fits = within_budget(run, MOST_PIPE_SPANS, |ran| {
         ran.cores.iter().map(|core| 2 * span_count(core) + 1).sum()
     });
-    for core in run.tasks.iter().flat_map(|ran| &ran.placed_on).collect::<BTreeSet<_>>() {
-        events.push(Event::label("process_name", (core + 1, 0), format!("core {core}")));
+    for &core in run.tasks.iter().flat_map(|ran| &ran.placed_on).collect::<BTreeSet<_>>() {
+        let kind = target.kind_of(Takes::Groups, target.cores, core);
+        events.push(Event::label("process_name", (core + 1, 0), core_name(kind, core)));
         let pipe_label = |&pipe| Event::label("thread_name", (core + 1, pipe as usize), pipe_name(pipe));
-        events.extend(Pipe::ALL.iter().map(pipe_label));
+        events.extend(Pipe::of(kind).iter().map(pipe_label));
     }
     for task in (0..run.tasks.len()).filter(|&task| fits[task]) {
         add_pipe_spans(events, target, &run.tasks[task]);
@@ -154,9 +156,9 @@ fn task_span<'a>(target: &Target, ran: &'a TaskRun) -> Event<'a> {
         "gm_bytes": ran.gm_bytes,
         "dram_bytes": ran.dram_bytes,
     });
-    if let Some(Diagnosis { pipe, shares, advice, .. }) = Diagnosis::of(target, ran) {
+    if let Some(Diagnosis { unit, shares, advice, .. }) = Diagnosis::of(target, ran) {
         let share = |stall: Stall| (stalls::names(stall).0, (shares[stall as usize] * 1e3).round() / 1e3);
-        args["busiest_pipe"] = pipe_name(pipe).into();
+        args["busiest_pipe"] = unit.name().into();
         args["stalls"] = Stall::ALL.map(share).into_iter().collect();
         args["advice"] = advice.into();
     }
@@ -165,8 +167,12 @@ fn task_span<'a>(target: &Target, ran: &'a TaskRun) -> Event<'a> {
 
 fn add_pipe_spans<'a>(events: &mut Vec<Event<'a>>, target: &Target, ran: &'a TaskRun) {
     let name = &ran.task.name[..ran.task.name.floor_char_boundary(LONGEST_SPAN_NAME)];
-    let time = |cycles| ran.start_us + target.microseconds(cycles);
+    let started_us = ran.start_us + ran.startup_us(target);
+    let time = |cycles| started_us + target.microseconds(cycles);
     for (core, place) in ran.cores.iter().zip(&ran.placed_on) {
+        if started_us > ran.start_us {
+            events.push(Event::span("start-up", (place + 1, Pipe::S as usize), ran.start_us, started_us));
+        }
         // The scalar unit runs the program from start to end.
         events.push(Event::span(name, (place + 1, Pipe::S as usize), time(0), time(core.cycles)));
         for (pipe, (spans, gaps)) in core.spans.iter().zip(&core.gaps).enumerate() {

@@ -68,6 +68,13 @@ impl TaskRun {
         self.end_us - self.start_us
     }
 
+    /// What passes between its start and its first instruction.
+    pub fn startup_us(&self, target: &Target) -> f64 {
+        self.task
+            .launch()
+            .map_or(0.0, |launch| target.microseconds(target.startup_cycles(launch.takes, launch.cores)))
+    }
+
     /// The cycles of the slowest core.
     pub fn cycles(&self) -> u64 {
         self.cores.iter().map(|core| core.cycles).max().unwrap_or(0)

@@ -169,9 +169,9 @@ impl<'a> Core<'a> {
     }
 
     fn finish(self, release: impl FnOnce(Workspace)) -> Finished {
-        let Self { buffers, stack, checker, scribe, instructions, finished, .. } = self;
+        let Self { buffers, stack, checker, scribe, instructions, finished, kind, .. } = self;
         release(Workspace { buffers, stack, shadows: checker.map(Checker::into_shadows) });
-        let run = CoreRun { busy: scribe.busy(), instructions, ..finished.run };
+        let run = CoreRun { kind, busy: scribe.busy(), instructions, ..finished.run };
         Finished { run, script: scribe.finish(), ..finished }
     }
 

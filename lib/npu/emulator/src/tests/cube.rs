@@ -42,7 +42,7 @@ impl Program {
     }
 
     /// Loads a row-major matrix into L1, and returns the stride of its columns of blocks.
-    fn load_matrix(&mut self, dst: u64, src: u64, rows: u64, bytes: u64) -> u64 {
+    pub(super) fn load_matrix(&mut self, dst: u64, src: u64, rows: u64, bytes: u64) -> u64 {
         self.npu(Instr::LoadNz { dst, src, rows, bytes, dst_stride: rows * 32, src_stride: bytes });
         rows * 32
     }

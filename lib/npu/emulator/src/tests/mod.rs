@@ -5,16 +5,17 @@ mod cube;
 mod image;
 mod meeting;
 mod scalar;
+mod split;
 mod timing;
 mod vector;
 
 use ge_isa::memory_map::{CODE_BASE, MAX_GM_BYTES};
 use ge_isa::scalar::ScalarOp;
 use ge_isa::{Instr, Opcode, Pipe, REGISTER_WORDS, Space};
-use ge_target::Target;
+use ge_target::{Takes, Target};
 use ge_tensor::{DType, Tensor};
 
-use crate::{Chip, Code, Fault, KernelRun, Memory, Options};
+use crate::{Call, Chip, Code, Fault, KernelRun, Memory, Options};
 
 /// The addresses of the first two regions of a memory.
 const INPUT: u64 = MAX_GM_BYTES;
@@ -73,6 +74,17 @@ impl Program {
 
     /// Runs with checking, and returns the output region.
     fn run(&self, cores: usize, input: &[u8], output_bytes: usize) -> Result<(Vec<u8>, KernelRun), Fault> {
+        self.run_on(&Target::default(), (Takes::Vector, cores), true, input, output_bytes)
+    }
+
+    fn run_on(
+        &self,
+        target: &Target,
+        (takes, cores): (Takes, usize),
+        check: bool,
+        input: &[u8],
+        output_bytes: usize,
+    ) -> Result<(Vec<u8>, KernelRun), Fault> {
         let mut words = self.0.clone();
         words.push(ScalarOp::Jalr.pattern() | 1 << 15);
         let kernel = ("k".to_owned(), CODE_BASE..CODE_BASE + 4 * words.len() as u64);
@@ -81,9 +93,9 @@ impl Program {
             let mut memory = Memory::new();
             memory.add_constant(Tensor::from_vec(&[input.len()], input.to_vec()));
             memory.add_zeroed(output_bytes).unwrap();
-            let options =
-                Options { check: true, portable, threads, work_limit: 1 << 24, ..Options::default() };
-            let run = Chip::new(&Target::default(), options).launch(&code, "k", cores, &[], &mut memory)?;
+            let options = Options { check, portable, threads, work_limit: 1 << 24, ..Options::default() };
+            let call = Call { symbol: "k", cores, takes, arguments: &[], operands: &[] };
+            let run = Chip::new(target, options).call_alone(&code, call, &mut memory)?;
             Ok((memory.read(OUTPUT, output_bytes).unwrap().to_vec(), run))
         });
         assert!(fast == plain, "the host must not change the outcome");

@@ -1,10 +1,11 @@
 //! Each rule of timing, counted by hand. DRAM takes 32 cycles for a line here, and a move takes 4.
 
 use ge_isa::{Access, FULL_MASK, Instr, Pipe, Space, Strided};
-use ge_target::Target;
+use ge_target::{Takes, Target};
 use ge_tensor::DType;
 
 use super::{INPUT, Program};
+use crate::roster::Roster;
 use crate::run::Move;
 use crate::timing::Scribe;
 use crate::{Copied, CoreRun, Event, KernelRun, L2, Stall, Trace};
@@ -26,8 +27,10 @@ enum Do {
     Flag(Pipe, Pipe),
     Barrier(Pipe),
     SyncAll,
+    Set(Pipe),
+    Wait,
 }
-use Do::{Barrier, Fill, Flag, Load, Read, Scalar, Store, SyncAll, Write};
+use Do::{Barrier, Fill, Flag, Load, Read, Scalar, Set, Store, SyncAll, Wait, Write};
 
 fn instructions(action: Do) -> Vec<Instr> {
     let (dst, src, bursts, dst_stride, src_stride) = (0, 0, 1, 0, 0);
@@ -60,6 +63,8 @@ fn instructions(action: Do) -> Vec<Instr> {
         Flag(from, to) => vec![Instr::SetFlag { from, to, id: 0 }, Instr::WaitFlag { from, to, id: 0 }],
         Barrier(pipe) => vec![Instr::Barrier { pipe }],
         SyncAll => vec![Instr::SyncAll {}],
+        Set(pipe) => vec![Instr::CrossSet { pipe, id: 0 }],
+        Wait => vec![Instr::CrossWait { id: 0 }],
         Scalar(_) | Load(_) | Store(_) => Vec::new(),
     }
 }
@@ -67,9 +72,19 @@ fn instructions(action: Do) -> Vec<Instr> {
 /// Times a task with an empty L2. `keys` add to the target.
 fn timed_with(keys: &str, cores: &[&[Do]]) -> KernelRun {
     let target = Target::from_toml(&format!("{TARGET}{keys}")).unwrap();
-    let mut run = KernelRun { trace: Trace::Instructions, ..KernelRun::default() };
+    timed_on(&target, Roster::new(&target, Takes::Vector, cores.len()), cores)
+}
+
+/// The Cube core and the two Vector cores of one group.
+fn group(cores: [&[Do]; 3]) -> KernelRun {
+    let target = Target::from_toml(&TARGET.replace("310p", "910b4")).unwrap();
+    timed_on(&target, Roster::new(&target, Takes::Groups, 1), &cores)
+}
+
+fn timed_on(target: &Target, roster: Roster, cores: &[&[Do]]) -> KernelRun {
+    let mut run = KernelRun { trace: Trace::Instructions, roster, ..KernelRun::default() };
     for actions in cores {
-        let (mut scribe, mut core) = (Scribe::new(&target), CoreRun::default());
+        let (mut scribe, mut core) = (Scribe::new(target), CoreRun::default());
         let lines = |first, count| Move::single(INPUT + first * LINE, count * LINE);
         for &action in *actions {
             for instr in instructions(action) {
@@ -83,13 +98,13 @@ fn timed_with(keys: &str, cores: &[&[Do]]) -> KernelRun {
                 Write(first, count) => scribe.add_move(lines(first, count), Access::Write),
                 Load(line) => scribe.scalar_move(lines(line, 1), Access::Read, 150),
                 Store(line) => scribe.scalar_move(lines(line, 1), Access::Write, 150),
-                Fill | Flag(..) | Barrier(_) | SyncAll => {}
+                Fill | Flag(..) | Barrier(_) | SyncAll | Set(_) | Wait => {}
             }
         }
         run.cores.push(CoreRun { busy: scribe.busy(), ..core });
         run.scripts.push(scribe.finish());
     }
-    L2::new(&target).time(run)
+    L2::new(target).time(run)
 }
 
 fn timed(cores: &[&[Do]]) -> KernelRun {
@@ -228,4 +243,48 @@ fn cores_share_lines_in_l2() {
     assert_eq!(run.gm_bytes, 4 * 1024);
     let mut l2 = L2::new(&Target::default());
     assert_eq!([l2.replay(&run), l2.replay(&run)], [3 * 512, 0]);
+}
+
+#[test]
+fn a_counter_changes_150_cycles_after_its_pipe_has_drained() {
+    let run = group([&[Read(0, 10), Set(Pipe::Mte2)], &[Wait, Fill], &[Scalar(1000), Wait]]);
+    let cycles = [0, 1, 2].map(|core| run.cores[core].cycles);
+    assert_eq!(cycles, [621 + 151, 621 + 151 + 1 + 125, 1000 + 1]);
+    assert_eq!(run.cores[1].stalls[Pipe::V as usize][Stall::Cores as usize], 772);
+    // Start-up is 1.2 µs, and 0.1 µs for each of three cores.
+    assert_eq!(run.duration, 2475.0 + 1001.0);
+}
+
+#[test]
+fn a_cube_core_waits_for_both_of_its_vector_cores() {
+    let run = group([&[Wait, Read(0, 1)], &[Set(Pipe::S)], &[Fill, Set(Pipe::V)]]);
+    assert_eq!(run.cores[0].cycles, 125 + 151 + 1 + 1 + 32 + 300);
+}
+
+#[test]
+fn a_move_that_a_counter_releases_takes_its_turn_at_dram() {
+    // The second Vector core reads at 153, before the Cube core's own read at 1001.
+    let run = group([&[Set(Pipe::S), Scalar(999), Read(100, 1)], &[], &[Wait, Read(0, 100)]]);
+    assert_eq!(run.cores[0].cycles, 153 + 3200 + 32 + 300);
+}
+
+#[test]
+fn a_count_is_judged_in_modelled_time() {
+    let overflows = |delay| {
+        let late = [&[Scalar(delay)][..], &[Wait; 16]].concat();
+        group([&[Set(Pipe::S); 16], &[Wait; 16], &late]).late_trap.map(|trap| trap.to_string())
+    };
+    // The 16th set arrives at 16 + 150.
+    assert_eq!(overflows(166), None);
+    assert!(
+        overflows(167)
+            .unwrap()
+            .contains("cube core 0: its cross_set takes counter 0 of vector core 2 above 15")
+    );
+}
+
+#[test]
+fn a_sync_all_joins_both_kinds_of_core() {
+    let run = group([&[SyncAll], &[Fill, SyncAll], &[SyncAll]]);
+    assert!(run.cores.iter().all(|core| core.cycles == 125 + 400));
 }

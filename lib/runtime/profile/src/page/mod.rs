@@ -4,8 +4,7 @@
 
 mod dataflow;
 
-use ge_emulator::{CoreRun, STALLS, Stall};
-use ge_isa::Pipe;
+use ge_emulator::{STALLS, Stall};
 use ge_model::{Model, Operand};
 use ge_runtime::{Communication, Report, Run, TaskRun};
 use ge_target::Target;
@@ -13,7 +12,8 @@ use itertools::Itertools;
 use serde::Serialize;
 
 use crate::stalls::{self, Diagnosis};
-use crate::task::{busy_share, op_type, pipe_name, slowest_core, span_count, within_budget};
+use crate::task::{op_type, pipe_name, span_count, within_budget};
+use crate::unit::{Unit, kinds, slowest_core};
 
 const MOST_SPANS: usize = 60_000;
 
@@ -29,6 +29,9 @@ struct Page<'a> {
     details: Vec<Details>,
 }
 
+/// The cycles at which it starts and ends, and the reason for the gap before it.
+type Span = [u64; 3];
+
 /// What the page shows of a task beyond the JSON report.
 #[derive(Serialize)]
 struct Details {
@@ -39,11 +42,11 @@ struct Details {
     producers: Vec<usize>,
     /// The pipe, or DRAM, that sets its roofline.
     bound: Option<String>,
+    startup_us: f64,
     busy_shares: Vec<f32>,
     diagnosis: Option<Stalled>,
-    /// For each pipe of the slowest core, the cycles at which its spans start and end, and the reason
-    /// for the gap before each.
-    spans: Option<Vec<Vec<[u64; 3]>>>,
+    /// For each pipe of the slowest core of its kind, if the task has one.
+    spans: Option<Vec<Option<Vec<Span>>>>,
 }
 
 /// A [`Diagnosis`], in terms of the page's lists.
@@ -55,20 +58,20 @@ struct Stalled {
     advice: &'static str,
 }
 
-impl From<Diagnosis> for Stalled {
-    fn from(Diagnosis { pipe, shares, stall, advice }: Diagnosis) -> Self {
-        Self { pipe: pipe as usize, shares: shares.map(|share| share as f32), stall: stall as usize, advice }
+impl Stalled {
+    fn new(target: &Target, Diagnosis { unit, shares, stall, advice }: Diagnosis) -> Self {
+        let pipe = Unit::all(target).position(|other| other == unit).unwrap_or(0);
+        Self { pipe, shares: shares.map(|share| share as f32), stall: stall as usize, advice }
     }
 }
 
 impl Details {
     fn new(target: &Target, ran: &TaskRun, producers: Vec<usize>, with_spans: bool) -> Self {
         let types = |operands: &[Operand]| operands.iter().map(|operand| operand.ty.to_string()).collect();
-        let spans = |core: &CoreRun| {
-            let pipes = core.spans.iter().zip(&core.gaps).map(|(spans, gaps)| spans.iter().zip(gaps));
-            pipes
-                .map(|spans| spans.map(|(span, &gap)| [span.start, span.end, gap as u64]).collect())
-                .collect()
+        let spans = |Unit { kind, pipe }| {
+            let (_, core) = slowest_core(ran, kind)?;
+            let spans = core.spans[pipe as usize].iter().zip(&core.gaps[pipe as usize]);
+            Some(spans.map(|(span, &gap)| [span.start, span.end, gap as u64]).collect())
         };
         let bound = ran.bottleneck(target).0.map_or("DRAM".to_owned(), pipe_name);
         Self {
@@ -77,23 +80,29 @@ impl Details {
             outputs: types(&ran.task.outputs),
             producers,
             bound: (!ran.cores.is_empty()).then_some(bound),
-            busy_shares: Pipe::ALL.iter().map(|&pipe| busy_share(ran, pipe) as f32).collect(),
-            diagnosis: Diagnosis::of(target, ran).map(Stalled::from),
-            spans: slowest_core(ran).filter(|_| with_spans).map(|(_, core)| spans(core)),
+            startup_us: ran.startup_us(target),
+            busy_shares: Unit::all(target).map(|unit| unit.busy_share(ran) as f32).collect(),
+            diagnosis: Diagnosis::of(target, ran).map(|diagnosis| Stalled::new(target, diagnosis)),
+            spans: (with_spans && !ran.cores.is_empty()).then(|| Unit::all(target).map(spans).collect()),
         }
     }
 }
 
 pub fn html(model: &Model, run: &Run) -> String {
-    let with_spans =
-        within_budget(run, MOST_SPANS, |ran| slowest_core(ran).map_or(0, |(_, core)| span_count(core)));
+    let with_spans = within_budget(run, MOST_SPANS, |ran| {
+        kinds(&model.target)
+            .iter()
+            .filter_map(|&kind| slowest_core(ran, kind))
+            .map(|(_, core)| span_count(core))
+            .sum()
+    });
     let details = itertools::izip!(&run.tasks, dataflow::producers(run), with_spans)
         .map(|(ran, producers, with_spans)| Details::new(&model.target, ran, producers, with_spans));
     let page = Page {
         report: Report::of_run(model, run),
         target: &model.target,
         communication: run.communication.as_ref(),
-        pipes: Pipe::ALL.iter().copied().map(pipe_name).collect_vec(),
+        pipes: Unit::all(&model.target).map(Unit::name).collect_vec(),
         stalls: Stall::ALL.map(|stall| stalls::names(stall).1),
         details: details.collect(),
     };

@@ -12,12 +12,12 @@ const byDuration = tasks.toSorted((a, b) => b.duration - a.duration);
 
 const COLOURS = {
   cube: "#3274d9", vector: "#2fa37a", attention: "#8a5cd6", custom: "#1ba5bf",
-  scalar: "#e0852b", host: "#d64550", copy: "#8793a3", collective: "#c2a318",
+  scalar: "#e0852b", host: "#d64550", copy: "#8793a3", collective: "#c2a318", prefetch: "#c9799f",
 };
 const STALL_COLOURS = ["#d64550", "#c2a318", "#8a5cd6", "#e0852b", "#8793a3", "#1ba5bf"];
 const ROWS_AT_FIRST = 15;
 const WORST_KERNELS = 5;
-const MARGIN = 70;
+const MARGIN = target.split ? 100 : 70;
 
 // Elements. Strings become text nodes, so a name is never read as markup.
 
@@ -86,7 +86,7 @@ function table(section, rows, columns, whenEmpty, limit = ROWS_AT_FIRST) {
 function drawSummary() {
   const { run, memory } = report;
   const cubeTime = tasks.reduce((sum, task) => {
-    const coreTime = ((task.cores ?? 0) * task.cycles) / target.clock_mhz;
+    const coreTime = ((task.cube_cores ?? task.cores ?? 0) * task.cycles) / target.clock_mhz;
     return sum + task.busy_shares[pipes.indexOf("M")] * coreTime;
   }, 0);
   const cards = [
@@ -103,7 +103,8 @@ function drawSummary() {
   }
   const card = ([figure, meaning]) => html("div", { class: "card" }, html("strong", {}, figure), html("span", {}, meaning));
   document.getElementById("summary").append(...cards.map(card));
-  document.getElementById("subtitle").append(`${target.name}: ${target.cores} cores at ${target.clock_mhz} MHz, emulated`);
+  const cores = target.split ? `${target.cores} Cube and ${2 * target.cores} Vector cores` : `${target.cores} cores`;
+  document.getElementById("subtitle").append(`${target.name}: ${cores} at ${target.clock_mhz} MHz, emulated`);
   for (const kind of new Set(tasks.map((task) => task.kind))) {
     document.getElementById("legend").append(html("i", { style: `background: ${COLOURS[kind]}` }), kind);
   }
@@ -130,7 +131,7 @@ function drawTimeline() {
 function drawPipes(task, width) {
   if (!task.bound) return "";
   if (!task.spans) return html("p", {}, "The pipes of this short task were left out, to keep the page small.");
-  const shown = pipes.map((name, pipe) => ({ name, pipe })).filter(({ name }) => name !== "S");
+  const shown = pipes.map((name, pipe) => ({ name, pipe })).filter(({ name, pipe }) => task.spans[pipe] && !name.endsWith("S"));
   const height = 20 * shown.length;
   const [marks, x] = axis(task.cycles, width, height, NUMBERS.format);
   const rows = shown.flatMap(({ name, pipe }, row) => [
@@ -142,7 +143,7 @@ function drawPipes(task, width) {
       return [svg("rect", gap, svg("title", {}, `waits for ${stalls[stall]}`)), svg("rect", work)];
     }),
   ]);
-  const caption = svg("text", { x: MARGIN, y: height + 30 }, "cycles of the slowest core, with stalls as thin bars; shares are averaged over all cores");
+  const caption = svg("text", { x: MARGIN, y: height + 30 }, `cycles of the slowest core${target.split ? " of each kind" : ""}, with stalls as thin bars; shares are averaged over the cores`);
   return svg("svg", { width, height: height + 36 }, marks, rows, caption);
 }
 
@@ -152,10 +153,16 @@ function describeStalls({ pipe, shares }) {
   return parts.length ? `${pipes[pipe]} waits ${longestFirst.join(", ")}` : "";
 }
 
+function describeCores(task) {
+  const kinds = [[task.cube_cores, "Cube"], [task.vector_cores, "Vector"]].filter(([count]) => count);
+  return kinds.map((kind) => kind.join(" ")).join(" and ") || task.cores;
+}
+
 function select(task) {
   const facts = [
     ["time", `${microseconds(task.duration)} from ${microseconds(task.start_us)}`],
-    ["runs as", task.cores ? `${task.kind} on ${task.cores} cores` : task.kind],
+    ["runs as", task.cores ? `${task.kind} on ${describeCores(task)} cores` : task.kind],
+    ["start-up", task.startup_us > 0 && microseconds(task.startup_us)],
     ["config", Object.entries(task.config ?? {}).map(([key, value]) => `${key}=${value}`).join(", ")],
     ["roofline", task.bound && `${microseconds(task.roofline_us)}, set by ${task.bound}`],
     ["traffic", task.bound && `${bytes(task.gm_bytes)} in GM, ${bytes(task.dram_bytes)} over DRAM`],

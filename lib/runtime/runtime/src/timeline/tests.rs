@@ -28,8 +28,12 @@ fn copy(first: u64, lines: u64) -> Work {
 }
 
 fn play(sink: bool, tasks: impl IntoIterator<Item = (Job, Work)>) -> Vec<Span> {
-    let (target, (jobs, works)): (_, (Vec<_>, Vec<_>)) = (target(), tasks.into_iter().unzip());
-    let mut timeline = Timeline::new(&target, sink);
+    play_on(&target(), sink, tasks)
+}
+
+fn play_on(target: &Target, sink: bool, tasks: impl IntoIterator<Item = (Job, Work)>) -> Vec<Span> {
+    let (jobs, works): (Vec<_>, Vec<_>) = tasks.into_iter().unzip();
+    let mut timeline = Timeline::new(target, sink);
     timeline.open(&jobs);
     works.into_iter().for_each(|work| timeline.supply(work));
     timeline.meet(0.0)
@@ -85,4 +89,38 @@ fn a_step_of_a_collective_takes_the_longer_of_its_link_and_dram() {
     let spans = play(true, [job(0, &[], Work::Collective(Collective { address: 0, steps }))]);
     assert_eq!(times(&spans), [(14.0, 14.0 + 10.0 + 6.0 * 16.0 + 50.0)]);
     assert_eq!(spans[0].dram_bytes, 7 * 512);
+}
+
+fn split(keys: &str) -> Target {
+    let slow = "startup_ns = 12000\nstartup_core_ns = 1000";
+    Target::from_toml(&format!("{}\n{slow}\n{keys}", TARGET.replace("310p", "910b4"))).unwrap()
+}
+
+#[test]
+fn a_task_holds_its_cores_through_its_start_up() {
+    let target = split("cores = 1");
+    let copy = |lines: u64| {
+        let copied = Copied { from: 0, to: 1 << 30, bytes: 512 * lines };
+        Work::Cores(Box::new(KernelRun::of_copy(&target, &[copied], None)))
+    };
+    let spans = play_on(&target, true, [job(0, &[], copy(10)), job(1, &[], copy(128))]);
+    assert_eq!(times(&spans)[0], (14.0, 14.0 + 13.0 + 161.0 + 302.0 + 160.0));
+    assert_eq!((spans[1].start_us, &spans[1].placed_on[..]), (spans[0].end_us, &[1, 2][..]));
+}
+
+#[test]
+fn a_prefetch_reads_in_moves_that_each_wait_for_the_last() {
+    let prefetch = || Work::Prefetch(0..80 * 512);
+    let spans = play_on(&split(""), true, [job(0, &[], prefetch()), job(0, &[0], prefetch())]);
+    // Cold, DRAM sets the pace. Warm, a core's rate does.
+    assert_eq!(times(&spans), [(14.0, 14.0 + 80.0 * 16.0), (1296.0, 1296.0 + 80.0)]);
+    assert_eq!([spans[0].dram_bytes, spans[1].dram_bytes], [80 * 512, 0]);
+
+    // Two take turns, 32 lines at a time.
+    let spans = play_on(
+        &split(""),
+        true,
+        [job(0, &[], prefetch()), job(1, &[], Work::Prefetch(1 << 20..(1 << 20) + 32 * 512))],
+    );
+    assert_eq!(times(&spans), [(14.0, 14.0 + 112.0 * 16.0), (14.0, 14.0 + 64.0 * 16.0)]);
 }
