@@ -8,11 +8,13 @@ def Tile_Dialect : GE_Dialect<"tile"> {
   let description = [{
     A kernel is a `func.func` with the attribute `tile.kernel`. It takes a
     `memref` in GM for each input, each output and the workspace.
-    `tile.stages = 2` asks `pipeline-loops` for that depth.
+    `tile.stages = 2` asks `pipeline-loops` for that depth. `tile.uncached` lists
+    the arguments that the estimate takes to miss in L2, and `tile.ring_room` is
+    the bytes at the end of the workspace that are kept for rings.
     [The tile level](../tiles.md) explains whole kernels.
 
-    A tile is a `memref` whose memory space is `"ub"`, `"l1"`, `"l0a"`, `"l0b"`
-    or `"l0c"`. Upstream ops do the rest: `scf.forall` for the cores, `scf.for`
+    A tile is a `memref` whose memory space is `"ub"`, `"l1"`, `"l0a"`, `"l0b"`,
+    `"l0c"` or `"bias"`. Upstream ops do the rest: `scf.forall` for the cores, `scf.for`
     and `scf.if`, `memref` views, and `affine` and `arith` on indices.
 
     All ops that move or compute have one form:
@@ -271,6 +273,7 @@ def Tile_CopyOp : Tile_Op<"copy"> {
     | L1 | UB | |
     | L1, blocked | L0A, `[M / 16, K / c0, 16, c0]` | The extents are M and K |
     | L1, blocked | L0B, `[K / c0, N / 16, 16, c0]` | The extents are N and K |
+    | L1, one row | The bias table of a split chip | It widens floats to f32 |
 
     `c0` is the number of elements in a block. On its way to L0, a matrix has K
     along its lanes, or with `transposed` along its rows.
@@ -304,7 +307,8 @@ def Tile_MmaOp : Tile_Op<"mma", 1, [MemRead, MemWrite]> {
   let description = [{
     The extents are M, N and K, and must be given. L0C is `[N / 16, M, 16]`, in
     f32 or i32. The product is added to it if the index behind `adding` is above
-    0, and replaces it otherwise.
+    0, and replaces it otherwise. A third input, in the bias table, then gives each
+    column's sums their start.
 
         tile.mma %left, %right -> %sums over [64, 128, 128] adding [%k]
             : memref<4x8x16x16xf16, "l0a">, memref<8x8x16x16xf16, "l0b"> -> memref<8x64x16xf32, "l0c">
@@ -323,6 +327,65 @@ def Tile_DrainOp : Tile_Op<"drain"> {
   }];
   let settings = (ins OptionalAttr<GE_ScalarAttr>:$scale, UnitAttr:$relu);
   let after = "(`scale` custom<Scalar>($scale)^)? (`relu` $relu^)?";
+}
+
+//===----------------------------------------------------------------------===//
+// Split chips
+//===----------------------------------------------------------------------===//
+
+def Tile_FixPipeOp : Tile_Op<"fixpipe", 1, [MemRead, MemWrite]> {
+  let summary = "On a split chip, moves accumulators from L0C to GM or L1";
+  let description = [{
+    On the way it multiplies by `scale`, or by a second input in L1 that has an
+    f32 for each column. It multiplies what is negative by `slope`, so 0.0 is a
+    ReLU, and rounds to the type of the output. `atomic` adds to what GM holds.
+    The extents may be computed.
+
+        tile.fixpipe %sums -> %part over [%rows, 128] slope 0.0
+            : memref<8x64x16xf32, "l0c"> -> memref<?x128xf16, strided<[512, 1], offset: ?>>
+  }];
+  let settings = (ins OptionalAttr<GE_ScalarAttr>:$scale, OptionalAttr<GE_ScalarAttr>:$slope,
+                      UnitAttr:$atomic);
+  let before = "(`atomic` $atomic^)?";
+  let after = "(`scale` custom<Scalar>($scale)^)? (`slope` custom<Scalar>($slope)^)?";
+}
+
+def Tile_RingOp : GE_Op<Tile_Dialect, "ring"> {
+  let summary = "The next slot of a ring in GM, between a group's Cube core and its Vector cores";
+  let description = [{
+    A ring has two ends, with one number: one in an `scf.forall` of Cube cores,
+    and one in the next, of twice as many Vector cores. Successive executions of
+    an end take the `slots` in turn. Each group has slots of its own, from byte
+    `at` of the kernel's `tile.ring_room`. `insert-cross-sync` orders the ends.
+
+        %slot = tile.ring 0 slots 2 at 0 : memref<128x256xf16>
+  }];
+  let arguments = (ins GE_SizeAttr:$number, GE_SizeAttr:$slots, GE_SizeAttr:$offset);
+  let results = (outs Res<AnyStaticShapeMemRef, "", [MemAlloc]>:$slot);
+  let assemblyFormat = "$number `slots` $slots `at` $offset attr-dict `:` type($slot)";
+}
+
+def Tile_SignalOp : GE_Op<Tile_Dialect, "signal"> {
+  let summary = "Adds one to a counter of the group's other kind of core";
+  let description = [{
+    It does so once the pipe has done its earlier work: `fix` or `mte3` after
+    writing a slot, and `mte2` after reading one.
+
+        tile.signal 0 after fix
+  }];
+  let arguments = (ins GE_SizeAttr:$counter, GE_KeywordAttr<"::ge_isa::Pipe">:$pipe);
+  let assemblyFormat = "$counter `after` custom<Keyword>($pipe) attr-dict";
+}
+
+def Tile_AwaitOp : GE_Op<Tile_Dialect, "await"> {
+  let summary = "Waits for a `tile.signal` of the group's other kind of core";
+  let description = [{
+    A Cube core waits for one from each of its Vector cores.
+
+        tile.await 0
+  }];
+  let arguments = (ins GE_SizeAttr:$counter);
+  let assemblyFormat = "$counter attr-dict";
 }
 
 //===----------------------------------------------------------------------===//

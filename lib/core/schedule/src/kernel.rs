@@ -15,7 +15,7 @@ use crate::nest::{Nest, Workspace, normalise};
 use crate::stage::{Seam, Stage, given};
 use crate::tile::{self, DEFAULT_STAGES, MOST_STAGES, Tile};
 use crate::vector::schedule::VectorStage;
-use crate::{Config, Schedule, Unsupported};
+use crate::{Config, Region, Schedule, Unsupported};
 
 pub struct Kernel {
     pub schedule: Schedule,
@@ -34,6 +34,13 @@ pub struct Settings {
 }
 
 impl Kernel {
+    /// With its arguments marked as `region` says.
+    pub fn placed(region: Region, target: &Target) -> Result<Self, Unsupported> {
+        let mut kernel = Self::new(region.computation)?;
+        kernel.arguments = region.marked(&kernel.arguments, target);
+        Ok(kernel)
+    }
+
     pub fn new(region: &Computation) -> Result<Self, Unsupported> {
         let schedule = if !region.nodes.iter().any(|node| node.op.is_contraction()) {
             Schedule::Vector
@@ -56,10 +63,25 @@ impl Kernel {
         Ok(Self { schedule, stages, arguments, split_k: 1 })
     }
 
+    /// The most that its `cores` can be. That counts groups if it needs a Cube core, and else Vector cores.
+    pub fn most_cores(&self, target: &Target) -> usize {
+        if self.stages.iter().any(|stage| stage.needs_cube()) { target.cores } else { target.vector_cores() }
+    }
+
+    /// The cores that `stage` has in a launch of so many.
+    pub fn cores_of(&self, stage: &dyn Stage, cores: usize, target: &Target) -> usize {
+        if stage.needs_cube() { cores } else { cores * target.vector_cores() / self.most_cores(target) }
+    }
+
+    /// How many of its arguments are the region's inputs and outputs.
+    pub fn tensors(&self) -> usize {
+        self.arguments.len() - usize::from(self.split_k > 1)
+    }
+
     /// The kernel that `config` is for, which its `split_k` decides.
-    pub fn for_config(region: &Computation, target: &Target, config: &Config) -> Result<Self, Unsupported> {
-        let whole = Self::new(region)?;
-        match config.number(Config::SPLIT_K, 1..=target.cores)? {
+    pub fn for_config(region: Region, target: &Target, config: &Config) -> Result<Self, Unsupported> {
+        let whole = Self::placed(region, target)?;
+        match config.number(Config::SPLIT_K, 1..=whole.most_cores(target))? {
             None | Some(1) => Ok(whole),
             Some(parts) => whole
                 .split(parts)
@@ -103,8 +125,8 @@ impl Kernel {
         })
     }
 
-    pub fn workspace_bytes(&self) -> usize {
-        self.arguments.last().filter(|_| self.split_k > 1).map_or(0, Tile::bytes)
+    pub fn workspace_bytes(&self, ring_bytes: usize) -> usize {
+        tile::workspace_with_rings(self.arguments.get(self.tensors()).map_or(0, Tile::bytes), ring_bytes)
     }
 
     /// Refuses a key that no stage has.
@@ -125,7 +147,7 @@ impl Kernel {
             }
         }
         Ok(Settings {
-            cores: config.number(Config::CORES, 1..=target.cores)?,
+            cores: config.number(Config::CORES, 1..=self.most_cores(target))?,
             stages: config.number(Config::STAGES, 1..=MOST_STAGES)?,
             parts,
         })
@@ -162,9 +184,15 @@ impl Kernel {
         let cores = given(Config::CORES, Ok(cores))?;
         let mut b = tile::Builder::new(self.arguments.clone(), stages.unwrap_or(DEFAULT_STAGES));
         for (stage, part) in self.stages.iter().zip(&parts) {
-            stage.generate(&mut b, target, part, cores)?;
+            stage.generate(&mut b, target, part, self.cores_of(stage.as_ref(), cores, target))?;
         }
-        Ok(b.finish())
+        let mut program = b.finish();
+        if target.is_split() {
+            let mut split = program.clone();
+            tile::split_cube_vector(&mut split, target)?;
+            program.reserve_rings(self.tensors(), split.ring_bytes());
+        }
+        Ok(program)
     }
 }
 

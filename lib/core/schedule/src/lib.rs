@@ -12,6 +12,7 @@ mod kernel;
 mod nest;
 mod plan;
 pub mod program;
+mod region;
 pub mod scalar;
 mod search;
 mod stage;
@@ -26,6 +27,7 @@ pub use config::{Config, Setting};
 pub use in_place::may_overwrite;
 pub use plan::{Plan, Schedule, alternatives, best_split, candidates, configure, generate_tiles, plan};
 pub use program::Program;
+pub use region::Region;
 pub use tiling::{config_from_tiling, generate, tiling_of};
 
 /// Why no tiled schedule can run a region, or not with some settings.

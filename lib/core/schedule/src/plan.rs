@@ -1,14 +1,14 @@
 //! Chooses a region's schedule and config, and generates its program.
 
 use ge_ops::Computation;
-use ge_target::Target;
+use ge_target::{Takes, Target};
 use itertools::Itertools;
 
 use crate::kernel::Kernel;
 use crate::program::sync_all_cycles;
 use crate::search::Search;
 use crate::tile::{self, DEFAULT_STAGES};
-use crate::{Config, Unsupported};
+use crate::{Config, Region, Unsupported};
 
 /// How many configs [`plan`] estimates, of those that a schedule ranks best.
 const USUAL_BREADTH: usize = 8;
@@ -32,25 +32,27 @@ pub enum Schedule {
 pub struct Plan {
     pub schedule: Schedule,
     pub cores: usize,
+    /// What `cores` counts on a split chip.
+    pub takes: Takes,
     /// All of the schedule's settings, `cores` among them.
     pub config: Config,
     /// The tile sizes and loop orders of `config`, as [`generate`](crate::generate) takes them. A split
     /// kernel has none.
     pub tiling: Vec<u32>,
-    /// For a split kernel's partial results. It is an argument after the outputs.
+    /// For a split kernel's partial results, and for rings. It is an argument after the outputs.
     pub workspace_bytes: usize,
-    /// The time of the slowest core.
+    /// From the first instruction, until the slowest core has ended and DRAM has served its lines.
     pub cycles: u64,
     /// What the cores move to and from GM.
     pub gm_bytes: u64,
-    /// What misses in L2: packed weights, and other operands if they are too large to have stayed there.
+    /// What misses in L2: see [`Region`].
     pub dram_bytes: u64,
 }
 
 impl Plan {
     /// The task's time, without its launch.
     pub fn total_cycles(&self, target: &Target) -> u64 {
-        self.cycles.max(self.dram_bytes / target.dram_rate)
+        self.cycles + target.startup_cycles(self.takes, self.cores)
     }
 }
 
@@ -58,7 +60,8 @@ fn double_buffered() -> Config {
     Config::default().with(Config::STAGES, DEFAULT_STAGES)
 }
 
-/// The fastest way found to run `region` on up to `max_cores`, double-buffered and not split.
+/// The fastest way found to run `region` on up to `max_cores`, double-buffered and not split. On a split
+/// chip, those are Vector cores for a region that needs no others, and else Cube cores or whole groups.
 pub fn plan(region: &Computation, target: &Target, max_cores: usize) -> Result<Plan, Unsupported> {
     configure(region, target, max_cores, &double_buffered())
 }
@@ -75,38 +78,43 @@ pub fn candidates(
 
 /// The fastest way found that has all of the `fixed` settings. A refusal names the rule that one breaks.
 /// A fixed `cores` takes the place of `max_cores`, and the kernel is split only if `split_k` says so.
-pub fn configure(
-    region: &Computation,
+pub fn configure<'a>(
+    region: impl Into<Region<'a>>,
     target: &Target,
     max_cores: usize,
     fixed: &Config,
 ) -> Result<Plan, Unsupported> {
-    let kernel = Kernel::for_config(region, target, fixed)?;
-    Search::new(region, &kernel, target).best(max_cores, fixed, USUAL_BREADTH)
+    let kernel = Kernel::for_config(region.into(), target, fixed)?;
+    Search::new(&kernel, target).best(max_cores, fixed, USUAL_BREADTH)
 }
 
 /// Up to `count` plans for a tuner to try, the one that [`configure`] gives first.
-pub fn alternatives(
-    region: &Computation,
+pub fn alternatives<'a>(
+    region: impl Into<Region<'a>>,
     target: &Target,
     max_cores: usize,
     fixed: &Config,
     count: usize,
 ) -> Result<Vec<Plan>, Unsupported> {
-    let kernel = Kernel::for_config(region, target, fixed)?;
-    let search = Search::new(region, &kernel, target);
+    let kernel = Kernel::for_config(region.into(), target, fixed)?;
+    let search = Search::new(&kernel, target);
     let wider = search.ranked(max_cores, fixed, count.max(USUAL_BREADTH), count)?;
     let all = [search.best(max_cores, fixed, USUAL_BREADTH)?].into_iter().chain(wider);
     Ok(all.unique_by(|plan| plan.config.clone()).take(count).collect())
 }
 
 /// The `split_k` that makes `region` clearly faster under the `fixed` settings, if there is one.
-pub fn best_split(region: &Computation, target: &Target, max_cores: usize, fixed: &Config) -> Option<usize> {
-    let cores =
-        fixed.number(Config::CORES, 1..=target.cores).ok()?.unwrap_or(max_cores.clamp(1, target.cores));
-    let whole = Kernel::new(region).ok()?;
+pub fn best_split<'a>(
+    region: impl Into<Region<'a>>,
+    target: &Target,
+    max_cores: usize,
+    fixed: &Config,
+) -> Option<usize> {
+    let whole = Kernel::placed(region.into(), target).ok()?;
+    let most = whole.most_cores(target);
+    let cores = fixed.number(Config::CORES, 1..=most).ok()?.unwrap_or(max_cores.clamp(1, most));
     let seam = whole.seam().ok().filter(|seam| seam.busy_cores < cores && seam.useful_parts > 1)?;
-    let time = |kernel: &Kernel| Search::new(region, kernel, target).best(cores, fixed, USUAL_BREADTH).ok();
+    let time = |kernel: &Kernel| Search::new(kernel, target).best(cores, fixed, USUAL_BREADTH).ok();
     let unsplit = time(&whole)?;
     let bound = (unsplit.total_cycles(target) as f64 * SPLIT_SHARE) as u64;
     if bound <= unsplit.dram_bytes / target.dram_rate + 2 * sync_all_cycles(target) {
@@ -123,10 +131,10 @@ pub fn best_split(region: &Computation, target: &Target, max_cores: usize, fixed
 }
 
 /// The tile program for a complete `config`. Its loops are not yet pipelined.
-pub fn generate_tiles(
-    region: &Computation,
+pub fn generate_tiles<'a>(
+    region: impl Into<Region<'a>>,
     target: &Target,
     config: &Config,
 ) -> Result<tile::Program, Unsupported> {
-    Kernel::for_config(region, target, config)?.generate(target, config)
+    Kernel::for_config(region.into(), target, config)?.generate(target, config)
 }

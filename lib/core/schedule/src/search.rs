@@ -1,51 +1,60 @@
 //! Generates the configs that a kernel's stages offer, plays each through the pipes, and ranks them.
 
-use ge_ops::Computation;
-use ge_target::Target;
-use ge_tensor::Layout;
+use ge_target::{Takes, Target};
 use itertools::Itertools;
 
-use crate::kernel::Kernel;
-use crate::program::{estimate, sync_all_cycles};
+use crate::kernel::{Kernel, Settings};
+use crate::program::{Estimate, estimate, sync_all_cycles};
 use crate::stage::{Stage, Terms};
-use crate::tile::{self, DEFAULT_STAGES};
+use crate::tile::{self, DEFAULT_STAGES, joint_needs};
 use crate::{Config, Plan, Unsupported};
 
 /// The deepest pipeline that is tried unasked.
 const DEEPEST_TRIED: usize = 4;
 /// A deeper one must save this share of the time.
 const LEAST_GAIN: f64 = 0.02;
+/// So much of the busiest pipe's work counts against a config. Where DRAM decides the time, the one that
+/// leaves the cores a margin then wins, and stays good if the operands are in L2 after all.
+const MARGIN_DIVISOR: u64 = 8;
 
 /// One stage under one config.
 #[derive(Clone)]
 struct Trial {
     config: Config,
-    cores: usize,
-    cycles: u64,
-    gm_bytes: u64,
-    refetched_bytes: u64,
+    needs: (Takes, usize),
+    estimate: Estimate,
+    ring_bytes: usize,
     /// Whether a loop loads tiles, so that `stages` counts.
     is_pipelined: bool,
+}
+
+/// A trial of each stage.
+struct Choice {
+    trials: Vec<Trial>,
+    stages: usize,
+}
+
+impl Choice {
+    fn needs(&self) -> (Takes, usize) {
+        self.trials.iter().map(|trial| trial.needs).reduce(joint_needs).unwrap_or((Takes::default(), 1))
+    }
+
+    fn sum(&self, of: fn(&Estimate) -> u64) -> u64 {
+        self.trials.iter().map(|trial| of(&trial.estimate)).sum()
+    }
 }
 
 pub struct Search<'a> {
     kernel: &'a Kernel,
     target: &'a Target,
-    /// The operand bytes that are not in L2 when the kernel starts.
-    cold_bytes: u64,
     /// Whether the operands are too small to push each other out, however the loops go.
     stays_in_l2: bool,
 }
 
 impl<'a> Search<'a> {
-    pub fn new(region: &Computation, kernel: &'a Kernel, target: &'a Target) -> Self {
+    pub fn new(kernel: &'a Kernel, target: &'a Target) -> Self {
         let bytes = kernel.arguments.iter().map(tile::Tile::bytes).fold(0, usize::saturating_add);
-        Self {
-            kernel,
-            target,
-            cold_bytes: cold_bytes(region, target),
-            stays_in_l2: bytes <= target.l2_bytes() / 2,
-        }
+        Self { kernel, target, stays_in_l2: bytes <= target.l2_bytes() / 2 }
     }
 
     pub fn best(&self, max_cores: usize, fixed: &Config, breadth: usize) -> Result<Plan, Unsupported> {
@@ -62,86 +71,121 @@ impl<'a> Search<'a> {
         count: usize,
     ) -> Result<Vec<Plan>, Unsupported> {
         let (target, settings) = (self.target, self.kernel.settings(self.target, fixed)?);
-        let terms = Terms {
+        let mut terms = Terms {
             target,
-            cores: settings.cores.unwrap_or(max_cores.clamp(1, target.cores)),
+            cores: settings.cores.unwrap_or(max_cores.clamp(1, self.kernel.most_cores(target))),
             needs_all_cores: settings.cores.is_some(),
             stages: settings.stages.unwrap_or(DEFAULT_STAGES),
             breadth,
             fixed,
         };
+        let mut choices = self.choices(&settings, terms, count)?;
+        if !terms.needs_all_cores {
+            self.spare_cores(&mut choices, &settings, &mut terms, count);
+        }
+        if settings.stages.is_none() {
+            self.deepen(&mut choices, terms);
+        }
+        Ok(choices.into_iter().map(|choice| self.plan(choice)).collect())
+    }
+
+    fn choices(&self, settings: &Settings, terms: Terms, count: usize) -> Result<Vec<Choice>, Unsupported> {
         let stages = self.kernel.stages.iter().zip(&settings.parts);
-        let choices: Vec<_> = stages
-            .map(|(stage, fixed)| self.trials(stage.as_ref(), Terms { fixed, ..terms }))
+        let offers: Vec<_> = stages
+            .map(|(stage, fixed)| {
+                self.trials(stage.as_ref(), Terms { fixed, ..self.terms_of(stage.as_ref(), terms) })
+            })
             .try_collect()?;
 
-        let slowest = choices.iter().position_max_by_key(|trials| trials[0].cycles);
+        let slowest = offers.iter().position_max_by_key(|trials| trials[0].estimate.cycles);
         let pick = |rank: usize| {
             let own = |(index, trials): (usize, &'_ Vec<Trial>)| {
                 trials[if Some(index) == slowest { rank } else { 0 }].clone()
             };
-            choices.iter().enumerate().map(own).collect_vec()
+            Choice { trials: offers.iter().enumerate().map(own).collect(), stages: terms.stages }
         };
-        let best = pick(0);
-        let used = best.iter().map(|trial| trial.cores).max().unwrap_or(1);
+        let ranks = 0..slowest.map_or(1, |index| offers[index].len());
+        let choices = ranks.take(count.max(1)).map(pick).collect_vec();
+        let used = choices[0].needs().1;
         if terms.needs_all_cores && used != terms.cores {
-            return Err(
-                fixed.refuse(Config::CORES, format!("cannot hold: its tiles are shared among {used}"))
-            );
+            let rule = format!("cannot hold: its tiles are shared among {used}");
+            return Err(terms.fixed.refuse(Config::CORES, rule));
         }
-        if terms.stages > DEFAULT_STAGES && !best.iter().any(|trial| trial.is_pipelined) {
-            return Err(fixed.refuse(Config::STAGES, "cannot hold: it has no loop that loads tiles"));
+        if terms.stages > DEFAULT_STAGES && !choices[0].trials.iter().any(|trial| trial.is_pipelined) {
+            return Err(terms.fixed.refuse(Config::STAGES, "cannot hold: it has no loop that loads tiles"));
         }
-        let ranks = 0..slowest.map_or(1, |index| choices[index].len());
-        let mut plans =
-            ranks.take(count.max(1)).map(|rank| self.plan(pick(rank), terms.stages)).collect_vec();
-        if settings.stages.is_none() {
-            self.deepen(&mut plans, best, terms);
-        }
-        Ok(plans)
+        Ok(choices)
     }
 
-    /// Puts the `best` tiles first again with each further stage of pipelining that pays.
-    fn deepen(&self, plans: &mut Vec<Plan>, mut best: Vec<Trial>, terms: Terms) {
+    fn terms_of<'t>(&self, stage: &dyn Stage, terms: Terms<'t>) -> Terms<'t> {
+        Terms { cores: self.kernel.cores_of(stage, terms.cores, self.target), ..terms }
+    }
+
+    /// Where each core adds to a task's start-up, searches again with fewer.
+    fn spare_cores(&self, choices: &mut Vec<Choice>, settings: &Settings, terms: &mut Terms, count: usize) {
+        let (takes, used) = choices[0].needs();
+        let each = self.target.startup_cycles(takes, 2) - self.target.startup_cycles(takes, 1);
+        let work = choices[0].sum(|estimate| estimate.busy_cycles) * used as u64;
+        let Some(square) = work.checked_div(each) else { return };
+        // One more core saves as much as it costs here, or DRAM has long set the pace.
+        let dram_cycles = choices[0].sum(|estimate| estimate.dram_bytes) / self.target.dram_rate;
+        let enough = (square.isqrt() + 1).min((3 * work).div_ceil((2 * dram_cycles).max(1))).max(1) as usize;
+        let mut improves = |cores: usize| {
+            let fewer = Some(Terms { cores, ..*terms }).filter(|_| (1..used).contains(&cores));
+            let found = fewer.and_then(|fewer| self.choices(settings, fewer, count).ok());
+            let better = found.filter(|found| self.merit(&found[0]) < self.merit(&choices[0]));
+            better.map(|found| (*choices, terms.cores) = (found, cores)).is_some()
+        };
+        if improves(enough) && improves(2 * enough / 3) {
+            return;
+        }
+        improves(enough + enough.div_ceil(2));
+    }
+
+    /// Puts the best tiles first again with each further stage of pipelining that pays.
+    fn deepen(&self, choices: &mut Vec<Choice>, terms: Terms) {
         for stages in DEFAULT_STAGES + 1..=DEEPEST_TRIED {
-            for (stage, trial) in
-                self.kernel.stages.iter().zip(&mut best).filter(|(_, trial)| trial.is_pipelined)
-            {
-                let Ok(deeper) =
-                    self.try_out(stage.as_ref(), trial.config.clone(), Terms { stages, ..terms })
-                else {
-                    return;
-                };
-                *trial = deeper;
-            }
-            let plan = self.plan(best.clone(), stages);
-            let [new, old] = [&plan, &plans[0]].map(|plan| self.merit(plan.cycles, plan.dram_bytes) as f64);
-            if new >= old * (1.0 - LEAST_GAIN) {
+            let deeper = self.kernel.stages.iter().zip(&choices[0].trials).map(|(stage, trial)| {
+                let terms = Terms { stages, ..self.terms_of(stage.as_ref(), terms) };
+                match trial.is_pipelined {
+                    true => self.try_out(stage.as_ref(), trial.config.clone(), terms),
+                    false => Ok(trial.clone()),
+                }
+            });
+            let Ok(trials) = deeper.try_collect() else { return };
+            let choice = Choice { trials, stages };
+            if self.merit(&choice) as f64 >= self.merit(&choices[0]) as f64 * (1.0 - LEAST_GAIN) {
                 return;
             }
-            plans.insert(0, plan);
+            choices.insert(0, choice);
         }
     }
 
-    /// Less is better. Where DRAM decides the time, cores that finish early still leave a margin.
-    fn merit(&self, cycles: u64, dram_bytes: u64) -> u64 {
-        cycles.max(dram_bytes / self.target.dram_rate) + cycles / 8
+    /// Less is better.
+    fn merit(&self, choice: &Choice) -> u64 {
+        let (takes, cores) = choice.needs();
+        choice.sum(cost) + self.target.startup_cycles(takes, cores)
     }
 
-    fn plan(&self, trials: Vec<Trial>, stages: usize) -> Plan {
-        let sum = |of: fn(&Trial) -> u64| trials.iter().map(of).sum::<u64>();
-        let waits = if self.kernel.split_k > 1 { trials.len() as u64 - 1 } else { 0 };
-        let cores = trials.iter().map(|trial| trial.cores).max().unwrap_or(1);
-        let gm_bytes = sum(|trial| trial.gm_bytes);
+    fn plan(&self, choice: Choice) -> Plan {
+        let waits = if self.kernel.split_k > 1 { choice.trials.len() as u64 - 1 } else { 0 };
+        let (takes, cores) = choice.needs();
         Plan {
             schedule: self.kernel.schedule,
             cores,
-            tiling: self.kernel.tiling(trials.iter().map(|trial| &trial.config)),
-            workspace_bytes: self.kernel.workspace_bytes(),
-            cycles: sum(|trial| trial.cycles) + waits * sync_all_cycles(self.target),
-            gm_bytes,
-            dram_bytes: sum(|trial| trial.refetched_bytes) + self.cold_bytes.min(gm_bytes),
-            config: self.kernel.config(trials.into_iter().map(|trial| trial.config), stages, cores),
+            takes,
+            tiling: self.kernel.tiling(choice.trials.iter().map(|trial| &trial.config)),
+            workspace_bytes: self
+                .kernel
+                .workspace_bytes(choice.trials.iter().map(|trial| trial.ring_bytes).sum()),
+            cycles: choice.sum(|estimate| estimate.cycles) + waits * sync_all_cycles(self.target),
+            gm_bytes: choice.sum(|estimate| estimate.gm_bytes),
+            dram_bytes: choice.sum(|estimate| estimate.dram_bytes),
+            config: self.kernel.config(
+                choice.trials.into_iter().map(|trial| trial.config),
+                choice.stages,
+                cores,
+            ),
         }
     }
 
@@ -149,16 +193,16 @@ impl<'a> Search<'a> {
     /// is the error.
     fn trials(&self, stage: &dyn Stage, terms: Terms) -> Result<Vec<Trial>, Unsupported> {
         let (mut trials, mut failure) = (Vec::new(), None);
+        let merit =
+            |trial: &Trial| cost(&trial.estimate) + self.target.startup_cycles(trial.needs.0, trial.needs.1);
         let mut try_out = |mut config: Config| {
             config.extend(terms.fixed.clone());
             let is_same = |trial: &&Trial| !terms.fixed.is_empty() && trial.config == config;
             if let Some(known) = trials.iter().find(is_same) {
-                return Some(known.cycles);
+                return Some(merit(known));
             }
-            let trial = self.try_out(stage, config, terms).map_err(|reason| failure = Some(reason)).ok()?;
-            let cycles = trial.cycles;
-            trials.push(trial);
-            Some(cycles)
+            trials.push(self.try_out(stage, config, terms).map_err(|reason| failure = Some(reason)).ok()?);
+            trials.last().map(merit)
         };
         if !terms.fixed.is_empty() && terms.fixed.iter().count() == stage.keys().len() {
             try_out(stage.keys().into_iter().map(|key| (key, 0)).collect());
@@ -170,9 +214,9 @@ impl<'a> Search<'a> {
                 trials.retain(holds);
             }
         };
-        prefer(&|trial| !terms.needs_all_cores || trial.cores == terms.cores);
+        prefer(&|trial| !terms.needs_all_cores || trial.needs.1 == terms.cores);
         prefer(&|trial| terms.stages <= DEFAULT_STAGES || trial.is_pipelined);
-        trials.sort_by_key(|trial| self.merit(trial.cycles, self.cold_bytes + trial.refetched_bytes));
+        trials.sort_by_key(merit);
         if trials.is_empty() {
             return Err(failure.unwrap_or_else(|| Unsupported::new("no tiling fits on chip")));
         }
@@ -183,31 +227,16 @@ impl<'a> Search<'a> {
         let mut b = tile::Builder::new(self.kernel.arguments.clone(), terms.stages);
         stage.generate(&mut b, self.target, &config, terms.cores)?;
         let mut tiles = b.finish();
-        let (cores, is_pipelined) = (tiles.cores(), tile::pipeline_loops(&mut tiles));
-        tile::expand_maps(&mut tiles);
-        let program = tile::lower(&tiles, cores)?;
+        let is_pipelined = tiles.prepare(self.kernel.tensors(), self.target)?;
+        let needs = tiles.needs(self.target);
+        let program = tile::lower(&tiles, self.target, needs.1)?;
         program.check_room(self.target)?;
-        let estimate = estimate(&program, self.target);
-        Ok(Trial {
-            cores,
-            cycles: estimate.cycles,
-            gm_bytes: estimate.gm_bytes * cores as u64,
-            refetched_bytes: if self.stays_in_l2 { 0 } else { stage.refetched_bytes(self.target, &config) },
-            is_pipelined,
-            config,
-        })
+        let refetched_bytes = if self.stays_in_l2 { 0 } else { stage.refetched_bytes(self.target, &config) };
+        let estimate = estimate(&program, self.target, refetched_bytes);
+        Ok(Trial { config, needs, estimate, ring_bytes: tiles.ring_room, is_pipelined })
     }
 }
 
-fn cold_bytes(region: &Computation, target: &Target) -> u64 {
-    let (mut weights, mut others) = (0_u64, 0_u64);
-    for ty in region.inputs.iter().chain(region.output_types()) {
-        let sum = if matches!(ty.layout, Layout::FractalZ | Layout::FractalZn) {
-            &mut weights
-        } else {
-            &mut others
-        };
-        *sum = sum.saturating_add(ty.bytes().unwrap_or(0) as u64);
-    }
-    weights.saturating_add(if others > target.l2_bytes() as u64 / 2 { others } else { 0 })
+fn cost(estimate: &Estimate) -> u64 {
+    estimate.cycles + estimate.busy_cycles / MARGIN_DIVISOR
 }

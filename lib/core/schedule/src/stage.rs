@@ -21,7 +21,7 @@ pub struct Terms<'a> {
     pub fixed: &'a Config,
 }
 
-/// Estimates a config's cycles, if it fits on chip.
+/// Estimates a config's cost, if it fits on chip. Less is better.
 pub type TryOut<'a> = &'a mut dyn FnMut(Config) -> Option<u64>;
 
 /// The axis that `split_k` would cut.
@@ -39,6 +39,11 @@ pub struct Seam {
 
 pub trait Stage {
     fn nest(&self) -> &Nest;
+
+    /// Whether it needs L1, and so on a split chip a Cube core.
+    fn needs_cube(&self) -> bool {
+        true
+    }
 
     /// The names of its settings.
     fn keys(&self) -> Vec<Key>;

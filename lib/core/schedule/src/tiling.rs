@@ -23,7 +23,7 @@ impl Kernel {
 
 /// The numbers for a complete `config`. A split kernel has none.
 pub fn tiling_of(region: &Computation, target: &Target, config: &Config) -> Result<Vec<u32>, Unsupported> {
-    let kernel = Kernel::for_config(region, target, config)?;
+    let kernel = Kernel::for_config(region.into(), target, config)?;
     Ok(kernel.tiling(kernel.settings(target, config)?.parts.iter()))
 }
 
@@ -44,8 +44,8 @@ pub fn config_from_tiling(
     let parts: Option<Vec<_>> = kernel.stages.iter().map(|stage| stage.read_tiling(&mut rest)).collect();
     let parts = parts.filter(|_| rest.is_empty() && cores > 0);
     let parts = parts.ok_or_else(|| Unsupported::new("the tiling does not suit the region"))?;
-    let config = kernel.config(parts, DEFAULT_STAGES, cores.min(target.cores));
-    let used = kernel.generate(target, &config)?.cores();
+    let config = kernel.config(parts, DEFAULT_STAGES, cores.min(kernel.most_cores(target)));
+    let used = kernel.generate(target, &config)?.needs(target).1;
     Ok(config.with(Config::CORES, used))
 }
 
@@ -60,7 +60,6 @@ pub fn generate(
     let config = config_from_tiling(region, target, schedule, cores, tiling)?;
     let mut tiles =
         crate::generate_tiles(region, target, &configure(region, target, cores, &config)?.config)?;
-    tile::pipeline_loops(&mut tiles);
-    tile::expand_maps(&mut tiles);
-    Ok(tile::lower(&tiles, cores)?)
+    tiles.prepare(region.inputs.len() + region.outputs.len(), target)?;
+    Ok(tile::lower(&tiles, target, cores)?)
 }

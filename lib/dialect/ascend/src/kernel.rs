@@ -10,6 +10,8 @@ use crate::verify::verify_users;
 pub const KERNEL: &str = "ascend.kernel";
 /// Marks a kernel whose flags and barriers are all there.
 pub const SYNCHRONIZED: &str = "ascend.synchronized";
+/// Marks a kernel whose last buffer holds rings, so that counters order the accesses to it, and not flags.
+pub const HAS_RINGS: &str = "ascend.has_rings";
 /// Marks a kernel whose computed operands may not fit their fields, and so are checked as it runs.
 pub const CHECK_OPERANDS: &str = "ascend.check_operands";
 

@@ -35,7 +35,10 @@ pub const CONVERT_TILE_TO_ASCEND: Pass = Pass::pipeline(
     "convert-tile-to-ascend",
     "Pipelines each kernel's loops, and turns its tile ops into instructions",
     &[
-        // First, while a loop's body is short. The tiles between a map's instructions need no slots.
+        // These two do nothing on a chip whose cores have both units.
+        ge_tile::SPLIT_CUBE_VECTOR,
+        ge_tile::INSERT_CROSS_SYNC,
+        // While a loop's body is still short. The tiles between a map's instructions need no slots.
         ge_tile::PIPELINE_LOOPS,
         ge_tile::EXPAND_MAPS,
         tile::PASS,

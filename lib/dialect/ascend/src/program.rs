@@ -10,7 +10,7 @@ use ge_tensor::DType;
 use crate::buffers::NAME;
 use crate::emit::{Address, Emitter, Num};
 use crate::scalar::{self, Element, checked_index};
-use crate::{Alloc, Batch, Earlier};
+use crate::{Alloc, Batch, Earlier, Turn};
 
 /// `arguments` are the inputs and the outputs. `origins` has the location of each [`Statement::Origin`].
 pub fn emit<'e>(
@@ -82,6 +82,20 @@ impl<'e> Writer<'_, 'e> {
                 emitter.inside(block, || self.statements(body))?;
             }
             Statement::Batch(body) | Statement::Stage(body) => self.statements(body)?,
+            Statement::Cores { first, count, body } => {
+                let core = self.vars[&Var::CORE];
+                let (is_own, number) = match *first {
+                    0 => (core.lt(*count as i64), core),
+                    first => (core.gt(first as i64 - 1), (core - first).max(0)),
+                };
+                self.vars.insert(Var::CORE, number);
+                is_own.when(|| outcome = self.statements(body));
+                self.vars.insert(Var::CORE, core);
+            }
+            Statement::Turn { var, count: 1 } => drop(self.vars.insert(*var, emitter.int(0))),
+            Statement::Turn { var, count } => {
+                self.vars.insert(*var, emitter.existing(Turn::build(&emitter.builder(), *count).turn()));
+            }
             Statement::Issue(instr) => {
                 emitter.issue(&instr.map(|address, _, _| self.address(address), |expr| self.number(expr)))?;
             }

@@ -7,7 +7,7 @@ use ge_ir::func::Func;
 use ge_ir::{Builder, Module, Options, Pass};
 use ge_kernel::{Fused, ScheduleKind};
 use ge_schedule::{Config, tile};
-use ge_target::Target;
+use ge_target::{Takes, Target};
 use itertools::Itertools;
 
 use crate::custom::SIGNATURE;
@@ -40,29 +40,31 @@ fn run(module: &mut Module, _: &Options) -> Result<()> {
     ge_task::amend_records(module, |symbol, record| {
         if let Some(needs) = needs.get(symbol) {
             record.config.set(Config::CORES, needs.cores);
-            record.cycles = Some(needs.cycles);
+            (record.takes, record.cycles) = (needs.takes, Some(needs.cycles));
         }
     })
 }
 
 /// What a kernel's code takes. An edit at the tile level may have changed it since it was scheduled.
 struct Needs {
+    takes: Takes,
     cores: usize,
     cycles: u64,
 }
 
 fn lower_tiled(tiled: Func, target: &Target) -> Result<Needs> {
-    let (tiles, origins) = ge_tile::read(tiled, target.cores)?;
-    let cores = tiles.cores();
-    let lowered = tile::verify(&tiles, Some(target)).and_then(|()| tile::lower(&tiles, cores));
+    let (tiles, origins) = ge_tile::read(tiled, target.vector_cores())?;
+    let (takes, cores) = tiles.needs(target);
+    let lowered = tile::verify(&tiles, Some(target)).and_then(|()| tile::lower(&tiles, target, cores));
     let lowered = lowered.map_err(|fault| origins.error(fault))?;
     let kernel = successor(tiled, tiles.arguments.len());
+    kernel.set_flag(kernel::HAS_RINGS, tiles.ring_bytes() > 0);
     let emitter = start(kernel);
     let (core, buffers) = arguments(&emitter, kernel);
     program::emit(&emitter, &lowered, core, &buffers, &origins.locations()).with_context(|| tiled.place())?;
     finish(kernel);
     tiled.erase();
-    Ok(Needs { cores, cycles: ge_schedule::program::cycles(&lowered, target) })
+    Ok(Needs { takes, cores, cycles: ge_schedule::program::cycles(&lowered, target) })
 }
 
 fn lower_untiled<'ir>(definition: Func<'ir>, fused: Fused<'ir>) -> Result<()> {

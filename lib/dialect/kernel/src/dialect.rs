@@ -93,6 +93,7 @@ fn verify_kernel(kernel: Fused) -> Result<()> {
         );
     }
     crate::read_takes(*kernel)?;
+    kernel.attribute::<Vec<usize>>(crate::schedule::uncached::UNCACHED)?;
     kernel.verify_config()
 }
 

@@ -10,19 +10,18 @@ use ge_tensor::{Bindings, Symbol};
 /// A symbolic region is priced with each symbol at the first of these that leaves no tensor empty.
 const REPRESENTATIVE_SIZES: [i64; 3] = [32, 256, 2048];
 
-/// Where DRAM sets the time, a small part of the cores' idle time counts as a gain. So of two equal
-/// choices, the one that is further from being bound by the cores wins.
-const SLACK_DIVISOR: u64 = 32;
-
 pub struct Estimator<'a>(pub &'a Target);
 
 impl CostModel for Estimator<'_> {
     fn microseconds(&self, region: &Computation) -> Result<f64, String> {
         let target = self.0;
-        let plan = ge_schedule::plan(representative(region).as_ref().unwrap_or(region), target, target.cores);
+        let plan = ge_schedule::plan(
+            representative(region).as_ref().unwrap_or(region),
+            target,
+            target.vector_cores(),
+        );
         let plan = plan.map_err(|unsupported| unsupported.reason)?;
-        let total = plan.total_cycles(target);
-        Ok(target.costs.launch_us + target.microseconds(total - (total - plan.cycles) / SLACK_DIVISOR))
+        Ok(target.costs.launch_us + target.microseconds(plan.total_cycles(target)))
     }
 }
 

@@ -10,7 +10,8 @@ use ge_schedule::tile::{Expr, Formula, Kind, Op, Unfolding};
 use ge_tensor::DType;
 
 use crate::{
-    AnyOp, Copy, Drain, Each, Fill, Gather, Img2Col, Iota, Load, LoadImage, Map, Mma, Pad, Reduce, Store,
+    AnyOp, Copy, Drain, Each, Fill, FixPipe, Gather, Img2Col, Iota, Load, LoadImage, Map, Mma, Pad, Reduce,
+    Store,
 };
 
 const EXTENTS: &str = "static_extents";
@@ -43,7 +44,12 @@ pub fn implied_extents(op: &Op) -> Option<Vec<Expr>> {
         | Kind::Each(_)
         | Kind::Fill { .. }
         | Kind::Iota(_) => Some(op.outputs.first()?.sizes()),
-        Kind::LoadImage { .. } | Kind::Gather | Kind::Pad(_) | Kind::Img2Col(_) | Kind::Mma => None,
+        Kind::LoadImage { .. }
+        | Kind::Gather
+        | Kind::Pad(_)
+        | Kind::Img2Col(_)
+        | Kind::Mma
+        | Kind::FixPipe { .. } => None,
     }
 }
 
@@ -91,6 +97,11 @@ impl<'ir> Form<'ir> {
             Kind::Mma => *op!(Mma),
             Kind::Drain { scale: 1.0, relu } => *op!(Drain).set_relu(*relu),
             Kind::Drain { scale, relu } => *op!(Drain).set_relu(*relu).set_scale((*scale).into()),
+            Kind::FixPipe { scale, slope, is_atomic } => {
+                let op = op!(FixPipe).set_atomic(*is_atomic);
+                let op = if *scale == 1.0 { op } else { op.set_scale((*scale).into()) };
+                *slope.map_or(op, |slope| op.set_slope(slope.into()))
+            }
             Kind::Map(_) => *op!(Map),
             Kind::Each(_) => *op!(Each),
             Kind::Reduce(combiner) => *op!(Reduce).set_combiner(*combiner),
@@ -140,6 +151,11 @@ pub fn kind_of<'ir>(
         }),
         AnyOp::Mma(_) => Kind::Mma,
         AnyOp::Drain(op) => Kind::Drain { scale: op.scale().map_or(1.0, Scalar::as_f64), relu: op.relu() },
+        AnyOp::FixPipe(op) => Kind::FixPipe {
+            scale: op.scale().map_or(1.0, Scalar::as_f64),
+            slope: op.slope().map(Scalar::as_f64),
+            is_atomic: op.atomic(),
+        },
         AnyOp::Map(op) => Kind::Map(formula(op)?),
         AnyOp::Each(op) => Kind::Each(Arc::new(ge_graph::block_computation(op.body().block())?)),
         AnyOp::Reduce(op) => Kind::Reduce(op.combiner()),
@@ -150,7 +166,12 @@ pub fn kind_of<'ir>(
             Kind::Fill { value: element(op.value(), dtype)?, first_lane }
         }
         AnyOp::Iota(op) => Kind::Iota(op.steps()),
-        AnyOp::Alloc(_) | AnyOp::Earlier(_) | AnyOp::Cores(_) => bail!("it is not an op on tiles"),
+        AnyOp::Alloc(_)
+        | AnyOp::Earlier(_)
+        | AnyOp::Cores(_)
+        | AnyOp::Ring(_)
+        | AnyOp::Signal(_)
+        | AnyOp::Await(_) => bail!("it is not an op on tiles"),
         AnyOp::Apply(_) | AnyOp::Convert(_) | AnyOp::Bitcast(_) | AnyOp::Element(_) | AnyOp::Yield(_) => {
             bail!("it belongs in the body of a tile.map")
         }

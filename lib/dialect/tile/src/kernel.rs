@@ -8,6 +8,10 @@ use ge_ir::func::Func;
 pub const KERNEL: &str = "tile.kernel";
 /// The depth that `pipeline-loops` has yet to give a kernel.
 pub const STAGES: &str = "tile.stages";
+/// The arguments that the estimate takes to miss in L2.
+pub const UNCACHED: &str = "tile.uncached";
+/// The bytes at the end of the workspace that are kept for rings.
+pub const RING_ROOM: &str = "tile.ring_room";
 /// The tensors that a custom op takes and gives, as a function type.
 pub const SIGNATURE: &str = "tile.signature";
 /// On a `kernel.fused`: the function that an added schedule wrote for it.
@@ -38,7 +42,7 @@ pub fn check_form(kernel: Func) -> Result<()> {
              help: write (%input: memref<8x64xf32>, %output: memref<8x64xf32>)"
         ))
     );
-    let known = [KERNEL, STAGES, SIGNATURE];
+    let known = [KERNEL, STAGES, UNCACHED, RING_ROOM, SIGNATURE];
     let mut names = kernel.attributes().into_iter().map(|(name, _)| name);
     match names.find(|name| name.starts_with("tile.") && !known.contains(name)) {
         Some(unknown) => Err(kernel.error(format!(

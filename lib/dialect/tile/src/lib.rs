@@ -17,12 +17,12 @@ mod write;
 use ge_ir::Pass;
 pub use kernel::{SIGNATURE, is_kernel, kernels};
 pub use passes::{
-    CONVERT, EXPAND_MAPS, PIPELINE_LOOPS, apply_schedule, arguments_of, check_template, definitions,
-    transform,
+    CONVERT, EXPAND_MAPS, INSERT_CROSS_SYNC, PIPELINE_LOOPS, SPLIT_CUBE_VECTOR, apply_schedule, arguments_of,
+    check_template, definitions, transform,
 };
 pub use read::{Origins, read};
 
 ge_ir::include_dialect!("tile", verify = verify::verify);
 
 /// The passes of this crate.
-pub const PASSES: &[Pass] = &[CONVERT, PIPELINE_LOOPS, EXPAND_MAPS];
+pub const PASSES: &[Pass] = &[CONVERT, SPLIT_CUBE_VECTOR, INSERT_CROSS_SYNC, PIPELINE_LOOPS, EXPAND_MAPS];

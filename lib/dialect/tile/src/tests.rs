@@ -111,7 +111,7 @@ fn execute(body: &[Statement], vars: &mut [i64], seen: &mut Vec<i64>) {
             }),
             Statement::If { positive, body } if evaluate(positive, vars) > 0 => execute(body, vars, seen),
             Statement::Op(op) => seen.push(evaluate(&op.indices[0], vars)),
-            Statement::If { .. } | Statement::Alloc(_) | Statement::Earlier { .. } => {}
+            _ => {}
         }
     }
 }

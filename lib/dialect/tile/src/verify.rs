@@ -46,7 +46,7 @@ fn is_first(alloc: Alloc) -> bool {
 
 fn whole(kernel: Func) -> Result<()> {
     let target = ge_kernel::target_at(*kernel)?;
-    let (program, origins) = crate::read(kernel, target.cores)?;
+    let (program, origins) = crate::read(kernel, target.vector_cores())?;
     ge_schedule::tile::verify(&program, Some(&target)).map_err(|fault| origins.error(fault))
 }
 

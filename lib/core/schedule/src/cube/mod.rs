@@ -63,16 +63,19 @@ impl CubeStage {
     }
 
     /// The axes of the outer and the inner loop over tiles.
-    fn loops(&self, extents: &[usize], outer: usize) -> [Vec<(Axis, usize)>; 2] {
-        let [outer, inner] = [outer, 1 - outer].map(|side| self.axes(side).to_vec());
+    fn loops(&self, extents: &[usize], outer: usize, is_flat: bool) -> [Vec<(Axis, usize)>; 2] {
+        let [mut outer, mut inner] = [outer, 1 - outer].map(|side| self.axes(side).to_vec());
+        if is_flat {
+            outer.append(&mut inner);
+        }
         let tile = |axes: Vec<Axis>| axes.into_iter().map(|axis| (axis, extents[axis.0])).collect();
         [tile(self.batch.iter().chain(outer).collect()), tile(inner)]
     }
 
     /// How many tiles each of those loops has.
-    fn tile_counts(&self, extents: &[usize], outer: usize) -> [usize; 2] {
+    fn tile_counts(&self, extents: &[usize], outer: usize, is_flat: bool) -> [usize; 2] {
         let count = |&(axis, extent): &(Axis, usize)| self.nest.size(axis).div_ceil(extent);
-        self.loops(extents, outer).map(|tile| tile.iter().map(count).product())
+        self.loops(extents, outer, is_flat).map(|tile| tile.iter().map(count).product())
     }
 
     fn tile(&self, b: &mut Builder, tiling: &Tiling, multiplier: &mut Multiplier, emitter: &mut Emitter) {
@@ -119,7 +122,7 @@ impl Stage for CubeStage {
         }
         let mut multiplier = Multiplier::new(&self.products, Room::new(target, tiling.prologue_slice));
         let mut emitter = Emitter::new(&self.epilogue, &self.frame, &[], &self.stores);
-        let [outer, inner] = self.loops(&tiling.extents, tiling.outer);
+        let [outer, inner] = self.loops(&tiling.extents, tiling.outer, tiling.is_flat);
         b.nest(&self.nest.sizes, tiling.cores(), |b, core| {
             b.share_tiles(&outer, &(core / tiling.grid[1]), tiling.grid[0], |b| {
                 if let Some(split) = self.nest.split {
@@ -167,6 +170,9 @@ impl Stage for CubeStage {
     }
 
     fn write_tiling(&self, config: &Config) -> Option<Vec<usize>> {
-        Some(Tiling::from_config(self, config).ok()?.to_numbers())
+        Tiling::from_config(self, config)
+            .ok()
+            .filter(|tiling| !tiling.is_flat)
+            .map(|tiling| tiling.to_numbers())
     }
 }

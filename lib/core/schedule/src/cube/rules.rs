@@ -31,7 +31,7 @@ impl CubeStage {
                 format!("must divide {} into multiples of {granule}, and cut no reduction", TILE[COLUMNS]),
             ));
         }
-        let tiles = self.tile_counts(&tiling.extents, tiling.outer);
+        let tiles = self.tile_counts(&tiling.extents, tiling.outer, tiling.is_flat);
         for (level, side) in [tiling.outer, 1 - tiling.outer].into_iter().enumerate() {
             if tiling.grid[level] > tiles[level] {
                 return Err(config

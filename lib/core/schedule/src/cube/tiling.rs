@@ -25,6 +25,8 @@ pub const ACC_SLOTS: &str = "acc_slots";
 pub const PROLOGUE_SLICE: &str = "prologue_slice";
 /// By the side whose loop is the outer one.
 const ORDERS: [&str; 2] = ["mn", "nm"];
+/// The order of one loop over all tiles, which shares them evenly where no grid of cores does.
+const FLAT: &str = "flat";
 /// A third copy of a tile that a whole loop uses would hide nothing more.
 const MOST_SLOTS: usize = 2;
 
@@ -69,6 +71,8 @@ pub struct Tiling {
     pub slice: Vec<usize>,
     /// The side whose tiles the outer loop goes through.
     pub outer: usize,
+    /// Whether the outer loop, that of the rows, goes through the columns too.
+    pub is_flat: bool,
     /// The cores that share the outer loop, and the inner one.
     pub grid: [usize; 2],
     pub sum_slots: usize,
@@ -83,6 +87,7 @@ pub struct Wishes {
     /// For each side, along its axes.
     pub tile: [Option<Vec<usize>>; 2],
     pub outer: Option<usize>,
+    pub is_flat: bool,
     /// For each side.
     pub grid: [Option<usize>; 2],
     pub sum_slots: Option<usize>,
@@ -99,8 +104,12 @@ impl Wishes {
     pub fn new(stage: &CubeStage, config: &Config) -> Result<Self, Unsupported> {
         let mut wishes = Self { sum_slots: config.number(ACC_SLOTS, 1..=MOST_SLOTS)?, ..Self::default() };
         if let Some(order) = config.get(ORDER) {
-            let outer = ORDERS.iter().position(|&name| matches!(order, Setting::Word(word) if word == name));
-            wishes.outer = Some(outer.ok_or_else(|| config.refuse(ORDER, "must be mn or nm"))?);
+            wishes.is_flat = *order == Setting::from(FLAT);
+            let outer = ORDERS
+                .iter()
+                .position(|&name| *order == Setting::from(name))
+                .or(wishes.is_flat.then_some(ROWS));
+            wishes.outer = Some(outer.ok_or_else(|| config.refuse(ORDER, "must be mn or nm, or flat"))?);
         }
         for side in [ROWS, COLUMNS] {
             wishes.tile[side] = rows_of(config, TILE[side], &stage.along(side, &stage.nest.sizes))?;
@@ -182,10 +191,11 @@ impl Tiling {
         let boxes = |extents: &[usize], within: &[usize]| {
             [ROWS, COLUMNS].map(|side| rows_setting(&stage.along(side, extents), &stage.along(side, within)))
         };
+        let order = if self.is_flat { FLAT } else { ORDERS[self.outer] };
         let values = boxes(&self.extents, &stage.nest.sizes)
             .into_iter()
             .chain(self.chains.iter().flat_map(|chain| [chain.chunk.into(), chain.step.into()]))
-            .chain([ORDERS[self.outer].into(), self.grid_of(ROWS).into(), self.grid_of(COLUMNS).into()])
+            .chain([order.into(), self.grid_of(ROWS).into(), self.grid_of(COLUMNS).into()])
             .chain(boxes(&self.slice, &self.extents))
             .chain([self.sum_slots.into()])
             .chain(
@@ -223,6 +233,7 @@ impl Tiling {
             extents,
             slice,
             outer,
+            is_flat: wishes.is_flat,
             grid: [first?, second?],
             sum_slots: given(ACC_SLOTS, Ok(wishes.sum_slots))?,
             prologue_slice,
@@ -260,10 +271,19 @@ impl Tiling {
             })
         };
         let chains = stage.products.chains.iter().map(chain).collect::<Option<_>>()?;
-        let tiles = stage.tile_counts(&extents, outer);
+        let tiles = stage.tile_counts(&extents, outer, false);
         let grid = [outer_cores.min(tiles[0]), inner_cores.min(tiles[1])];
         let is_boxed = stage.batch.iter().all(|axis| extents[axis.0] == 1)
             && slice.iter().zip(&extents).all(|(a, b)| a <= b);
-        is_boxed.then_some(Self { extents, slice, outer, grid, sum_slots, prologue_slice, chains })
+        is_boxed.then_some(Self {
+            extents,
+            slice,
+            outer,
+            is_flat: false,
+            grid,
+            sum_slots,
+            prologue_slice,
+            chains,
+        })
     }
 }

@@ -2,7 +2,7 @@
 
 use ge_isa::{BLOCK_BYTES, Instr, Space};
 
-use super::{Address, Base, Buffer, BufferId, Expr, Program, Statement, Var};
+use super::{Address, Argument, Base, Buffer, BufferId, Expr, Program, Statement, Var};
 
 pub struct Builder {
     buffers: Vec<Buffer>,
@@ -27,8 +27,16 @@ impl Builder {
         Self { buffers, vars, bodies, stages, tables, free, origin: 0, overflowing: None }
     }
 
-    pub fn finish(self) -> Program {
-        Program { buffers: self.buffers, vars: self.vars, body: self.stages }
+    pub fn finish(self, arguments: Vec<Argument>, cores: usize) -> Program {
+        Program { buffers: self.buffers, vars: self.vars, arguments, cores, body: self.stages }
+    }
+
+    /// Adds stages that only the `count` cores from number `first` run.
+    pub fn on_cores(&mut self, first: usize, count: usize, stages: impl FnOnce(&mut Self)) {
+        let start = self.stages.len();
+        stages(self);
+        let body = self.stages.split_off(start);
+        self.stages.push(Statement::Cores { first, count, body });
     }
 
     /// Adds a stage that runs on the first `cores` of the kernel's `all_cores`.

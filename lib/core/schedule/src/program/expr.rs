@@ -84,6 +84,14 @@ impl Expr {
         [low, corners.into_iter().fold(i64::MIN, i64::max)]
     }
 
+    pub fn depends_on(&self, var: Var) -> bool {
+        match self {
+            Self::Const(_) => false,
+            Self::Var(own) => *own == var,
+            Self::Binary(_, operands) => operands.0.depends_on(var) || operands.1.depends_on(var),
+        }
+    }
+
     /// With `value` in the place of `var`.
     #[must_use]
     pub fn substitute(&self, var: Var, value: &Self) -> Self {

@@ -1,7 +1,7 @@
 //! What tile programs are lowered to: one core's loops and instructions, as plain data.
 //!
 //! On-chip buffers have no addresses yet, and the pipes are not synchronised. A program reads a byte
-//! of GM that it wrote only after a `sync_all`.
+//! of GM that it wrote only after a `sync_all`, or a `cross_wait` for the other kind of core.
 
 mod builder;
 mod estimate;
@@ -13,7 +13,7 @@ use std::sync::Arc;
 
 pub(crate) use builder::Builder;
 pub use estimate::cycles;
-pub(crate) use estimate::{estimate, sync_all_cycles};
+pub(crate) use estimate::{Estimate, estimate, sync_all_cycles};
 pub use expr::{Arithmetic, Expr, Var};
 use ge_isa::{Instr, Space};
 use ge_ops::Computation;
@@ -25,7 +25,17 @@ pub struct Program {
     pub buffers: Vec<Buffer>,
     /// How many variables there are, [`Var::CORE`] included.
     pub(crate) vars: usize,
+    pub(crate) arguments: Vec<Argument>,
+    /// How many run it, unless [`Statement::Cores`] says so.
+    pub(crate) cores: usize,
     pub body: Vec<Statement>,
+}
+
+/// What the estimate needs to know of a tensor in GM.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Argument {
+    pub bytes: usize,
+    pub is_uncached: bool,
 }
 
 /// A position in [`Program::buffers`].
@@ -108,6 +118,17 @@ pub enum Statement {
     Batch(Vec<Statement>),
     /// A part of the kernel that shares no buffer with the rest.
     Stage(Vec<Statement>),
+    /// All that one kind of a split chip's cores runs. [`Var::CORE`] counts from the `first` of them.
+    Cores {
+        first: usize,
+        count: usize,
+        body: Vec<Statement>,
+    },
+    /// Gives `var` the number of this statement's earlier executions, modulo `count`.
+    Turn {
+        var: Var,
+        count: usize,
+    },
     Issue(Instr<Address, Expr>),
     /// Evaluates `formula`, which is element-wise on rank-0 tensors, on the scalar unit, in UB.
     /// A formula with no nodes is a copy.

@@ -15,7 +15,7 @@ impl Program {
     pub(crate) fn check_room(&self, target: &Target) -> Result<(), Unsupported> {
         let size = |buffer: &Buffer| buffer.bytes.saturating_mul(buffer.slots);
         // A tile that overflows L0C is too large for all the others too, so that one comes first.
-        for space in [Space::L0c, Space::L0a, Space::L0b, Space::L1, Space::Ub] {
+        for space in [Space::L0c, Space::L0a, Space::L0b, Space::Bias, Space::L1, Space::Ub] {
             let here = || self.buffers.iter().filter(|buffer| buffer.space == space && buffer.slots > 0);
             let (total, capacity) = (here().map(size).fold(0, usize::saturating_add), target.capacity(space));
             if total > capacity {

@@ -2,8 +2,8 @@
 //!
 //! It mirrors the `tile` dialect, whose reference gives each op's meaning. The search costs thousands
 //! of these on many threads, which it could not do with MLIR. A schedule makes one with a [`Builder`].
-//! [`pipeline_loops`] and [`expand_maps`] transform it, and [`lower()`] turns it into
-//! instructions.
+//! [`split_cube_vector`], [`insert_cross_sync`], [`pipeline_loops`] and [`expand_maps`] transform it, and
+//! [`lower()`] turns it into instructions.
 
 mod builder;
 mod expand;
@@ -11,6 +11,7 @@ mod formula;
 mod lower;
 mod op;
 mod pipeline;
+mod split;
 mod verify;
 mod view;
 
@@ -22,11 +23,14 @@ pub(crate) use builder::{Scope, Span};
 pub use expand::expand_maps;
 pub(crate) use formula::combiner;
 pub use formula::{Compose, Elementwise, Formula, Function, Term, TermId, holder, stored_as};
-use ge_isa::{BLOCK_BYTES, Space};
-use ge_tensor::{DType, FRACTAL_ROWS, Layout, TensorType};
+use ge_isa::{BLOCK_BYTES, Pipe, Space};
+use ge_target::Target;
+use ge_tensor::{DType, Layout, TensorType};
 pub use lower::lower;
 pub use op::{Kind, Op, Unfolding};
 pub use pipeline::{DEFAULT_STAGES, MOST_STAGES, pipeline_loops};
+pub(crate) use split::joint_needs;
+pub use split::{insert_cross_sync, split_cube_vector, workspace_with_rings};
 pub use verify::{Fault, verify};
 pub use view::{Extent, View};
 
@@ -42,11 +46,16 @@ pub struct Program {
     pub vars: usize,
     /// The depth that [`pipeline_loops`] has yet to give it.
     pub stages: Option<usize>,
+    /// The bytes at the end of the workspace that are kept for rings.
+    pub ring_room: usize,
     pub phases: Vec<Phase>,
 }
 
 /// What the first `cores` run, each with its number in [`Var::CORE`]. Phases share no tile. One that
 /// reads what an earlier one stored waits for all cores.
+///
+/// On a split chip, a phase runs on the kind of core that has its tiles, and so beside the other kind's
+/// phases. Vector cores `2 * g` and `2 * g + 1` share rings with Cube core `g`.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Phase {
     pub cores: usize,
@@ -74,6 +83,15 @@ pub enum Statement {
         positive: Expr,
         body: Vec<Statement>,
     },
+    /// Once `pipe` has done its earlier work, adds one to a counter of the group's other kind of core.
+    Signal {
+        counter: usize,
+        pipe: Pipe,
+    },
+    /// Waits until a counter is above 0, and subtracts one.
+    Await {
+        counter: usize,
+    },
     Op(Op),
 }
 
@@ -89,29 +107,45 @@ pub struct Tile {
     pub slots: Option<usize>,
     /// As [`Op::origin`].
     pub origin: usize,
+    /// Of a tile in GM that is no argument.
+    pub ring: Option<Ring>,
+    /// Whether an argument is expected to miss in L2. Only estimates depend on it.
+    pub is_uncached: bool,
+}
+
+/// Slots in GM, which one kind of core fills in turn and the other kind reads. Each group has its own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Ring {
+    /// The same at both ends.
+    pub number: usize,
+    /// In bytes, within [`Program::ring_room`].
+    pub offset: usize,
 }
 
 impl Tile {
     pub fn new(name: impl Into<Cow<'static, str>>, space: Space, dtype: DType, shape: Vec<usize>) -> Self {
-        Self { name: name.into(), space, dtype, shape, slots: None, origin: 0 }
+        Self {
+            name: name.into(),
+            space,
+            dtype,
+            shape,
+            slots: None,
+            origin: 0,
+            ring: None,
+            is_uncached: false,
+        }
     }
 
     /// A tensor in GM, in the shape that its layout stores. Its sizes must be fixed.
     pub fn in_gm(ty: &TensorType) -> Self {
-        let mut shape = ty.fixed_shape().expect("a kernel's shapes are fixed");
-        let c0 = BLOCK_BYTES / ty.dtype.bytes();
-        let mut block = |axis: usize| shape[axis] = shape[axis].div_ceil(c0);
+        let shape = ty.fixed_shape().expect("a kernel's shapes are fixed");
+        let (mut shape, c0) =
+            (ty.layout.padded_shape(&shape, ty.dtype.bytes()), BLOCK_BYTES / ty.dtype.bytes());
         match ty.layout {
             Layout::RowMajor => {}
-            Layout::Nc1hwc0 => block(1),
-            Layout::FractalZn => block(0),
-            Layout::FractalZ => {
-                block(1);
-                shape = vec![shape[1..].iter().product(), shape[0]];
-            }
-        }
-        if matches!(ty.layout, Layout::FractalZ | Layout::FractalZn) {
-            shape[1] = shape[1].next_multiple_of(FRACTAL_ROWS);
+            Layout::Nc1hwc0 => shape[1] /= c0,
+            Layout::FractalZn => shape[0] /= c0,
+            Layout::FractalZ => shape = vec![shape[1..].iter().product::<usize>() / c0, shape[0]],
         }
         shape.extend((ty.layout != Layout::RowMajor).then_some(c0));
         Self::new("", Space::Gm, stored_as(ty.dtype), shape)
@@ -146,6 +180,18 @@ impl Program {
         self.phases.iter().map(|phase| phase.cores).max().unwrap_or(1)
     }
 
+    /// Runs the passes that come before [`lower()`]. The program takes so many `tensors`, and its workspace
+    /// grows by the room for its rings. Says whether any tile's slots follow from [`Program::stages`].
+    pub fn prepare(&mut self, tensors: usize, target: &Target) -> Result<bool, Fault> {
+        if split_cube_vector(self, target)? && self.ring_room == 0 {
+            self.reserve_rings(tensors, self.ring_bytes());
+        }
+        insert_cross_sync(self);
+        let is_pipelined = pipeline_loops(self);
+        expand_maps(self);
+        Ok(is_pipelined)
+    }
+
     /// For each tile, whether no unit but the Vector and the scalar one touches it.
     pub(crate) fn scratch_tiles(&self) -> Vec<bool> {
         let mut is_scratch: Vec<_> = self.tiles.iter().map(|tile| tile.space == Space::Ub).collect();
@@ -159,8 +205,14 @@ impl Program {
                 }
             }
         };
-        self.phases.iter().flat_map(|phase| &phase.body).for_each(|statement| statement.each_op(&mut visit));
+        self.phases.iter().for_each(|phase| phase.each_op(&mut visit));
         is_scratch
+    }
+}
+
+impl Phase {
+    pub fn each_op<'a>(&'a self, visit: &mut impl FnMut(&'a Op)) {
+        self.body.iter().for_each(|statement| statement.each_op(visit));
     }
 }
 
@@ -168,12 +220,42 @@ impl Statement {
     /// Visits the op that it is, or those that it holds.
     pub fn each_op<'a>(&'a self, visit: &mut impl FnMut(&'a Op)) {
         match self {
-            Self::Alloc(_) | Self::Earlier { .. } => {}
+            Self::Alloc(_) | Self::Earlier { .. } | Self::Signal { .. } | Self::Await { .. } => {}
             Self::For { body, .. } | Self::If { body, .. } => {
                 body.iter().for_each(|inner| inner.each_op(visit))
             }
             Self::Op(op) => visit(op),
         }
+    }
+
+    /// Whether one of its ops touches `tile`.
+    pub(crate) fn uses(&self, tile: TileId) -> bool {
+        let mut is_used = matches!(self, Self::Earlier { of, .. } if *of == tile);
+        self.each_op(&mut |op| is_used |= op.views().any(|view| view.tile() == Some(tile)));
+        is_used
+    }
+
+    /// Puts `value` in the place of `var`.
+    pub(crate) fn substitute(&mut self, var: Var, value: &Expr) {
+        self.each_mut(&mut |statement| match statement {
+            Self::For { count: expr, .. } | Self::If { positive: expr, .. } => {
+                *expr = expr.substitute(var, value)
+            }
+            Self::Op(op) => op.exprs_mut().for_each(|expr| *expr = expr.substitute(var, value)),
+            Self::Alloc(_) | Self::Earlier { .. } | Self::Signal { .. } | Self::Await { .. } => {}
+        });
+    }
+
+    /// Makes its ops use the second tile of each pair, in the place of the first.
+    pub(crate) fn rename(&mut self, pairs: &[(TileId, TileId)]) {
+        self.each_mut(&mut |statement| {
+            let Self::Op(op) = statement else { return };
+            for view in op.views_mut() {
+                if let Some(&(_, new)) = pairs.iter().find(|pair| view.tile() == Some(pair.0)) {
+                    view.base = Base::Buffer(new);
+                }
+            }
+        });
     }
 
     /// Visits it, and then each statement that it holds.

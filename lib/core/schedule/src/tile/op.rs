@@ -47,11 +47,18 @@ pub enum Kind {
     },
     /// `indices` is the patch's height and width, its padding above and to the left, and the first K.
     Img2Col(Unfolding),
-    /// `extents` is M, N and K. `indices` is empty, or a number that is above 0 if the sums go on.
+    /// `extents` is M, N and K. `indices` is empty, or a number that is above 0 if the sums go on. A third
+    /// input is the bias that they otherwise start from.
     Mma,
     Drain {
         scale: f64,
         relu: bool,
+    },
+    /// A second input has a scale for each column. `slope` scales the negative sums, so 0 is a ReLU.
+    FixPipe {
+        scale: f64,
+        slope: Option<f64>,
+        is_atomic: bool,
     },
     Map(Formula),
     /// The formula is element-wise, on tensors of rank 0.
@@ -99,6 +106,12 @@ impl Op {
         self.inputs.iter_mut().chain(&mut self.outputs)
     }
 
+    pub(crate) fn exprs(&self) -> impl Iterator<Item = &Expr> {
+        let of_views =
+            self.views().flat_map(|view| view.dims.iter().map(|dim| &dim.size).chain([&view.offset]));
+        of_views.chain(&self.extents).chain(&self.indices)
+    }
+
     pub(crate) fn exprs_mut(&mut self) -> impl Iterator<Item = &mut Expr> {
         let views = self.inputs.iter_mut().chain(&mut self.outputs);
         let of_views =
@@ -109,6 +122,11 @@ impl Op {
     /// The axis of [`Op::shape`] that runs along the lanes.
     pub(crate) fn lane(&self) -> Axis {
         Axis(self.extents.len().saturating_sub(1))
+    }
+
+    /// The last extent, where that is fixed.
+    pub(crate) fn columns(&self) -> usize {
+        self.extents.last().and_then(Expr::as_const).unwrap_or(1) as usize
     }
 
     /// The extents that are fixed and more than 1.

@@ -7,7 +7,7 @@
 use ge_isa::Space;
 use rustc_hash::FxHashSet as HashSet;
 
-use super::{Base, Expr, Kind, Op, Program, Statement, Tile, TileId, Var};
+use super::{Base, Expr, Kind, Op, Program, Statement, Tile, TileId, Var, View};
 
 /// Double buffering.
 pub const DEFAULT_STAGES: usize = 2;
@@ -31,7 +31,7 @@ pub fn pipeline_loops(program: &mut Program) -> bool {
             stored: HashSet::default(),
             has_effect: false,
         };
-        phase.body.iter().for_each(|statement| statement.each_op(&mut |op| pipeliner.note(op)));
+        phase.each_op(&mut |op| pipeliner.note(op));
         pipeliner.block(&mut phase.body, false);
         has_effect |= pipeliner.has_effect;
     }
@@ -62,6 +62,8 @@ impl Pipeliner<'_> {
     fn block(&mut self, body: &mut [Statement], is_in_loop: bool) {
         for statement in body {
             match statement {
+                // Both ends of a ring must agree on its slots.
+                Statement::Alloc(id) if self.tiles[id.0].ring.is_some() => {}
                 Statement::Alloc(id) if is_in_loop => self.count_slots(*id),
                 Statement::Alloc(id) => self.tiles[id.0].slots = None,
                 Statement::If { body, .. } => self.block(body, is_in_loop),
@@ -72,7 +74,10 @@ impl Pipeliner<'_> {
                         self.skew(*var, count, body, &early);
                     }
                 }
-                Statement::Earlier { .. } | Statement::Op(_) => {}
+                Statement::Earlier { .. }
+                | Statement::Signal { .. }
+                | Statement::Await { .. }
+                | Statement::Op(_) => {}
             }
         }
     }
@@ -95,7 +100,13 @@ impl Pipeliner<'_> {
 
     /// The tiles of a loop's body whose loads need nothing that an iteration computes.
     fn early_tiles(&self, body: &[Statement]) -> Vec<TileId> {
-        if self.stages <= DEFAULT_STAGES {
+        // A loop that passes tiles to the other kind of core keeps step with that one's.
+        let mut has_ring = false;
+        let is_ring = |view: &View| view.tile().is_some_and(|id| self.tiles[id.0].ring.is_some());
+        for statement in body.iter().filter(|_| self.stages > DEFAULT_STAGES) {
+            statement.each_op(&mut |op| has_ring |= op.views().any(is_ring));
+        }
+        if self.stages <= DEFAULT_STAGES || has_ring {
             return Vec::new();
         }
         let (mut untouched, mut early) = (HashSet::default(), Vec::new());
@@ -147,27 +158,17 @@ impl Pipeliner<'_> {
             }
         }
 
-        let first_alias = self.tiles.len();
-        for (index, &of) in early.iter().enumerate() {
+        let (behind, mut copies) = (Expr::from(var) - lead, Vec::new());
+        for &of in early {
+            let tile = TileId(self.tiles.len());
             self.tiles.push(Tile { slots: None, ..self.tiles[of.0].clone() });
-            allocs.push(Statement::Earlier { tile: TileId(first_alias + index), of, by: lead });
+            allocs.push(Statement::Earlier { tile, of, by: lead });
+            copies.push((of, tile));
         }
-        let behind = Expr::from(var) - lead;
-        let mut delay = |statement: &mut Statement| match statement {
-            Statement::For { count: expr, .. } | Statement::If { positive: expr, .. } => {
-                *expr = expr.substitute(var, &behind);
-            }
-            Statement::Op(op) => {
-                op.exprs_mut().for_each(|expr| *expr = expr.substitute(var, &behind));
-                for view in op.views_mut() {
-                    if let Some(index) = early.iter().position(|&id| view.base == Base::Buffer(id)) {
-                        view.base = Base::Buffer(TileId(first_alias + index));
-                    }
-                }
-            }
-            Statement::Alloc(_) | Statement::Earlier { .. } => {}
-        };
-        rest.iter_mut().for_each(|statement| statement.each_mut(&mut delay));
+        for statement in &mut rest {
+            statement.substitute(var, &behind);
+            statement.rename(&copies);
+        }
         *body = allocs;
         body.push(Statement::If { positive: &*count - var, body: loads });
         body.push(Statement::If { positive: behind + 1, body: rest });

@@ -210,6 +210,10 @@ impl Stage for VectorStage {
         &self.nest
     }
 
+    fn needs_cube(&self) -> bool {
+        self.steps.accesses().any(|access| access.image.is_some())
+    }
+
     fn keys(&self) -> Vec<Key> {
         self.tiled.iter().map(|own| own.1.clone()).chain([LANE_AXIS.into()]).collect()
     }

@@ -10,6 +10,7 @@ use super::plan::{Access, Block, BlockId, Buffer, BufferId, ENTRY, Effect, Outli
 use super::span::Span;
 use crate::bounds::{Analysis, Bounds};
 use crate::instruction::{self, Instruction, Integer, Pointer};
+use crate::kernel::HAS_RINGS;
 use crate::slots::source_of;
 use crate::{Alloc, Batch, Load, Store, SyncAll};
 
@@ -22,12 +23,15 @@ pub struct Reader<'ir> {
     buffers: HashMap<Value<'ir>, BufferId>,
     /// Allocs with the same block, slots and addresses always take the same bytes, so they count as one.
     placed: HashMap<Buffer, BufferId>,
+    /// The argument whose accesses the counters between cores order.
+    rings: Option<Value<'ir>>,
     bounds: Analysis<'ir>,
 }
 
 impl<'ir> Reader<'ir> {
     pub fn read(kernel: func::Func<'ir>, cores: usize) -> Result<Self> {
-        let mut reader = Self { bounds: Analysis::new(kernel, cores), ..Self::default() };
+        let rings = kernel.entry().arguments().pop().filter(|_| kernel.has_attribute(HAS_RINGS));
+        let mut reader = Self { rings, bounds: Analysis::new(kernel, cores), ..Self::default() };
         for &argument in &kernel.entry().arguments()[1..] {
             reader.add_buffer(argument, Buffer { space: Space::Gm, block: ENTRY, slots: 1, addresses: 0..0 });
         }
@@ -107,12 +111,12 @@ impl<'ir> Reader<'ir> {
             return scalar(store.buffer(), store.offset(), store.value(), Effect::Write);
         }
         if let Some(instr) = instruction::read(op)? {
-            self.read_instruction(&instr, place);
+            self.read_instruction(&instr, place, op.parent().is_some_and(|parent| parent.is::<scf::If>()));
         }
         Ok(())
     }
 
-    fn read_instruction(&mut self, instr: &Instruction<'ir>, place: Place) {
+    fn read_instruction(&mut self, instr: &Instruction<'ir>, place: Place, is_guarded: bool) {
         let mut operands = Vec::new();
         let number = |pointer: &Pointer<'ir>, space, direction| {
             operands.push((*pointer, space, direction));
@@ -124,7 +128,8 @@ impl<'ir> Reader<'ir> {
         });
         let spans = spans(&bounded, operands.len());
         for ((pointer, space, direction), spans) in operands.into_iter().zip(spans) {
-            let effect = if direction == Direction::Read { Effect::Read } else { write_effect(instr) };
+            let effect =
+                if direction == Direction::Read { Effect::Read } else { write_effect(instr, is_guarded) };
             let spans = if space == Space::Gm || spans.is_empty() { vec![Span::EVERYTHING] } else { spans };
             for span in spans {
                 self.add_access(place, instr.pipe(), pointer, effect, span);
@@ -133,6 +138,9 @@ impl<'ir> Reader<'ir> {
     }
 
     fn add_access(&mut self, place: Place, pipe: Pipe, pointer: Pointer<'ir>, effect: Effect, span: Span) {
+        if self.rings == Some(pointer.buffer) {
+            return;
+        }
         let offset = self.bounds.of(pointer.offset);
         let start = span.start.saturating_add(offset.low.max(0) as u64);
         let end = span.end().saturating_add(offset.high.max(0) as u64);
@@ -143,12 +151,21 @@ impl<'ir> Reader<'ir> {
     }
 }
 
-fn write_effect(instr: &Instruction) -> Effect {
+fn write_effect(instr: &Instruction, is_guarded: bool) -> Effect {
     match instr {
         Instr::CopyOut { atomic: None, .. } => Effect::Output,
         Instr::CopyOut { .. } => Effect::AtomicAdd,
+        Instr::FixPipe { space: Space::Gm, atomic, .. }
+        | Instr::FixPipeScaled { space: Space::Gm, atomic, .. } => {
+            if *atomic {
+                Effect::AtomicAdd
+            } else {
+                Effect::Output
+            }
+        }
         // A computed operand is 0 only for a tile's first `mmad`, and a drain has ordered that one.
         Instr::Mmad { accumulate, .. } if accumulate.constant() != Some(0) => Effect::Accumulate,
+        Instr::MmadBias { .. } if is_guarded => Effect::Accumulate,
         _ => Effect::Write,
     }
 }
@@ -164,7 +181,12 @@ fn spans(instr: &Instr<usize, Bounds>, addresses: usize) -> Vec<Vec<Span>> {
     };
     let largest = instr.map(|address, _, _| *address, largest);
     // Only for these may larger operands touch less.
-    if !is_exact && matches!(instr, Instr::Img2Col { .. } | Instr::Drain { .. }) {
+    if !is_exact
+        && matches!(
+            instr,
+            Instr::Img2Col { .. } | Instr::Drain { .. } | Instr::FixPipe { .. } | Instr::FixPipeScaled { .. }
+        )
+    {
         return spans;
     }
     largest.footprints(|&address, footprint| {

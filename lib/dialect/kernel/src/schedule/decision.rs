@@ -1,10 +1,9 @@
 //! One region's schedule and config: the search, its refusals, and the record on a kernel.
 
 use anyhow::{Error, Result, anyhow, bail, ensure};
-use ge_ops::Computation;
 use ge_schedule::scalar::{self, ScalarPlan};
-use ge_schedule::{Config, Plan, Schedule, Unsupported};
-use ge_target::Target;
+use ge_schedule::{Config, Plan, Region, Schedule, Unsupported};
+use ge_target::{Takes, Target};
 
 use crate::{Fused, ScheduleKind};
 
@@ -15,7 +14,7 @@ pub enum Decision {
 
 impl Decision {
     /// Searches for what `fixed` leaves open. A setting that cannot hold is an error.
-    pub fn search(region: &Computation, target: &Target, max_cores: usize, fixed: &Config) -> Result<Self> {
+    pub fn search(region: Region, target: &Target, max_cores: usize, fixed: &Config) -> Result<Self> {
         let unsupported = match ge_schedule::configure(region, target, max_cores, fixed) {
             Ok(plan) => return Ok(Self::Tiled(plan)),
             Err(unsupported) if fixed.is_empty() => unsupported,
@@ -25,9 +24,13 @@ impl Decision {
             },
         };
         let cores = only_cores(fixed, max_cores, &format!("has the scalar schedule ({unsupported})"))?;
-        let plan = scalar::plan(region, cores.unwrap_or(max_cores))?;
+        let mut plan = scalar::plan(region.computation, cores.unwrap_or(max_cores))?;
+        let each = target.startup_cycles(Takes::Vector, 2) - target.startup_cycles(Takes::Vector, 1);
         if let Some(cores) = cores {
             ensure!(plan.cores == cores, "cores={cores} cannot hold: the kernel has work for {}", plan.cores);
+        } else if let Some(square) = plan.cycles.saturating_mul(plan.cores as u64).checked_div(each) {
+            // Beyond this, a core adds more to the start-up than it saves.
+            plan = scalar::plan(region.computation, plan.cores.min(square.isqrt() as usize))?;
         }
         Ok(Self::Scalar(plan, unsupported))
     }
@@ -37,7 +40,7 @@ impl Decision {
             Self::Tiled(plan) => {
                 kernel.set_schedule(plan.schedule.into()).set_config(&plan.config, pinned);
                 kernel.set_workspace_bytes(plan.workspace_bytes).remove_attribute("reason");
-                kernel.set_cycles(plan.cycles).set_gm_bytes(plan.gm_bytes);
+                kernel.set_cycles(plan.cycles).set_gm_bytes(plan.gm_bytes).set_takes(plan.takes);
             }
             Self::Scalar(plan, unsupported) => {
                 let operands = plan.region.inputs.iter().chain(plan.region.output_types());
@@ -45,7 +48,7 @@ impl Decision {
                 kernel.set_schedule(ScheduleKind::Scalar).set_reason(&unsupported.reason);
                 kernel.set_config(&Config::default().with(Config::CORES, plan.cores), pinned);
                 kernel.set_workspace_bytes(plan.workspace_bytes);
-                kernel.set_cycles(plan.cycles).set_gm_bytes(bytes as u64);
+                kernel.set_cycles(plan.cycles).set_gm_bytes(bytes as u64).set_takes(Takes::Vector);
             }
         }
     }

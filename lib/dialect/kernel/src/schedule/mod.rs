@@ -4,6 +4,7 @@ mod decision;
 mod pin;
 mod review;
 mod split;
+pub(crate) mod uncached;
 
 use std::hash::Hash;
 
@@ -11,7 +12,8 @@ use anyhow::Result;
 use ge_graph::Custom;
 use ge_ir::{Builder, Mapping, Module, Options, Pass, Remark, Statistic, func};
 use ge_ops::{Computation, ValueId};
-use ge_schedule::{Config, Plan};
+use ge_schedule::tile::workspace_with_rings;
+use ge_schedule::{Config, Plan, Region};
 use ge_target::Target;
 use indexmap::IndexMap;
 pub use pin::{CONFIGURE_KERNELS, KernelConfigs};
@@ -56,7 +58,7 @@ fn run(module: &mut Module, options: &Options) -> Result<()> {
 /// With `spare_misfits`, fused kernels that no tiled schedule takes are returned instead.
 fn schedule_all<'ir>(module: &'ir Module, target: &Target, spare_misfits: bool) -> Result<Vec<Fused<'ir>>> {
     let mut requests = Vec::new();
-    for kernel in unscheduled(module) {
+    for kernel in unscheduled(module, target) {
         if let Some(custom) = kernel.custom_op() {
             schedule_custom(kernel, custom, &kernel.pinned(), target, usize::MAX)?;
         } else if let Some(region) = fixed_region(kernel)? {
@@ -64,11 +66,12 @@ fn schedule_all<'ir>(module: &'ir Module, target: &Target, spare_misfits: bool) 
             if let Some(split) = kernel.config().get(Config::SPLIT_K) {
                 fixed.set(Config::SPLIT_K, split.clone());
             }
-            requests.push((kernel, (region, fixed)));
+            requests.push((kernel, (region, kernel.uncached(), fixed)));
         }
     }
-    let decide =
-        |(region, fixed): &(Computation, Config)| Decision::search(region, target, target.cores, fixed);
+    let decide = |(computation, uncached, fixed): &Question| {
+        Decision::search(Region { computation, uncached }, target, target.vector_cores(), fixed)
+    };
     let mut misfits = Vec::new();
     for (kernels, decision) in answer_each_once(requests, decide) {
         SEARCHES.add(1);
@@ -101,9 +104,14 @@ fn explain(kernel: Fused, decision: &Decision) {
     }
 }
 
-fn unscheduled(module: &Module) -> impl Iterator<Item = Fused<'_>> {
-    let kernels = module.operation().descendants::<Fused>().into_iter();
-    kernels.filter(|kernel| kernel.engine() == Engine::Npu && kernel.schedule().is_none())
+/// A region, its operands that miss in L2, and the settings that are fixed.
+type Question = (Computation, Vec<usize>, Config);
+
+/// They are marked with what will miss in L2.
+fn unscheduled<'ir>(module: &'ir Module, target: &Target) -> impl Iterator<Item = Fused<'ir>> + use<'ir> {
+    let kernels = module.operation().descendants::<Fused>();
+    uncached::mark(&kernels, target);
+    kernels.into_iter().filter(|kernel| kernel.engine() == Engine::Npu && kernel.schedule().is_none())
 }
 
 /// `None` while a size is symbolic.
@@ -131,10 +139,11 @@ pub fn schedule_kernel(kernel: Fused, target: &Target, max_cores: usize) -> Resu
     if let Some(custom) = kernel.custom_op() {
         return schedule_custom(kernel, custom, &pinned, target, max_cores);
     }
-    let decision = kernel.computation().and_then(|region| {
+    let decision = kernel.computation().and_then(|computation| {
+        let region = Region { computation: &computation, uncached: &kernel.uncached() };
         // A split that was chosen for other cores is chosen again.
-        let split = kernel.is_split().then(|| split::choose(&region, target, max_cores, &pinned)).flatten();
-        Decision::search(&region, target, max_cores, &split.unwrap_or_else(|| pinned.clone()))
+        let split = kernel.is_split().then(|| split::choose(region, target, max_cores, &pinned)).flatten();
+        Decision::search(region, target, max_cores, &split.unwrap_or_else(|| pinned.clone()))
     });
     decision.map_err(|error| kernel.blame(error))?.record(kernel, &pinned);
     Ok(())
@@ -181,7 +190,10 @@ fn schedule_custom(
     let most = function.attribute(CUSTOM_MAX_CORES)?.unwrap_or(max_cores).clamp(1, max_cores.max(1));
     let cores = only_cores(pinned, most, "is hand-written").map_err(|error| kernel.blame(error))?;
     let workspace_bytes = function.attribute(CUSTOM_WORKSPACE_BYTES)?.unwrap_or(0);
-    kernel.set_schedule(ScheduleKind::Custom).set_workspace_bytes(workspace_bytes);
+    let ring_bytes = cores.unwrap_or(most) * crate::takes::ring_room(function, kernel.takes(), target);
+    kernel
+        .set_schedule(ScheduleKind::Custom)
+        .set_workspace_bytes(workspace_with_rings(workspace_bytes, ring_bytes));
     kernel.set_config(&Config::default().with(Config::CORES, cores.unwrap_or(most)), pinned);
     Ok(())
 }

@@ -133,7 +133,7 @@ fn pin(kernel: Fused, config: Config) -> Result<()> {
         all.extend(pinned.clone());
         kernel.set_config(&all, &pinned);
     } else {
-        ["schedule", "cycles", "gm_bytes", "workspace_bytes"]
+        ["schedule", "takes", "cycles", "gm_bytes", "workspace_bytes"]
             .into_iter()
             .for_each(|name| kernel.remove_attribute(name));
         kernel.set_config(&pinned, &pinned);
@@ -145,7 +145,8 @@ fn pin(kernel: Fused, config: Config) -> Result<()> {
 /// depend on the sizes, so this cannot refuse one.
 fn warn_of_unknown_keys(kernel: Fused, target: &Target) {
     let Some(region) = kernel.computation().ok().as_ref().and_then(representative) else { return };
-    let usual = ge_schedule::plan(&region, target, target.cores).map(|plan| plan.config).unwrap_or_default();
+    let usual =
+        ge_schedule::plan(&region, target, target.vector_cores()).map(|plan| plan.config).unwrap_or_default();
     let is_known = |key: &str| key == Config::CORES || key.starts_with("part") || usual.get(key).is_some();
     for (key, _) in kernel.pinned().iter().filter(|(key, _)| !is_known(key)) {
         let help = ge_files::did_you_mean(key, usual.iter().map(|(known, _)| known));

@@ -3,11 +3,11 @@
 use anyhow::{Result, anyhow, bail, ensure};
 use ge_ir::Module;
 use ge_ops::Computation;
-use ge_schedule::{Config, Schedule, scalar};
+use ge_schedule::{Config, Region, Schedule, scalar};
 use ge_target::Target;
 
 use super::decision::{Decision, only_cores};
-use super::{answer_each_once, fixed_region};
+use super::{Question, answer_each_once, fixed_region};
 use crate::{Fused, ScheduleKind, target_of};
 
 /// Makes the config of every scheduled kernel complete and legal, and its estimates and workspace true.
@@ -25,13 +25,14 @@ pub fn review<'ir>(kernels: impl IntoIterator<Item = Fused<'ir>>, target: &Targe
             Some(schedule) => {
                 let Some(region) = fixed_region(kernel)? else { continue };
                 migrate(kernel, &region, target, schedule).map_err(|error| kernel.blame(error))?;
-                requests.push((kernel, (region, schedule, kernel.config())));
+                requests.push((kernel, (schedule, (region, kernel.uncached(), kernel.config()))));
             }
             None => review_untiled(kernel, kind, target).map_err(|error| kernel.blame(error))?,
         }
     }
-    let complete = |(region, schedule, config): &(Computation, Schedule, Config)| {
-        let found = match Decision::search(region, target, target.cores, config)? {
+    let complete = |(schedule, (computation, uncached, config)): &(Schedule, Question)| {
+        let region = Region { computation, uncached };
+        let found = match Decision::search(region, target, target.vector_cores(), config)? {
             Decision::Tiled(plan) if plan.schedule == *schedule => return Ok(Decision::Tiled(plan)),
             Decision::Tiled(plan) => plan.schedule.into(),
             Decision::Scalar(..) => ScheduleKind::Scalar,

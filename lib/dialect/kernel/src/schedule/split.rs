@@ -2,11 +2,10 @@
 
 use anyhow::Result;
 use ge_ir::{Module, Options, Pass, Remark, Statistic};
-use ge_ops::Computation;
-use ge_schedule::{Config, Setting};
+use ge_schedule::{Config, Region, Setting};
 use ge_target::Target;
 
-use super::{answer_each_once, fixed_region, unscheduled};
+use super::{Question, answer_each_once, fixed_region, unscheduled};
 use crate::{Fused, target_of};
 
 /// Without it, `split_k` is 1 unless the user says otherwise.
@@ -21,10 +20,14 @@ const SPLIT: Statistic = Statistic::new("split", "Kernels whose reduction is sha
 fn run(module: &mut Module, _: &Options) -> Result<()> {
     let target = target_of(module)?;
     let mut requests = Vec::new();
-    for kernel in unscheduled(module).filter(|kernel| kernel.custom_op().is_none()) {
-        requests.extend(fixed_region(kernel)?.map(|region| (kernel, (region, kernel.pinned()))));
+    for kernel in unscheduled(module, &target).filter(|kernel| kernel.custom_op().is_none()) {
+        requests.extend(
+            fixed_region(kernel)?.map(|region| (kernel, (region, kernel.uncached(), kernel.pinned()))),
+        );
     }
-    let answer = |(region, pinned): &(Computation, Config)| choose(region, &target, target.cores, pinned);
+    let answer = |(computation, uncached, pinned): &Question| {
+        choose(Region { computation, uncached }, &target, target.vector_cores(), pinned)
+    };
     for (kernels, config) in answer_each_once(requests, answer) {
         let Some(config) = config else { continue };
         SPLIT.add(kernels.len());
@@ -37,7 +40,7 @@ fn run(module: &mut Module, _: &Options) -> Result<()> {
 }
 
 /// `pinned` with a `split_k`, if it has none and one pays.
-pub fn choose(region: &Computation, target: &Target, max_cores: usize, pinned: &Config) -> Option<Config> {
+pub fn choose(region: Region, target: &Target, max_cores: usize, pinned: &Config) -> Option<Config> {
     if pinned.get(Config::SPLIT_K).is_some() {
         return None;
     }

@@ -8,7 +8,7 @@ use ge_kernel::{Engine, Fused, ScheduleKind};
 use ge_ops::{Computation, ValueId};
 use ge_schedule::tile::{self, Program, Tile};
 use ge_schedule::{Config, program};
-use ge_target::Target;
+use ge_target::{Takes, Target};
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -23,6 +23,7 @@ pub fn arguments_of(region: &Computation) -> Arc<[Tile]> {
 /// What a schedule made of a region.
 struct Offer {
     symbol: String,
+    takes: Takes,
     cores: usize,
     workspace_bytes: usize,
     cycles: u64,
@@ -51,11 +52,12 @@ pub fn apply_schedule(
             });
             offers.insert(region.clone(), offer.transpose().with_context(|| fused.place())?);
         }
-        if let Some(Offer { symbol, cores, workspace_bytes, cycles }) = &offers[&region] {
+        if let Some(Offer { symbol, takes, cores, workspace_bytes, cycles }) = &offers[&region] {
             fused
                 .set_schedule(ScheduleKind::Custom)
                 .set_workspace_bytes(*workspace_bytes)
-                .set_cycles(*cycles);
+                .set_cycles(*cycles)
+                .set_takes(*takes);
             fused.set_attribute(IMPLEMENTATION, Symbol(symbol.as_str()));
             ge_kernel::write_config(*fused, &Config::default().with(Config::CORES, *cores));
         }
@@ -77,12 +79,11 @@ fn define<'ir>(
     symbol: String,
     target: &Target,
 ) -> Result<Offer> {
-    let (tensors, cores) = (arguments_of(region), program.cores());
+    let (tensors, (takes, cores)) = (arguments_of(region), program.needs(target));
     let workspace = program.arguments.strip_prefix(&tensors[..]).filter(|rest| rest.len() <= 1);
-    let workspace =
-        workspace.context("it must take the kernel's inputs and outputs, then at most a workspace")?;
-    let workspace_bytes = workspace.iter().map(Tile::bytes).sum();
-    ensure!(cores <= target.cores, "it takes {cores} cores, and {} has {}", target.name, target.cores);
+    workspace.context("it must take the kernel's inputs and outputs, then at most a workspace")?;
+    let most = target.available(takes);
+    ensure!(cores <= most, "it takes {cores} cores, and {} has {most}", target.name);
     let check =
         |program: &Program| tile::verify(program, Some(target)).map_err(|fault| anyhow!(fault.reason));
     check(&program)?;
@@ -92,9 +93,9 @@ fn define<'ir>(
     let signature = Type::function(module.context(), &types(fused.inputs()), &types(fused.outputs()));
     write::create(&builder, &symbol, &program, &Origins::default())?.set_attribute(SIGNATURE, signature);
 
-    tile::pipeline_loops(&mut program);
-    tile::expand_maps(&mut program);
+    program.prepare(tensors.len(), target)?;
     check(&program)?;
-    let lowered = tile::lower(&program, cores).map_err(|fault| anyhow!(fault.reason))?;
-    Ok(Offer { symbol, cores, workspace_bytes, cycles: program::cycles(&lowered, target) })
+    let lowered = tile::lower(&program, target, cores).map_err(|fault| anyhow!(fault.reason))?;
+    let workspace_bytes = program.arguments.get(tensors.len()).map_or(0, Tile::bytes);
+    Ok(Offer { symbol, takes, cores, workspace_bytes, cycles: program::cycles(&lowered, target) })
 }

@@ -4,6 +4,7 @@ use anyhow::{Context, Result, anyhow};
 use ge_ir::func::Func;
 use ge_ir::{Builder, Module, Options, Pass};
 use ge_kernel::{Engine, Fused, ScheduleKind};
+use ge_schedule::Region;
 use ge_schedule::tile::Program;
 use ge_target::Target;
 use itertools::Itertools;
@@ -62,7 +63,8 @@ fn is_definition(function: Func, fused: Fused) -> bool {
 }
 
 fn generate(fused: Fused, target: &Target) -> Result<Program> {
-    ge_schedule::generate_tiles(&fused.computation()?, target, &fused.config()).map_err(|reason| {
+    let region = Region { computation: &fused.computation()?, uncached: &fused.uncached() };
+    ge_schedule::generate_tiles(region, target, &fused.config()).map_err(|reason| {
         anyhow!("{reason}\n  help: compile from the fused IR or the model, to plan it for {}", target.name)
     })
 }

@@ -9,12 +9,25 @@ use anyhow::Result;
 pub use convert::{PASS as CONVERT, definitions};
 use ge_ir::{Module, Options, Pass};
 use ge_schedule::Config;
-use ge_schedule::tile::{self, Program};
+use ge_schedule::tile::{self, Fault, Program};
+use ge_target::Target;
 use rustc_hash::FxHashMap;
 pub use template::check_template;
 
 use crate::kernel::{STAGES, kernels};
 use crate::{read, write};
+
+pub const SPLIT_CUBE_VECTOR: Pass = Pass::new(
+    "split-cube-vector",
+    "On a split chip, makes a program for each kind of core, with rings in GM between them",
+    |module, _| try_transform(module, tile::split_cube_vector),
+);
+
+pub const INSERT_CROSS_SYNC: Pass = Pass::new(
+    "insert-cross-sync",
+    "Orders the two ends of each ring, with counters between the cores",
+    |module, _| transform(module, tile::insert_cross_sync),
+);
 
 pub const PIPELINE_LOOPS: Pass =
     Pass::new("pipeline-loops", "Gives tiles their slots, and starts loads iterations ahead", pipeline_loops);
@@ -48,13 +61,20 @@ fn pipeline_loops(module: &mut Module, _: &Options) -> Result<()> {
 /// Runs `change` on each kernel as plain data. It says whether it has changed anything. A result that
 /// breaks a rule, or does not fit the target, is an error at the op that it stems from.
 pub fn transform(module: &Module, mut change: impl FnMut(&mut Program) -> bool) -> Result<()> {
+    try_transform(module, |program, _| Ok(change(program)))
+}
+
+fn try_transform(
+    module: &Module,
+    mut change: impl FnMut(&mut Program, &Target) -> Result<bool, Fault>,
+) -> Result<()> {
     let target = ge_kernel::target_of(module)?;
     for kernel in kernels(module) {
-        let (mut program, origins) = read(kernel, target.cores)?;
+        let (mut program, origins) = read(kernel, target.vector_cores())?;
         let check =
             |program: &Program| tile::verify(program, Some(&target)).map_err(|fault| origins.error(fault));
         check(&program)?;
-        if change(&mut program) {
+        if change(&mut program, &target).map_err(|fault| origins.error(fault))? {
             check(&program)?;
             write::fill(kernel, &program, &origins)?;
         }

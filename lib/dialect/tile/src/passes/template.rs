@@ -6,7 +6,7 @@ use ge_ir::func::Func;
 use ge_ir::memref::{DYNAMIC, MemRef};
 use ge_kernel::Fused;
 use ge_schedule::tile::{self, Program, Tile};
-use ge_target::Target;
+use ge_target::{L2_LINE_BYTES, Target};
 use itertools::Itertools;
 
 use crate::read::{argument_tile, read_with};
@@ -46,7 +46,14 @@ pub fn instantiate<'ir>(
     };
     let mut arguments: Vec<_> = ports.map(bind).try_collect()?;
     arguments.extend(workspace(template, tensors.len())?);
-    let (program, origins) = read_with(template, arguments.into(), fused.cores().unwrap_or(1))?;
+    let (mut program, origins) = read_with(template, arguments.into(), fused.cores().unwrap_or(1))?;
+    if target.is_split() && program.ring_room == 0 {
+        // What the task has beyond the kernel's own workspace was kept for rings.
+        program.reserve_rings(
+            tensors.len(),
+            given.saturating_sub(needed.next_multiple_of(L2_LINE_BYTES as usize)),
+        );
+    }
     tile::verify(&program, Some(target)).map_err(|fault| origins.error(fault))?;
     Ok((program, origins))
 }

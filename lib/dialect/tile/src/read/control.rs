@@ -1,13 +1,22 @@
 //! Reads phases, loops and branches.
 
 use anyhow::{Context, Result, bail, ensure};
-use ge_ir::{Block, Value, scf};
+use ge_ir::memref::MemRef;
+use ge_ir::{Block, Operation, Value, scf};
+use ge_isa::Space;
 use ge_schedule::tile::{Expr, Phase, Statement, Var};
 use itertools::izip;
 
 use super::{Reader, at};
+use crate::Alloc;
 use crate::form::Numbers;
 use crate::sum::normal;
+
+/// Whether `op` holds a tile that a Vector core has no memory for.
+pub(super) fn needs_cube(op: Operation) -> bool {
+    let types = op.descendants::<Alloc>().into_iter().filter_map(|alloc| MemRef::of(alloc.tile().ty()).ok());
+    types.filter_map(|ty| ty.space?.parse().ok()).any(|space: Space| space != Space::Ub)
+}
 
 impl<'ir> Reader<'ir> {
     /// Each `scf.forall` is a phase, and so is what stands between two. That runs on core 0.
@@ -48,7 +57,8 @@ impl<'ir> Reader<'ir> {
         }
         let total = counts.iter().try_fold(1_i64, |total, &count| total.checked_mul(count));
         let total = total.filter(|&total| total <= u32::MAX.into()).context("it has too many iterations")?;
-        let cores = total.clamp(1, self.max_cores.max(1) as i64);
+        let most = if needs_cube(*op) { self.max_cores } else { self.max_vector_cores };
+        let cores = total.clamp(1, most as i64);
         self.ranges.count(Var::CORE, &cores.into());
 
         let core = if cores == 1 { Expr::from(0) } else { Var::CORE.into() };

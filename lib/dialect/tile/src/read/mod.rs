@@ -15,12 +15,12 @@ use ge_ir::func::{self, Func};
 use ge_ir::memref::{self, DYNAMIC, MemRef};
 use ge_ir::{Block, Location, Operation, Value, scf};
 use ge_isa::Space;
-use ge_schedule::tile::{Base, Expr, Fault, MOST_STAGES, Op, Program, Statement, Tile, TileId, View};
+use ge_schedule::tile::{Base, Expr, Fault, MOST_STAGES, Op, Program, Ring, Statement, Tile, TileId, View};
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::form::{Form, Numbers, implied_extents, kind_of};
-use crate::kernel::{self, STAGES};
+use crate::kernel::{self, RING_ROOM, STAGES, UNCACHED};
 use crate::sum::Ranges;
 use crate::{Alloc, AnyOp, Earlier};
 
@@ -59,7 +59,8 @@ fn at<T>(op: Operation, result: Result<T>) -> Result<T> {
     result.map_err(|error| if error.is::<ge_ir::Place>() { error } else { blame(op, error) })
 }
 
-/// Reads `kernel`. An `scf.forall` of more than `max_cores` iterations gives each core several in turn.
+/// Reads `kernel`, for a launch of up to `max_cores`. On a split chip those are groups, unless the kernel
+/// needs only Vector cores. An `scf.forall` of more iterations than it has cores gives each several in turn.
 pub fn read(kernel: Func<'_>, max_cores: usize) -> Result<(Program, Origins<'_>)> {
     kernel::check_form(kernel)?;
     let fixed = |argument: Value| {
@@ -102,14 +103,23 @@ pub(crate) fn read_with(
     if let Some(stages) = stages.filter(|stages| !(1..=MOST_STAGES).contains(stages)) {
         return Err(blame(*kernel, format!("`{STAGES}` is {stages}, and must be 1 to {MOST_STAGES}")));
     }
+    let uncached = at(*kernel, kernel.attribute::<Vec<usize>>(UNCACHED))?.unwrap_or_default();
+    let ring_room = at(*kernel, kernel.attribute(RING_ROOM))?.unwrap_or(0);
+    let marked =
+        |(index, tile): (usize, &Tile)| Tile { is_uncached: uncached.contains(&index), ..tile.clone() };
+    let arguments: Arc<[Tile]> = arguments.iter().enumerate().map(marked).collect();
+    let target = ge_kernel::target_at(*kernel)?;
+    let most = if control::needs_cube(*kernel) { target.cores } else { target.vector_cores() };
+    let max_cores = max_cores.clamp(1, most);
     let whole = |(index, tile): (usize, &Tile)| {
         (kernel.entry().argument(index), View::dense(Base::Argument(index), &tile.shape))
     };
     let mut reader = Reader {
         views: arguments.iter().enumerate().map(whole).collect(),
-        program: Program { arguments, tiles: Vec::new(), vars: 1, stages, phases: Vec::new() },
+        program: Program { arguments, tiles: Vec::new(), vars: 1, stages, ring_room, phases: Vec::new() },
         origins: vec![*kernel],
         max_cores,
+        max_vector_cores: max_cores * target.vector_cores() / most,
         indices: FxHashMap::default(),
         ranges: Ranges::default(),
         first_tile: 0,
@@ -124,6 +134,7 @@ struct Reader<'ir> {
     program: Program,
     origins: Vec<Operation<'ir>>,
     max_cores: usize,
+    max_vector_cores: usize,
     /// An `i1` is here too, as a number that is above 0 where it is true.
     indices: FxHashMap<Value<'ir>, Expr>,
     views: FxHashMap<Value<'ir>, View>,
@@ -148,6 +159,11 @@ impl<'ir> Reader<'ir> {
         match (op.view::<AnyOp>(), result) {
             (Some(AnyOp::Alloc(alloc)), _) => body.push(self.alloc(alloc)?),
             (Some(AnyOp::Earlier(earlier)), _) => body.push(self.earlier(earlier)?),
+            (Some(AnyOp::Ring(ring)), _) => body.push(self.ring(ring)?),
+            (Some(AnyOp::Signal(op)), _) => {
+                body.push(Statement::Signal { counter: op.counter(), pipe: op.pipe() })
+            }
+            (Some(AnyOp::Await(op)), _) => body.push(Statement::Await { counter: op.counter() }),
             (_, Some(result)) if result.ty().is_index() || result.ty().integer_bits() == Some(1) => {
                 let index = self.evaluate_index(op)?;
                 self.indices.insert(result, index);
@@ -195,6 +211,17 @@ impl<'ir> Reader<'ir> {
         let tile = tile_of(op.tile(), op.label().unwrap_or_default(), shape)?;
         let tile = Tile { slots: op.slots(), origin: self.origin(*op), ..tile };
         Ok(Statement::Alloc(self.add_tile(op.tile(), tile)))
+    }
+
+    fn ring(&mut self, op: crate::Ring<'ir>) -> Result<Statement> {
+        let shape = MemRef::of(op.slot().ty())?.shape.into_iter().map(usize::try_from).try_collect()?;
+        let tile = Tile {
+            slots: Some(op.slots()),
+            origin: self.origin(*op),
+            ring: Some(Ring { number: op.number(), offset: op.offset() }),
+            ..tile_of(op.slot(), "ring", shape)?
+        };
+        Ok(Statement::Alloc(self.add_tile(op.slot(), tile)))
     }
 
     fn earlier(&mut self, op: Earlier<'ir>) -> Result<Statement> {

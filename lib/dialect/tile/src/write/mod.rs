@@ -11,13 +11,14 @@ use ge_ir::memref::MemRef;
 use ge_ir::{Block, Builder, Context, Location, Operation, Type, Value, scf};
 use ge_isa::Space;
 use ge_schedule::tile::{Base, Kind, Op, Phase, Program, Statement, Tile, TileId, Var, View};
+use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
 use self::loops::Counter;
 use crate::form::{Form, implied_extents, written_indices};
-use crate::kernel::{KERNEL, STAGES};
+use crate::kernel::{KERNEL, RING_ROOM, STAGES, UNCACHED};
 use crate::sum::{Ranges, Sum};
-use crate::{Alloc, Earlier, Origins};
+use crate::{Alloc, Await, Earlier, Origins, Ring, Signal};
 
 /// Adds a private kernel. An op that has no origin gets the builder's location.
 pub fn create<'ir>(
@@ -29,6 +30,13 @@ pub fn create<'ir>(
     let types: Vec<_> = program.arguments.iter().map(|tile| type_of(tile, builder.context())).collect();
     let kernel = Func::create(builder, name, &types).set_private();
     kernel.set_flag(KERNEL, true);
+    let uncached = program.arguments.iter().positions(|argument| argument.is_uncached).collect_vec();
+    if !uncached.is_empty() {
+        kernel.set_attribute(UNCACHED, uncached);
+    }
+    if program.ring_room > 0 {
+        kernel.set_attribute(RING_ROOM, program.ring_room);
+    }
     fill(kernel, program, origins)?;
     Ok(kernel)
 }
@@ -136,7 +144,10 @@ impl<'ir> Writer<'_, 'ir> {
     fn statement(&mut self, statement: &Statement) -> Result<()> {
         let origin = match statement {
             Statement::Alloc(id) | Statement::Earlier { tile: id, .. } => self.program.tiles[id.0].origin,
-            Statement::For { .. } | Statement::If { .. } => 0,
+            Statement::For { .. }
+            | Statement::If { .. }
+            | Statement::Signal { .. }
+            | Statement::Await { .. } => 0,
             Statement::Op(op) => op.origin,
         };
         self.builder = self.builder.located(self.location(origin));
@@ -153,6 +164,8 @@ impl<'ir> Writer<'_, 'ir> {
                 self.ranges = outside;
                 scf::Yield::build(&self.builder.inside(block), &[]);
             }
+            Statement::Signal { counter, pipe } => drop(Signal::build(&self.builder, *counter, *pipe)),
+            Statement::Await { counter } => drop(Await::build(&self.builder, *counter)),
             Statement::Op(op) => self.op(op)?,
         }
         Ok(())
@@ -160,7 +173,13 @@ impl<'ir> Writer<'_, 'ir> {
 
     fn alloc(&mut self, id: TileId) {
         let tile = &self.program.tiles[id.0];
-        let op = Alloc::build(&self.builder, type_of(tile, self.builder.context()), &[]);
+        let ty = type_of(tile, self.builder.context());
+        if let Some(ring) = tile.ring {
+            let op = Ring::build(&self.builder, ty, ring.number, tile.slots.unwrap_or(1), ring.offset);
+            self.bases.insert(Base::Buffer(id), op.slot());
+            return;
+        }
+        let op = Alloc::build(&self.builder, ty, &[]);
         if !tile.name.is_empty() {
             op.set_label(&tile.name);
         }

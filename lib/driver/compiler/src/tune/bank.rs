@@ -155,7 +155,7 @@ impl Choice {
             }
             Self::Unfuse => return Ok(None),
         };
-        Ok(Some(ge_schedule::configure(region, target, target.cores, &config)?))
+        Ok(Some(ge_schedule::configure(region, target, target.vector_cores(), &config)?))
     }
 }
 

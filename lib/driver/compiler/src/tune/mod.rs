@@ -68,10 +68,10 @@ impl Kernel {
     /// The search's own choice comes first. A kernel that is split is also tried whole.
     fn candidates(&self, target: &Target, may_split: bool) -> Vec<Config> {
         let is_open = may_split && self.pinned.get(Config::SPLIT_K).is_none();
-        let split =
-            is_open.then(|| ge_schedule::best_split(&self.region, target, target.cores, &self.pinned));
+        let split = is_open
+            .then(|| ge_schedule::best_split(&self.region, target, target.vector_cores(), &self.pinned));
         let plans = |fixed: &Config| {
-            ge_schedule::alternatives(&self.region, target, target.cores, fixed, CANDIDATES)
+            ge_schedule::alternatives(&self.region, target, target.vector_cores(), fixed, CANDIDATES)
                 .unwrap_or_default()
         };
         let split = split.flatten().map(|split| plans(&self.pinned.clone().with(Config::SPLIT_K, split)));

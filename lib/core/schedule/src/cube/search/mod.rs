@@ -64,7 +64,8 @@ pub fn search(stage: &CubeStage, terms: Terms, try_out: TryOut) -> Result<(), Un
     if let ([Some(rows), Some(columns)], 0, true) = (shortest, offered, is_steered) {
         let sides = [rows, columns];
         let with_any_cores = || variants(&rough, sides, Terms { needs_all_cores: false, ..terms }).last();
-        let alone = Candidate { sides, outer: ROWS, grid: [1; 2], rounds: [1; 2], kept: [false; 2] };
+        let alone =
+            Candidate { sides, outer: ROWS, is_flat: false, grid: [1; 2], rounds: [1; 2], kept: [false; 2] };
         let candidate = variants(&rough, sides, terms).next().or_else(with_any_cores).unwrap_or(alone);
         let least = tiling(stage, &candidate, 1, least_chains(stage, &wishes));
         let mut configs = sliced(stage, terms.target, least.clone()).peekable();
@@ -82,7 +83,7 @@ fn variants<'s>(
 ) -> impl Iterator<Item = Candidate<'s>> + use<'s> {
     let (mut variants, wishes) = (Vec::new(), rough.wishes);
     for (outer, inner) in [(ROWS, COLUMNS), (COLUMNS, ROWS)] {
-        if wishes.outer == Some(inner) {
+        if wishes.outer == Some(inner) || wishes.is_flat {
             continue;
         }
         let tiles = [rough.batch * sides[outer].tiles, sides[inner].tiles];
@@ -98,8 +99,32 @@ fn variants<'s>(
             };
             for (rows, columns) in iproduct!([false, true], [false, true]) {
                 if allows(ROWS, rows) && allows(COLUMNS, columns) {
-                    variants.push(Candidate { sides, outer, grid, rounds, kept: [rows, columns] });
+                    variants.push(Candidate {
+                        sides,
+                        outer,
+                        is_flat: false,
+                        grid,
+                        rounds,
+                        kept: [rows, columns],
+                    });
                 }
+            }
+        }
+    }
+    if wishes.outer.is_none() || wishes.is_flat {
+        let tiles = [rough.batch * sides[ROWS].tiles * sides[COLUMNS].tiles, 1];
+        let fewest = variants.iter().map(|variant| variant.rounds[0] * variant.rounds[1]).min();
+        for grid in grids(tiles, wishes.grid, terms) {
+            let rounds = [tiles[0].div_ceil(grid[0]), 1];
+            if fewest.is_none_or(|fewest| rounds[0] < fewest) {
+                variants.push(Candidate {
+                    sides,
+                    outer: ROWS,
+                    is_flat: true,
+                    grid,
+                    rounds,
+                    kept: [false; 2],
+                });
             }
         }
     }
@@ -145,8 +170,8 @@ fn tiling(stage: &CubeStage, candidate: &Candidate, sum_slots: usize, chains: Ve
     for &(axis, extent) in candidate.sides.iter().flat_map(|side| &side.extents) {
         extents[axis.0] = extent;
     }
-    let (outer, grid) = (candidate.outer, candidate.grid);
-    Tiling { slice: extents.clone(), extents, outer, grid, sum_slots, prologue_slice: 0, chains }
+    let Candidate { outer, is_flat, grid, .. } = *candidate;
+    Tiling { slice: extents.clone(), extents, outer, is_flat, grid, sum_slots, prologue_slice: 0, chains }
 }
 
 /// A tiling with each size of slice that may fit in UB, the largest first.
@@ -171,15 +196,17 @@ pub fn refetched_bytes(stage: &CubeStage, target: &Target, tiling: &Tiling) -> u
             &stage.axes(side).iter().map(|axis| tiling.extents[axis.0]).collect_vec(),
         )
     });
-    let (outer, tiles) = (tiling.outer, stage.tile_counts(&tiling.extents, tiling.outer));
+    let (outer, tiles) = (tiling.outer, stage.tile_counts(&tiling.extents, tiling.outer, tiling.is_flat));
     let is_whole =
         |side: usize| tiling.chains.iter().all(|chain| chain.residence[side] != Residence::Streamed);
     let candidate = Candidate {
         sides: sides.each_ref(),
         outer,
+        is_flat: tiling.is_flat,
         grid: tiling.grid,
         rounds: [0, 1].map(|level| tiles[level].div_ceil(tiling.grid[level])),
-        kept: [ROWS, COLUMNS].map(|side| is_whole(side) && (side == outer || tiles[1] == 1)),
+        kept: [ROWS, COLUMNS]
+            .map(|side| is_whole(side) && !tiling.is_flat && (side == outer || tiles[1] == 1)),
     };
     Rough::new(stage, target, &Wishes::default(), DEFAULT_STAGES).refetched_bytes(&candidate) as u64
 }

@@ -1,7 +1,7 @@
 //! A closed formula for a tiling's time. It only has to put the best tilings near the top.
 
 use ge_isa::{BLOCK_BYTES, Instr, REPEAT_BYTES, Space, block_lanes};
-use ge_target::{GM_LATENCY, Target};
+use ge_target::Target;
 
 use super::sides::{Panel, Side};
 use crate::cube::CubeStage;
@@ -13,7 +13,6 @@ use crate::cube::tiling::{COLUMNS, ChainTiling, ROWS, Residence, Wishes};
 use crate::nest::Axis;
 use crate::vector::steps::{Action, Step, Steps};
 
-const LATENCY: f64 = GM_LATENCY as f64;
 /// What a step of the depth costs its pipes in flags and latencies.
 const STEP_OVERHEAD: f64 = 16.0;
 /// A typical vector instruction's cycles for each repeat, and its latency with the barrier after it.
@@ -53,6 +52,7 @@ pub struct Candidate<'a> {
     pub sides: [&'a Side; 2],
     /// The side whose tiles the outer loop goes through.
     pub outer: usize,
+    pub is_flat: bool,
     /// For the outer and the inner loop: the cores that share it, and the iterations of each.
     pub grid: [usize; 2],
     pub rounds: [usize; 2],
@@ -129,6 +129,10 @@ impl<'a> Rough<'a> {
         }
     }
 
+    fn latency(&self) -> f64 {
+        self.target.costs.gm_latency as f64
+    }
+
     /// What inner products leave of an L0 memory.
     fn l0_room(&self, space: Space) -> usize {
         self.target.capacity(space) / if self.inner_products > 0 { Room::INNER_SHARE } else { 1 }
@@ -174,7 +178,8 @@ impl<'a> Rough<'a> {
             return None;
         }
         // More chunks start the Cube sooner, but each costs a latency.
-        let ideal = (streamed.load_cycles / (LATENCY * candidate.tiles_per_core())).sqrt().round() as usize;
+        let ideal =
+            (streamed.load_cycles / (self.latency() * candidate.tiles_per_core())).sqrt().round() as usize;
         let chunks = ideal.max(granules.div_ceil(most_granules));
         let chunk = (granules.div_ceil(chunks) * granule).max(least.next_multiple_of(granule)).min(depth);
         let chunk = wishes.chunk.unwrap_or(chunk);
@@ -219,7 +224,7 @@ impl<'a> Rough<'a> {
             products * cycles(Instr::LoadB { dtype, transposed, dst, src, rows: n, depth: k, src_stride });
 
         if candidate.kept != [true; 2] {
-            busy.loads += candidate.tiles_per_core() * chunks * LATENCY;
+            busy.loads += candidate.tiles_per_core() * chunks * self.latency();
         }
         for side in [ROWS, COLUMNS] {
             let (count, each) =
@@ -235,14 +240,15 @@ impl<'a> Rough<'a> {
     }
 
     pub fn cycles(&self, candidate: &Candidate) -> Option<f64> {
-        let mut busy = Busy { exposed: LATENCY, ..Busy::default() };
+        let mut busy = Busy { exposed: self.latency(), ..Busy::default() };
         for index in 0..self.stage.products.chains.len() {
             self.add_chain(&mut busy, candidate, index)?;
         }
         let (target, tiles, sums) = (self.target, candidate.tiles_per_core(), candidate.sums());
         let vector = sums * self.epilogue.per_element + self.epilogue.latency;
-        let store = sums * self.written_bytes / target.gm_write_rate as f64 + LATENCY;
-        let loads = busy.loads + tiles * (sums * self.read_bytes / target.gm_read_rate as f64 + LATENCY);
+        let store = sums * self.written_bytes / target.gm_write_rate as f64 + self.latency();
+        let loads =
+            busy.loads + tiles * (sums * self.read_bytes / target.gm_read_rate as f64 + self.latency());
         let (product, epilogue) = (busy.cube.max(busy.feed), vector.max(store));
         let period =
             if self.sum_slots(candidate.sides) == 2 { product.max(epilogue) } else { product + epilogue };
@@ -256,7 +262,14 @@ impl<'a> Rough<'a> {
         let order = [candidate.outer, 1 - candidate.outer];
         let ([outer, inner], [keeps_outer, keeps_inner]) =
             (order.map(|side| candidate.sides[side]), order.map(|side| candidate.kept[side]));
-        let [outer_cores, inner_cores] = candidate.grid.map(|cores| cores as f64);
+        // The cores of a flat loop are at work on a run of tiles.
+        let cores = candidate.grid[0];
+        let grid = if candidate.is_flat {
+            [cores.div_ceil(inner.tiles), cores.min(inner.tiles)]
+        } else {
+            candidate.grid
+        };
+        let [outer_cores, inner_cores] = grid.map(|cores| cores as f64);
         let per_inner_tile =
             inner.l1_bytes() + outer_cores * candidate.sums() * (self.read_bytes + self.written_bytes);
         let overflows = |inner_tiles: f64| {
@@ -265,11 +278,11 @@ impl<'a> Rough<'a> {
         };
         let mut bytes = 0.0;
         if !keeps_inner && overflows(inner.tiles as f64) {
-            let passes = outer.tiles.div_ceil(candidate.grid[0]);
+            let passes = outer.tiles.div_ceil(grid[0]);
             bytes += (passes - 1) as f64 * inner.tiles as f64 * inner.l1_bytes();
         }
         if !keeps_outer && overflows(inner_cores) {
-            bytes += (candidate.rounds[1] - 1) as f64 * outer.tiles as f64 * outer.l1_bytes();
+            bytes += (inner.tiles.div_ceil(grid[1]) - 1) as f64 * outer.tiles as f64 * outer.l1_bytes();
         }
         bytes * self.batch as f64
     }

@@ -37,8 +37,8 @@ pub struct Builder {
 impl Builder {
     /// For a kernel with these inputs and outputs, whose loops are to be pipelined `stages` deep.
     pub fn new(arguments: Arc<[Tile]>, stages: usize) -> Self {
-        let program =
-            Program { arguments, tiles: Vec::new(), vars: 1, stages: Some(stages), phases: Vec::new() };
+        let (tiles, phases) = Default::default();
+        let program = Program { arguments, tiles, vars: 1, stages: Some(stages), ring_room: 0, phases };
         Self { program, wholes: Vec::new(), levels: Vec::new(), opened: 0, refusal: None }
     }
 

@@ -126,7 +126,10 @@ impl Expander<'_> {
                         continue;
                     }
                 }
-                Statement::Alloc(_) | Statement::Earlier { .. } => {}
+                Statement::Alloc(_)
+                | Statement::Earlier { .. }
+                | Statement::Signal { .. }
+                | Statement::Await { .. } => {}
             }
             body.push(statement);
         }

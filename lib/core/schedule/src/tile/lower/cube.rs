@@ -23,21 +23,35 @@ impl Lowering<'_> {
         });
     }
 
+    pub(super) fn copy_to_bias(&self, b: &mut Builder, op: &Op) {
+        let [src, dst] = [&op.inputs[0], &op.outputs[0]].map(|view| self.storage.address(view));
+        let dtype = self.storage.tile(&op.inputs[0]).dtype;
+        b.issue(Instr::LoadBias { dtype, dst, src, count: op.extents[0].clone() });
+    }
+
     pub(super) fn mma(&self, b: &mut Builder, op: &Op) {
-        let [m, n, k] = [0, 1, 2].map(|dim| op.extents[dim].clone());
-        let as_bit = |adds: &Expr| match adds.range(&self.ranges) {
+        let dtype = self.storage.tile(&op.inputs[0]).dtype;
+        let operands = || {
+            let addresses =
+                [&op.outputs[0], &op.inputs[0], &op.inputs[1]].map(|view| self.storage.address(view));
+            (addresses, [0, 1, 2].map(|dim| op.extents[dim].clone()))
+        };
+        let mmad = |accumulate: Expr| {
+            let ([dst, a, b], [m, n, k]) = operands();
+            Instr::Mmad { dtype, dst, a, b, m, k, n, accumulate }
+        };
+        let adds = op.indices.first().map_or(0.into(), |adds| match adds.range(&self.ranges) {
             [..0, _] => adds.clone().max(0).min(1),
             _ => adds.clone().min(1),
+        });
+        let Some(bias) = op.inputs.get(2).map(|bias| self.storage.address(bias)) else {
+            return b.issue(mmad(adds));
         };
-        b.issue(Instr::Mmad {
-            dtype: self.storage.tile(&op.inputs[0]).dtype,
-            dst: self.storage.address(&op.outputs[0]),
-            a: self.storage.address(&op.inputs[0]),
-            b: self.storage.address(&op.inputs[1]),
-            m,
-            k,
-            n,
-            accumulate: op.indices.first().map_or(0.into(), as_bit),
+        let ([dst, left, right], [m, n, k]) = operands();
+        let first = Instr::MmadBias { dtype, dst, a: left, b: right, bias, m, k, n };
+        b.batch(|b| {
+            b.when(Expr::from(1) - &adds, |b| b.issue(first));
+            b.when(adds, |b| b.issue(mmad(1.into())));
         });
     }
 

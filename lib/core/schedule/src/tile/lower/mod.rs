@@ -1,6 +1,7 @@
 //! Turns tile ops into instructions: bursts, repeats and masks.
 
 mod cube;
+mod fixpipe;
 mod moves;
 mod patches;
 mod reduce;
@@ -11,33 +12,47 @@ mod sweeps;
 mod transfer;
 mod vector;
 
-use ge_isa::{Instr, Space};
+use ge_isa::{CoreKind, Instr, Space};
+use ge_target::{Takes, Target, VECTOR_CORES_A_GROUP};
+use itertools::Itertools;
 
+pub(super) use self::fixpipe::Bursts;
 use self::storage::Storage;
 pub(super) use self::vector::CopyMethod;
-use super::{Base, Fault, Kind, Op, Phase, Program, Statement};
-use crate::program::{self, Builder};
+use super::{Base, Expr, Fault, Kind, Op, Phase, Program, Statement, Var};
+use crate::program::{self, Argument, Builder};
 
-/// The instructions of a verified `program`, whose maps are expanded, for a launch on so many `cores`.
-pub fn lower(program: &Program, cores: usize) -> Result<program::Program, Fault> {
-    if program.cores() > cores {
-        let reason = format!("it needs {} cores, and is launched on {cores}", program.cores());
-        return Err(Fault { origin: 0, reason });
+/// The instructions of a verified `program`, whose maps are expanded. Its launch takes so many `cores` of
+/// the kind that it [needs](Program::needs).
+pub fn lower(program: &Program, target: &Target, cores: usize) -> Result<program::Program, Fault> {
+    let ((takes, needed), refusal) = (program.needs(target), |reason| Err(Fault { origin: 0, reason }));
+    if needed > cores {
+        return refusal(format!("it needs {needed} cores, and is launched on {cores}"));
+    }
+    if takes == Takes::Groups && program.phases.iter().any(|phase| program.kind_of(phase).is_none()) {
+        return refusal(format!(
+            "no core of {} has both L1 and UB; run --split-cube-vector first",
+            target.name
+        ));
     }
     let mut b = Builder::new(program.vars);
     let mut lowering =
         Lowering { storage: Storage::new(program), ranges: vec![[0; 2]; program.vars], fault: None };
-    let mut pending = Traffic::new(program);
-    for phase in &program.phases {
-        if program.phases.len() > 1 && pending.must_wait_for(phase) {
-            b.between_stages(program::Statement::Issue(Instr::SyncAll {}));
-        }
-        lowering.ranges[0] = [0, phase.cores as i64 - 1];
-        b.stage(phase.cores, cores, |b| lowering.block(b, &phase.body));
+    if takes == Takes::Groups {
+        let vector_cores = cores * VECTOR_CORES_A_GROUP;
+        b.on_cores(0, cores, |b| lowering.phases(b, Some(CoreKind::Cube), cores));
+        b.on_cores(cores, vector_cores, |b| lowering.phases(b, Some(CoreKind::Vector), vector_cores));
+    } else {
+        lowering.phases(&mut b, None, cores);
     }
     let too_large =
         |origin| Fault { origin, reason: "its tiles are too large for an instruction's operands".into() };
-    lowering.fault.or(b.overflowing.map(too_large)).map_or_else(|| Ok(b.finish()), Err)
+    let arguments =
+        program.arguments.iter().map(|tile| Argument { bytes: tile.bytes(), is_uncached: tile.is_uncached });
+    lowering
+        .fault
+        .or(b.overflowing.map(too_large))
+        .map_or_else(|| Ok(b.finish(arguments.collect(), cores)), Err)
 }
 
 /// For each argument, whether it has been read and whether written since the cores last met.
@@ -48,8 +63,8 @@ impl Traffic {
         Self(vec![[false; 2]; program.arguments.len()])
     }
 
-    /// Takes in the next phase. Phases that only write an argument write different parts of it.
-    fn must_wait_for(&mut self, phase: &Phase) -> bool {
+    /// Takes in the phases that run next. Phases that only write an argument write different parts of it.
+    fn must_wait_for(&mut self, phases: &[Phase]) -> bool {
         let mut accesses = Vec::new();
         let mut note = |op: &Op| {
             for (index, view) in op.views().enumerate() {
@@ -58,7 +73,7 @@ impl Traffic {
                 }
             }
         };
-        phase.body.iter().for_each(|statement| statement.each_op(&mut note));
+        phases.iter().for_each(|phase| phase.each_op(&mut note));
         let must_wait = accesses.iter().any(|&(argument, access)| self.0[argument][1 - access]);
         if must_wait {
             self.0.fill([false; 2]);
@@ -76,6 +91,27 @@ struct Lowering<'a> {
 }
 
 impl Lowering<'_> {
+    /// Adds what the `cores` of one `kind` run, or all of them.
+    fn phases(&mut self, b: &mut Builder, kind: Option<CoreKind>, cores: usize) {
+        let program = self.storage.program;
+        let rings =
+            |phase: &Phase| program.rings_of(phase).into_iter().filter_map(|id| program.tiles[id.0].ring);
+        let run_together =
+            |a: &Phase, b: &Phase| kind.is_some() && rings(a).any(|ring| rings(b).contains(&ring));
+        let mut pending = Traffic::new(program);
+        for phases in program.phases.chunk_by(run_together) {
+            if phases.len() < program.phases.len() && pending.must_wait_for(phases) {
+                b.between_stages(program::Statement::Issue(Instr::SyncAll {}));
+            }
+            for phase in phases.iter().filter(|phase| kind.is_none() || program.kind_of(phase) == kind) {
+                self.ranges[Var::CORE.0] = [0, phase.cores as i64 - 1];
+                let in_a_group = if kind == Some(CoreKind::Vector) { VECTOR_CORES_A_GROUP } else { 1 };
+                self.storage.group = Expr::from(Var::CORE) / in_a_group;
+                b.stage(phase.cores, cores, |b| self.block(b, &phase.body));
+            }
+        }
+    }
+
     fn block(&mut self, b: &mut Builder, body: &[Statement]) {
         let lives = self.storage.lives(body);
         let mut statements = body.iter().enumerate();
@@ -93,6 +129,10 @@ impl Lowering<'_> {
                     self.storage.begin(b, &lives, index, None);
                     b.when(positive.clone(), |b| self.block(b, body));
                 }
+                Statement::Signal { counter, pipe } => {
+                    b.issue(Instr::CrossSet { pipe: *pipe, id: (*counter).into() })
+                }
+                Statement::Await { counter } => b.issue(Instr::CrossWait { id: (*counter).into() }),
                 Statement::Op(op) => {
                     if op.origin != 0 {
                         b.origin = op.origin;
@@ -141,12 +181,14 @@ impl Lowering<'_> {
                     [Space::Ub, Space::Ub] => self.copy_in_ub(b, op),
                     [Space::Ub, _] => self.copy_to_l1(b, op),
                     [_, Space::Ub] => self.copy_to_ub(b, op),
+                    [_, Space::Bias] => self.copy_to_bias(b, op),
                     [_, to] => self.copy_to_l0(b, op, to, *is_transposed),
                 }
             }
             Kind::Img2Col(unfolding) => self.img2col(b, op, unfolding),
             Kind::Mma => self.mma(b, op),
             Kind::Drain { scale, relu } => self.drain(b, op, *scale, *relu),
+            Kind::FixPipe { scale, slope, is_atomic } => self.fixpipe(b, op, *scale, *slope, *is_atomic),
             Kind::Map(formula) => match formula.instruction() {
                 Some(instruction) => self.map(b, op, instruction),
                 None => {

@@ -5,9 +5,10 @@
 
 use ge_isa::REPEAT_BYTES;
 use itertools::Itertools;
+use rustc_hash::FxHashMap;
 
 use crate::program::{self, Address, Buffer, BufferId, Builder};
-use crate::tile::{Base, Kind, Op, Program, Statement, Tile, TileId, View};
+use crate::tile::{Base, Expr, Kind, Op, Program, Statement, Tile, TileId, View};
 use crate::view;
 
 pub struct Storage<'a> {
@@ -16,6 +17,10 @@ pub struct Storage<'a> {
     homes: Vec<Option<BufferId>>,
     /// For each scratch tile, its position among the lives of the body that allocates it.
     positions: Vec<usize>,
+    /// The number of the group that the current phase's core is in.
+    pub group: Expr,
+    /// The current slot of each ring.
+    rings: FxHashMap<TileId, Address>,
 }
 
 /// The first and the last statement of a body that use one of its scratch tiles.
@@ -52,7 +57,8 @@ impl<'a> Storage<'a> {
             *is_scratch &= tile.slots.is_none_or(|slots| slots == 1);
         }
         let count = program.tiles.len();
-        Self { program, is_scratch, homes: vec![None; count], positions: vec![0; count] }
+        let (homes, positions) = (vec![None; count], vec![0; count]);
+        Self { program, is_scratch, homes, positions, group: 0.into(), rings: FxHashMap::default() }
     }
 
     pub fn tile(&self, view: &View) -> &'a Tile {
@@ -60,13 +66,15 @@ impl<'a> Storage<'a> {
     }
 
     pub fn address(&self, view: &View) -> Address {
+        let offset = &view.offset * self.tile(view).element_bytes();
         let base = match view.base {
+            Base::Buffer(id) if self.tile(view).ring.is_some() => return self.rings[&id].plus(offset),
             Base::Buffer(id) => {
                 Base::Buffer(self.homes[id.0].expect("a tile is allocated before it is used"))
             }
             argument => argument,
         };
-        Address { base, offset: &view.offset * self.tile(view).element_bytes() }
+        Address { base, offset }
     }
 
     /// `view` as an operand of an op with so many dimensions.
@@ -100,8 +108,16 @@ impl<'a> Storage<'a> {
     }
 
     pub fn alloc(&mut self, b: &mut Builder, id: TileId) {
-        if !self.is_scratch[id.0] {
-            let buffer = self.declare(b, id, self.program.tiles[id.0].slots.unwrap_or(1));
+        let (program, tile) = (self.program, &self.program.tiles[id.0]);
+        let slots = tile.slots.unwrap_or(1);
+        if let Some(ring) = tile.ring {
+            let (workspace, turn) = (program.arguments.len() - 1, b.var());
+            b.push(program::Statement::Turn { var: turn, count: slots });
+            let start = program.arguments[workspace].bytes() - program.ring_room + ring.offset;
+            let offset = (&self.group * slots + turn) * tile.slot_bytes() + start;
+            self.rings.insert(id, Address { base: Base::Argument(workspace), offset });
+        } else if !self.is_scratch[id.0] {
+            let buffer = self.declare(b, id, slots);
             b.push(program::Statement::Alloc(buffer));
         }
     }

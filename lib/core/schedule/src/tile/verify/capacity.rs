@@ -1,7 +1,7 @@
 //! Whether the tiles that are in use at one time fit. Temporaries and slots come on top of these later.
 
 use ge_isa::Space;
-use ge_target::Target;
+use ge_target::{Target, VECTOR_CORES_A_GROUP};
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
@@ -9,12 +9,16 @@ use super::{Fault, memory};
 use crate::tile::{Phase, Program, Statement, Tile, TileId, View};
 
 pub fn check(program: &Program, phase: &Phase, target: &Target) -> Result<(), Fault> {
-    Crowd { program, target, live: Vec::new() }.body(&phase.body)
+    // Until it is split, a phase has the UB of all of a group's Vector cores.
+    let is_unsplit = target.is_split() && program.kind_of(phase).is_none();
+    let vector_cores = if is_unsplit { VECTOR_CORES_A_GROUP } else { 1 };
+    Crowd { program, target, vector_cores, live: Vec::new() }.body(&phase.body)
 }
 
 struct Crowd<'a> {
     program: &'a Program,
     target: &'a Target,
+    vector_cores: usize,
     live: Vec<TileId>,
 }
 
@@ -53,7 +57,10 @@ impl Crowd<'_> {
             match statement {
                 Statement::For { body, .. } | Statement::If { body, .. } => self.body(body)?,
                 Statement::Op(_) => self.check_live()?,
-                Statement::Alloc(_) | Statement::Earlier { .. } => {}
+                Statement::Alloc(_)
+                | Statement::Earlier { .. }
+                | Statement::Signal { .. }
+                | Statement::Await { .. } => {}
             }
         }
         self.live.truncate(outer);
@@ -64,8 +71,9 @@ impl Crowd<'_> {
         for &space in Space::ALL {
             let here =
                 || self.live.iter().map(|id| &self.program.tiles[id.0]).filter(|tile| tile.space == space);
-            let (total, capacity) =
-                (here().map(size).fold(0, usize::saturating_add), self.target.capacity(space));
+            let total = here().map(size).fold(0, usize::saturating_add);
+            let capacity =
+                self.target.capacity(space) * if space == Space::Ub { self.vector_cores } else { 1 };
             if let Some(largest) = here().max_by_key(|tile| size(tile)).filter(|_| total > capacity) {
                 let named =
                     here().format_with(", ", |tile, f| f(&format_args!("{} ({})", tile.name, size(tile))));

@@ -4,14 +4,16 @@
 //! - A view on chip has fixed sizes, and a fixed view stays inside its tile.
 //! - Each op takes the memories, types and shapes that its instructions have.
 //! - The tiles that are in use at one time fit in their memory.
+//! - Only a split chip has rings, signals, FixPipe and the bias table. Both ends of a ring agree.
 //!
 //! What depends on run-time numbers is left to the emulator's checks.
 
 mod capacity;
 mod moves;
+mod split;
 mod vector;
 
-use ge_isa::{BLOCK_BYTES, Space};
+use ge_isa::{BLOCK_BYTES, CoreKind, Space};
 use ge_target::Target;
 use itertools::Itertools;
 
@@ -55,16 +57,16 @@ pub fn verify(program: &Program, target: Option<&Target>) -> Result<(), Fault> {
     for phase in &program.phases {
         check_body(program, &phase.body)?;
         if let Some(target) = target {
-            if phase.cores > target.cores {
-                return Err(at(0)(format!(
-                    "it runs on {} cores, and the target has {}",
-                    phase.cores, target.cores
-                )));
+            let is_vector = program.kind_of(phase) == Some(CoreKind::Vector);
+            let most = if is_vector { target.vector_cores() } else { target.cores };
+            if phase.cores > most {
+                return Err(at(0)(format!("it runs on {} cores, and the target has {most}", phase.cores)));
             }
+            split::check_phase(program, phase, target)?;
             capacity::check(program, phase, target)?;
         }
     }
-    Ok(())
+    split::check_rings(program)
 }
 
 fn memory(space: Space) -> String {
@@ -72,7 +74,10 @@ fn memory(space: Space) -> String {
 }
 
 fn check_tile(tile: &Tile) -> Verdict {
-    require!(tile.space != Space::Gm, "a tile lies on chip; GM comes from the kernel's arguments");
+    require!(
+        (tile.space == Space::Gm) == tile.ring.is_some(),
+        "a tile lies on chip; GM comes from the kernel's arguments, and from tile.ring"
+    );
     require!(
         !tile.shape.is_empty() && !tile.shape.contains(&0),
         "a tile needs at least one dimension, and no empty one"
@@ -92,7 +97,7 @@ fn check_tile(tile: &Tile) -> Verdict {
 
 fn check_body(program: &Program, body: &[Statement]) -> Result<(), Fault> {
     body.iter().try_for_each(|statement| match statement {
-        Statement::Alloc(_) => Ok(()),
+        Statement::Alloc(_) | Statement::Signal { .. } | Statement::Await { .. } => Ok(()),
         Statement::Earlier { tile, of, by } => match program.tiles[of.0].slots {
             Some(slots) if (1..slots).contains(by) => Ok(()),
             _ => Err(Fault {
@@ -128,6 +133,7 @@ impl Checker<'_> {
             Kind::Img2Col(unfolding) => self.img2col(unfolding),
             Kind::Mma => self.mma(),
             Kind::Drain { .. } => self.drain(),
+            Kind::FixPipe { scale, is_atomic, .. } => self.fixpipe(*scale, *is_atomic),
             Kind::Map(formula) => self.map(formula),
             Kind::Each(formula) => self.each(formula),
             Kind::Reduce(op) => self.reduce(*op),

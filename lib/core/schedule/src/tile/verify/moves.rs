@@ -1,6 +1,6 @@
 //! The rules of the ops that move tiles between memories, and of the Cube's.
 
-use ge_isa::Space::{Gm, L0a, L0b, L0c, L1, Ub};
+use ge_isa::Space::{Bias, Gm, L0a, L0b, L0c, L1, Ub};
 use ge_isa::{FRACTAL_BYTES, FRACTAL_ROWS, block_lanes, is_convertible, is_cube_type};
 use ge_ops::Scalar;
 use ge_tensor::DType;
@@ -156,6 +156,9 @@ impl Checker<'_> {
     }
 
     pub(super) fn copy(&self, is_transposed: bool) -> Verdict {
+        if self.op.outputs.iter().any(|output| self.tile(output).space == Bias) {
+            return self.copy_to_bias(is_transposed);
+        }
         let [src, dst] = self.operands([&[Ub, L1], &[Ub, L1, L0a, L0b]])?;
         self.same_type(src, dst)?;
         let (path, rank) = ([src, dst].map(|view| self.tile(view).space), self.op.extents.len());
@@ -236,8 +239,11 @@ impl Checker<'_> {
     }
 
     pub(super) fn mma(&self) -> Verdict {
-        let [a, b, sums] = self.operands([&[L0a], &[L0b], &[L0c]])?;
         self.counts(&[3], &[0, 1])?;
+        let [a, b, sums] = match self.op.inputs.len() {
+            3 => self.operands_with_bias()?,
+            _ => self.operands([&[L0a], &[L0b], &[L0c]])?,
+        };
         let (dtype, tile, extents) = (self.tile(a).dtype, self.tile(sums), &self.op.extents);
         require!(dtype == self.tile(b).dtype, "it multiplies {dtype} by {}", self.tile(b).dtype);
         let wide = if dtype == DType::I8 { DType::I32 } else { DType::F32 };

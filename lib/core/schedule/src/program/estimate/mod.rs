@@ -1,0 +1,76 @@
+//! Estimates a program's time by playing its first core through the pipes, without data.
+//!
+//! `unroll` lists what the core does, with a sample of each long loop, and `play` times that list. On a
+//! split chip the first core of each kind is played, side by side.
+//!
+//! The other cores are taken to keep step. So when this one first touches a part of an operand that is
+//! not in L2, it waits for DRAM to serve that share of the whole operand.
+
+mod play;
+mod unroll;
+
+use ge_isa::Instr;
+use ge_target::Target;
+use itertools::Itertools;
+
+use self::play::Misses;
+use self::unroll::{Script, unroll};
+use super::{Program, Statement};
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Estimate {
+    /// Until the slowest core has ended, and DRAM has served all lines.
+    pub cycles: u64,
+    /// The work of the busiest pipe.
+    pub busy_cycles: u64,
+    /// What all cores move to and from GM.
+    pub gm_bytes: u64,
+    /// What misses in L2.
+    pub dram_bytes: u64,
+}
+
+/// The time of a program from its first instruction, with its waits for DRAM.
+pub fn cycles(program: &Program, target: &Target) -> u64 {
+    estimate(program, target, 0).cycles
+}
+
+/// From the last core's arrival.
+pub fn sync_all_cycles(target: &Target) -> u64 {
+    let cost = target.cost(&Instr::<(), u64>::SyncAll {});
+    cost.busy + cost.latency
+}
+
+/// `refetched_bytes` is what L2 will have lost by the time that it is read again.
+pub fn estimate(program: &Program, target: &Target, refetched_bytes: u64) -> Estimate {
+    let sides = program.body.iter().filter_map(|statement| match statement {
+        Statement::Cores { count, body, .. } => Some(unroll(program, body, *count, target)),
+        _ => None,
+    });
+    let mut scripts = sides.collect_vec();
+    if scripts.is_empty() {
+        scripts.push(unroll(program, &program.body, program.cores, target));
+    }
+
+    let missed = |(index, argument): (usize, &super::Argument)| {
+        let touched: f64 = scripts.iter().map(|script| script.fresh_bytes[index] * script.cores as f64).sum();
+        touched.min(argument.bytes as f64)
+    };
+    let missed = program.arguments.iter().enumerate().map(missed).collect_vec();
+    let per_byte =
+        |missed: f64, own: f64| if own > 0.0 { missed / own / target.dram_rate as f64 } else { 0.0 };
+    let own = |of: &dyn Fn(&Script) -> f64| scripts.iter().map(of).sum::<f64>();
+    let fresh = missed.iter().enumerate();
+    let misses = Misses {
+        fresh: fresh
+            .map(|(index, &bytes)| per_byte(bytes, own(&|script| script.fresh_bytes[index])))
+            .collect(),
+        repeated: per_byte(refetched_bytes as f64, own(&|script| script.repeated_bytes)),
+    };
+    let dram_bytes = missed.iter().sum::<f64>() as u64 + refetched_bytes;
+    Estimate {
+        cycles: play::play(&scripts, &misses, target).max(dram_bytes / target.dram_rate),
+        busy_cycles: scripts.iter().flat_map(|script| script.busy_cycles).fold(0.0, f64::max) as u64,
+        gm_bytes: own(&|script| script.gm_bytes * script.cores as f64) as u64,
+        dram_bytes,
+    }
+}

@@ -1,0 +1,218 @@
+//! Times scripts on a model of the pipes. Dependences are taken by whole buffers, as the flags will be.
+
+use std::collections::VecDeque;
+
+use ge_isa::{Access, COUNTERS, Instr, Pipe};
+use ge_target::Target;
+use itertools::Itertools;
+
+use super::sync_all_cycles;
+use super::unroll::{Event, ISSUE_INSTRUCTIONS, PIPES, Script, Uncached, Work};
+
+const S: usize = Pipe::S as usize;
+
+/// The cycles that DRAM spends for the whole chip, for each byte that a played core moves.
+pub struct Misses {
+    /// By argument, for a first touch.
+    pub fresh: Vec<f64>,
+    pub repeated: f64,
+}
+
+/// For each counter, when the signals arrive that have not been awaited.
+type Signals = [VecDeque<u64>; COUNTERS];
+
+/// When the last of one or two scripts ends.
+pub fn play(scripts: &[Script], misses: &Misses, target: &Target) -> u64 {
+    let mut players = scripts.iter().map(|script| Player::new(script, misses, target)).collect_vec();
+    let mut signals: [Signals; 2] = Default::default();
+    while players.iter().any(|player| player.next_event().is_some()) {
+        let mut has_played = false;
+        for player in &mut players {
+            let [inbox, outbox] = &mut signals;
+            has_played |= player.advance(inbox, outbox);
+            signals.swap(0, 1);
+        }
+        if has_played {
+            continue;
+        }
+        // Both stand at a sync_all, or a program that was written by hand is out of step.
+        let end = players.iter().map(Player::drained).max().unwrap_or(0) + sync_all_cycles(target);
+        for player in &mut players {
+            if matches!(player.next_event(), Some(Event::SyncAll)) {
+                player.queues[S].free = end - player.skipped;
+            }
+            player.next += 1;
+        }
+    }
+    let end = players.iter().map(|player| player.skipped + player.latest()).max().unwrap_or(0);
+    end + players.iter().map(|player| player.skipped_jointly).max().unwrap_or(0)
+}
+
+#[derive(Clone, Copy, Default)]
+struct Queue {
+    free: u64,
+    visible: u64,
+    issued: usize,
+}
+
+/// When each pipe's last access to a slot was complete.
+#[derive(Clone, Copy, Default)]
+struct Uses {
+    written: [u64; PIPES],
+    read: [u64; PIPES],
+}
+
+/// Its times leave out the iterations that were not played.
+struct Player<'a> {
+    script: &'a Script,
+    misses: &'a Misses,
+    target: &'a Target,
+    next: usize,
+    queues: [Queue; PIPES],
+    /// When each pipe's latest instructions started, as a ring.
+    starts: Vec<u64>,
+    uses: Vec<Uses>,
+    dram_free: f64,
+    /// The time of the iterations that only this core has left out.
+    skipped: u64,
+    /// That of those which both have, and which so is no part of the times that they tell each other.
+    skipped_jointly: u64,
+    /// When each open sample began.
+    samples: Vec<u64>,
+}
+
+impl<'a> Player<'a> {
+    fn new(script: &'a Script, misses: &'a Misses, target: &'a Target) -> Self {
+        Self {
+            script,
+            misses,
+            target,
+            next: 0,
+            queues: [Queue::default(); PIPES],
+            starts: vec![0; PIPES * target.costs.queue_depth],
+            uses: vec![Uses::default(); script.slots],
+            dram_free: 0.0,
+            skipped: 0,
+            skipped_jointly: 0,
+            samples: Vec::new(),
+        }
+    }
+
+    fn next_event(&self) -> Option<&'a Event> {
+        self.script.events.get(self.next)
+    }
+
+    fn drained(&self) -> u64 {
+        self.skipped + self.queues.iter().map(|queue| queue.visible.max(queue.free)).max().unwrap_or(0)
+    }
+
+    fn latest(&self) -> u64 {
+        (self.drained() - self.skipped).max(self.dram_free as u64)
+    }
+
+    fn elapsed(&self) -> u64 {
+        self.skipped + self.skipped_jointly + self.latest()
+    }
+
+    /// Plays until it needs another core. Returns whether it played anything.
+    fn advance(&mut self, inbox: &mut Signals, outbox: &mut Signals) -> bool {
+        let first = self.next;
+        while let Some(event) = self.next_event() {
+            match *event {
+                Event::Work(ref work) => self.run(work),
+                Event::FlagLoads => self.flag(Pipe::Mte2),
+                Event::DrainPipes => self.queues[S].free = self.drained() - self.skipped,
+                Event::SyncAll => break,
+                Event::Signal(pipe, counter) => {
+                    self.flag(pipe);
+                    let latency = self.target.cost(&Instr::<(), u64>::CrossSet { pipe, id: 0 }).latency;
+                    let sent = self.queues[pipe as usize].free.max(self.queues[S].free);
+                    outbox[counter % COUNTERS].push_back(self.skipped + sent + latency);
+                }
+                Event::Await(counter) => {
+                    let Some(arrival) = inbox[counter % COUNTERS].pop_front() else { break };
+                    self.queues[S].free = self.queues[S].free.max(arrival.saturating_sub(self.skipped));
+                }
+                Event::StartSample => self.samples.push(self.elapsed()),
+                Event::EndSample { more, is_joint } => {
+                    let start = self.samples.pop().expect("a sample starts before it ends");
+                    let cycles = ((self.elapsed() - start) as f64 * more) as u64;
+                    *(if is_joint { &mut self.skipped_jointly } else { &mut self.skipped }) += cycles;
+                }
+            }
+            self.next += 1;
+        }
+        self.next > first
+    }
+
+    /// Setting a flag holds a pipe until its results are visible.
+    fn flag(&mut self, pipe: Pipe) {
+        let queue = &mut self.queues[pipe as usize];
+        queue.free = queue.free.max(queue.visible);
+    }
+
+    /// When the accesses that `work` conflicts with are complete.
+    fn wait(&mut self, pipe: Pipe, work: &Work) -> u64 {
+        let mut ready = 0;
+        for &(slot, access) in &self.script.touched[work.touched.clone()] {
+            let uses = &self.uses[slot];
+            for (other, queue) in self.queues.iter_mut().enumerate() {
+                let done =
+                    uses.written[other].max(if access == Access::Write { uses.read[other] } else { 0 });
+                if done > 0 && (other != pipe as usize || !matches!(pipe, Pipe::M | Pipe::S)) {
+                    // The flag or barrier holds the other pipe until its results are visible.
+                    queue.free = queue.free.max(done);
+                    ready = ready.max(done + 2 * self.target.costs.flag_cycles);
+                }
+            }
+        }
+        ready
+    }
+
+    /// When `work` frees its pipe, and its latency from then.
+    fn through_dram(&mut self, work: &Work, start: u64) -> (u64, u64) {
+        let in_l2 = (start + work.busy, work.latency);
+        let Some(Uncached { argument, access, is_fresh }) = work.uncached else { return in_l2 };
+        let per_byte = if is_fresh { self.misses.fresh[argument] } else { self.misses.repeated };
+        if per_byte == 0.0 || work.gm_bytes == 0 {
+            return in_l2;
+        }
+        self.dram_free = self.dram_free.max(start as f64) + per_byte * work.gm_bytes as f64;
+        match access {
+            Access::Read => (in_l2.0.max(self.dram_free as u64), self.target.costs.gm_miss_latency),
+            _ => in_l2,
+        }
+    }
+
+    fn run(&mut self, work: &Work) {
+        let Some(pipe) = work.pipe else { return };
+        let (costs, ready) = (&self.target.costs, self.wait(pipe, work));
+        let mut scalar = self.queues[S].free + ISSUE_INSTRUCTIONS * costs.scalar_cycles;
+        let start = ready.max(scalar).max(self.queues[pipe as usize].free);
+        let (end, latency) = self.through_dram(work, start);
+        let (queue, done) = (&mut self.queues[pipe as usize], end + latency);
+        (queue.free, queue.visible) = (end, queue.visible.max(done));
+        if pipe == Pipe::S {
+            scalar = end;
+        } else {
+            // Each piece of work comes with a wait or a barrier, and off the Vector pipe with a flag.
+            let (entries, depth) =
+                (work.instructions + if pipe == Pipe::V { 1 } else { 2 }, costs.queue_depth);
+            for entry in entries.saturating_sub(2 * depth as u64)..entries {
+                let place = &mut self.starts[pipe as usize * depth + queue.issued];
+                scalar = (scalar + 2 * costs.scalar_cycles).max(*place);
+                *place = start + (end - start) * entry.saturating_sub(1) / work.instructions.max(1);
+                queue.issued = if queue.issued + 1 == depth { 0 } else { queue.issued + 1 };
+            }
+        }
+        // These pipes hand each buffer back with a flag of its own.
+        if matches!(pipe, Pipe::M | Pipe::Mte3 | Pipe::Fix) {
+            queue.free = done + 2 * costs.flag_cycles;
+        }
+        self.queues[S].free = scalar;
+        for &(slot, access) in &self.script.touched[work.touched.clone()] {
+            let uses = &mut self.uses[slot];
+            (if access == Access::Write { &mut uses.written } else { &mut uses.read })[pipe as usize] = done;
+        }
+    }
+}
