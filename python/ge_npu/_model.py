@@ -1,5 +1,6 @@
 """Compiling, loading and running models."""
 
+import itertools
 import json
 import os
 import sys
@@ -29,6 +30,7 @@ class Model:
     def __init__(self, native: _native.Model) -> None:
         self._native = native
         self._latest_run: _native.Record | None = None
+        self._seeds = itertools.count()
 
     @property
     def inputs(self) -> dict[str, Spec]:
@@ -39,6 +41,11 @@ class Model:
     def outputs(self) -> dict[str, Spec]:
         """The shape and type of each output, by name."""
         return {name: _arrays.unpack_spec(spec) for name, spec in self._native.outputs()}
+
+    @property
+    def is_random(self) -> bool:
+        """Whether it has random ops, so that its outputs depend on a run's seed."""
+        return self._native.is_random()
 
     @property
     def report(self) -> Report:
@@ -53,11 +60,13 @@ class Model:
         check: bool = False,
         threads: int | None = None,
         profile: StrPath | None = None,
+        seed: int | None = None,
     ) -> dict[str, Array]:
         """Runs one inference on the emulator, without the GIL, and returns the outputs by name.
 
         `check` looks for hazards. `threads` is the number of host threads, by default all.
         `profile` is a folder for a trace and an HTML report, by default $GE_PROFILING_OUTPUT.
+        `seed` decides what random ops draw. The runs without one take 0, 1, 2 and so on.
         An output that mixed precision made infinite or NaN gives a `RuntimeWarning`.
         """
         global _latest_run
@@ -65,10 +74,13 @@ class Model:
             raise Error(f"inputs must be a dict of arrays\n  help: its keys are {list(self.inputs)}")
         if threads is not None and not (isinstance(threads, int) and 1 <= threads <= _MOST_THREADS):
             raise Error(f"threads is {threads!r}\n  help: give a number from 1 to {_MOST_THREADS}")
+        if seed is not None and not (isinstance(seed, int) and 0 <= seed < 2**64):
+            raise Error(f"seed is {seed!r}\n  help: give a whole number from 0 to 2**64 - 1")
         profile = profile or os.environ.get("GE_PROFILING_OUTPUT")
         folder = _path(profile, "profile") if profile else None
         arrays = [(name, _arrays.pack(value, f'input "{name}"')) for name, value in inputs.items()]
-        outputs, record = self._native.run(arrays, bool(check), threads, folder)
+        seed = next(self._seeds) if seed is None else seed
+        outputs, record = self._native.run(arrays, bool(check), threads, folder, seed)
         _latest_run = self._latest_run = record
         if record.warning:
             warnings.warn(record.warning, RuntimeWarning, stacklevel=2)

@@ -11,8 +11,8 @@ from torch._functorch.aot_autograd import aot_export_module
 
 from ge_npu._model import Model
 from ge_npu._native import Error
-from ge_npu._torch import compile_graph, decompositions
-from ge_npu._torch.arrays import to_array, to_tensor
+from ge_npu._torch import compile_graph, decompositions, run_graph
+from ge_npu._torch.arrays import to_tensor
 
 __all__ = ["DataParallelStep"]
 
@@ -50,7 +50,7 @@ class DataParallelStep:
         if key not in self._models:
             self._models[key] = self._compile(flat, batch)
         tensors = parameters | buffers | {f"batch{index}": tensor for index, tensor in enumerate(batch)}
-        results = self._models[key].run({name: to_array(tensor) for name, tensor in tensors.items()})
+        results = run_graph(self._models[key], tensors)
 
         with torch.no_grad():
             for name, array in results.items():

@@ -14,8 +14,8 @@ from torch._functorch.aot_autograd import make_boxed_func
 from ge_npu._model import Model
 from ge_npu._native import Error
 from ge_npu._torch.aliasing import alias_groups, in_one_storage
-from ge_npu._torch.arrays import to_array, to_tensor
-from ge_npu._torch.export import compile_graph
+from ge_npu._torch.arrays import to_tensor
+from ge_npu._torch.export import compile_graph, run_graph
 from ge_npu._torch.operators import decompositions
 from ge_npu._torch.serialize import needed
 from ge_npu._torch.sizes import SYMBOLIC, Sizes
@@ -72,7 +72,7 @@ class _CompiledGraph:
         sizes = _symbol_values(values)
         if self.outputs:
             model = self.model_for(frozenset(sizes.items()))
-            arrays = model.run({name: to_array(values[node]) for name, node in self.inputs.items()})
+            arrays = run_graph(model, {name: values[node] for name, node in self.inputs.items()})
             values.update((node, to_tensor(arrays[name])) for name, node in self.outputs.items())
         for group in self.aliases:
             # A size that depends on data is known only from the results.

@@ -43,6 +43,12 @@ def compile_graph(
     return Model(_native.compile_aten(description, weights, encode_options(options), Host()))
 
 
+def run_graph(model: Model, tensors: Mapping[str, torch.Tensor]) -> dict[str, _arrays.Array]:
+    """Takes the seed from PyTorch's generator, so that `torch.manual_seed` decides what random ops draw."""
+    seed = int(torch.randint(2**62, (), device="cpu")) if model.is_random else None
+    return model.run({name: to_array(tensor) for name, tensor in tensors.items()}, seed=seed)
+
+
 def compile_exported(
     source: torch.export.ExportedProgram | str | os.PathLike[str], options: Mapping[str, Any]
 ) -> Model:

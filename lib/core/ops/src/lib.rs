@@ -24,5 +24,8 @@ pub use requirement::Requirement;
 pub use shape::{ShapeError, broadcast_shapes};
 pub use window::Window;
 
+/// The name of the input, an `i32[2]`, that a model with random ops draws from. The runtime supplies it.
+pub const SEED_INPUT: &str = "ge.seed";
+
 #[cfg(test)]
 mod tests;

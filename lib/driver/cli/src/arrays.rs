@@ -36,7 +36,9 @@ impl Given {
         }
         let array = npy::read_npy(file).with_context(named)?;
         let mut ports = ports()?;
-        ports.retain(|port| !matches!(port.aipp, Some(ge_aipp::Role::Settings(_))));
+        ports.retain(|port| {
+            !ge_runtime::is_seed(port) && !matches!(port.aipp, Some(ge_aipp::Role::Settings(_)))
+        });
         match &ports[..] {
             [only] => Ok(Self::new(path, Arrays::from([(only.name.clone(), array)]))),
             ports => bail!(
@@ -89,10 +91,21 @@ pub fn compile_for(
 
 /// Falls back on seeded random data, and says so.
 pub fn or_random(given: Option<Given>, source: &Path, model: &Model) -> Result<Arrays> {
-    if let Some(given) = given {
-        return given.read_for(source, model);
+    given.map_or_else(|| random(model, 0), |given| given.read_for(source, model))
+}
+
+/// As [`or_random`], for a run whose random data and random ops draw from `seed`.
+pub fn with_seed(given: Option<Given>, source: &Path, model: &Model, seed: u64) -> Result<Arrays> {
+    let is_given = given.is_some();
+    let mut arrays = given.map_or_else(|| random(model, seed), |given| given.read_for(source, model))?;
+    if !ge_runtime::set_seed(&mut arrays, model, seed) && is_given {
+        tracing::warn!("--seed does nothing, as the model has no random ops and --inputs is given");
     }
-    let arrays = ge_runtime::random_inputs(model)?;
+    Ok(arrays)
+}
+
+fn random(model: &Model, seed: u64) -> Result<Arrays> {
+    let arrays = ge_runtime::random_inputs_from(model, seed)?;
     if !arrays.is_empty() {
         let shown =
             arrays.iter().take(3).map(|(name, array)| format!("\"{name}\" {}", array.ty())).join(", ");

@@ -33,8 +33,11 @@ pub fn read(path: &Path) -> Result<Option<RgbImage>> {
 
 /// The picture as a batch of one, in the bytes that the model's one image input expects.
 pub fn as_input(picture: &RgbImage, ports: &[Port], settings: Option<&AippSettings>) -> Result<Arrays> {
-    let images: Vec<_> =
-        ports.iter().enumerate().filter(|(_, port)| !matches!(port.aipp, Some(Role::Settings(_)))).collect();
+    let images: Vec<_> = ports
+        .iter()
+        .enumerate()
+        .filter(|(_, port)| !ge_runtime::is_seed(port) && !matches!(port.aipp, Some(Role::Settings(_))))
+        .collect();
     let &[(index, port)] = &images[..] else {
         bail!("a picture is one input, and the model has {}\n  help: give an .npz", images.len());
     };

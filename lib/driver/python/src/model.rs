@@ -109,13 +109,21 @@ impl Model {
 }
 
 fn described(ports: &[Port]) -> Vec<(String, Spec)> {
-    ports.iter().map(|port| (port.name.clone(), to_spec(&port.ty))).collect()
+    ports
+        .iter()
+        .filter(|port| !ge_runtime::is_seed(port))
+        .map(|port| (port.name.clone(), to_spec(&port.ty)))
+        .collect()
 }
 
 #[pymethods]
 impl Model {
     fn inputs(&self) -> Vec<(String, Spec)> {
         described(&self.model.inputs)
+    }
+
+    fn is_random(&self) -> bool {
+        self.model.inputs.iter().any(ge_runtime::is_seed)
     }
 
     fn outputs(&self) -> Vec<(String, Spec)> {
@@ -142,6 +150,7 @@ impl Model {
         check: bool,
         threads: Option<usize>,
         profile: Option<PathBuf>,
+        seed: u64,
     ) -> PyResult<(Vec<(String, Outgoing<'py>)>, Record)> {
         let mut record = guarded(py, || {
             let convert = |(name, array): (String, Incoming)| {
@@ -149,7 +158,8 @@ impl Model {
                     .with_context(|| format!("input \"{name}\""))
                     .map(|tensor| (name, tensor))
             };
-            let inputs = inputs.into_iter().map(convert).collect::<Result<_>>()?;
+            let mut inputs = inputs.into_iter().map(convert).collect::<Result<_>>()?;
+            ge_runtime::set_seed(&mut inputs, &self.model, seed);
             let record = self.run_in(Mode { check, threads, profiles: profile.is_some() }, &inputs)?;
             if let Some(folder) = &profile {
                 let mut files = ge_files::Outputs::new();

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use ge_graph::{Custom, GraphBuilder, If, Require, While, Yield};
 use ge_ir::func::Func;
 use ge_ir::{Builder, Location, Module, Operation, Region, Registry, Type};
-use ge_ops::Requirement;
+use ge_ops::{Requirement, SEED_INPUT};
 
 use crate::draft::{BlockId, Body, Call, CallKind, Definition, Draft, Value, ValueId, refuse_lists};
 use crate::given;
@@ -37,6 +37,7 @@ pub fn emit(
 
     let builder = Builder::at_end(module.body());
     let input = |(index, value): (usize, &Value)| match &value.definition {
+        Definition::Input { name, .. } if name == SEED_INPUT && !emitter.is_needed[index] => None,
         Definition::Input { name, .. } => Some((ValueId(index), name.clone())),
         _ => None,
     };

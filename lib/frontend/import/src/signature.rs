@@ -114,7 +114,9 @@ pub fn declare_inputs<'d>(
         });
         draft.input(&input.name, ty, given).with_context(|| about(input))
     };
-    inputs.iter().zip(&typed).map(declare).collect()
+    let values = inputs.iter().zip(&typed).map(declare).try_collect()?;
+    draft.declare_seed()?;
+    Ok(values)
 }
 
 /// What is known about each named size, over all inputs.

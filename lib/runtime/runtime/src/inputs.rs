@@ -8,6 +8,7 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 
 use crate::parallel::{shard, whole_batch_type};
+use crate::seed::{is_seed, seed_array};
 use crate::session::executable_for;
 
 /// Tensors by the names of the model's inputs or outputs.
@@ -35,9 +36,15 @@ pub fn conform_inputs<'a>(ports: &[Port], arrays: &'a Arrays) -> Result<Vec<Tens
         Some(node) if !names().contains(&key.as_str()) && !arrays.contains_key(node) => node,
         _ => key.as_str(),
     };
-    let arrays: IndexMap<_, _> = arrays.iter().map(|(key, array)| (port_name(key), array)).collect();
-    let listed =
-        || ports.iter().map(|port| format!("\n    \"{}\": {}", port.name, port.ty)).take(20).join("");
+    let default_seed = seed_array(0);
+    let mut arrays: IndexMap<_, _> = arrays.iter().map(|(key, array)| (port_name(key), array)).collect();
+    if let Some(port) = ports.iter().find(|port| is_seed(port)) {
+        arrays.entry(&port.name).or_insert(&default_seed);
+    }
+    let listed = || {
+        let own = ports.iter().filter(|port| !is_seed(port));
+        own.map(|port| format!("\n    \"{}\": {}", port.name, port.ty)).take(20).join("")
+    };
     let missing: Vec<_> = names().filter(|name| !arrays.contains_key(*name)).collect();
     let extra: Vec<_> = arrays.keys().copied().filter(|key| !names().contains(key)).collect();
     let quoted = |names: &[&str]| names.iter().map(|name| format!("\"{name}\"")).join(", ");
@@ -114,6 +121,11 @@ pub fn pick_gear(ports: &[Port], gears: &[Executable], inputs: &[Tensor]) -> Res
 
 /// Seeded data for each input. Takes the first gear, and small sizes for open dimensions.
 pub fn random_inputs(model: &Model) -> Result<Arrays> {
+    random_inputs_from(model, 0)
+}
+
+/// As [`random_inputs`], with other data for each seed.
+pub fn random_inputs_from(model: &Model, seed: u64) -> Result<Arrays> {
     let types: Vec<_> = match &model.body {
         Body::Gears(gears) => gears.iter().take(1).flat_map(|gear| gear.tasks.inputs.clone()).collect(),
         _ => {
@@ -135,9 +147,9 @@ pub fn random_inputs(model: &Model) -> Result<Arrays> {
             })?;
         let array = match (port.aipp, &shape[..]) {
             (Some(Role::Settings(picture)), &[images, _]) => crate::aipp::plain_settings(picture, images)?,
-            _ => Tensor::random(ty.dtype, &shape, index as u64),
+            _ => Tensor::random(ty.dtype, &shape, seed.rotate_left(16) ^ index as u64),
         };
         Ok((port.name.clone(), array))
     };
-    model.inputs.iter().zip(types).enumerate().map(random).collect()
+    model.inputs.iter().zip(types).enumerate().filter(|(_, (port, _))| !is_seed(port)).map(random).collect()
 }

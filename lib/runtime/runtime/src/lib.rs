@@ -14,15 +14,17 @@ mod parallel;
 mod report;
 mod run;
 mod script;
+mod seed;
 mod session;
 mod timeline;
 
 pub use aipp::AippSettings;
 pub use ge_collective::Mpi;
-pub use inputs::{Arrays, check_inputs, conform_inputs, random_inputs};
+pub use inputs::{Arrays, check_inputs, conform_inputs, random_inputs, random_inputs_from};
 pub use parallel::{Communication, RankSpan, Ranks};
 pub use report::{Counted, LayerError, MemoryReport, Report, RunReport, TaskReport};
 pub use run::{Run, TaskRun};
+pub use seed::{is_seed, set_seed};
 pub use session::{HostOps, RunOptions, Session, Specialiser};
 
 #[cfg(test)]

@@ -193,7 +193,11 @@ impl<'a> Selection<'a> {
                 return Some(self.steps.with_scalar(VScalarOp::ShiftRight, a, shift?));
             }
             (BinaryOp::Pow, _) if dtype.is_float() => return self.steps.power(a, amount?.as_f64()),
-            (BinaryOp::Pow | BinaryOp::Rem | BinaryOp::Xor, _) => return None,
+            (BinaryOp::Xor, _) => {
+                let [either, both] = [VBinaryOp::Or, VBinaryOp::And].map(|op| self.steps.binary(op, a, b));
+                return Some(self.steps.binary(VBinaryOp::Sub, either, both));
+            }
+            (BinaryOp::Pow | BinaryOp::Rem, _) => return None,
         };
         Some(self.steps.binary(op, a, b))
     }

@@ -42,6 +42,9 @@ pub struct Arguments {
     /// Look for hazards, and for reads of bytes that nothing wrote
     #[arg(long)]
     check: bool,
+    /// What the model's random ops, and random inputs, are drawn from. The default is 0
+    #[arg(long, value_name = "N")]
+    seed: Option<u64>,
     /// Run this many times, and report the median host time
     #[arg(long, value_name = "N", default_value_t = 1, value_parser = value_parser!(u32).range(1..))]
     repeat: u32,
@@ -96,7 +99,11 @@ impl Arguments {
         if let Some(node) = &self.trace {
             inspect::ensure_known(&Report::of_model(&model), node).context("--trace")?;
         }
-        let (inputs, model) = (arrays::or_random(given, &self.model, &model)?, Arc::new(model));
+        let inputs = match self.seed {
+            Some(seed) => arrays::with_seed(given, &self.model, &model, seed)?,
+            None => arrays::or_random(given, &self.model, &model)?,
+        };
+        let model = Arc::new(model);
         let mut session =
             compiler.session(model.clone(), self.run_options(), self.options.cache_dir.as_deref())?;
         let files = [Some(&self.model), self.inputs.as_ref()].into_iter().flatten();

@@ -68,6 +68,7 @@ impl Draft {
     ) -> Result<Step<'d>> {
         let limit = limit.map_or_else(|| self.scalar(DType::I64, i64::MAX), |limit| limit.cast(DType::I64));
         let condition = condition.unwrap_or_else(|| self.scalar(DType::Bool, true));
+        let trip = &|index, carried: &[Expr<'d>]| self.draws.in_trip(index, || trip(index, carried));
         let changing = &vec![Axes::new(); initial.len()];
         let repetition =
             Loop { draft: self, limit, condition, initial, changing, trip, may_find_sizes: false };

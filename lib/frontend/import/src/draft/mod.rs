@@ -29,6 +29,7 @@ mod operands;
 mod packing;
 mod pooling;
 mod quantization;
+mod random;
 mod reductions;
 mod requirements;
 mod reshaping;
@@ -55,6 +56,7 @@ pub use loops::Step;
 pub use movement::{BlockOrder, Border, EarlyStart};
 pub use normalization::LossReduction;
 pub use quantization::Quantization;
+pub use random::Noise;
 pub use reductions::Tie;
 pub use resize::{AxisResize, Interpolation, Rounding};
 pub use resize_positions::{Alignment, Arithmetic};
@@ -67,6 +69,7 @@ pub use value::{BlockId, Body, Call, CallKind, Definition, Source, Value, ValueI
 pub struct Draft {
     values: RefCell<Vec<Value>>,
     known: known::Memory,
+    draws: random::Draws,
     source: RefCell<Option<Rc<Source>>>,
     /// The first failure of an element-wise op. Those cannot return one and still read like formulas.
     failure: RefCell<Option<Error>>,
@@ -98,7 +101,8 @@ impl Draft {
         let source = Source { name: name.to_owned(), op_type: op_type.to_owned() };
         let outer = self.source.replace(Some(Rc::new(source)));
         let first = self.values().len();
-        let (result, input) = self.known.watch(|| self.spend(name.len() / 8).and_then(|()| import()));
+        let import = || self.spend(name.len() / 8).and_then(|()| self.draws.at_node(name, import));
+        let (result, input) = self.known.watch(import);
         if input.is_some() {
             self.values.borrow_mut().iter_mut().skip(first).for_each(|value| value.decided_by = input);
         }

@@ -94,6 +94,11 @@ impl<'d> Node<'d> {
         self.0.proto.outputs.len()
     }
 
+    /// The name of its first output, which no other node of its graph shares.
+    pub fn first_output(self) -> &'d str {
+        self.0.proto.outputs.first().map_or("", String::as_str)
+    }
+
     /// Whether the node names this output.
     pub fn wants(self, output: usize) -> bool {
         self.0.proto.outputs.get(output).is_some_and(|name| !name.is_empty())

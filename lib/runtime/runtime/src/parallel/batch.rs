@@ -4,10 +4,15 @@ use anyhow::{Context, Result, ensure};
 use ge_model::{Parallel, Port};
 use ge_tensor::{Tensor, TensorType};
 
+use crate::seed::{is_seed, seed_of_rank};
+
 /// One rank's inputs. They share their bytes with `inputs`, which are row-major.
 pub fn shard(parallel: &Parallel, ports: &[Port], inputs: &[Tensor], rank: usize) -> Result<Vec<Tensor>> {
     let ranks = parallel.topology.ranks();
     let mut own = inputs.to_vec();
+    if let Some(seed) = ports.iter().position(is_seed).and_then(|index| own.get_mut(index)) {
+        *seed = seed_of_rank(seed, rank);
+    }
     for &index in &parallel.sharded {
         let (port, whole) =
             ports.get(index).zip(inputs.get(index)).context("a sharded input does not exist")?;

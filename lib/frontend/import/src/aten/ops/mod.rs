@@ -5,6 +5,7 @@ mod elementwise;
 mod indexing;
 mod layers;
 mod movement;
+mod random;
 mod reductions;
 mod resize;
 mod windows;
@@ -17,6 +18,7 @@ pub const FAMILIES: &[&[Importer]] = &[
     indexing::IMPORTERS,
     layers::IMPORTERS,
     movement::IMPORTERS,
+    random::IMPORTERS,
     reductions::IMPORTERS,
     resize::IMPORTERS,
     windows::IMPORTERS,

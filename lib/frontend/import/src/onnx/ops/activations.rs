@@ -1,6 +1,6 @@
 //! Activation functions.
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use ge_ops::ReduceOp;
 use ge_tensor::DType;
 
@@ -10,7 +10,6 @@ use crate::onnx::table::Importer;
 
 pub const IMPORTERS: &[Importer] = &[
     Importer::new("Celu", 12, |n| Ok(n.input(0)?.celu(n.attribute_or("alpha", 1.0)?))),
-    Importer::many("Dropout", 7, dropout).note("Not in training mode"),
     Importer::new("Elu", 6, |n| Ok(n.input(0)?.elu(n.attribute_or("alpha", 1.0)?))),
     Importer::new("GeGLU", 29, geglu),
     Importer::new("Gelu", 20, |n| Ok(n.input(0)?.gelu(approximates(n)?))),
@@ -82,18 +81,4 @@ fn hardmax(node: Node) -> Result<Expr> {
     let merged = x.merge_axes(axis..axis + axes.len())?;
     let winner = merged.arg_reduce(ReduceOp::Max, axis, Tie::First)?;
     merged.positions(axis)?.eq(winner).cast(x.dtype()).reshape(&x.shape())
-}
-
-fn dropout(node: Node) -> Result<Vec<Expr>> {
-    let x = node.input(0)?;
-    node.without_effect(&["ratio", "seed"]);
-    let ratio = node.optional(1);
-    if let Some(training) = node.optional(2)
-        && training.to_int("training_mode")? != 0
-    {
-        let ratio = ratio.map_or(Ok(0.5), |ratio| ratio.to_float("ratio"))?;
-        ensure!(ratio == 0.0, "training mode is not supported\n  help: export the model in evaluation mode");
-    }
-    let mask_type = if node.opset() < 10 { x.dtype() } else { DType::Bool };
-    Ok(vec![x, node.draft().full(mask_type, &x.shape(), 1.0)?])
 }

@@ -12,6 +12,7 @@ mod microsoft;
 mod movement;
 mod normalization;
 mod quantized;
+mod random;
 mod recurrent;
 mod reductions;
 mod resize;
@@ -37,6 +38,7 @@ pub const FAMILIES: &[(&str, &[Importer])] = &[
     ("", movement::IMPORTERS),
     ("", normalization::IMPORTERS),
     ("", quantized::IMPORTERS),
+    ("", random::IMPORTERS),
     ("", recurrent::IMPORTERS),
     ("", reductions::IMPORTERS),
     ("", resize::IMPORTERS),

@@ -12,11 +12,12 @@ pub const IMPORTERS: &[Importer] = &[
     Importer::new("GroupNormalization", 18, group_norm),
     Importer::new("InstanceNormalization", 6, instance_norm),
     Importer::new("LRN", 1, local_response_norm),
-    Importer::many("LayerNormalization", 17, layer_norm),
+    Importer::many("LayerNormalization", 1, layer_norm).note("Below opset 17, as ONNX Runtime writes it"),
     Importer::new("LpNormalization", 1, lp_norm),
     Importer::new("MeanVarianceNormalization", 9, mean_variance_norm),
     Importer::new("NegativeLogLikelihoodLoss", 12, |n| likelihood_loss(n, n.input(0)?)),
     Importer::new("RMSNormalization", 23, rms_norm),
+    Importer::many("SimplifiedLayerNormalization", 1, simplified_layer_norm).note("ONNX Runtime's"),
     Importer::many("SoftmaxCrossEntropyLoss", 12, cross_entropy_loss),
 ];
 
@@ -93,6 +94,12 @@ fn layer_norm(node: Node) -> Result<Vec<Expr>> {
 fn rms_norm(node: Node) -> Result<Expr> {
     let gain = node.input(1)?;
     Ok(stashed(node)?.rms_norm(&trailing_axes(node)?, epsilon(node)?)?.cast(gain.dtype()) * gain)
+}
+
+fn simplified_layer_norm(node: Node) -> Result<Vec<Expr>> {
+    let mean_square = stashed(node)?.widen().square().mean(&trailing_axes(node)?)?;
+    let inverse = (mean_square + epsilon(node)?).rsqrt().cast(node.attribute_or("stash_type", DType::F32)?);
+    Ok(vec![rms_norm(node)?, inverse])
 }
 
 fn local_response_norm(node: Node) -> Result<Expr> {

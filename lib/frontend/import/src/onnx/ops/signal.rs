@@ -109,6 +109,8 @@ fn dft(node: Node) -> Result<Expr> {
 
 fn stft(node: Node) -> Result<Expr> {
     let signal = node.input(0)?;
+    // PyTorch's exporter leaves out the last axis of a real signal.
+    let signal = if signal.rank() == 2 { signal.unsqueeze(2)? } else { signal };
     let [_, samples, _] = signal.dims()?;
     let step = node.input(1)?.to_size("frame_step")?;
     ensure!(step != Dim::ZERO, "frame_step must be positive");

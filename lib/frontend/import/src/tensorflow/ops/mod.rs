@@ -5,8 +5,15 @@ mod indexing;
 mod layers;
 mod math;
 mod movement;
+mod random;
 
 use super::table::Importer;
 
-pub const FAMILIES: &[&[Importer]] =
-    &[calls::IMPORTERS, indexing::IMPORTERS, layers::IMPORTERS, math::IMPORTERS, movement::IMPORTERS];
+pub const FAMILIES: &[&[Importer]] = &[
+    calls::IMPORTERS,
+    indexing::IMPORTERS,
+    layers::IMPORTERS,
+    math::IMPORTERS,
+    movement::IMPORTERS,
+    random::IMPORTERS,
+];
