@@ -71,27 +71,38 @@ pub fn blame_input_shapes(error: Error, options: &ImportOptions) -> Error {
     anyhow!("{error:#}\n  help: --input-shape is \"{shapes}\", and the model may have other sizes built in")
 }
 
-/// The op types that a model uses and we lack, so that one message can name them all.
+/// The op types, and the uses of ops, that a model has and we lack, so that one message can name them all.
 #[derive(Default)]
 pub struct Unsupported {
-    /// The first node of each type, and how many there are.
-    types: BTreeMap<String, (String, usize)>,
+    kinds: BTreeMap<String, Lack>,
+}
+
+struct Lack {
+    first_node: String,
+    count: usize,
+    advice: Option<&'static str>,
 }
 
 impl Unsupported {
-    pub fn add(&mut self, op_type: String, node: &str) {
-        self.types.entry(op_type).or_insert_with(|| (node.to_owned(), 0)).1 += 1;
+    pub fn add(&mut self, kind: String, node: &str, advice: Option<&'static str>) {
+        self.kinds
+            .entry(kind)
+            .or_insert_with(|| Lack { first_node: node.to_owned(), count: 0, advice })
+            .count += 1;
     }
 
     pub fn refuse(self) -> Result<()> {
-        if self.types.is_empty() {
+        if self.kinds.is_empty() {
             return Ok(());
         }
         let mut message = String::from("these op types are not supported:");
-        for (op_type, (node, count)) in &self.types {
-            let _ = write!(message, "\n  {}, in node {node:?}", op_type.escape_debug());
+        for (kind, Lack { first_node, count, advice }) in &self.kinds {
+            let _ = write!(message, "\n  {}, in node {first_node:?}", kind.escape_debug());
             if *count > 1 {
                 let _ = write!(message, " and {} more", count - 1);
+            }
+            if let Some(advice) = advice {
+                let _ = write!(message, "\n    try: {advice}");
             }
         }
         bail!(

@@ -5,6 +5,7 @@
 //! exporters becomes attributes. Only what the outputs need is then emitted as `graph` IR.
 
 mod activations;
+mod attention;
 mod blocks;
 mod branches;
 mod carrier;
@@ -24,6 +25,7 @@ mod loops;
 mod math;
 mod matmul;
 mod movement;
+mod narrow;
 mod normalization;
 mod operands;
 mod packing;
@@ -54,6 +56,7 @@ use ge_tensor::{DType, Dim, Scalar, Symbol, Tensor, TensorType};
 pub use lists::{List, refuse_lists};
 pub use loops::Step;
 pub use movement::{BlockOrder, Border, EarlyStart};
+pub use narrow::Narrow;
 pub use normalization::LossReduction;
 pub use quantization::Quantization;
 pub use random::Noise;
@@ -130,6 +133,7 @@ impl Draft {
             tensor: None,
             decided_by: None,
             rank: None,
+            narrow: None,
         });
         Expr::new(self, ValueId(values.len() - 1))
     }

@@ -46,6 +46,12 @@ impl<'d> Expr<'d> {
         self.transpose(&perm)
     }
 
+    /// Applies `op` to this channels-last image as one with its channels on axis 1.
+    pub fn with_channels_first(self, op: impl FnOnce(Self) -> Result<Self>) -> Result<Self> {
+        let last = self.axis(-1)?;
+        op(self.move_axis(last, 1)?)?.move_axis(1, last)
+    }
+
     pub fn swap_axes(self, a: usize, b: usize) -> Result<Self> {
         let mut perm = self.all_axes();
         perm.swap(self.axis(a as i64)?, self.axis(b as i64)?);

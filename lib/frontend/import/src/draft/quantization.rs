@@ -1,7 +1,7 @@
 //! Affine quantisation.
 
-use anyhow::Result;
-use ge_ops::Op;
+use anyhow::{Result, ensure};
+use ge_ops::{BinaryOp, Op};
 use ge_tensor::DType;
 
 use super::{Definition, Expr};
@@ -31,6 +31,31 @@ impl<'d> Expr<'d> {
 
     pub fn dequantize(self, Quantization { scale, zero_point }: Quantization<'d>) -> Self {
         self.elementwise(Op::Dequantize, &[self, scale, zero_point])
+    }
+
+    /// Quantises this value to its own range, and multiplies it by quantised weights. Gives f32.
+    pub fn quantized_matmul(self, levels: Self, of_columns: Quantization<'d>) -> Result<Self> {
+        let fitted = Quantization::fitted_to(self)?;
+        let own = self.quantize(fitted).centred(Some(fitted.zero_point));
+        let sums = own.matmul(levels.centred(Some(of_columns.zero_point)))?;
+        Ok(sums.cast(DType::F32) * (fitted.scale * of_columns.scale))
+    }
+
+    /// The u8 values of `bits` bits that the bytes of the last axis hold, the lowest first.
+    pub fn unpack(self, bits: usize) -> Result<Self> {
+        ensure!(self.dtype() == DType::U8, "packed values must be u8, not {}", self.dtype());
+        ensure!(matches!(bits, 2 | 4 | 8), "bits must be 2, 4 or 8, not {bits}");
+        if bits == 8 {
+            return Ok(self);
+        }
+        let field = |shift: usize| self.binary(BinaryOp::ShiftRight, shift as i64) & ((1_i64 << bits) - 1);
+        let fields: Vec<_> = (0..8).step_by(bits).map(field).collect();
+        Self::stack(&fields, self.rank())?.merge_axes(self.axis(-1)?..self.rank() + 1)
+    }
+
+    /// One value for each block of `block` entries of an axis of `model`, as one for each entry.
+    pub fn spread_over_blocks(self, block: usize, axis: usize, model: Self) -> Result<Self> {
+        self.repeat_each(axis, block)?.narrow(axis, 0, model.dim(axis))
     }
 
     /// The zero point of the quantisation that made this value, looking through ops that only move it.

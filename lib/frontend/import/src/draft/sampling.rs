@@ -122,6 +122,33 @@ impl<'d> Expr<'d> {
         positions.iter().enumerate().map(axis_taps).multi_cartesian_product().map(share).collect()
     }
 
+    /// Resizes boxes `[count, 4]` of these images to `[count, height, width, C]`. A box has its top, left,
+    /// bottom and right as fractions, which are aligned to the corners. Outside the image is `fill`.
+    pub fn crop_and_resize(
+        self,
+        boxes: Self,
+        images: Self,
+        sizes: [Dim; 2],
+        interpolation: Interpolation,
+        fill: f64,
+    ) -> Result<Self> {
+        let [count, _] = boxes.dims()?;
+        let per_box = [count, Dim::ONE, Dim::ONE];
+        let (mut positions, mut is_inside) = (Vec::new(), self.draft().scalar(DType::Bool, true));
+        for (axis, size) in sizes.into_iter().enumerate() {
+            let side = |index: usize| boxes.widen().at(1, index)?.reshape(&per_box);
+            let (start, end, last) = (side(axis)?, side(axis + 2)?, self.dim(axis + 2) - 1);
+            let index = self.draft().iota(&size)?.cast(start.dtype()).along(axis + 1, start)?;
+            let step = (end - start) * last.clone() / (&size - 1).max(1);
+            let centre = (start + end) * 0.5 * last.clone();
+            let position = self.draft().dim(size).eq(1).select(centre, start * last.clone() + index * step);
+            is_inside = is_inside & position.ge(0.0) & position.le(last);
+            positions.push(position);
+        }
+        let crops = self.sample(images.reshape(&per_box)?, &positions, interpolation, Outside::Edge)?;
+        Ok(is_inside.unsqueeze(3)?.select(crops, fill))
+    }
+
     /// The sum of [`Self::sample_shares`].
     pub fn sample(
         self,

@@ -37,6 +37,7 @@ pub struct Value {
     pub decided_by: Option<ValueId>,
     /// Of an output that has leading axes of size 1 beyond it.
     pub rank: Option<Dim>,
+    pub narrow: Option<super::Narrow>,
 }
 
 #[derive(Clone, Debug)]

@@ -8,10 +8,12 @@ use serde_json::json;
 use super::node::{Attribute, NodeState};
 use super::proto::{AttributeKind, FunctionProto, GraphProto, NodeProto, OpsetProto, canonical_domain};
 use super::tensors::TensorReader;
-use super::{table, wiring};
+use super::{table, unsupported, wiring};
 use crate::diagnostics::{Unsupported, node_error};
 use crate::draft::{Draft, Expr, ValueId, refuse_lists};
 use crate::{CustomOp, ImportOptions};
+
+const RAISE_OPSET: &str = "export the model again, or raise its opset with onnx.version_converter";
 
 /// What all scopes of one model share.
 pub struct Model<'d> {
@@ -31,6 +33,10 @@ impl<'d> Model<'d> {
     /// Looks through subgraphs and the functions that are called, too.
     pub fn refuse_unsupported(&self, nodes: &[&'d NodeProto]) -> Result<()> {
         let (mut unsupported, mut visited) = (Unsupported::default(), HashSet::new());
+        // A function may import a newer opset than the model does.
+        let opsets = self.opsets.iter().chain(self.functions.values().flat_map(|function| &function.opsets));
+        let standard = opsets.filter(|opset| canonical_domain(&opset.domain).is_empty());
+        let newest_opset = standard.map(|opset| opset.version).max();
         let mut pending: Vec<_> = nodes.iter().rev().copied().collect();
         while let Some(node) = pending.pop() {
             let domain = canonical_domain(&node.domain);
@@ -42,14 +48,31 @@ impl<'d> Model<'d> {
                 Some(function) if visited.insert([domain, &node.op_type, &node.overload]) => {
                     pending.extend(&function.nodes)
                 }
-                None if table::find(domain, &node.op_type).is_none() => {
-                    let separator = if domain.is_empty() { "" } else { "::" };
-                    unsupported.add(format!("{domain}{separator}{}", node.op_type), node.display_name());
-                }
-                _ => {}
+                Some(_) => {}
+                None => note_unsupported(node, newest_opset, &mut unsupported),
             }
         }
         unsupported.refuse()
+    }
+}
+
+fn note_unsupported(node: &NodeProto, newest_opset: Option<i64>, found: &mut Unsupported) {
+    let domain = canonical_domain(&node.domain);
+    let mut add = |detail: &str, advice| {
+        let separator = if domain.is_empty() { "" } else { "::" };
+        found.add(format!("{domain}{separator}{}{detail}", node.op_type), node.display_name(), advice);
+    };
+    let Some(importer) = table::find(domain, &node.op_type) else {
+        return add("", unsupported::advice_for_op(domain, &node.op_type));
+    };
+    if domain.is_empty() && newest_opset.is_some_and(|opset| opset < importer.since) {
+        add(&format!(" below opset {}", importer.since), Some(RAISE_OPSET));
+    }
+    for gap in unsupported::gaps(domain, &node.op_type) {
+        let attribute = node.attributes.iter().find(|own| own.name == gap.name() && own.reference.is_empty());
+        if gap.is_used(attribute, |index| node.inputs.get(index).is_some_and(|name| !name.is_empty())) {
+            add(&format!(" with {}", gap.name()), Some(gap.advice));
+        }
     }
 }
 
@@ -109,7 +132,7 @@ impl<'d> Scope<'d> {
         let read: HashSet<_> = read.filter(|name| !self.values.contains_key(name)).collect();
         let about = |name: &str| format!("initializer {name:?}");
         for proto in graph.initializers.iter().filter(|proto| read.contains(proto.name.as_str())) {
-            let value = self.tensors().dense(proto).and_then(|tensor| self.draft().constant(tensor));
+            let value = self.tensors().constant(self.draft(), proto);
             self.define(&proto.name, value.with_context(|| about(&proto.name))?.id());
         }
         for proto in &graph.sparse_initializers {
@@ -219,11 +242,17 @@ impl<'d> Scope<'d> {
         let opset = self.opset(domain)?;
         ensure!(
             opset >= importer.since,
-            "it is supported from opset {} on, but the model has opset {opset}\n  \
-             help: export the model again, or raise its opset with onnx.version_converter",
+            "it is supported from opset {} on, but the model has opset {opset}\n  help: {RAISE_OPSET}",
             importer.since
         );
         let state = NodeState::new(node, self, opset, inputs, &attributes);
+        for gap in unsupported::gaps(domain, &node.op_type) {
+            // Only here are the attributes known that a function's caller passes.
+            let attribute = attributes.iter().find(|attribute| attribute.name == gap.name());
+            let is_used = gap.is_used(attribute.map(|attribute| attribute.value), |_| false);
+            ensure!(!is_used, "{} is not supported\n  help: {}", gap.name(), gap.advice);
+            state.node().without_effect(&[gap.name()]);
+        }
         let results = importer.run(state.node())?;
         state.refuse_unread()?;
         Ok(results.into_iter().map(Expr::id).collect())

@@ -1,6 +1,7 @@
 //! The ONNX front end.
 
 mod graph;
+mod narrow;
 mod node;
 mod ops;
 mod proto;
@@ -8,6 +9,7 @@ mod table;
 mod tensors;
 #[cfg(test)]
 mod tests;
+mod unsupported;
 mod weight;
 mod wiring;
 

@@ -3,7 +3,7 @@
 use std::cell::Cell;
 
 use anyhow::{Context, Result, bail, ensure};
-use ge_tensor::{DType, Tensor};
+use ge_tensor::DType;
 use itertools::Itertools;
 
 use super::graph::Scope;
@@ -197,8 +197,8 @@ attribute_types! {
     Vec<f64>: Floats = |value, _| Ok(value.floats.iter().map(|&float| float.into()).collect());
     Vec<&'d str>: Strings = |value, _| value.strings.iter().map(|string| text(string)).collect();
     &'d GraphProto: Graph = |value, _| value.graph.as_deref().context("it holds no graph");
-    Tensor: Tensor = |value, node| {
-        node.0.scope.tensors().dense(value.tensor.as_deref().context("it holds no tensor")?)
+    Expr<'d>: Tensor = |value, node| {
+        node.0.scope.tensors().constant(node.draft(), value.tensor.as_deref().context("it holds no tensor")?)
     };
     Sparse: SparseTensor = |value, node| {
         node.0.scope.tensors().sparse(value.sparse_tensor.as_deref().context("it holds no tensor")?)

@@ -8,6 +8,7 @@ use std::path::{Component, Path};
 use anyhow::{Context, Result, bail, ensure};
 use ge_tensor::{Bytes, DType, Scalar, Tensor, dims, format_shape};
 
+use super::narrow::Format;
 use super::proto::{SparseTensorProto, TensorProto};
 use crate::draft::{Draft, Expr};
 use crate::model_file::{checked_shape, raw_tensor};
@@ -29,8 +30,11 @@ pub fn dtype(code: i64) -> Result<DType> {
         16 => return Ok(DType::Bf16),
         8 => "strings",
         14 | 15 => "complex numbers",
-        17..=20 | 23 | 24 | 27 | 28 => "floats of 8 bits or fewer",
-        21 | 22 | 25 | 26 => "integers of fewer than 8 bits",
+        27 | 28 => "floats of 6 bits",
+        _ if Format::of(code).is_some() => bail!(
+            "integers of under 8 bits and floats of up to 8 are supported only in constants and for quantisation\n  \
+             help: export the model with a wider type here"
+        ),
         _ => bail!("the element type {code} is unknown"),
     };
     bail!("{unsupported} are not supported")
@@ -73,7 +77,32 @@ impl<'a> TensorReader<'a> {
         })
     }
 
+    pub fn constant<'d>(&self, draft: &'d Draft, proto: &TensorProto) -> Result<Expr<'d>> {
+        let value = draft.constant(self.dense(proto)?)?;
+        Ok(Format::of(proto.data_type.into()).map_or(value, |format| value.standing_for(format.narrow())))
+    }
+
+    fn read_narrow(&self, proto: &TensorProto, format: Format) -> Result<Tensor> {
+        let (shape, count) = checked_shape(&proto.dims)?;
+        let needed = (count * format.bits()).div_ceil(8);
+        let bytes = match proto.is_external {
+            true => self.external(proto, needed)?,
+            false if proto.raw_data.is_empty() => proto.int32_data.iter().map(|&byte| byte as u8).collect(),
+            false => proto.raw_data.clone(),
+        };
+        ensure!(
+            bytes.len() == needed,
+            "it holds {} bytes, but {} needs {needed}",
+            bytes.len(),
+            format_shape(&shape)
+        );
+        Ok(format.widen(&shape, &bytes))
+    }
+
     fn read(&self, proto: &TensorProto) -> Result<Tensor> {
+        if let Some(format) = Format::of(proto.data_type.into()) {
+            return self.read_narrow(proto, format);
+        }
         let (dtype, (shape, count)) = (dtype(proto.data_type.into())?, checked_shape(&proto.dims)?);
         if proto.is_external {
             return raw_tensor(dtype, &shape, self.external(proto, count * dtype.bytes())?);

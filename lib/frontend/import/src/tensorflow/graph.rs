@@ -50,7 +50,7 @@ impl<'d> Model<'d> {
             }
             let is_known = node.is_input() || table::find(&node.op).is_some();
             if !is_known && self.options.provider_of("", &node.op).is_none() {
-                unsupported.add(node.op.clone(), &node.name);
+                unsupported.add(node.op.clone(), &node.name, None);
             }
         }
         unsupported.refuse()

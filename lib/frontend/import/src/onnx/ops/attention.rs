@@ -20,12 +20,7 @@ fn heads<'d>(node: Node<'d>, index: usize, count_name: &str) -> Result<Expr<'d>>
     if x.rank() == 4 {
         return Ok(x);
     }
-    x.dims::<3>()?;
-    x.split_axis(2, count.with_context(|| format!("{count_name} is missing"))?)?.transpose(&[0, 2, 1, 3])
-}
-
-fn side_by_side(heads: Expr) -> Result<Expr> {
-    heads.transpose(&[0, 2, 1, 3])?.merge_axes(2..4)
+    x.split_heads(count.with_context(|| format!("{count_name} is missing"))?)
 }
 
 fn attention(node: Node) -> Result<Vec<Expr>> {
@@ -48,7 +43,7 @@ fn attention(node: Node) -> Result<Vec<Expr>> {
     let weights = if bias.is_some() { softmax.zero_if_nan() } else { softmax }.cast(q.dtype());
 
     let mixed = weights.cast(v.dtype()).matmul(v.repeat_to(1, q.size(1)?)?)?.cast(q.dtype());
-    let y = if node.input(0)?.rank() == 3 { side_by_side(mixed)? } else { mixed };
+    let y = if node.input(0)?.rank() == 3 { mixed.join_heads()? } else { mixed };
     let stages = [product, capped, scores, weights];
     let shown = stages.get(node.attribute_or::<usize>("qk_matmul_output_mode", 0)?);
     Ok(vec![y, k, v, *shown.context("qk_matmul_output_mode must be from 0 to 3")?])
@@ -86,28 +81,23 @@ fn attention_bias<'d>(node: Node<'d>, scores: Expr<'d>) -> Result<Option<Expr<'d
 
 fn rotary_embedding(node: Node) -> Result<Expr> {
     let x = heads(node, 0, "num_heads")?;
-    let depth = x.size(3)?;
-    let rotated = match node.attribute_or("rotary_embedding_dim", 0)? {
-        0 => depth,
-        rotated => rotated,
-    };
-    ensure!(rotated <= depth && rotated % 2 == 0, "cannot rotate {rotated} of a head's {depth} values");
-    let table = |index| match node.optional(3) {
-        Some(positions) => node.input(index)?.gather(0, positions)?.unsqueeze(1),
-        None => node.input(index)?.unsqueeze(1),
-    };
-    let (cos, sin) = (table(1)?, table(2)?);
-
-    let is_interleaved = node.flag("interleaved")?;
-    let half = rotated / 2;
-    let (second, step) = if is_interleaved { (1, 2) } else { (half, 1) };
-    let (a, b) = (x.strided(3, 0, half, step)?, x.strided(3, second, half, step)?);
-    let turned = Expr::stack(&[a * cos - b * sin, a * sin + b * cos], if is_interleaved { 4 } else { 3 })?;
-    let y = Expr::concat(&[turned.merge_axes(3..5)?, x.narrow(3, rotated, depth - rotated)?], 3)?;
-    if node.input(0)?.rank() == 3 { side_by_side(y) } else { Ok(y) }
+    let table = |index| node.optional(3).map_or(node.input(index), |at| node.input(index)?.gather(0, at));
+    let y = rotated(node, x, [table(1)?, table(2)?])?;
+    if node.input(0)?.rank() == 3 { y.join_heads() } else { Ok(y) }
 }
 
-fn linear_attention<'d>(node: Node<'d>) -> Result<Vec<Expr<'d>>> {
+/// Rotates heads as the attributes of a RotaryEmbedding say.
+pub fn rotated<'d>(node: Node<'d>, x: Expr<'d>, angles: [Expr<'d>; 2]) -> Result<Expr<'d>> {
+    let count = match node.attribute_or("rotary_embedding_dim", 0)? {
+        0 => x.size(3)?,
+        count => count,
+    };
+    let pairs = angles[0].size(angles[0].axis(-1)?)?;
+    ensure!(2 * pairs == count, "it rotates {count} values of each head, but has angles for {pairs} pairs");
+    x.rotate_pairs([angles[0].with_rank(3)?, angles[1].with_rank(3)?], node.flag("interleaved")?)
+}
+
+pub fn linear_attention<'d>(node: Node<'d>) -> Result<Vec<Expr<'d>>> {
     node.without_effect(&["chunk_size"]);
     let rules = [
         ("gated_delta", (true, true)),

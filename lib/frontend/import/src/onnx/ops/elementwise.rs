@@ -1,6 +1,6 @@
 //! Arithmetic, logic, comparisons and casts.
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 use ge_ops::BinaryOp;
 use ge_tensor::{DType, Scalar};
 
@@ -18,7 +18,7 @@ pub const IMPORTERS: &[Importer] = &[
     Importer::new("Asinh", 9, |n| Ok(n.input(0)?.asinh())),
     Importer::new("Atan", 7, |n| Ok(n.input(0)?.atan())),
     Importer::new("Atanh", 9, |n| Ok(n.input(0)?.atanh())),
-    Importer::new("BitCast", 26, |n| n.input(0)?.bitcast(n.required("to")?)),
+    Importer::new("BitCast", 26, |n| as_declared(n.input(0)?)?.bitcast(n.required("to")?)),
     Importer::new("BitShift", 11, bit_shift),
     Importer::new("BitwiseAnd", 18, |n| Ok(n.input(0)? & n.input(1)?)),
     Importer::new("BitwiseNot", 18, |n| Ok(!n.input(0)?)),
@@ -95,7 +95,16 @@ fn cast(node: Node) -> Result<Expr> {
 
 fn cast_like(node: Node) -> Result<Expr> {
     node.without_effect(&FLOAT8_ATTRIBUTES);
-    Ok(node.input(0)?.cast(node.input(1)?.dtype()))
+    Ok(node.input(0)?.cast(as_declared(node.input(1)?)?.dtype()))
+}
+
+/// Refuses a value whose type here is wider than in the model.
+fn as_declared(value: Expr) -> Result<Expr> {
+    ensure!(
+        value.narrow_type().is_none(),
+        "it does not support integers of under 8 bits, or floats of up to 8\n  help: export the model with a wider type here"
+    );
+    Ok(value)
 }
 
 fn clip(node: Node) -> Result<Expr> {

@@ -34,7 +34,7 @@ fn affine_grid(node: Node) -> Result<Expr> {
     Ok(grid.cast(node.input(0)?.dtype()))
 }
 
-fn grid_sample(node: Node) -> Result<Expr> {
+pub fn grid_sample(node: Node) -> Result<Expr> {
     let (x, grid) = (node.input(0)?, node.input(1)?.widen());
     let aligns_corners = node.flag("align_corners")?;
     let (linear, cubic) = if node.opset() < 20 { ("bilinear", "bicubic") } else { ("linear", "cubic") };

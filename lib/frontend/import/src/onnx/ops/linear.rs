@@ -29,7 +29,7 @@ pub fn gemm_product<'d>(node: Node<'d>, a: Expr<'d>, b: Expr<'d>) -> Result<Expr
     if node.flag("transB")? { a.matmul_transposed(b) } else { a.matmul(b) }
 }
 
-fn gemm(node: Node) -> Result<Expr> {
+pub fn gemm(node: Node) -> Result<Expr> {
     let [a, b] = ascend::operands(node.input(0)?, node.input(1)?)?;
     let product = gemm_product(node, a, b)?;
     let (alpha, beta) = (node.attribute_or("alpha", 1.0)?, node.attribute_or("beta", 1.0)?);

@@ -21,6 +21,7 @@ mod shapes;
 mod signal;
 mod windows;
 
+pub use microsoft::DOMAIN as MICROSOFT;
 pub use sequences::takes_sequences;
 
 use super::table::Importer;
@@ -46,5 +47,11 @@ pub const FAMILIES: &[(&str, &[Importer])] = &[
     ("", shapes::IMPORTERS),
     ("", signal::IMPORTERS),
     ("", windows::IMPORTERS),
-    (microsoft::DOMAIN, microsoft::IMPORTERS),
+    (MICROSOFT, microsoft::attention::IMPORTERS),
+    (MICROSOFT, microsoft::blocks::IMPORTERS),
+    (MICROSOFT, microsoft::fused::IMPORTERS),
+    (MICROSOFT, microsoft::grouped_attention::IMPORTERS),
+    (MICROSOFT, microsoft::norms::IMPORTERS),
+    (MICROSOFT, microsoft::quantized::IMPORTERS),
+    (MICROSOFT, microsoft::rotary::IMPORTERS),
 ];

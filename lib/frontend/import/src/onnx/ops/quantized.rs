@@ -1,24 +1,23 @@
 //! ONNX's quantised ops. Those with scales become dequantise, a float op and quantise, which is the one
 //! form that the int8 rewrites take to the Cube.
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use ge_tensor::DType;
 
 use super::windows::sliding;
-use crate::draft::{Expr, Quantization};
+use crate::draft::{Expr, Narrow, Quantization};
+use crate::onnx::narrow::Format;
 use crate::onnx::node::Node;
 use crate::onnx::table::Importer;
 
-const TYPES: &str = "8, 16 and 32 bits";
-
 pub const IMPORTERS: &[Importer] = &[
     Importer::new("ConvInteger", 10, conv_integer),
-    Importer::new("DequantizeLinear", 10, dequantize).note(TYPES),
+    Importer::new("DequantizeLinear", 10, dequantize),
     Importer::many("DynamicQuantizeLinear", 11, dynamic_quantize),
     Importer::new("MatMulInteger", 10, |n| integer_product(n, 2)),
-    Importer::new("QLinearConv", 10, qlinear_conv),
+    Importer::new("QLinearConv", 10, |n| qlinear_conv(n, n.input(0)?)),
     Importer::new("QLinearMatMul", 10, qlinear_matmul),
-    Importer::new("QuantizeLinear", 10, quantize).note(TYPES),
+    Importer::new("QuantizeLinear", 10, quantize).note("To integers only"),
 ];
 
 /// The scale at input `first` and the zero point after it, each shaped by `align` unless it is one value.
@@ -58,8 +57,7 @@ fn linear_parameters(node: Node, levels: DType) -> Result<Quantization> {
         if block == 0 {
             return per_axis(value, axis, x);
         }
-        let axis = x.axis(axis)?;
-        value.repeat_each(axis, block)?.narrow(axis, 0, x.dim(axis))
+        value.spread_over_blocks(block, x.axis(axis)?, x)
     })
 }
 
@@ -70,7 +68,11 @@ fn output_dtype(node: Node, name: &str) -> Result<Option<DType>> {
 pub fn quantize(node: Node) -> Result<Expr> {
     // Only 8-bit floats can be told not to saturate.
     node.without_effect(&["saturate"]);
-    let declared = output_dtype(node, "output_dtype")?;
+    let format = Format::of(node.attribute_or("output_dtype", 0)?);
+    let declared = match format {
+        Some(format) => Some(format.dtype()),
+        None => output_dtype(node, "output_dtype")?,
+    };
     let mut parameters = linear_parameters(node, declared.unwrap_or(DType::U8))?;
     let levels = parameters.zero_point.dtype();
     ensure!(
@@ -79,13 +81,27 @@ pub fn quantize(node: Node) -> Result<Expr> {
     );
     let scale_type = Some(node.input(1)?.dtype()).filter(|dtype| dtype.is_float()).unwrap_or(DType::F32);
     parameters.scale = parameters.scale.cast(output_dtype(node, "precision")?.unwrap_or(scale_type));
-    Ok(node.input(0)?.quantize(parameters))
+    match format.map(Format::narrow).or(parameters.zero_point.narrow_type()) {
+        None => Ok(node.input(0)?.quantize(parameters)),
+        Some(narrow @ Narrow::Integers { low, high }) => {
+            Ok(node.input(0)?.quantize(parameters).clamp(low, high).standing_for(narrow))
+        }
+        Some(Narrow::Floats) => bail!(
+            "quantising to floats of 8 bits or fewer is not supported\n  \
+             help: quantise the model to int8, or only its weights"
+        ),
+    }
 }
 
 pub fn dequantize(node: Node) -> Result<Expr> {
     let x = node.input(0)?;
     let dtype = output_dtype(node, "output_dtype")?.unwrap_or(node.input(1)?.dtype());
-    Ok(x.dequantize(linear_parameters(node, x.dtype())?).cast(dtype))
+    let parameters = linear_parameters(node, x.dtype())?;
+    if x.narrow_type() == Some(Narrow::Floats) {
+        let [x, zero_point] = [x, parameters.zero_point].map(|part| part.cast(parameters.scale.dtype()));
+        return Ok(((x - zero_point) * parameters.scale).cast(dtype));
+    }
+    Ok(x.dequantize(parameters).cast(dtype))
 }
 
 fn dynamic_quantize(node: Node) -> Result<Vec<Expr>> {
@@ -123,8 +139,10 @@ pub fn add_integer_bias<'d>(node: Node<'d>, y: Expr<'d>, bias: Option<Expr<'d>>)
     if real.rank() == 1 { y.add_per_channel(Some(real)) } else { Ok(y + real) }
 }
 
-fn qlinear_conv(node: Node) -> Result<Expr> {
-    let (x, weights) = (real_input(node, 0, 1)?, real_input(node, 3, 0)?);
+/// `levels` is input 0, with its channels on axis 1.
+pub fn qlinear_conv<'d>(node: Node<'d>, levels: Expr<'d>) -> Result<Expr<'d>> {
+    let x = levels.dequantize(parameters(node, 1, levels.dtype(), |value| per_axis(value, 1, levels))?);
+    let weights = real_input(node, 3, 0)?;
     let y = x.conv(weights, &sliding(node, weights.kernel_size()?)?, node.attribute_or("group", 1)?)?;
     requantized(node, add_integer_bias(node, y, node.optional(8))?, 6, node.input(0)?.dtype())
 }

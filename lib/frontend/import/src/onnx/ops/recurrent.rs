@@ -2,15 +2,57 @@
 
 use anyhow::{Context, Result, bail, ensure};
 
-use crate::draft::{Expr, Step};
+use crate::draft::{Expr, Quantization, Step};
 use crate::onnx::node::Node;
 use crate::onnx::table::Importer;
 
 pub const IMPORTERS: &[Importer] = &[
-    Importer::many("GRU", 7, |n| recurrent(n, &["Sigmoid", "Tanh"], 1, gru)),
-    Importer::many("LSTM", 7, |n| recurrent(n, &["Sigmoid", "Tanh", "Tanh"], 2, lstm)),
-    Importer::many("RNN", 7, |n| recurrent(n, &["Tanh"], 1, rnn)),
+    Importer::many("GRU", 7, |n| recurrent(n, &["Sigmoid", "Tanh"], 1, gru, Weights::plain)),
+    Importer::many("LSTM", 7, |n| recurrent(n, LSTM_ACTIVATIONS, 2, lstm, Weights::plain)),
+    Importer::many("RNN", 7, |n| recurrent(n, &["Tanh"], 1, rnn, Weights::plain)),
 ];
+
+const LSTM_ACTIVATIONS: &[&str] = &["Sigmoid", "Tanh", "Tanh"];
+
+/// ONNX Runtime's LSTM with 8-bit weights, which quantises whatever it multiplies them by.
+pub fn quantized_lstm(node: Node) -> Result<Vec<Expr>> {
+    recurrent(node, LSTM_ACTIVATIONS, 2, lstm, Weights::quantized)
+}
+
+/// The weights of one direction, for the input or for the hidden state.
+#[derive(Clone, Copy)]
+struct Weights<'d> {
+    /// [gates * hidden, depth]
+    matrix: Expr<'d>,
+    /// A scale and a zero point for each row.
+    quantization: Option<Quantization<'d>>,
+}
+
+/// Reads input 1 or 2 of a node, for a direction.
+type ReadWeights<'d> = fn(Node<'d>, usize, usize) -> Result<Weights<'d>>;
+
+impl<'d> Weights<'d> {
+    fn plain(node: Node<'d>, input: usize, direction: usize) -> Result<Self> {
+        Ok(Self { matrix: node.input(input)?.at(0, direction)?, quantization: None })
+    }
+
+    fn quantized(node: Node<'d>, input: usize, direction: usize) -> Result<Self> {
+        let matrix = node.input(input)?.at(0, direction)?.transpose(&[1, 0])?;
+        let per_row = |index| node.input(index)?.at(0, direction)?.broadcast_to(&[matrix.dim(0)]);
+        let quantization =
+            Quantization { scale: per_row(6 + 2 * input)?, zero_point: per_row(7 + 2 * input)? };
+        Ok(Self { matrix, quantization: Some(quantization) })
+    }
+
+    /// The product of `x` with the rows that `pick` cuts out.
+    fn apply(self, x: Expr<'d>, pick: impl Fn(Expr<'d>) -> Result<Expr<'d>>) -> Result<Expr<'d>> {
+        let Some(Quantization { scale, zero_point }) = self.quantization else {
+            return x.matmul_transposed(pick(self.matrix)?);
+        };
+        let picked = Quantization { scale: pick(scale)?, zero_point: pick(zero_point)? };
+        x.quantized_matmul(pick(self.matrix)?.transpose(&[1, 0])?, picked)
+    }
+}
 
 #[derive(Clone, Copy)]
 struct Activation {
@@ -23,8 +65,7 @@ struct Activation {
 struct Cell<'d> {
     node: Node<'d>,
     direction: usize,
-    /// [gates * hidden, hidden]
-    recurrence: Expr<'d>,
+    recurrence: Weights<'d>,
     recurrence_bias: Option<Expr<'d>>,
     activations: Vec<Activation>,
     clip: Option<f64>,
@@ -38,9 +79,9 @@ impl<'d> Cell<'d> {
 
     /// What `hidden` contributes to `count` gates, from gate `first` on.
     fn recur(&self, hidden: Expr<'d>, first: usize, count: usize) -> Result<Expr<'d>> {
-        let width = self.recurrence.size(1)?;
+        let width = self.recurrence.matrix.size(1)?;
         let gates = |all: Expr<'d>| all.narrow(0, first * width, count * width);
-        let product = hidden.matmul_transposed(gates(self.recurrence)?)?;
+        let product = self.recurrence.apply(hidden, gates)?;
         Ok(self.recurrence_bias.map(gates).transpose()?.map_or(product, |bias| product + bias))
     }
 }
@@ -113,6 +154,7 @@ fn recurrent<'d>(
     default_activations: &[&'static str],
     state_count: usize,
     update: Update,
+    weights: ReadWeights<'d>,
 ) -> Result<Vec<Expr<'d>>> {
     let options = [("forward", &[false][..]), ("reverse", &[true]), ("bidirectional", &[false, true])];
     let directions = node.choice("direction", &options)?;
@@ -121,7 +163,7 @@ fn recurrent<'d>(
     let time_first = |x: Expr<'d>| if is_batch_first { x.transpose(&[1, 0, 2]) } else { Ok(x) };
     let x = time_first(node.input(0)?)?;
     let [_, batch, _] = x.dims()?;
-    let [_, _, width] = node.input(2)?.dims().context("R")?;
+    let [_, width] = weights(node, 2, 0)?.matrix.dims().context("R")?;
     let declared = node.attribute::<usize>("hidden_size")?;
     ensure!(declared.is_none_or(|size| width == size.into()), "hidden_size differs from the size of R");
 
@@ -131,12 +173,12 @@ fn recurrent<'d>(
         let cell = Cell {
             node,
             direction,
-            recurrence: node.input(2)?.at(0, direction)?,
+            recurrence: weights(node, 2, direction)?,
             recurrence_bias: biases.map(|[_, bias]| bias),
             activations: activations[direction * default_activations.len()..].to_vec(),
             clip: node.attribute("clip")?,
         };
-        let projected = x.matmul_transposed(node.input(1)?.at(0, direction)?)?;
+        let projected = weights(node, 1, direction)?.apply(x, Ok)?;
         let projected = biases.map_or(projected, |[bias, _]| projected + bias);
         let initial = (0..state_count).map(|state| match node.optional(5 + state) {
             Some(all) => time_first(all)?.at(0, direction),

@@ -1,7 +1,7 @@
 //! Ops that create tensors, or read and change their shapes.
 
 use anyhow::{Context, Result, bail};
-use ge_tensor::{DType, Tensor};
+use ge_tensor::DType;
 
 use crate::draft::Expr;
 use crate::onnx::node::Node;
@@ -29,8 +29,8 @@ pub const IMPORTERS: &[Importer] = &[
 
 fn constant(node: Node) -> Result<Expr> {
     let draft = node.draft();
-    if let Some(tensor) = node.attribute("value")? {
-        draft.constant(tensor)
+    if let Some(value) = node.attribute("value")? {
+        Ok(value)
     } else if let Some(sparse) = node.attribute::<Sparse>("sparse_value")? {
         sparse.densify(draft)
     } else if let Some(value) = node.attribute::<f64>("value_float")? {
@@ -48,8 +48,8 @@ fn constant(node: Node) -> Result<Expr> {
 
 fn constant_of_shape(node: Node) -> Result<Expr> {
     let draft = node.draft();
-    let value = match node.attribute::<Tensor>("value")? {
-        Some(value) => draft.constant(value)?.reshape(&[])?,
+    let value = match node.attribute::<Expr>("value")? {
+        Some(value) => value.reshape(&[])?,
         None => draft.scalar(DType::F32, 0.0),
     };
     value.broadcast_to(&node.input(0)?.to_sizes("shape")?)
@@ -113,7 +113,7 @@ fn unsqueeze(node: Node) -> Result<Expr> {
     node.input(0)?.unsqueeze_all(&node.ints("axes", 13, 1)?.context("axes are missing")?)
 }
 
-fn trilu(node: Node) -> Result<Expr> {
+pub fn trilu(node: Node) -> Result<Expr> {
     let diagonal = node.optional(1).unwrap_or_else(|| node.draft().scalar(DType::I64, 0));
     node.input(0)?.triangle(node.attribute_or("upper", true)?, diagonal.reshape(&[])?)
 }

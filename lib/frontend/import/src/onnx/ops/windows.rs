@@ -69,7 +69,7 @@ fn average_pool(node: Node) -> Result<Expr> {
     node.input(0)?.average_pool(&window, counts_padding)
 }
 
-fn conv(node: Node) -> Result<Expr> {
+pub fn conv(node: Node) -> Result<Expr> {
     let (x, weights) = (node.input(0)?, node.input(1)?);
     let (window, groups) = (sliding(node, weights.kernel_size()?)?, node.attribute_or("group", 1)?);
     let [x, weights] = ascend::operands(x, weights)?;
@@ -108,7 +108,7 @@ fn conv_transpose(node: Node) -> Result<Expr> {
         .add_per_channel(node.optional(2))
 }
 
-fn causal_conv(node: Node) -> Result<Vec<Expr>> {
+pub fn causal_conv(node: Node) -> Result<Vec<Expr>> {
     let (x, weights) = (node.input(0)?, node.input(1)?);
     let [_, _, length] = x.dims()?;
     let dilations = vec![node.attribute_or("dilation", 1)?];
