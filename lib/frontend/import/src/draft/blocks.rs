@@ -90,4 +90,18 @@ impl Draft {
     pub(super) fn symbols_since(&self, mark: Mark) -> BTreeSet<Symbol> {
         self.live_symbols.borrow()[mark.symbols..].iter().cloned().collect()
     }
+
+    /// The types of what `build` would give, but for those with a size that it finds itself. None if it fails.
+    pub fn preview<'d>(
+        &'d self,
+        build: impl FnOnce() -> Result<Vec<Expr<'d>>>,
+    ) -> Result<Vec<Option<TensorType>>> {
+        self.check()?;
+        let start = self.mark();
+        let found = self.look_at(|| {
+            let (types, local) = (types(&build()?), self.symbols_since(start));
+            Ok(types.into_iter().map(|ty| ty.symbols().is_disjoint(&local).then_some(ty)).collect())
+        });
+        Ok(found.unwrap_or_default())
+    }
 }

@@ -11,6 +11,7 @@ mod branches;
 mod carrier;
 mod cases;
 mod convolution;
+mod detection;
 mod einsum;
 mod elementwise;
 mod erfc;
@@ -50,6 +51,7 @@ use std::rc::Rc;
 
 use anyhow::{Error, Result};
 pub use cases::{Question, Undecided};
+pub use detection::Suppression;
 pub use expr::{Expr, Operand, resolve_axis};
 use ge_ops::Op;
 use ge_tensor::{DType, Dim, Scalar, Symbol, Tensor, TensorType};

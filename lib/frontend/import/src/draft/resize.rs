@@ -40,6 +40,8 @@ pub struct AxisResize {
     pub antialias: bool,
     /// Gives no weight to pixels outside, where otherwise the edge stands in for them.
     pub excludes_outside: bool,
+    /// Rounds each position to a table's rows, of which there are this many for a pixel.
+    pub table_rows: Option<f64>,
     /// The axis is copied, whatever its scale and alignment, in a run in which this size is 0.
     pub copied_if_zero: Option<Dim>,
 }
@@ -63,6 +65,7 @@ impl AxisResize {
             interpolation,
             antialias,
             excludes_outside,
+            table_rows: None,
             copied_if_zero,
         }
     }
@@ -173,7 +176,8 @@ impl<'d> Expr<'d> {
         if let Some(count) = resize.repeats(&length) {
             return self.repeat_each(axis, count);
         }
-        let mut places = resize.places(self)?;
+        let places = resize.places(self)?;
+        let mut places = resize.table_rows.map_or(places, |rows| (places * rows).round() / rows);
         if matches!(resize.interpolation, Interpolation::Nearest(_)) {
             // PyTorch rounds even an f64 position to f32 before it picks a pixel.
             places = places.cast(DType::F32);

@@ -7,8 +7,9 @@ use anyhow::{Context, Result, bail, ensure};
 use prost::Message;
 use serde_json::json;
 
+use super::dataflow::is_raised;
 use super::node::NodeState;
-use super::proto::{FunctionDef, NodeDef, Value};
+use super::proto::{FunctionDef, Named, NodeDef, Value};
 use super::wiring::{self, Port};
 use super::{HOW_TO_FREEZE, table, tensors};
 use crate::diagnostics::{Unsupported, node_error};
@@ -50,11 +51,30 @@ impl<'d> Model<'d> {
             }
             let is_known = node.is_input() || table::find(&node.op).is_some();
             if !is_known && self.options.provider_of("", &node.op).is_none() {
-                unsupported.add(node.op.clone(), &node.name, None);
+                unsupported.add(node.op.clone(), &node.name, advice(&node.op));
             }
         }
         unsupported.refuse()
     }
+}
+
+/// What to try in place of an op that has no importer.
+fn advice(op: &str) -> Option<&'static str> {
+    let starts_with = |stems: &[&str]| stems.iter().any(|stem| op.starts_with(stem));
+    Some(match op {
+        "Switch" | "Enter" => {
+            "its result exists only within a branch or a loop, so name outputs that lie after those"
+        }
+        "Merge" | "Exit" | "_SwitchN" => "freeze the graph with lower_control_flow=False",
+        "Case" | "StatelessCase" => "write it as nested tf.cond",
+        "XlaCallModule" => "export the model without jit_compile and native serialisation",
+        "PyFunc" | "PyFuncStateless" | "EagerPyFunc" => "write the function in TensorFlow's own ops",
+        _ if starts_with(&["Cudnn"]) => "build the layer with use_cudnn=False, or freeze it without a GPU",
+        _ if starts_with(&["Decode", "Parse", "String", "LookupTable", "HashTable", "Iterator"]) => {
+            "prepare text and images in your program, and freeze a function that takes the numbers"
+        }
+        _ => return None,
+    })
 }
 
 impl NodeDef {
@@ -84,6 +104,23 @@ impl FunctionDef {
         };
         self.signature.outputs.iter().map(|output| result(&output.name)).collect()
     }
+
+    /// For each result, whether it is the argument of its number.
+    pub fn passed_through(&self) -> Result<Vec<bool>> {
+        let nodes: HashMap<_, _> = self.nodes.iter().map(|node| (node.name.as_str(), node)).collect();
+        let behind = |port: &Port| {
+            let node =
+                nodes.get(port.node).filter(|node| matches!(node.op.as_str(), "Identity" | "IdentityN"))?;
+            node.data_inputs().nth(port.index).map(Port::parse)
+        };
+        let is_argument = |(index, result)| {
+            let source =
+                std::iter::successors(Some(result), |port| behind(port)).take(nodes.len() + 1).last();
+            self.signature.inputs.get(index).map(|input: &Named| input.name.as_str())
+                == source.map(|port| port.node)
+        };
+        Ok(self.results()?.into_iter().enumerate().map(is_argument).collect())
+    }
 }
 
 pub struct Scope<'d> {
@@ -110,10 +147,10 @@ impl<'d> Scope<'d> {
     }
 
     fn value(&self, port: Port) -> Result<Expr<'d>> {
-        let id = self.values.get(port.node).and_then(|outputs| outputs.get(port.index));
-        Ok(self.draft().expr(
-            *id.with_context(|| format!("output {} of node {:?} is not supported", port.index, port.node))?,
-        ))
+        let index = self.nodes.get(port.node).map_or(port.index, |node| port.index_among_outputs(&node.op));
+        let id = self.values.get(port.node).and_then(|outputs| outputs.get(index));
+        let id = id.with_context(|| format!("output {index} of node {:?} is not supported", port.node))?;
+        Ok(self.draft().expr(*id))
     }
 
     /// Every result of an imported node.
@@ -165,12 +202,17 @@ impl<'d> Scope<'d> {
         Ok(results.into_iter().map(Expr::id).collect())
     }
 
+    pub fn function(&self, name: &str) -> Result<&'d FunctionDef> {
+        self.model.functions.get(name).copied().with_context(|| format!("there is no function {name:?}"))
+    }
+
     pub fn call(&self, name: &str, caller: &str, arguments: &[Expr<'d>]) -> Result<Vec<Expr<'d>>> {
-        let function =
-            self.model.functions.get(name).with_context(|| format!("there is no function {name:?}"))?;
+        let function = self.function(name)?;
         let (takes, gets) = (function.signature.inputs.len(), arguments.len());
         ensure!(takes == gets, "function {name:?} takes {takes} inputs, but gets {gets}");
-        let mut scope = Self { prefix: format!("{}{caller}/", self.prefix), ..Self::new(self.model) };
+        // The nodes of a function that stands for Switch and Merge have their whole names.
+        let prefix = if is_raised(name) { self.prefix.clone() } else { format!("{}{caller}/", self.prefix) };
+        let mut scope = Self { prefix, ..Self::new(self.model) };
         for (input, argument) in function.signature.inputs.iter().zip(arguments) {
             scope.define(&input.name, argument.id());
         }

@@ -1,5 +1,6 @@
 //! The front end for frozen TensorFlow graphs.
 
+mod dataflow;
 mod graph;
 mod node;
 mod ops;
@@ -19,6 +20,7 @@ use ge_tensor::Bytes;
 use itertools::Itertools;
 pub use table::reference;
 
+use self::dataflow::Dataflow;
 use self::graph::{Model, Scope};
 use self::proto::{GraphDef, NodeDef, Value};
 use self::wiring::Port;
@@ -54,14 +56,19 @@ pub fn import_tensorflow_bytes(registry: &Registry, bytes: Bytes, options: &Impo
         |graph: &GraphDef| !graph.nodes.is_empty() && graph.nodes.iter().all(|node| !node.op.is_empty());
     let mut graph = model_file::decode(bytes, "a frozen TensorFlow graph", is_whole)?;
     // These come first, as nothing reads the default of an input that the user supplies.
-    let last_nodes = wiring::find_outputs(&graph.nodes);
+    let last_nodes = {
+        let dataflow = Dataflow::of(&graph.nodes)?;
+        wiring::find_outputs(&graph.nodes, |name| dataflow.always_runs(name))
+    };
     settle_inputs(&mut graph, options);
 
     let outputs = match &options.out_nodes[..] {
-        [] => last_nodes.iter().map(|node| Port { node, index: 0 }).collect_vec(),
+        [] => last_nodes.iter().map(|node| Port::new(node, 0)).collect_vec(),
         names => names.iter().map(|name| Port::parse(name.trim())).unique().collect(),
     };
     ensure!(!outputs.is_empty(), "no node looks like an output\n  help: name the outputs with --out-nodes");
+    let source_nodes = graph.nodes.len();
+    dataflow::raise(&mut graph, &outputs)?;
     let nodes = wiring::order(&graph.nodes, &HashSet::new(), &outputs)?;
     let functions = graph.library.iter().flat_map(|library| &library.functions);
     let functions = functions.map(|function| (function.signature.name.as_str(), function)).collect();
@@ -88,13 +95,13 @@ pub fn import_tensorflow_bytes(registry: &Registry, bytes: Bytes, options: &Impo
                 .results_of(port.node)
                 .iter()
                 .enumerate()
-                .map(|(index, &id)| (Port { index, ..*port }.name(), id))
+                .map(|(index, &id)| (Port::new(port.node, index).name(), id))
         });
         results.collect_vec()
     } else {
         outputs.iter().zip(results).map(|(port, value)| (port.name(), value.id())).collect_vec()
     };
-    emit::emit(registry, &draft, &named, graph.nodes.len())
+    emit::emit(registry, &draft, &named, source_nodes)
 }
 
 /// Makes plain placeholders of the inputs that the user supplies, where the graph leaves that open.

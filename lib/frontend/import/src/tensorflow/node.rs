@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 use ge_tensor::DType;
 
 use super::graph::Scope;
-use super::proto::{NodeDef, TensorProto, Value};
+use super::proto::{NodeDef, Shape, TensorProto, Value};
 use super::tensors;
 use crate::draft::{Draft, Expr};
 
@@ -115,6 +115,12 @@ impl<'d> Node<'d> {
         let FunctionName(function) = self.required(name)?;
         self.0.scope.call(function, &self.0.proto.name, arguments)
     }
+
+    /// For each result of the function that an attribute names, whether it is the argument of its number.
+    pub fn passed_through(self, name: &'static str) -> Result<Vec<bool>> {
+        let FunctionName(function) = self.required(name)?;
+        self.0.scope.function(function)?.passed_through()
+    }
 }
 
 struct FunctionName<'d>(&'d str);
@@ -143,6 +149,7 @@ attribute_types! {
     &'d str: Text(bytes) => std::str::from_utf8(bytes).context("it is not UTF-8 text");
     Vec<i64>: List(list) => Ok(list.ints.clone());
     Vec<usize>: List(list) => list.ints.iter().copied().map(crate::model_file::checked_size).collect();
+    &'d Shape: Shape(shape) => Ok(shape);
     &'d TensorProto: Tensor(tensor) => Ok(tensor);
     FunctionName<'d>: Function(function) => Ok(FunctionName(&function.name));
 }

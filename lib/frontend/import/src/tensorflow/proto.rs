@@ -46,7 +46,7 @@ pub struct Signature {
 }
 
 /// An argument of a function, or a reference to a function.
-#[derive(Message)]
+#[derive(Clone, Message)]
 pub struct Named {
     #[prost(string, tag = "1")]
     pub name: String,
@@ -60,7 +60,7 @@ pub struct Returned {
     pub tensor: String,
 }
 
-#[derive(Message)]
+#[derive(Clone, Message)]
 pub struct NodeDef {
     #[prost(string, tag = "1")]
     pub name: String,
@@ -84,7 +84,7 @@ impl NodeDef {
     }
 }
 
-#[derive(Message)]
+#[derive(Clone, Message)]
 pub struct Attribute {
     #[prost(string, tag = "1")]
     pub name: String,
@@ -92,13 +92,13 @@ pub struct Attribute {
     pub holder: AttrValue,
 }
 
-#[derive(Message)]
+#[derive(Clone, Message)]
 pub struct AttrValue {
     #[prost(oneof = "Value", tags = "1, 2, 3, 4, 5, 6, 7, 8, 10")]
     pub value: Option<Value>,
 }
 
-#[derive(Oneof)]
+#[derive(Clone, Oneof)]
 pub enum Value {
     #[prost(message, tag = "1")]
     List(List),
@@ -120,7 +120,7 @@ pub enum Value {
     Function(Named),
 }
 
-#[derive(Message)]
+#[derive(Clone, Message)]
 pub struct List {
     #[prost(int64, repeated, tag = "3")]
     pub ints: Vec<i64>,
@@ -128,7 +128,7 @@ pub struct List {
     pub floats: Vec<f32>,
 }
 
-#[derive(Message)]
+#[derive(Clone, Message)]
 pub struct Shape {
     #[prost(message, repeated, tag = "2")]
     pub dims: Vec<Dimension>,
@@ -136,13 +136,13 @@ pub struct Shape {
     pub has_unknown_rank: bool,
 }
 
-#[derive(Message)]
+#[derive(Clone, Message)]
 pub struct Dimension {
     #[prost(int64, tag = "1")]
     pub size: i64,
 }
 
-#[derive(Message)]
+#[derive(Clone, Message)]
 pub struct TensorProto {
     #[prost(int32, tag = "1")]
     pub dtype: i32,

@@ -13,28 +13,48 @@ use crate::order::{cycle_error, dependencies_first};
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub struct Port<'a> {
     pub node: &'a str,
+    /// Within a function, the name of the output that `index` counts from.
+    output: &'a str,
     pub index: usize,
 }
 
+/// The outputs of supported ops that are not their op's first, by the start of the op's name.
+const LATER_OUTPUTS: &[(&str, &[&str])] = &[
+    ("CombinedNonMaxSuppression", &["nmsed_scores", "nmsed_classes", "valid_detections"]),
+    (
+        "FusedBatchNorm",
+        &["batch_mean", "batch_variance", "reserve_space_1", "reserve_space_2", "reserve_space_3"],
+    ),
+    ("NonMaxSuppressionV4", &["valid_outputs"]),
+    ("NonMaxSuppressionV5", &["selected_scores", "valid_outputs"]),
+    ("StatelessRandomGetKeyCounter", &["counter", "alg"]),
+    ("TensorArrayConcatV3", &["lengths"]),
+    ("TensorArrayV3", &["flow"]),
+    ("TensorListConcatV2", &["lengths"]),
+    ("TensorListPopBack", &["tensor"]),
+    ("TopKV2", &["indices"]),
+];
+
 impl<'a> Port<'a> {
+    pub fn new(node: &'a str, index: usize) -> Self {
+        Self { node, output: "", index }
+    }
+
     /// `node`, `node:1` or, inside a function, `node:output_name:1`.
     pub fn parse(text: &'a str) -> Self {
         let Some((node, index)) =
             text.rsplit_once(':').and_then(|(node, index)| Some((node, index.parse().ok()?)))
         else {
-            return Self { node: text, index: 0 };
+            return Self::new(text, 0);
         };
         let (node, output) = node.split_once(':').unwrap_or((node, ""));
-        // The only outputs of supported ops that are not their op's first.
-        let later_outputs = [
-            "indices",
-            "batch_mean",
-            "batch_variance",
-            "reserve_space_1",
-            "reserve_space_2",
-            "reserve_space_3",
-        ];
-        Self { node, index: usize::saturating_add(index, later_outputs.contains(&output).into()) }
+        Self { node, output, index }
+    }
+
+    pub fn index_among_outputs(self, op: &str) -> usize {
+        let later = LATER_OUTPUTS.iter().find(|(stem, _)| op.starts_with(stem));
+        let first = later.and_then(|(_, names)| names.iter().position(|&name| name == self.output));
+        self.index.saturating_add(first.map_or(0, |position| position + 1))
     }
 
     /// The first output goes by the node's own name.
@@ -72,7 +92,7 @@ pub fn order<'a>(
     match order {
         Ok(order) => Ok(order.into_iter().map(|number| &nodes[number]).collect()),
         Err(cycle) if cycle.iter().any(|&number| nodes[number].op == "NextIteration") => bail!(
-            "node {:?} is in a loop of Switch and Merge nodes, which is not supported\n  \
+            "node {:?} is in a loop of Switch and Merge nodes that is within a function, or has no Exit\n  \
              help: freeze the graph with convert_variables_to_constants_v2(function, lower_control_flow=False)",
             nodes[cycle[0]].name
         ),
@@ -81,7 +101,7 @@ pub fn order<'a>(
 }
 
 /// The nodes that nothing reads or waits for, and that give a result.
-pub fn find_outputs(nodes: &[NodeDef]) -> Vec<String> {
+pub fn find_outputs(nodes: &[NodeDef], always_runs: impl Fn(&str) -> bool) -> Vec<String> {
     const NOT_RESULTS: &[&str] = &[
         "Assert",
         "Assign",
@@ -98,9 +118,17 @@ pub fn find_outputs(nodes: &[NodeDef]) -> Vec<String> {
     let is_output = |node: &&NodeDef| {
         let is_constant = node.data_inputs().all(|input| constants.contains(Port::parse(input).node));
         let is_last = !used.contains(node.name.as_str()) && !NOT_RESULTS.contains(&node.op.as_str());
-        is_last && !(is_constant && is_leftover(node))
+        is_last && always_runs(&node.name) && !(is_constant && is_leftover(node))
     };
-    nodes.iter().filter(is_output).map(|node| node.name.clone()).collect()
+    let loops: HashSet<_> =
+        nodes.iter().filter(|node| node.op.ends_with("While")).map(|node| node.name.as_str()).collect();
+    // TensorFlow gives every variable of a loop a result, whether or not anyone wants it.
+    let is_spare = |node: &NodeDef| {
+        let (scope, own_name) = node.name.rsplit_once('/').unwrap_or_default();
+        node.op == "Exit" || (node.op == "Identity" && (loops.contains(scope) || own_name == "pred_id"))
+    };
+    let (spare, wanted): (Vec<_>, Vec<_>) = nodes.iter().filter(is_output).partition(|node| is_spare(node));
+    (if wanted.is_empty() { spare } else { wanted }).into_iter().map(|node| node.name.clone()).collect()
 }
 
 /// Whether an unread constant is one that building or freezing a graph leaves behind. TensorFlow names those itself.

@@ -1,11 +1,11 @@
 //! Sampling and detection.
 
 use anyhow::{Result, bail, ensure};
-use ge_ops::{BinaryOp, Op, ReduceOp};
+use ge_ops::{BinaryOp, ReduceOp};
 use ge_tensor::{DType, Dim};
 
 use super::windows::sliding;
-use crate::draft::{Expr, Interpolation, Outside, Padding, Rounding};
+use crate::draft::{Expr, Interpolation, Outside, Padding, Rounding, Suppression};
 use crate::onnx::node::Node;
 use crate::onnx::table::Importer;
 
@@ -150,7 +150,6 @@ fn non_max_suppression(node: Node) -> Result<Expr> {
         None => Ok(draft.scalar(dtype, default)),
     };
     let (limit, overlap) = (setting(2, DType::I64, 0.0)?, setting(3, DType::F32, 0.0)?);
-    let count = draft.fresh_symbol(scores.element_count().as_int().unwrap_or(i64::MAX));
-    let op = Op::NonMaxSuppression { centered: node.flag("center_point_box")?, count };
-    draft.op(op, &[boxes, scores, limit, overlap, setting(4, DType::F32, f64::NEG_INFINITY)?])
+    let threshold = setting(4, DType::F32, f64::NEG_INFINITY)?;
+    Suppression { limit, overlap, threshold }.apply(boxes, scores, node.flag("center_point_box")?)
 }

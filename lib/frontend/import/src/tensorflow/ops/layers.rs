@@ -1,13 +1,10 @@
 //! Ops on images. Those with the channels last are wrapped in transposes, which cancel between layers.
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use ge_ops::ReduceOp;
-use ge_tensor::DType;
-use itertools::{Itertools, izip};
+use itertools::Itertools;
 
-use crate::draft::{
-    Alignment, Arithmetic, AxisResize, BlockOrder, Expr, Interpolation, Padding, Rounding, Sliding,
-};
+use crate::draft::{BlockOrder, Expr, Padding, Sliding};
 use crate::tensorflow::node::Node;
 use crate::tensorflow::table::Importer;
 
@@ -29,8 +26,6 @@ pub const IMPORTERS: &[Importer] = &[
     Importer::new("LRN", local_response_norm),
     Importer::new("MaxPool", |n| on_image(n, 0, |x| x.pool(ReduceOp::Max, &pooling(n)?))),
     Importer::new("MaxPool3D", |n| on_image(n, 0, |x| x.pool(ReduceOp::Max, &pooling(n)?))),
-    Importer::new("ResizeBilinear", |n| resize(n, true)),
-    Importer::new("ResizeNearestNeighbor", |n| resize(n, false)),
     Importer::new("SpaceToDepth", |n| {
         on_image(n, 0, |x| x.space_to_depth(n.required("block_size")?, BlockOrder::BlockFirst))
     }),
@@ -141,23 +136,4 @@ fn local_response_norm(node: Node) -> Result<Expr> {
     let (x, radius) = (node.input(0)?, node.attribute_or("depth_radius", 5)?);
     let (alpha, beta) = (node.attribute_or("alpha", 1.0)?, node.attribute_or("beta", 0.5)?);
     x.local_response_norm(x.axis(-1)?, [radius; 2], alpha, beta, node.attribute_or("bias", 1.0)?)
-}
-
-fn resize(node: Node, is_linear: bool) -> Result<Expr> {
-    let (alignment, rounding) = match (node.flag("align_corners")?, node.flag("half_pixel_centers")?) {
-        (true, _) => (Alignment::Corners, Rounding::HalfUp { slack: 0.0 }),
-        (false, true) => {
-            (if is_linear { Alignment::HalfPixel } else { Alignment::PixelCentres }, Rounding::Down)
-        }
-        (false, false) => (Alignment::Asymmetric, Rounding::Down),
-    };
-    let interpolation = if is_linear { Interpolation::Linear } else { Interpolation::Nearest(rounding) };
-    let sizes: [_; 2] =
-        node.input(1)?.to_sizes("the size")?.try_into().ok().context("the size must have two values")?;
-    let axes = izip!(2.., sizes)
-        .map(|(axis, size)| {
-            AxisResize::new(axis, size, alignment, Arithmetic::Multiplying(DType::F32), interpolation)
-        })
-        .collect_vec();
-    on_image(node, 0, |x| if is_linear { x.cast(DType::F32) } else { x }.resize(&axes))
 }

@@ -34,6 +34,7 @@ pub const IMPORTERS: &[Importer] = &[
     Importer::new("Reshape", |n| n.input(0)?.reshape_to(n.input(1)?, false)),
     Importer::new("ReverseV2", reverse),
     Importer::new("Shape", |n| sizes(n, n.draft().dims(&n.input(0)?.shape())?)),
+    Importer::many("ShapeN", |n| n.inputs().iter().map(|x| sizes(n, n.draft().dims(&x.shape())?)).collect()),
     Importer::new("Size", |n| sizes(n, n.draft().dim(n.input(0)?.element_count()))),
     Importer::new("Slice", slice),
     Importer::new("Snapshot", |n| n.input(0)),
