@@ -26,3 +26,22 @@ func.func @defines_a_size(%length: tensor<i64>) -> !n {
   %ones = graph.splat(1) : !n
   return %ones : !n
 }
+
+// The first branch does nothing that is needed. The second defines the size of the result.
+// CHECK-LABEL: func @branch_defines_a_size
+// CHECK-NEXT:    graph.if {{.*}}symbols = ["n"]
+// CHECK-NOT:     graph.if
+func.func @branch_defines_a_size(%flag: tensor<i1>, %a: tensor<2xi64>, %b: tensor<3xi64>) -> !n {
+  %idle = graph.if %flag : tensor<i1> -> (tensor<2xi64>) {
+    graph.yield %a : tensor<2xi64>
+  } else {
+    graph.yield %a : tensor<2xi64>
+  }
+  %unused = graph.if %flag : tensor<i1> -> (!n) {
+    graph.yield %a : tensor<2xi64>
+  } else {
+    graph.yield %b : tensor<3xi64>
+  }
+  %ones = graph.splat(1) : !n
+  return %ones : !n
+}

@@ -16,3 +16,26 @@ func.func @main(%x: !n, %y: !m) -> tensor<1xf32> {
   %last = graph.slice %sum starts ["n{1~8} - 1"] steps [1] : !n -> tensor<1xf32>
   return %last : tensor<1xf32>
 }
+
+// With n = 3 the first side never runs, so its reshape need not suit. Nor does the loop have a round.
+// CHECK-LABEL: func @decided
+// CHECK-NEXT:    %[[Y:.+]] = graph.neg
+// CHECK-NEXT:    return %[[Y]]
+func.func @decided(%x: !n) -> !n {
+  %n = graph.dim_value("n{1~8}") : tensor<i64>
+  %eight = graph.splat(8) : tensor<i64>
+  %is_full = graph.compare eq %n, %eight : tensor<i64>, tensor<i64> -> tensor<i1>
+  %y = graph.if %is_full : tensor<i1> -> (!n) {
+    %rows = graph.reshape %x : !n -> tensor<2x4xf32>
+    %flat = graph.reshape %rows : tensor<2x4xf32> -> !n
+    graph.yield %flat : !n
+  } else {
+    %negated = graph.neg %x : !n -> !n
+    graph.yield %negated : !n
+  }
+  %r:2 = graph.while %is_full, %y : (tensor<i1>, !n) -> (tensor<i1>, !n) {
+  ^round(%going: tensor<i1>, %state: !n):
+    graph.yield %going, %x : tensor<i1>, !n
+  }
+  return %r#1 : !n
+}

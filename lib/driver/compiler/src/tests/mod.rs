@@ -1,6 +1,7 @@
 //! Whole compilations, run on the emulator with the checker on, against the reference evaluator.
 
 mod additions;
+mod blame;
 mod cache;
 mod configs;
 mod loops;

@@ -125,3 +125,60 @@ fn a_size_that_data_decides_is_checked_even_by_an_unused_op() {
     let error = run(&mut session, &[Tensor::from_vec(&[4], vec![1.0f32; 4])]).err().unwrap();
     assert!(format!("{error:#}").contains("when found is 4"), "{error:#}");
 }
+
+#[test]
+fn a_kernel_that_uses_only_a_count_waits_for_it() {
+    let text = r#"
+    func.func @main(%x: tensor<4xf32>) -> tensor<4xf32> {
+      %positive = graph.relu %x : tensor<4xf32> -> tensor<4xf32>
+      %at = graph.non_zero %positive : tensor<4xf32> -> tensor<1x?xi64, {symbols = ["found"]}>
+      %count = graph.dim_value("found") : tensor<i64>
+      %listed = graph.reshape %count : tensor<i64> -> tensor<1xi64>
+      %divisor = graph.cast %listed : tensor<1xi64> -> tensor<1xf32>
+      %y = graph.div %positive, %divisor : tensor<4xf32>, tensor<1xf32> -> tensor<4xf32>
+      return %y : tensor<4xf32>
+    }"#;
+    let mut session = start(compile(parse(text), &CompileOptions::default()).unwrap()).unwrap();
+    let run = agrees(&mut session, text, &[Tensor::from_vec(&[4], vec![-1.0f32, 1.0, 3.0, 0.0])]);
+    assert_eq!(run.outputs[0].to_f32(), [0.0, 0.5, 1.5, 0.0]);
+}
+
+/// Doubles a tensor until its sum reaches 10. A branch then gives that, or one number of rank 0.
+const DOUBLING: &str = r#"
+!now = tensor<?xf32, {symbols = ["now"]}>
+!next = tensor<?xf32, {symbols = ["2*now"]}>
+!either = tensor<?xf32, {symbols = ["either"]}>
+!rank = tensor<?xi1, {symbols = ["rank"]}>
+!flag = tensor<1xi1>
+func.func @main(%x: tensor<1xf32>, %go: !flag) -> !either attributes {ge.ranks = ["rank"]} {
+  %r:2 = graph.while %go, %x : (!flag, tensor<1xf32>) -> (!flag, !now) {
+  ^round(%going: !flag, %state: !now):
+    %twice = graph.concat %state, %state axis 0 : !now, !now -> !next
+    %sum = graph.reduce sum %twice [0] : !next -> tensor<1xf32>
+    %ten = graph.splat(10.0) : tensor<1xf32>
+    %again = graph.compare lt %sum, %ten : tensor<1xf32>, tensor<1xf32> -> !flag
+    graph.yield %again, %twice : !flag, !next
+  }
+  %y:2 = graph.if %go : !flag -> (!either, !rank) {
+    %one = graph.splat(0) : tensor<1xi1>
+    graph.yield %r#1, %one : !now, tensor<1xi1>
+  } else {
+    %none = graph.splat(0) : tensor<0xi1>
+    graph.yield %x, %none : tensor<1xf32>, tensor<0xi1>
+  }
+  return %y#0 : !either
+}"#;
+
+#[test]
+fn loops_and_branches_define_sizes_without_a_copy() {
+    let mut session = start(compile(parse(DOUBLING), &CompileOptions::default()).unwrap()).unwrap();
+    for (go, shape) in [(true, &[8][..]), (false, &[])] {
+        let run = agrees(
+            &mut session,
+            DOUBLING,
+            &[Tensor::splat(DType::F32, &[1], 2), Tensor::from_bools(&[1], [go])],
+        );
+        assert_eq!(run.outputs[0].shape(), shape);
+        assert!(run.tasks.iter().all(|ran| ran.task.launch().is_some()));
+    }
+}

@@ -151,7 +151,7 @@ impl Compiler {
             let model = compilation.fuse(&mut module)?;
             ensure!(
                 !ge_task::has_tasks(&module) && model.inputs.iter().all(|input| input.ty.is_fixed()),
-                "tuning needs a model with fixed input shapes that is not yet planned\n  \
+                "tuning needs a model with fixed shapes for its inputs, which is not yet planned\n  \
                  help: give one shape with --input-shape or --inputs. For gears, tune each in turn, with --tuning"
             );
             let (is_staged, last_trial) = (!stages::is_fixed(module.main()?), Duration::ZERO);

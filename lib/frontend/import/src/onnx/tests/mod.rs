@@ -1,5 +1,6 @@
 //! Small models, written one node a line, that are imported and then run by the reference evaluator.
 
+mod control;
 mod errors;
 mod limits;
 mod magnitudes;
