@@ -6,6 +6,7 @@ use anyhow::{Result, bail};
 use ge_ir::func::Func;
 use ge_ir::{Module, Operation, Options, Pass, PassOption, Value};
 use ge_ops::{Op, names_op_type};
+use ge_tensor::{Dim, Symbol};
 
 use super::rules::graph_functions;
 use crate::{Custom, GraphValue, Primitive};
@@ -16,6 +17,9 @@ const HOST: &str = "ge.host";
 /// The scalar unit pays for each element that it reads from GM. From about this many, the host wins
 /// despite two copies.
 const MOST_SCALAR_ELEMENTS: usize = 4096;
+/// What an open size is taken to be for that. One with a range counts as its largest, as the scalar unit
+/// can lose far more time than the host.
+const OPEN_SIZE: i64 = 16;
 /// Up to this size, the host does an op in less time than the copies to the NPU and back would take.
 const MOST_ABSORBED_BYTES: usize = 128 << 10;
 
@@ -50,8 +54,21 @@ fn npu_support(module: &Module, op: Operation) -> Support {
         };
     }
     let Some(node) = Primitive::of(op) else { return Support::Yes };
-    let is_long =
-        |value: Value| value.tensor().elements().as_fixed().is_some_and(|count| count > MOST_SCALAR_ELEMENTS);
+    let is_long = |value: Value| {
+        let likely = |symbol: &Symbol| {
+            Some(Dim::int(if symbol.max < Symbol::DEFAULT_MAX {
+                symbol.max
+            } else {
+                symbol.min.max(OPEN_SIZE)
+            }))
+        };
+        value
+            .tensor()
+            .elements()
+            .substitute_with(&likely)
+            .as_fixed()
+            .is_some_and(|count| count > MOST_SCALAR_ELEMENTS)
+    };
     match node.op {
         _ if node.op.found_size().is_some() => Support::No("the shape of its result depends on data"),
         _ if node.op.is_host_only() => Support::No("only the host implements it"),

@@ -16,9 +16,9 @@ use itertools::{Itertools, izip};
 
 use super::flow::Flow;
 use super::is_within;
-use super::layers::Layers;
+use super::layers::{Layer, Layers};
 use super::record::Record;
-use super::region::{Floats, Region};
+use super::region::{Evaluation, Floats, Region};
 
 /// The source node at which an output's error begins.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -53,13 +53,21 @@ pub struct Inquiry<'a, 'ir> {
 impl<'ir> Inquiry<'_, 'ir> {
     /// For an output that the kernels got wrong.
     pub fn blame_kernels(&self, output: Value<'ir>) -> Option<Culprit> {
-        let way = self.way_back(output);
+        self.blame_by(output, |layer| layer.untipped)
+            .or_else(|| self.blame_by(output, |layer| layer.difference))
+    }
+
+    fn blame_by(&self, output: Value<'ir>, measure: fn(&Layer) -> Difference) -> Option<Culprit> {
+        let way = self.way_back(output, measure);
+        if way.is_empty() {
+            return None;
+        }
         let faults = self.own_faults(&way);
         let faulty = |layer: &Value<'ir>| faults.get(layer).map(|found| (*layer, found.clone()));
         let earliest =
             || way.iter().filter_map(faulty).min_by_key(|(layer, _)| self.layers.get_index_of(layer));
         // Rounding may have gone out of tolerance long before, but it is the overflow that spoils the output.
-        let overflow = way.iter().take_while(|layer| self.layers[*layer].difference.overflows > 0).last();
+        let overflow = way.iter().take_while(|layer| measure(&self.layers[*layer]).overflows > 0).last();
         let is_worse = |(_, (fault, _)): &(Value, (Fault, _))| *fault == Fault::Kernel && overflow.is_none();
         let own = earliest().filter(is_worse).or_else(|| overflow.and_then(faulty)).or_else(earliest);
         let (layer, (fault, node)) =
@@ -91,10 +99,10 @@ impl<'ir> Inquiry<'_, 'ir> {
     }
 
     /// From the output, by the worst operand each time, for as long as that is out of tolerance.
-    fn way_back(&self, output: Value<'ir>) -> Vec<Value<'ir>> {
+    fn way_back(&self, output: Value<'ir>, measure: fn(&Layer) -> Difference) -> Vec<Value<'ir>> {
         let flow = Flow::new(self.fused, self.layers);
         let badness = |layer: &Value<'ir>| {
-            let Difference { max_error, overflows, .. } = self.layers[layer].difference;
+            let Difference { max_error, overflows, .. } = measure(&self.layers[layer]);
             (overflows > 0, max_error)
         };
         let (mut way, mut seen) = (Vec::new(), HashSet::new());
@@ -122,14 +130,14 @@ impl<'ir> Inquiry<'_, 'ir> {
             if let Some(actual) = actual.take_if(|_| !is_suspect && !region.finds_a_size()) {
                 return Ok(actual);
             }
-            let values = region.values(operands, sizes, self.floats)?;
-            let expected = region.results(&values);
-            for (result, actual, expected) in izip!(op.results(), actual.iter().flatten(), &expected) {
-                if !faults.contains_key(&result) && !region.agrees(actual, expected, self.tolerance) {
-                    faults.insert(result, self.diagnose(&region, result.index(), operands, sizes, &values)?);
+            let evaluation = region.evaluate(operands, sizes, self.floats)?;
+            for (result, actual) in izip!(op.results(), actual.iter().flatten()) {
+                if !faults.contains_key(&result) && !evaluation.agrees(result.index(), actual, self.tolerance)
+                {
+                    faults.insert(result, self.diagnose(&evaluation, result.index(), operands, sizes)?);
                 }
             }
-            Ok(actual.unwrap_or(expected))
+            Ok(actual.unwrap_or_else(|| evaluation.results()))
         };
         // What has been found up to a failure still holds.
         if let Err(error) = Interpreter::new().delegating(replay).run(self.fused, self.inputs) {
@@ -141,14 +149,14 @@ impl<'ir> Inquiry<'_, 'ir> {
     /// Narrowing is at fault if the reference goes wrong as well in the kernel's own types.
     fn diagnose(
         &self,
-        region: &Region,
+        wide: &Evaluation,
         result: usize,
         operands: &[Tensor],
         sizes: &mut Bindings,
-        wide: &[Tensor],
     ) -> Result<(Fault, Option<String>)> {
-        let narrow = region.values(operands, sizes, Floats::AsTyped)?;
-        let difference = |id: usize| Difference::between(&narrow[id], &wide[id]);
+        let region = wide.region;
+        let narrow = region.evaluate(operands, sizes, Floats::AsTyped)?;
+        let difference = |id: usize| Difference::between(&narrow.values[id], &wide.values[id]);
         let end = difference(region.computation.outputs[result].0);
         if is_within(end.max_error, self.tolerance / 2.0) {
             return Ok((

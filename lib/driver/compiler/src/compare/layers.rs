@@ -3,6 +3,11 @@
 //! The reference evaluates the fused graph, kernel by kernel. A result that agrees with a value of the
 //! source model is that value, and gives way to it, so no error builds up. Any other is one that the
 //! compiler made up, such as three projections side by side, or one that a pass has spoilt.
+//!
+//! Where rounding tips a value over a step, as of a quantisation, both outcomes are right, and all that
+//! follows differs. A second evaluation then takes the emulator's outcome, to measure the later kernels.
+
+use std::collections::HashSet;
 
 use anyhow::Result;
 use ge_graph::Interpreter;
@@ -15,8 +20,9 @@ use indexmap::IndexMap;
 use itertools::izip;
 
 use super::candidates::{Candidate, Candidates};
+use super::is_within;
 use super::record::Record;
-use super::region::{Floats, Region};
+use super::region::{Evaluation, Floats, Region};
 
 /// One result of one kernel.
 pub struct Layer {
@@ -24,6 +30,8 @@ pub struct Layer {
     pub node: Option<String>,
     /// From what it should be. In a loop, of the worst round.
     pub difference: Difference,
+    /// The same, with each tipped value before it taken as the emulator has it.
+    pub untipped: Difference,
     pub is_source_value: bool,
     /// If it is not, though it is named after one: how far it is from that.
     pub from_namesake: Option<Difference>,
@@ -40,50 +48,108 @@ impl Layer {
 pub type Layers<'ir> = IndexMap<Value<'ir>, Layer>;
 
 pub struct Survey<'a, 'ir> {
-    pub record: Record<'a>,
-    pub candidates: &'a Candidates<'a>,
-    pub floats: Floats,
+    record: Record<'a>,
+    candidates: &'a Candidates<'a>,
+    floats: Floats,
     /// How near a result must come to a value of the source model.
-    pub closeness: f64,
-    pub layers: Layers<'ir>,
+    closeness: f64,
+    layers: Layers<'ir>,
+    is_tipped: bool,
+    /// For the second evaluation: the layers that have been measured again.
+    measured_again: HashSet<Value<'ir>>,
 }
 
-impl<'ir> Survey<'_, 'ir> {
-    /// Fills `layers`, and gives the outputs that the fused graph has with flawless kernels.
-    pub fn run(&mut self, fused: Func<'ir>, inputs: &[Tensor]) -> Result<Vec<Tensor>> {
-        Interpreter::new()
-            .delegating(|op, operands, sizes| self.kernel(op, operands, sizes))
-            .run(fused, inputs)
+impl<'a, 'ir> Survey<'a, 'ir> {
+    pub fn new(record: Record<'a>, candidates: &'a Candidates<'a>, floats: Floats, closeness: f64) -> Self {
+        let (layers, measured_again) = Default::default();
+        Self { record, candidates, floats, closeness, layers, is_tipped: false, measured_again }
     }
 
-    fn kernel(
+    /// The layers, and the outputs that the fused graph has with flawless kernels.
+    pub fn run(mut self, fused: Func<'ir>, inputs: &[Tensor]) -> (Layers<'ir>, Result<Vec<Tensor>>) {
+        let record = self.record.clone();
+        let outputs = Interpreter::new()
+            .delegating(|op, operands, sizes| self.measure(op, operands, sizes))
+            .run(fused, inputs);
+        if std::mem::take(&mut self.is_tipped) {
+            self.record = record;
+            let again =
+                Interpreter::new().delegating(|op, operands, sizes| self.measure_again(op, operands, sizes));
+            if let Err(error) = again.run(fused, inputs) {
+                tracing::info!(target: "compare", "the second evaluation ended early: {error:#}");
+            }
+        }
+        (self.layers, outputs)
+    }
+
+    fn measure(
         &mut self,
         op: Operation<'ir>,
         operands: &[Tensor],
         sizes: &mut Bindings,
     ) -> Result<Vec<Tensor>> {
         let region = Region::of(op)?;
-        let mut expected = region.results(&region.values(operands, sizes, self.floats)?);
-        let actual = self.record.next_results(region.kernel).unwrap_or_default();
+        let evaluation = region.evaluate(operands, sizes, self.floats)?;
+        let (mut expected, actual) =
+            (evaluation.results(), self.record.next_results(region.kernel).unwrap_or_default());
         for (result, expected, actual) in izip!(op.results(), &mut expected, &actual) {
             match self.layers.get_mut(&result) {
                 Some(layer) => {
-                    let difference = Difference::between(actual, expected);
-                    if difference.max_error > layer.difference.max_error {
-                        layer.difference = difference;
-                    }
+                    layer.difference = worse(layer.difference, Difference::between(actual, expected))
                 }
                 None => {
-                    let layer = self.identify(&region, result.index(), expected, actual);
+                    let layer = self.identify(&evaluation, result.index(), expected, actual);
                     self.layers.insert(result, layer);
                 }
+            }
+            let layer = &mut self.layers[&result];
+            layer.untipped = layer.difference;
+            let is_off = !is_within(layer.difference.max_error, self.closeness);
+            self.is_tipped =
+                self.is_tipped || (is_off && evaluation.agrees(result.index(), actual, self.closeness));
+        }
+        Ok(expected)
+    }
+
+    /// Changes no layer before the first that is tipped.
+    fn measure_again(
+        &mut self,
+        op: Operation<'ir>,
+        operands: &[Tensor],
+        sizes: &mut Bindings,
+    ) -> Result<Vec<Tensor>> {
+        let region = Region::of(op)?;
+        let evaluation = region.evaluate(operands, sizes, self.floats)?;
+        let (mut expected, actual) =
+            (evaluation.results(), self.record.next_results(region.kernel).unwrap_or_default());
+        for (result, expected, actual) in izip!(op.results(), &mut expected, &actual) {
+            let Some(layer) = self.layers.get_mut(&result) else { continue };
+            let difference = Difference::between(actual, expected);
+            if self.is_tipped {
+                let is_first = self.measured_again.insert(result);
+                layer.untipped = if is_first { difference } else { worse(layer.untipped, difference) };
+            }
+            let is_off = !is_within(layer.difference.max_error.max(difference.max_error), self.closeness);
+            if is_off && evaluation.agrees(result.index(), actual, self.closeness) {
+                // What merely stays within the tolerance must still be able to add up.
+                if !self.is_tipped || !is_within(difference.max_error, self.closeness) {
+                    *expected = actual.cast(expected.dtype());
+                }
+                self.is_tipped = true;
             }
         }
         Ok(expected)
     }
 
     /// Replaces `expected` by the value of the source model that it is, if any.
-    fn identify(&self, region: &Region, index: usize, expected: &mut Tensor, actual: &Tensor) -> Layer {
+    fn identify(
+        &self,
+        evaluation: &Evaluation,
+        index: usize,
+        expected: &mut Tensor,
+        actual: &Tensor,
+    ) -> Layer {
+        let region = evaluation.region;
         let choices = self.candidates.of(region.kernel.kernel_name(), index);
         let fitting = choices.iter().filter_map(|candidate| {
             let value = candidate.in_form_of(expected)?;
@@ -91,13 +157,14 @@ impl<'ir> Survey<'_, 'ir> {
         });
         let best = fitting.min_by(|a, b| a.0.total_cmp(&b.0));
         if let Some((_, candidate, value)) =
-            best.filter(|(.., value)| region.agrees(expected, value, self.closeness))
+            best.filter(|(.., value)| evaluation.agrees(index, value, self.closeness))
         {
-            let difference = Difference::between(actual, &value);
+            let (node, difference) = (Some(candidate.node.clone()), Difference::between(actual, &value));
             *expected = value.cast(expected.dtype());
             return Layer {
-                node: Some(candidate.node.clone()),
+                node,
                 difference,
+                untipped: difference,
                 is_source_value: true,
                 from_namesake: None,
             };
@@ -108,11 +175,17 @@ impl<'ir> Survey<'_, 'ir> {
         let namesake = choices.namesake.as_ref().filter(|namesake| sizes(&namesake.value) == sizes(actual));
         let from = |namesake: &Candidate| Some(Difference::between(actual, &namesake.in_form_of(actual)?));
         let own_node = || Some(region.kernel.location().first_source()?.name.to_owned());
+        let difference = Difference::between(actual, expected);
         Layer {
             node: choices.namesake.as_ref().map(|namesake| namesake.node.clone()).or_else(own_node),
-            difference: Difference::between(actual, expected),
+            difference,
+            untipped: difference,
             is_source_value: false,
             from_namesake: namesake.and_then(from),
         }
     }
+}
+
+fn worse(a: Difference, b: Difference) -> Difference {
+    if b.max_error > a.max_error { b } else { a }
 }

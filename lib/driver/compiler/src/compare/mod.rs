@@ -227,16 +227,16 @@ impl Trial {
         let (record, floats) =
             (Record::new(run), if model.narrowed { Floats::Widened } else { Floats::AsTyped });
         let closeness = default_tolerance(model, self.options.precision);
-        let mut survey =
-            Survey { record: record.clone(), candidates, floats, closeness, layers: Default::default() };
-        let flawless = survey.run(fused, inputs).unwrap_or_else(|error| {
+        let (layers, flawless) =
+            Survey::new(record.clone(), candidates, floats, closeness).run(fused, inputs);
+        let flawless = flawless.unwrap_or_else(|error| {
             tracing::warn!(
                 "the later kernels have no rows, since the reference fails on the fused graph: {error:#}"
             );
             Vec::new()
         });
 
-        let (layers, tolerance) = (&survey.layers, self.tolerance);
+        let (layers, tolerance) = (&layers, self.tolerance);
         let errors =
             self.differences(run).into_iter().map(|(_, difference)| difference.max_error).enumerate();
         let worst =
@@ -257,7 +257,7 @@ impl Trial {
             }
         }
         let rows = layers.iter().filter_map(|(value, layer)| {
-            layer.row(layer.from_namesake.filter(|_| spoilt.contains(value)).unwrap_or(layer.difference))
+            layer.row(layer.from_namesake.filter(|_| spoilt.contains(value)).unwrap_or(layer.untipped))
         });
         Ok((rows.collect(), culprit))
     }

@@ -1,16 +1,19 @@
-//! Evaluates one kernel's ops with the reference.
+//! Evaluates one kernel's ops with the reference, and says how far rounding could move its results.
 
 use anyhow::{Context, Result};
 use ge_ir::Operation;
 use ge_kernel::Fused;
-use ge_ops::{Computation, Op, UnaryOp};
+use ge_ops::{Computation, Node, Op, UnaryOp};
 use ge_reference::{Difference, evaluate_open_op};
 use ge_tensor::{Bindings, DType, Tensor};
+use itertools::izip;
 
 use super::is_within;
 
-/// If no more than this share of the elements differ, rounding may have tipped them over a step.
-const MOST_TIPPED: f64 = 0.01;
+/// The share of the tolerance that a value may be off by when it reaches a step.
+const NUDGE: f64 = 0.1;
+/// Several tipped elements may move one result further than any nudge does.
+const LEEWAY: f64 = 4.0;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Floats {
@@ -31,8 +34,25 @@ impl<'ir> Region<'ir> {
         Ok(Self { kernel, computation: kernel.computation()? })
     }
 
-    /// The operands, and then the result of each op.
-    pub fn values(&self, operands: &[Tensor], sizes: &mut Bindings, floats: Floats) -> Result<Vec<Tensor>> {
+    /// Adds the sizes that it finds.
+    pub fn evaluate(
+        &self,
+        operands: &[Tensor],
+        sizes: &mut Bindings,
+        floats: Floats,
+    ) -> Result<Evaluation<'_, 'ir>> {
+        let values = self.values(operands, sizes, floats, 0.0)?;
+        Ok(Evaluation { region: self, values, sizes: sizes.clone(), floats })
+    }
+
+    /// The operand of each step is first moved by the fraction `nudge`.
+    fn values(
+        &self,
+        operands: &[Tensor],
+        sizes: &mut Bindings,
+        floats: Floats,
+        nudge: f64,
+    ) -> Result<Vec<Tensor>> {
         let widened =
             |dtype: DType| if floats == Floats::Widened && dtype.is_half() { DType::F32 } else { dtype };
         let region = &self.computation;
@@ -48,44 +68,123 @@ impl<'ir> Region<'ir> {
                 Op::Bitcast(_) => inputs[0] = inputs[0].cast(region.ty(node.inputs[0]).dtype),
                 _ => {}
             }
+            if nudge != 0.0 && self.is_step(node) {
+                inputs[0] = nudged(&inputs[0], nudge);
+            }
             let ty = node.ty.with_dtype(widened(node.ty.dtype));
             values.push(evaluate_open_op(&op, &inputs, &ty, sizes)?.cast(ty.dtype));
         }
         Ok(values)
     }
 
-    pub fn results(&self, values: &[Tensor]) -> Vec<Tensor> {
-        self.computation.outputs.iter().map(|output| values[output.0].clone()).collect()
-    }
-
     pub fn finds_a_size(&self) -> bool {
         self.computation.nodes.iter().any(|node| node.op.defined_symbol().is_some())
     }
 
-    /// Whether two versions of a result differ by no more than rounding can explain.
-    pub fn agrees(&self, result: &Tensor, expected: &Tensor, tolerance: f64) -> bool {
-        let Difference { max_error, overflows, .. } = Difference::between(result, expected);
-        if is_within(max_error, tolerance) {
-            return true;
+    /// Whether the least change of its first operand can make its result jump.
+    fn is_step(&self, node: &Node) -> bool {
+        let Some(&input) = node.inputs.first() else { return false };
+        match node.op {
+            Op::Unary(UnaryOp::Floor | UnaryOp::Ceil | UnaryOp::Round) => true,
+            // A rounded value is whole, and would always be tipped.
+            Op::Cast(_) if self.follows_a_step(input) => false,
+            Op::Cast(_) | Op::Compare(_) | Op::Quantize => {
+                self.computation.ty(input).dtype.is_float() && !node.ty.dtype.is_float()
+            }
+            _ => false,
         }
-        if overflows > 0 || result.shape() != expected.shape() || !self.has_steps() {
-            return false;
-        }
-        let allowed = tolerance * expected.finite_magnitude();
-        let differing =
-            result.to_f64().into_iter().zip(expected.to_f64()).filter(|(a, b)| (a - b).abs() > allowed);
-        differing.count() as f64 <= MOST_TIPPED * result.len() as f64
     }
 
-    /// Whether the least change of a float can make a result jump.
-    fn has_steps(&self) -> bool {
-        use UnaryOp::{Ceil, Floor, Round};
-        let takes_floats = |input: Option<&ge_ops::ValueId>| {
-            input.is_some_and(|&id| self.computation.ty(id).dtype.is_float())
+    fn follows_a_step(&self, value: ge_ops::ValueId) -> bool {
+        let chain = std::iter::successors(self.computation.node(value), |node| {
+            self.computation.node(*node.inputs.first()?)
+        });
+        chain
+            .take_while(|node| node.op.is_elementwise())
+            .any(|node| matches!(node.op, Op::Unary(UnaryOp::Floor | UnaryOp::Ceil | UnaryOp::Round)))
+    }
+}
+
+/// An error of rounding grows with the element, and with those that were summed into it.
+fn nudged(tensor: &Tensor, fraction: f64) -> Tensor {
+    let values = tensor.to_f64();
+    let total: f64 = values.iter().filter(|value| value.is_finite()).map(|value| value.abs()).sum();
+    let mean = total / values.len().max(1) as f64;
+    let moved =
+        |&value: &f64| if value.is_finite() { value + fraction * (value.abs() + mean) } else { value };
+    Tensor::from_vec(tensor.shape(), values.iter().map(moved).collect()).cast(tensor.dtype())
+}
+
+pub struct Evaluation<'a, 'ir> {
+    pub region: &'a Region<'ir>,
+    /// The operands, and then the result of each op.
+    pub values: Vec<Tensor>,
+    sizes: Bindings,
+    floats: Floats,
+}
+
+impl Evaluation<'_, '_> {
+    pub fn result(&self, index: usize) -> &Tensor {
+        &self.values[self.region.computation.outputs[index].0]
+    }
+
+    pub fn results(&self) -> Vec<Tensor> {
+        (0..self.region.computation.outputs.len()).map(|index| self.result(index).clone()).collect()
+    }
+
+    /// Whether `other` differs from a result by no more than rounding can explain.
+    pub fn agrees(&self, index: usize, other: &Tensor, tolerance: f64) -> bool {
+        is_within(Difference::between(other, self.result(index)).max_error, tolerance)
+            || self.is_tipped(index, other, tolerance)
+    }
+
+    /// Whether `other` is out of tolerance, but only as rounding tipped values over a step: nudging
+    /// them all changes as many elements, about as far.
+    pub fn is_tipped(&self, index: usize, other: &Tensor, tolerance: f64) -> bool {
+        let (region, result) = (self.region, self.result(index));
+        if !region.computation.nodes.iter().any(|node| region.is_step(node)) {
+            return false;
+        }
+        let spread = |other: &Tensor| {
+            let allowed = tolerance * result.finite_magnitude();
+            let differing = izip!(other.to_f64(), result.to_f64()).filter(|(a, b)| (a - b).abs() > allowed);
+            (Difference::between(other, result).max_error, differing.count())
         };
-        self.computation.nodes.iter().any(|node| {
-            matches!(node.op, Op::Unary(Floor | Ceil | Round))
-                || (takes_floats(node.inputs.first()) && !node.ty.dtype.is_float())
-        })
+        let (error, count) = spread(other);
+        if is_within(error, tolerance) || error.is_infinite() {
+            return false;
+        }
+        let operands = &self.values[..region.computation.inputs.len()];
+        let nudged = [NUDGE, -NUDGE].into_iter().filter_map(|nudge| {
+            let values =
+                region.values(operands, &mut self.sizes.clone(), self.floats, nudge * tolerance).ok()?;
+            Some(spread(&values[region.computation.outputs[index].0]))
+        });
+        let (reach, most) = nudged.fold((0.0, 0), |sum, one| (one.0.max(sum.0), sum.1 + one.1));
+        error <= LEEWAY * reach && count <= most
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use ge_ir::{Module, Options};
+
+    use super::*;
+
+    #[test]
+    fn only_a_value_at_a_step_may_tip() {
+        let text = "func.func @main(%x: tensor<4xf32>) -> tensor<4xf32> {
+          %y = graph.floor %x : tensor<4xf32> -> tensor<4xf32>
+          return %y : tensor<4xf32>
+        }";
+        let mut module = Module::parse(&crate::registry(), text, "the test's model").unwrap();
+        module.run(&ge_kernel::FUSE, &Options::new()).unwrap();
+        let region = Region::of(*module.operation().descendants::<Fused>()[0]).unwrap();
+        let vector = |values: [f32; 4]| Tensor::from_vec(&[4], values.to_vec());
+        let evaluation =
+            region.evaluate(&[vector([0.5, 2.000001, 3.5, 8.5])], &mut Bindings::new(), Floats::AsTyped);
+        let agrees = |other| evaluation.as_ref().unwrap().agrees(0, &vector(other), 1e-4);
+        assert!(agrees([0.0, 2.0, 3.0, 8.0]) && agrees([0.0, 1.0, 3.0, 8.0]));
+        assert!(!agrees([0.0, 1.0, 2.0, 8.0]) && !agrees([0.0, 9.0, 3.0, 8.0]));
     }
 }
