@@ -1,14 +1,14 @@
 //! No program makes the emulator panic, hang or touch memory outside the chip.
 #![no_main]
 
-use ge_emulator::{Chip, Code, L2, Memory, Options, Trace};
+use ge_emulator::{Call, Chip, Code, L2, Memory, Options, Trace};
 use ge_isa::memory_map::CODE_BASE;
 use ge_isa::scalar::ScalarOp;
 use ge_isa::{CONFIG_PAIRS, Instr, OPERAND_WORDS, Opcode, REGISTER_WORDS, Space};
-use ge_target::Target;
+use ge_target::{Takes, Target};
 use libfuzzer_sys::arbitrary::{Result, Unstructured};
 
-const TARGET: &str = "base = 'ascend310'\nl0a_kib = 8\nl0b_kib = 8\nl0c_kib = 16\nl1_kib = 16\nub_kib = 16";
+const SMALL_BUFFERS: &str = "l0a_kib = 8\nl0b_kib = 8\nl0c_kib = 16\nl1_kib = 16\nub_kib = 16";
 const GM_BYTES: usize = 8192;
 const FIRST_REGISTER: u8 = 20;
 const POINTER: u32 = 31;
@@ -74,8 +74,8 @@ fn program(input: &mut Unstructured, gm: u64) -> Result<Vec<u8>> {
     Ok(code.into_iter().flat_map(u32::to_le_bytes).collect())
 }
 
-libfuzzer_sys::fuzz_target!(|input: (bool, bool, &[u8])| {
-    let (check, portable, bytes) = input;
+libfuzzer_sys::fuzz_target!(|input: (bool, bool, u8, &[u8])| {
+    let (check, portable, cores, bytes) = input;
     let mut memory = Memory::new();
     let gm = memory.add_zeroed(GM_BYTES).unwrap();
     memory.write(gm, &bytes.iter().copied().cycle().take(GM_BYTES / 2).collect::<Vec<_>>()).unwrap();
@@ -83,10 +83,13 @@ libfuzzer_sys::fuzz_target!(|input: (bool, bool, &[u8])| {
     let kernel = ("kernel".to_owned(), CODE_BASE..CODE_BASE + image.len() as u64);
     let code = Code::new(image, [kernel]).unwrap();
 
-    thread_local!(static SMALL: Target = Target::from_toml(TARGET).unwrap());
-    let target = SMALL.with(Target::clone);
+    thread_local!(static SMALL: [Target; 2] = ["ascend310", "ascend910b4"]
+        .map(|base| Target::from_toml(&format!("base = '{base}'\n{SMALL_BUFFERS}")).unwrap()));
+    let target = SMALL.with(|both| both[usize::from(cores % 2)].clone());
+    let takes = [Takes::Cube, Takes::Vector, Takes::Groups][usize::from(cores % 3)];
+    let call = Call { symbol: "kernel", cores: 2, takes, arguments: &[gm], operands: &[] };
     let options = Options { check, portable, threads: 1, trace: Trace::Instructions, work_limit: 1 << 16 };
-    if let Ok(run) = Chip::new(&target, options).launch(&code, "kernel", 2, &[gm], &mut memory) {
+    if let Ok(run) = Chip::new(&target, options).call_alone(&code, call, &mut memory) {
         L2::new(&target).replay(&run);
     }
 });

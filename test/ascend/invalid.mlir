@@ -148,3 +148,22 @@ func.func @past_an_earlier_slot(%n: i64) {
   ascend.store %n, %e[%c256] : i64
   return
 }
+
+// -----
+
+func.func @flag_within_the_fix_pipe(%n: i64) {
+  // expected-error @+1 {{has no form fix fix}}
+  ascend.set_flag fix -> fix id %n
+  return
+}
+
+// -----
+
+func.func @atomic_add_on_the_chip(%n: i64) {
+  %l = ascend.alloc l1 1024
+  %c = ascend.alloc l0c 1024
+  // expected-error @+1 {{has no form fixpipe.l1.f32.f16.atomic}}
+  ascend.fixpipe l1 f32 -> f16 atomic dst %l[%n] src %c[%n] rows %n columns %n src_stride %n
+      row_stride %n group %n group_stride %n slope %n scale 1.0
+  return
+}

@@ -26,9 +26,9 @@
 !t = tensor<4xf32>
 func.func private @k()
 func.func @main() {
-  %wa = graph.splat 1.0 : !w
-  %wb = graph.splat 2.0 : !w
-  %wc = graph.splat 3.0 : !w
+  %wa = graph.splat(1.0) : !w
+  %wb = graph.splat(2.0) : !w
+  %wc = graph.splat(3.0) : !w
   task.program {
     %a = task.bind "a" %wa : !w
     %b = task.bind "b" %wb : !w

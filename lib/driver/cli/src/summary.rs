@@ -26,7 +26,7 @@ pub fn summary(source: &Path, model: &Model, report: &Report) -> String {
         (Engine::Host, "host task"),
         (Engine::Copy, "copy"),
         (Engine::Collective, "collective"),
-        (Engine::Prefetch, "prefetch"),
+        (Engine::Prefetch, "prefetch task"),
     ] {
         match report.tasks.iter().filter(|task| task.engine == engine).count() {
             0 => {}

@@ -7,6 +7,9 @@ use crate::PIPES;
 use crate::fault::{Outcome, trap};
 use crate::run::Move;
 
+/// Most scripts of small tasks then never grow.
+const USUAL_OPS: usize = 512;
+
 /// The number of a flag among all those of a core.
 pub(crate) fn flag_index(from: Pipe, to: Pipe, id: u64) -> usize {
     (id as usize * PIPES + from as usize) * PIPES + to as usize
@@ -73,7 +76,8 @@ pub(crate) struct Scribe<'a> {
 impl<'a> Scribe<'a> {
     pub fn new(target: &'a Target) -> Self {
         let flags = vec![None; target.flags * PIPES * PIPES];
-        Self { target, script: Script::default(), scalar_cycles: 0, flags, cross_sets: [0; COUNTERS] }
+        let script = Script { ops: Vec::with_capacity(USUAL_OPS), ..Script::default() };
+        Self { target, script, scalar_cycles: 0, flags, cross_sets: [0; COUNTERS] }
     }
 
     /// Lets the scalar unit work.
