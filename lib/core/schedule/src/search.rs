@@ -15,7 +15,7 @@ const DEEPEST_TRIED: usize = 4;
 const LEAST_GAIN: f64 = 0.02;
 /// So much of the busiest pipe's work counts against a config. Where DRAM decides the time, the one that
 /// leaves the cores a margin then wins, and stays good if the operands are in L2 after all.
-const MARGIN_DIVISOR: u64 = 8;
+pub const MARGIN_DIVISOR: u64 = 8;
 
 /// One stage under one config.
 #[derive(Clone)]
@@ -71,11 +71,14 @@ impl<'a> Search<'a> {
         count: usize,
     ) -> Result<Vec<Plan>, Unsupported> {
         let (target, settings) = (self.target, self.kernel.settings(self.target, fixed)?);
+        let uncached = self.kernel.arguments.iter().filter(|tile| tile.is_uncached);
         let mut terms = Terms {
             target,
             cores: settings.cores.unwrap_or(max_cores.clamp(1, self.kernel.most_cores(target))),
             needs_all_cores: settings.cores.is_some(),
             stages: settings.stages.unwrap_or(DEFAULT_STAGES),
+            dram_cycles: uncached.map(|tile| tile.bytes() as u64).fold(0, u64::saturating_add)
+                / target.dram_rate,
             breadth,
             fixed,
         };
@@ -136,10 +139,12 @@ impl<'a> Search<'a> {
             let better = found.filter(|found| self.merit(&found[0]) < self.merit(&choices[0]));
             better.map(|found| (*choices, terms.cores) = (found, cores)).is_some()
         };
-        if improves(enough) && improves(2 * enough / 3) {
-            return;
-        }
-        improves(enough + enough.div_ceil(2));
+        // That leaves latencies out, so more may be better still.
+        let more = enough + enough.div_ceil(2);
+        match [enough, more].map(&mut improves) {
+            [true, false] => improves(2 * enough / 3),
+            _ => improves(more + more.div_ceil(2)),
+        };
     }
 
     /// Puts the best tiles first again with each further stage of pipelining that pays.

@@ -15,6 +15,8 @@ pub struct Terms<'a> {
     /// Whether all of the `cores` must be used.
     pub needs_all_cores: bool,
     pub stages: usize,
+    /// What DRAM needs for the operands that are not in L2.
+    pub dram_cycles: u64,
     /// About how many configs to offer.
     pub breadth: usize,
     /// They take the place of what the search offers, so it only has to steer by them.

@@ -1,13 +1,14 @@
 //! What needs no emulator. Generated programs are run in `ge-codegen`'s tests.
 
 use ge_ops::{BinaryOp, Computation, ComputationBuilder, Op, ReduceOp, UnaryOp, ValueId};
-use ge_target::Target;
+use ge_target::{Takes, Target};
 use ge_tensor::{DType, Layout, TensorType, dims};
 
 use crate::cube::drain::Drain;
 use crate::nest::normalise;
 use crate::{
-    Config, Schedule, best_split, candidates, configure, generate, generate_tiles, may_overwrite, plan, tile,
+    Config, Region, Schedule, best_split, candidates, configure, generate, generate_tiles, may_overwrite,
+    plan, tile,
 };
 
 const MATMUL: Op = Op::MatMul { transpose_b: false, result: DType::F16 };
@@ -198,11 +199,48 @@ fn a_complete_config_gives_its_own_plan_again_and_a_valid_program() {
             assert_eq!(configure(&region, &target, 8, &found.config).as_ref(), Ok(&found));
             let mut tiles = generate_tiles(&region, &target, &found.config).unwrap();
             assert_eq!(tile::verify(&tiles, Some(&target)), Ok(()));
-            tile::pipeline_loops(&mut tiles);
-            tile::expand_maps(&mut tiles);
+            tiles.prepare(inputs.len() + 1, &target).unwrap();
             assert_eq!(tile::verify(&tiles, Some(&target)), Ok(()));
         }
     }
+}
+
+fn split_chip() -> Target {
+    Target::from_toml("base = 'ascend910b4'").unwrap()
+}
+
+#[test]
+fn a_kernel_takes_only_the_kinds_of_core_that_it_needs() {
+    let (square, row, target) = (&[256, 256][..], &[1, 256][..], split_chip());
+    let takes = |inputs: &[&[usize]], ops: &[Op]| {
+        let plan = plan(&chain(inputs, ops), &target, target.vector_cores()).unwrap();
+        (plan.takes, plan.workspace_bytes > 0)
+    };
+    let (add, relu) = (Op::Binary(BinaryOp::Add), Op::Unary(UnaryOp::Relu));
+    assert_eq!(takes(&[square; 2], &[add.clone(), relu.clone()]), (Takes::Vector, false));
+    assert_eq!(takes(&[square, square, row], &[MATMUL, add.clone(), relu]), (Takes::Cube, false));
+    assert_eq!(takes(&[square; 3], &[MATMUL, add]), (Takes::Groups, true));
+}
+
+#[test]
+fn a_small_kernel_spares_the_start_up_of_cores() {
+    let target = split_chip();
+    let cores = |size: usize| {
+        plan(&chain(&[&[size]], &[Op::Unary(UnaryOp::Exp)]), &target, target.vector_cores()).unwrap().cores
+    };
+    assert_eq!([2048, 1 << 24].map(cores), [1, 40]);
+}
+
+#[test]
+fn the_estimate_waits_for_operands_that_are_not_in_l2() {
+    let (computation, target) = (&chain(&[&[1 << 20]], &[Op::Unary(UnaryOp::Exp)]), Target::default());
+    let plan =
+        |uncached| configure(Region { computation, uncached }, &target, 8, &Config::default()).unwrap();
+    let (warm, cold) = (plan(&[]), plan(&[0, 1]));
+    let dram_cycles = (4 << 20) / target.dram_rate;
+    assert_eq!((warm.dram_bytes, cold.dram_bytes), (0, 4 << 20));
+    assert!(warm.cycles < dram_cycles / 3, "{}", warm.cycles);
+    assert!((dram_cycles..dram_cycles * 11 / 10).contains(&cold.cycles), "{}", cold.cycles);
 }
 
 #[test]

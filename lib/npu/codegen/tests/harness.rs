@@ -1,11 +1,11 @@
 use anyhow::Result;
-use ge_emulator::{Chip, Code, KernelRun, Memory};
+use ge_emulator::{Call, Chip, Code, KernelRun, Memory};
 use ge_graph::GraphBuilder;
 use ge_ir::{Builder, Module, Options, Registry, func};
 use ge_kernel::{Engine, Fused, ScheduleKind, Yield};
 use ge_ops::{Computation, ComputationBuilder, Op, ValueId};
 use ge_schedule::Plan;
-use ge_target::Target;
+use ge_target::{Takes, Target};
 use ge_tensor::{Tensor, TensorType};
 use itertools::Itertools;
 
@@ -33,6 +33,16 @@ pub fn launch(
     inputs: &[Tensor],
     outputs: &[TensorType],
 ) -> Result<(Vec<Tensor>, KernelRun)> {
+    launch_on(target, elf, (Takes::default(), cores), inputs, outputs)
+}
+
+fn launch_on(
+    target: &Target,
+    elf: &[u8],
+    (takes, cores): (Takes, usize),
+    inputs: &[Tensor],
+    outputs: &[TensorType],
+) -> Result<(Vec<Tensor>, KernelRun)> {
     let mut memory = Memory::new();
     let mut arguments = inputs.iter().map(|input| memory.add_constant(input.clone())).collect_vec();
     let bytes = |ty: &TensorType| ty.bytes().unwrap();
@@ -43,7 +53,8 @@ pub fn launch(
         arguments.push(address);
     }
     let options = ge_emulator::Options { check: true, threads: 1, ..Default::default() };
-    let run = Chip::new(target, options).launch(&Code::load(elf)?, KERNEL, cores, &arguments, &mut memory)?;
+    let call = Call { symbol: KERNEL, cores, takes, arguments: &arguments, operands: &[] };
+    let run = Chip::new(target, options).call_alone(&Code::load(elf)?, call, &mut memory)?;
     let read = |(&address, ty): (&u64, &TensorType)| {
         let data = memory.read(address, bytes(ty))?.to_vec();
         Tensor::from_packed(ty.dtype, &ty.fixed_shape().unwrap(), ty.layout, data)
@@ -93,7 +104,7 @@ pub fn run_tiled(
 ) -> Result<(Vec<Tensor>, KernelRun)> {
     let schedule: ScheduleKind = plan.schedule.to_string().parse()?;
     let module = definition(region, |fused| {
-        fused.set_schedule(schedule).set_workspace_bytes(plan.workspace_bytes);
+        fused.set_schedule(schedule).set_workspace_bytes(plan.workspace_bytes).set_takes(plan.takes);
         ge_kernel::write_config(*fused, &plan.config);
     })?;
     ge_kernel::set_target(&module, target);
@@ -101,7 +112,7 @@ pub fn run_tiled(
         (plan.workspace_bytes > 0).then(|| TensorType::new(ge_tensor::DType::U8, [plan.workspace_bytes]));
     let outputs = region.output_types().cloned().chain(workspace).collect_vec();
     let (mut results, run) =
-        launch(target, &compile(module, &Options::new())?, plan.cores, inputs, &outputs)?;
+        launch_on(target, &compile(module, &Options::new())?, (plan.takes, plan.cores), inputs, &outputs)?;
     results.truncate(region.outputs.len());
     Ok((results, run))
 }

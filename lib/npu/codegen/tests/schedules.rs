@@ -20,9 +20,9 @@ pub fn seeds() -> Range<u64> {
 }
 
 /// A chip so small that modest shapes need many tiles, chunks and slices.
-fn cramped() -> Target {
+fn cramped(base: &str) -> Target {
     let sizes = "cores = 3\nflags = 4\nub_kib = 40\nl1_kib = 64\nl0a_kib = 16\nl0b_kib = 16\nl0c_kib = 32";
-    Target::from_toml(&format!("base = 'ascend310p'\n{sizes}")).unwrap()
+    Target::from_toml(&format!("base = '{base}'\n{sizes}")).unwrap()
 }
 
 fn mismatch(region: &Computation, actual: &[Tensor], expected: &[Tensor]) -> Option<String> {
@@ -66,8 +66,14 @@ fn check_with(generate: impl Fn(&mut Regions) -> ValueId, fixed: impl Fn(u64) ->
         let mut regions = Regions::new(seed);
         let last = generate(&mut regions);
         let (region, inputs) = regions.finish(last);
-        let target = if seed % 2 == 0 { cramped() } else { Target::default() };
-        let Ok(plans) = ge_schedule::alternatives(&region, &target, target.cores, &fixed(seed), 6) else {
+        let target = match seed % 5 {
+            0 => cramped("ascend310p"),
+            1 => Target::default(),
+            2 | 3 => cramped("ascend910b4"),
+            _ => Target::from_toml("base = 'ascend910b1'").unwrap(),
+        };
+        let Ok(plans) = ge_schedule::alternatives(&region, &target, target.vector_cores(), &fixed(seed), 6)
+        else {
             continue;
         };
         planned += 1;
@@ -118,7 +124,7 @@ fn attention_agrees_with_the_reference() {
 fn a_concat_of_hundreds_of_parts_agrees_with_the_reference() {
     let inputs =
         (0..400).map(|seed| Tensor::random(DType::F32, &[5, 1 + seed as usize % 19], seed)).collect_vec();
-    let (region, target) = (each_of([Op::Concat { axis: 1 }], &inputs), cramped());
+    let (region, target) = (each_of([Op::Concat { axis: 1 }], &inputs), cramped("ascend310p"));
     let plan = ge_schedule::plan(&region, &target, target.cores).unwrap();
     let (actual, _) = run_tiled(&region, &inputs, &target, &plan).unwrap();
     assert_eq!(mismatch(&region, &actual, &ge_reference::evaluate(&region, &inputs).unwrap()), None);

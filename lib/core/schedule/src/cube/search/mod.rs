@@ -36,7 +36,7 @@ pub fn search(stage: &CubeStage, terms: Terms, try_out: TryOut) -> Result<(), Un
     for (rows, columns) in iproduct!(&rows, &columns) {
         if rough.sum_slots([rows, columns]) > 0 {
             let costed = variants(&rough, [rows, columns], terms)
-                .filter_map(|variant| Some((rough.cycles(&variant)?, variant)));
+                .filter_map(|variant| Some((rough.cycles(&variant, terms.dram_cycles)?, variant)));
             candidates.extend(costed.k_smallest_by(VARIANTS_KEPT, |a, b| a.0.total_cmp(&b.0)));
         }
     }

@@ -11,6 +11,7 @@ use crate::cube::operand::Operand;
 use crate::cube::products::{Chain, Products};
 use crate::cube::tiling::{COLUMNS, ChainTiling, ROWS, Residence, Wishes};
 use crate::nest::Axis;
+use crate::search::MARGIN_DIVISOR;
 use crate::vector::steps::{Action, Step, Steps};
 
 /// What a step of the depth costs its pipes in flags and latencies.
@@ -79,6 +80,8 @@ struct Busy {
     /// The loads from GM for all of a core's tiles, and those of them that nothing overlaps.
     loads: f64,
     exposed: f64,
+    /// The matmuls that follow the last load.
+    last: f64,
 }
 
 pub struct Rough<'a> {
@@ -223,6 +226,7 @@ impl<'a> Rough<'a> {
         busy.feed +=
             products * cycles(Instr::LoadB { dtype, transposed, dst, src, rows: n, depth: k, src_stride });
 
+        busy.last = busy.cube.max(busy.feed) / if candidate.kept == [true; 2] { 1.0 } else { chunks };
         if candidate.kept != [true; 2] {
             busy.loads += candidate.tiles_per_core() * chunks * self.latency();
         }
@@ -239,7 +243,8 @@ impl<'a> Rough<'a> {
         Some(())
     }
 
-    pub fn cycles(&self, candidate: &Candidate) -> Option<f64> {
+    /// The operands take DRAM so many `dram_cycles`, if each is read once.
+    pub fn cycles(&self, candidate: &Candidate, dram_cycles: u64) -> Option<f64> {
         let mut busy = Busy { exposed: self.latency(), ..Busy::default() };
         for index in 0..self.stage.products.chains.len() {
             self.add_chain(&mut busy, candidate, index)?;
@@ -253,8 +258,8 @@ impl<'a> Rough<'a> {
         let period =
             if self.sum_slots(candidate.sides) == 2 { product.max(epilogue) } else { product + epilogue };
         let core = (busy.exposed + (tiles - 1.0) * period + product).max(loads) + vector + store;
-        // Refetching hurts before it fills DRAM's time, since every operand is also read once.
-        Some(core.max(self.refetched_bytes(candidate) / target.dram_rate as f64 + core / 4.0))
+        let dram = dram_cycles as f64 + self.refetched_bytes(candidate) / target.dram_rate as f64;
+        Some(core.max(dram + busy.last + vector + store) + core / MARGIN_DIVISOR as f64)
     }
 
     /// What the loops read again after L2 has lost it.

@@ -13,7 +13,7 @@ use ge_isa::Instr;
 use ge_target::Target;
 use itertools::Itertools;
 
-use self::play::Misses;
+use self::play::{Miss, Misses};
 use self::unroll::{Script, unroll};
 use super::{Program, Statement};
 
@@ -56,15 +56,18 @@ pub fn estimate(program: &Program, target: &Target, refetched_bytes: u64) -> Est
         touched.min(argument.bytes as f64)
     };
     let missed = program.arguments.iter().enumerate().map(missed).collect_vec();
-    let per_byte =
-        |missed: f64, own: f64| if own > 0.0 { missed / own / target.dram_rate as f64 } else { 0.0 };
     let own = |of: &dyn Fn(&Script) -> f64| scripts.iter().map(of).sum::<f64>();
-    let fresh = missed.iter().enumerate();
+    let miss = |bytes: f64, moved: &dyn Fn(&Script) -> f64| match own(moved) {
+        0.0 => Miss::default(),
+        by_one => {
+            Miss { bytes: bytes / by_one, share: bytes / own(&|script| moved(script) * script.cores as f64) }
+        }
+    };
+    let fresh =
+        missed.iter().enumerate().map(|(index, &bytes)| miss(bytes, &|script| script.fresh_bytes[index]));
     let misses = Misses {
-        fresh: fresh
-            .map(|(index, &bytes)| per_byte(bytes, own(&|script| script.fresh_bytes[index])))
-            .collect(),
-        repeated: per_byte(refetched_bytes as f64, own(&|script| script.repeated_bytes)),
+        fresh: fresh.collect(),
+        repeated: miss(refetched_bytes as f64, &|script| script.repeated_bytes),
     };
     let dram_bytes = missed.iter().sum::<f64>() as u64 + refetched_bytes;
     Estimate {

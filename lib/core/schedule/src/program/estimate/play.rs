@@ -11,11 +11,19 @@ use super::unroll::{Event, ISSUE_INSTRUCTIONS, PIPES, Script, Uncached, Work};
 
 const S: usize = Pipe::S as usize;
 
-/// The cycles that DRAM spends for the whole chip, for each byte that a played core moves.
 pub struct Misses {
     /// By argument, for a first touch.
-    pub fresh: Vec<f64>,
-    pub repeated: f64,
+    pub fresh: Vec<Miss>,
+    pub repeated: Miss,
+}
+
+/// How some moves miss in L2.
+#[derive(Clone, Copy, Default)]
+pub struct Miss {
+    /// What DRAM serves to the whole chip, for each byte that the played core moves.
+    pub bytes: f64,
+    /// Of all cores' moves. The others find lines that some core has asked for.
+    pub share: f64,
 }
 
 /// For each counter, when the signals arrive that have not been awaited.
@@ -73,6 +81,8 @@ struct Player<'a> {
     starts: Vec<u64>,
     uses: Vec<Uses>,
     dram_free: f64,
+    /// DRAM serves the cores one after another, and this one last. So the first is this far ahead of it.
+    stagger: f64,
     /// The time of the iterations that only this core has left out.
     skipped: u64,
     /// That of those which both have, and which so is no part of the times that they tell each other.
@@ -92,6 +102,7 @@ impl<'a> Player<'a> {
             starts: vec![0; PIPES * target.costs.queue_depth],
             uses: vec![Uses::default(); script.slots],
             dram_free: 0.0,
+            stagger: 0.0,
             skipped: 0,
             skipped_jointly: 0,
             samples: Vec::new(),
@@ -173,15 +184,19 @@ impl<'a> Player<'a> {
     fn through_dram(&mut self, work: &Work, start: u64) -> (u64, u64) {
         let in_l2 = (start + work.busy, work.latency);
         let Some(Uncached { argument, access, is_fresh }) = work.uncached else { return in_l2 };
-        let per_byte = if is_fresh { self.misses.fresh[argument] } else { self.misses.repeated };
-        if per_byte == 0.0 || work.gm_bytes == 0 {
+        let miss = if is_fresh { self.misses.fresh[argument] } else { self.misses.repeated };
+        if miss.bytes == 0.0 || work.gm_bytes == 0 {
             return in_l2;
         }
-        self.dram_free = self.dram_free.max(start as f64) + per_byte * work.gm_bytes as f64;
-        match access {
-            Access::Read => (in_l2.0.max(self.dram_free as u64), self.target.costs.gm_miss_latency),
-            _ => in_l2,
+        let own = work.gm_bytes as f64 / self.target.dram_rate as f64;
+        self.dram_free = self.dram_free.max(start as f64 - self.stagger) + own * miss.bytes;
+        if access == Access::Write {
+            return in_l2;
         }
+        self.stagger = self.stagger.max(own * (miss.bytes - 1.0));
+        let penalty =
+            self.target.costs.gm_miss_latency.saturating_sub(work.latency) as f64 * miss.share.min(1.0);
+        (in_l2.0.max(self.dram_free as u64), work.latency + penalty as u64)
     }
 
     fn run(&mut self, work: &Work) {
