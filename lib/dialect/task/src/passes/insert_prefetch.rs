@@ -91,8 +91,9 @@ impl Planner<'_> {
                 .filter(is_weight)
                 .filter(|view| seen.insert((view.buffer, view.offset)))
                 .collect();
-            // A kernel that is quicker than DRAM could deliver its weights reads only a part, such as rows of a table.
-            let is_read_whole = |view: &&View| view.bytes() as f64 <= cost.memory_time * dram_bytes_per_us;
+            // The estimate leaves out what a kernel has no time to read, such as most rows of a table.
+            let most_read = (cost.memory_time * dram_bytes_per_us) as u64 + PREFETCH_BYTES;
+            let is_read_whole = |view: &&View| view.bytes() <= most_read;
             // After its first round, a loop finds its weights in L2.
             if matches!(task.work, Work::Launch(_)) && depth == 0 && before < index {
                 let window = Window {
