@@ -87,7 +87,7 @@ impl<'ir> Inquiry<'_, 'ir> {
                 pending.extend(flow.layers_before(layer));
             }
         }
-        strayed.retain(|layer| self.layers[layer].from_namesake.is_some());
+        strayed.retain(|layer| self.layers[layer].from_source.is_some());
         let first = *self.layers.keys().find(|layer| strayed.contains(layer))?;
         Some((self.culprit(first, Fault::Rewriting, None)?, strayed))
     }

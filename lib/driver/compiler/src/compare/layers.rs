@@ -33,8 +33,8 @@ pub struct Layer {
     /// The same, with each tipped value before it taken as the emulator has it.
     pub untipped: Difference,
     pub is_source_value: bool,
-    /// If it is not, though it is named after one: how far it is from that.
-    pub from_namesake: Option<Difference>,
+    /// If it is not, though it has the name and the shape of one: how far it is from the nearest.
+    pub from_source: Option<Difference>,
 }
 
 impl Layer {
@@ -166,14 +166,16 @@ impl<'a, 'ir> Survey<'a, 'ir> {
                 difference,
                 untipped: difference,
                 is_source_value: true,
-                from_namesake: None,
+                from_source: None,
             };
         }
         // Another shape may mean another order of the elements.
         let sizes =
             |tensor: &Tensor| tensor.shape().iter().copied().filter(|&size| size != 1).collect::<Vec<_>>();
-        let namesake = choices.namesake.as_ref().filter(|namesake| sizes(&namesake.value) == sizes(actual));
-        let from = |namesake: &Candidate| Some(Difference::between(actual, &namesake.in_form_of(actual)?));
+        let is_alike = |candidate: &&Candidate| sizes(&candidate.value) == sizes(actual);
+        let alike =
+            choices.iter().filter(is_alike).filter(|_| choices.namesake.iter().any(|it| is_alike(&it)));
+        let from = |candidate: &Candidate| Some(Difference::between(actual, &candidate.in_form_of(actual)?));
         let own_node = || Some(region.kernel.location().first_source()?.name.to_owned());
         let difference = Difference::between(actual, expected);
         Layer {
@@ -181,7 +183,7 @@ impl<'a, 'ir> Survey<'a, 'ir> {
             difference,
             untipped: difference,
             is_source_value: false,
-            from_namesake: namesake.and_then(from),
+            from_source: alike.filter_map(from).min_by(|a, b| a.max_error.total_cmp(&b.max_error)),
         }
     }
 }

@@ -257,7 +257,7 @@ impl Trial {
             }
         }
         let rows = layers.iter().filter_map(|(value, layer)| {
-            layer.row(layer.from_namesake.filter(|_| spoilt.contains(value)).unwrap_or(layer.untipped))
+            layer.row(layer.from_source.filter(|_| spoilt.contains(value)).unwrap_or(layer.untipped))
         });
         Ok((rows.collect(), culprit))
     }

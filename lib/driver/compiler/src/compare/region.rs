@@ -10,8 +10,6 @@ use itertools::izip;
 
 use super::is_within;
 
-/// The share of the tolerance that a value may be off by when it reaches a step.
-const NUDGE: f64 = 0.1;
 /// Several tipped elements may move one result further than any nudge does.
 const LEEWAY: f64 = 4.0;
 
@@ -155,9 +153,8 @@ impl Evaluation<'_, '_> {
             return false;
         }
         let operands = &self.values[..region.computation.inputs.len()];
-        let nudged = [NUDGE, -NUDGE].into_iter().filter_map(|nudge| {
-            let values =
-                region.values(operands, &mut self.sizes.clone(), self.floats, nudge * tolerance).ok()?;
+        let nudged = [tolerance, -tolerance].into_iter().filter_map(|nudge| {
+            let values = region.values(operands, &mut self.sizes.clone(), self.floats, nudge).ok()?;
             Some(spread(&values[region.computation.outputs[index].0]))
         });
         let (reach, most) = nudged.fold((0.0, 0), |sum, one| (one.0.max(sum.0), sum.1 + one.1));

@@ -123,6 +123,7 @@ impl FunctionDef {
     }
 }
 
+#[derive(Clone)]
 pub struct Scope<'d> {
     model: &'d Model<'d>,
     /// Goes before the names of a function's nodes.
@@ -164,24 +165,35 @@ impl<'d> Scope<'d> {
         self.value(Port::parse(node.data_inputs().next()?)).ok()
     }
 
-    pub fn import(&mut self, nodes: &[&'d NodeDef], outputs: &[Port]) -> Result<Vec<Expr<'d>>> {
-        for node in nodes.iter().filter(|node| !node.is_input()) {
+    pub fn values_at(&self, ports: &[Port]) -> Result<Vec<ValueId>> {
+        ports.iter().map(|&port| self.value(port).map(Expr::id)).collect()
+    }
+
+    /// `outputs` picks the results once all nodes are imported. `is_main` says that those are the model's.
+    pub fn import(
+        mut self,
+        nodes: &[&'d NodeDef],
+        is_main: bool,
+        outputs: &dyn Fn(&Self) -> Result<Vec<ValueId>>,
+    ) -> Result<Vec<Expr<'d>>> {
+        let draft = self.draft();
+        for (index, node) in nodes.iter().enumerate().filter(|(_, node)| !node.is_input()) {
             let inputs: Vec<_> =
                 node.data_inputs().map(|input| self.value(Port::parse(input))).collect::<Result<_>>()?;
             let name = format!("{}{}", self.prefix, node.name);
-            let results =
-                self.draft().within(&name, &node.op, || self.dispatch(node, &inputs)).map_err(|error| {
-                    node_error(
-                        error,
-                        &node.name,
-                        &node.op,
-                        &node.data_inputs().zip(inputs).collect::<Vec<_>>(),
-                    )
-                })?;
-            self.values.insert(&node.name, results);
+            match draft.attempt(|| draft.within(&name, &node.op, || self.dispatch(node, &inputs))) {
+                Ok(results) => self.values.insert(&node.name, results),
+                // Perhaps only a run can tell its rank.
+                Err(error) => {
+                    let named = node.data_inputs().zip(inputs).collect::<Vec<_>>();
+                    let error = node_error(error, &node.name, &node.op, &named);
+                    let rest = || self.clone().import(&nodes[index..], is_main, outputs);
+                    return draft.within(&name, &node.op, || draft.in_cases(error, is_main, &rest));
+                }
+            };
             self.nodes.insert(&node.name, node);
         }
-        outputs.iter().map(|&port| self.value(port)).collect()
+        Ok(outputs(&self)?.into_iter().map(|id| draft.expr(id)).collect())
     }
 
     fn dispatch(&self, proto: &'d NodeDef, inputs: &[Expr<'d>]) -> Result<Vec<ValueId>> {
@@ -221,7 +233,7 @@ impl<'d> Scope<'d> {
         self.draft().spend((function.encoded_len() - mapped) / 4)?;
         let results = function.results()?;
         let nodes = wiring::order(&function.nodes, &function.arguments(), &results)?;
-        self.draft().inlining(|| scope.import(&nodes, &results))
+        self.draft().inlining(|| scope.import(&nodes, false, &|scope| scope.values_at(&results)))
     }
 }
 

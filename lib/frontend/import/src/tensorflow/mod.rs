@@ -11,6 +11,7 @@ mod tensors;
 mod tests;
 mod wiring;
 
+use std::cell::RefCell;
 use std::collections::HashSet;
 use std::path::Path;
 
@@ -88,19 +89,19 @@ pub fn import_tensorflow_bytes(registry: &Registry, bytes: Bytes, options: &Impo
     for (input, value) in inputs.iter().zip(declare_inputs(&draft, &declared, options)?) {
         scope.define(&input.name, value.id());
     }
-    let results = scope.import(&nodes, &outputs).map_err(|error| blame_input_shapes(error, options))?;
-    let named = if options.out_nodes.is_empty() {
-        let results = outputs.iter().flat_map(|port| {
-            scope
-                .results_of(port.node)
-                .iter()
-                .enumerate()
-                .map(|(index, &id)| (Port::new(port.node, index).name(), id))
-        });
-        results.collect_vec()
-    } else {
-        outputs.iter().zip(results).map(|(port, value)| (port.name(), value.id())).collect_vec()
-    };
+    // How many results a node has is known only once it is imported.
+    let names = RefCell::new(Vec::new());
+    let results = scope.import(&nodes, true, &|scope| {
+        let all = outputs
+            .iter()
+            .flat_map(|port| (0..scope.results_of(port.node).len()).map(|index| Port::new(port.node, index)));
+        let all = all.collect_vec();
+        let ports = if options.out_nodes.is_empty() { &all } else { &outputs };
+        names.replace(ports.iter().map(|port| port.name()).collect());
+        scope.values_at(ports)
+    });
+    let results = results.map_err(|error| blame_input_shapes(error, options))?;
+    let named = names.take().into_iter().zip(results.into_iter().map(|value| value.id())).collect_vec();
     emit::emit(registry, &draft, &named, source_nodes)
 }
 

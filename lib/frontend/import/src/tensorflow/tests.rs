@@ -66,6 +66,14 @@ fn the_outputs_are_all_results_of_the_last_nodes_but_not_leftover_constants() {
 }
 
 #[test]
+fn a_squeeze_drops_an_open_axis_if_its_size_is_1() {
+    let nodes =
+        || vec![node("x", "Placeholder", &[], declaring(&[-1])), node("y", "Squeeze", &["x"], vec![])];
+    assert_eq!(run(import(nodes()), &[ints(&[5])]), [ints(&[5]).reshape(&[])]);
+    assert_eq!(run(import(nodes()), &[ints(&[5, 6])]), [ints(&[5, 6])]);
+}
+
+#[test]
 fn a_placeholder_with_a_default_can_be_fed() {
     let nodes = || {
         let gain = node("gain", "PlaceholderWithDefault", &["default"], declaring(&[1]));

@@ -26,10 +26,6 @@ fn branch(node: Node) -> Result<Vec<Expr>> {
 fn repeat(node: Node) -> Result<Vec<Expr>> {
     let scalar = |index| node.optional(index).map(|value| value.reshape(&[])).transpose();
     let (limit, condition) = (scalar(0)?, scalar(1)?);
-    ensure!(
-        limit.is_some() || condition.is_some(),
-        "it has no trip count and no condition, so it never ends"
-    );
     let initial = node.inputs_from(2)?;
     let body: &GraphProto = node.required("body")?;
     // The trip's number and its condition are scalars, or vectors of one if the body declares them so.
@@ -44,7 +40,14 @@ fn repeat(node: Node) -> Result<Vec<Expr>> {
         let outputs = node.subgraph("body", &arguments)?;
         ensure!(outputs.len() > initial.len(), "the body has too few outputs");
         let step = Step::new(outputs[1..=initial.len()].to_vec(), outputs[1 + initial.len()..].to_vec());
-        Ok(if condition.is_some() { step.continuing_if(outputs[0].reshape(&[])?) } else { step })
+        // As in ONNX Runtime, the body can end the loop even if that was given no condition.
+        let continues = outputs[0].reshape(&[])?;
+        let may_end = continues.constant_value()?.is_none_or(|holds| holds.as_i64() == 0);
+        ensure!(
+            limit.is_some() || condition.is_some() || may_end,
+            "it has no trip count and no condition, so it never ends"
+        );
+        Ok(step.continuing_if(continues))
     })?;
     Ok([results.carried, results.collected].concat())
 }

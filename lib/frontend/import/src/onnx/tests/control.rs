@@ -123,6 +123,13 @@ fn the_trip_number_has_the_rank_that_the_body_declares() {
 }
 
 #[test]
+fn the_body_may_end_a_loop_that_was_given_no_condition() {
+    let body = graph("i on", &["again = Less i two"], "again i");
+    let net = Net::new(&["y = Loop n _"], "y").subgraph("body", body).input("n", DType::I64, "");
+    assert_eq!(net.constant("two", number(2)).run(&[number(9)]), [ints(&[0, 1, 2])]);
+}
+
+#[test]
 fn an_open_axis_splits_into_pieces() {
     let lines = ["list = SplitToSequence x two", "a = SequenceAt list second", "b = SequenceAt list at"];
     let net = Net::new(&lines, "a b").input("x", DType::I64, "n").input("at", DType::I64, "");
