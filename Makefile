@@ -2,12 +2,14 @@
 
 PREFIX ?= /usr/local
 LLVM_PREFIX ?= /usr/lib/llvm-22
+# Cargo's profile for the wheel.
+PROFILE ?= release
 TOOLS := ge ge-opt ge-translate ge-lsp-server
 PYTHON := .venv/bin/python
 # PyTorch, TensorFlow and the peers take gigabytes, so they stay out of the small environment.
 FRAMEWORKS := .venv-frameworks
 
-.PHONY: demo test lint unit-test lit references build install wheel test-wheel bench packages test-packages frameworks
+.PHONY: demo test lint unit-test lit references build install wheel test-wheel bench packages test-packages framework-packages frameworks
 
 demo: build $(PYTHON)
 	mkdir -p target/demo
@@ -49,7 +51,7 @@ install: build
 # libLLVM unable to find those.
 wheel: packages $(PYTHON)
 	rm -f dist/*.whl target/wheels/*.whl
-	.venv/bin/maturin build --release --out target/wheels
+	.venv/bin/maturin build --profile $(PROFILE) --out target/wheels
 	PATH="$(CURDIR)/.venv/bin:$$PATH" auditwheel repair --wheel-dir dist target/wheels/*.whl
 
 # Tests the installed wheel: first on its own, and then with PyTorch and TensorFlow.
@@ -70,6 +72,8 @@ test-packages:
 $(PYTHON): packages
 	@scripts/setup.sh python .venv third_party/requirements.txt
 
-frameworks: wheel
+framework-packages:
 	@scripts/setup.sh python $(FRAMEWORKS) third_party/requirements-frameworks.txt
+
+frameworks: wheel framework-packages
 	$(FRAMEWORKS)/bin/pip install -q --disable-pip-version-check --no-deps --force-reinstall dist/*.whl

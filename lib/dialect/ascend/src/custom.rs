@@ -13,7 +13,14 @@ pub const SIGNATURE: &str = "ascend.signature";
 /// Checks the form of a kernel that takes and gives `tensors` tensors in all.
 pub fn check_custom_kernel(function: func::Func, tensors: usize) -> Result<()> {
     kernel::check(function)?;
-    let known = [kernel::KERNEL, kernel::SYNCHRONIZED, SIGNATURE, CUSTOM_WORKSPACE_BYTES, CUSTOM_MAX_CORES];
+    let known = [
+        kernel::KERNEL,
+        kernel::SYNCHRONIZED,
+        kernel::HAS_RINGS,
+        SIGNATURE,
+        CUSTOM_WORKSPACE_BYTES,
+        CUSTOM_MAX_CORES,
+    ];
     for (name, _) in function.attributes() {
         let is_unknown = name.starts_with("ascend.") && !known.contains(&name);
         ensure!(!is_unknown, "it has the unknown attribute `{name}`\n  help: use {}", known.join(", "));
@@ -63,7 +70,9 @@ pub fn instantiate<'ir>(fused: Fused<'ir>, kernel: func::Func<'ir>) -> Result<()
     for op in written.entry().ops() {
         builder.clone_op(op, &mut mapping);
     }
-    kernel.set_flag(kernel::SYNCHRONIZED, written.has_attribute(kernel::SYNCHRONIZED));
+    for flag in [kernel::SYNCHRONIZED, kernel::HAS_RINGS] {
+        kernel.set_flag(flag, written.has_attribute(flag));
+    }
     kernel.set_flag(kernel::CHECK_OPERANDS, true);
 
     for size in kernel.descendants::<Size>() {

@@ -31,7 +31,9 @@ pub fn target_of(module: &Module) -> Result<Target> {
 
 /// The target of the module that holds `op`.
 pub fn target_at(op: Operation) -> Result<Target> {
-    let module = std::iter::successors(Some(op), |inner| inner.parent()).last().unwrap_or(op);
+    // While a file is parsed, its module lies inside another.
+    let mut around = std::iter::successors(Some(op), |inner| inner.parent());
+    let module = around.find(|outer| outer.has_attribute(ATTRIBUTE)).unwrap_or(op);
     match module.attribute::<&str>(ATTRIBUTE)? {
         None => Ok(Target::default()),
         Some(text) if text.contains('=') => Target::from_toml(text).context(ATTRIBUTE),

@@ -6,6 +6,7 @@
 //! The other cores are taken to keep step. So when this one first touches a part of an operand that is
 //! not in L2, it waits for DRAM to serve that share of the whole operand.
 
+mod dram;
 mod play;
 mod unroll;
 

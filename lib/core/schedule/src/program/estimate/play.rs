@@ -6,6 +6,7 @@ use ge_isa::{Access, COUNTERS, Instr, Pipe};
 use ge_target::Target;
 use itertools::Itertools;
 
+use super::dram::Dram;
 use super::sync_all_cycles;
 use super::unroll::{Event, ISSUE_INSTRUCTIONS, PIPES, Script, Uncached, Work};
 
@@ -80,9 +81,7 @@ struct Player<'a> {
     /// When each pipe's latest instructions started, as a ring.
     starts: Vec<u64>,
     uses: Vec<Uses>,
-    dram_free: f64,
-    /// DRAM serves the cores one after another, and this one last. So the first is this far ahead of it.
-    stagger: f64,
+    dram: Dram,
     /// The time of the iterations that only this core has left out.
     skipped: u64,
     /// That of those which both have, and which so is no part of the times that they tell each other.
@@ -101,8 +100,7 @@ impl<'a> Player<'a> {
             queues: [Queue::default(); PIPES],
             starts: vec![0; PIPES * target.costs.queue_depth],
             uses: vec![Uses::default(); script.slots],
-            dram_free: 0.0,
-            stagger: 0.0,
+            dram: Dram::default(),
             skipped: 0,
             skipped_jointly: 0,
             samples: Vec::new(),
@@ -118,7 +116,7 @@ impl<'a> Player<'a> {
     }
 
     fn latest(&self) -> u64 {
-        (self.drained() - self.skipped).max(self.dram_free as u64)
+        (self.drained() - self.skipped).max(self.dram.idle_from())
     }
 
     fn elapsed(&self) -> u64 {
@@ -189,14 +187,14 @@ impl<'a> Player<'a> {
             return in_l2;
         }
         let own = work.gm_bytes as f64 / self.target.dram_rate as f64;
-        self.dram_free = self.dram_free.max(start as f64 - self.stagger) + own * miss.bytes;
         if access == Access::Write {
+            self.dram.write(start, own * miss.bytes);
             return in_l2;
         }
-        self.stagger = self.stagger.max(own * (miss.bytes - 1.0));
+        let arrival = self.dram.read(start, own * miss.bytes, own);
         let penalty =
             self.target.costs.gm_miss_latency.saturating_sub(work.latency) as f64 * miss.share.min(1.0);
-        (in_l2.0.max(self.dram_free as u64), work.latency + penalty as u64)
+        (in_l2.0.max(arrival), work.latency + penalty as u64)
     }
 
     fn run(&mut self, work: &Work) {

@@ -49,9 +49,12 @@ pub fn split_cube_vector(program: &mut Program, target: &Target) -> Result<bool,
         rings.place(program, phase.cores);
         let [cube, mut vector] = bodies;
         let core = Expr::from(Var::CORE);
-        let group = if phase.cores == 1 { 0.into() } else { &core / VECTOR_CORES_A_GROUP };
+        let (group, half) = match phase.cores {
+            1 => (0.into(), core),
+            _ => (&core / VECTOR_CORES_A_GROUP, core % VECTOR_CORES_A_GROUP),
+        };
         vector.iter_mut().for_each(|statement| statement.substitute(Var::CORE, &group));
-        rows::share(&mut program.tiles, &mut vector, program.vars, &(core % VECTOR_CORES_A_GROUP));
+        rows::share(&mut program.tiles, &mut vector, program.vars, &half);
         program.phases.push(Phase { cores: phase.cores, body: cube });
         program.phases.push(Phase { cores: phase.cores * VECTOR_CORES_A_GROUP, body: vector });
     }
