@@ -69,3 +69,25 @@ func.func @flattened_gemm(%x: tensor<2x3x4xf32>, %w: tensor<5x4xf32>) -> tensor<
   %y = graph.reshape %p : tensor<6x5xf32> -> tensor<2x3x5xf32>
   return %y : tensor<2x3x5xf32>
 }
+
+// CHECK-LABEL: func @count_in_i32
+// CHECK:         graph.cast {{.*}} -> tensor<1x50xi32>
+// CHECK-NEXT:    graph.reduce {{.*}} -> tensor<1x1xi32>
+// CHECK-NOT:     i64
+// CHECK:         return
+func.func @count_in_i32(%mask: tensor<1x50xi64>) -> tensor<1x1xi32> {
+  %one = graph.splat(1) : tensor<1x1xi64>
+  %sum = graph.reduce sum %mask axes [1] : tensor<1x50xi64> -> tensor<1x1xi64>
+  %last = graph.sub %sum, %one : tensor<1x1xi64>, tensor<1x1xi64> -> tensor<1x1xi64>
+  %y = graph.cast %last : tensor<1x1xi64> -> tensor<1x1xi32>
+  return %y : tensor<1x1xi32>
+}
+
+// The largest of wrapped numbers is not the wrapped largest.
+// CHECK-LABEL: func @largest_stays_i64
+// CHECK:         graph.reduce {{.*}} -> tensor<1x1xi64>
+func.func @largest_stays_i64(%x: tensor<1x50xi64>) -> tensor<1x1xi32> {
+  %most = graph.reduce max %x axes [1] : tensor<1x50xi64> -> tensor<1x1xi64>
+  %y = graph.cast %most : tensor<1x1xi64> -> tensor<1x1xi32>
+  return %y : tensor<1x1xi32>
+}

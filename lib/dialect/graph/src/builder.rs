@@ -213,7 +213,7 @@ fn known_result<'ir>(
     }
     let operands: Option<Vec<_>> = inputs.iter().map(|input| input.constant()).collect();
     let Some(operands) = operands else { return Ok(None) };
-    if grows_too_much(inputs, &operands, ty) || steps(op, &operands, ty) > MOST_FOLDED_STEPS {
+    if grows_too_much(op, inputs, &operands, ty) || steps(op, &operands, ty) > MOST_FOLDED_STEPS {
         return Ok(None);
     }
     let names = inputs.iter().map(|input| input.location()).chain([b.location()]);
@@ -222,13 +222,15 @@ fn known_result<'ir>(
 }
 
 /// Evaluating spells a splat operand out, so that counts as growth too.
-fn grows_too_much(inputs: &[Value], operands: &[Tensor], result: &TensorType) -> bool {
+fn grows_too_much(op: &Op, inputs: &[Value], operands: &[Tensor], result: &TensorType) -> bool {
     let distinct: HashMap<_, _> = inputs.iter().zip(operands).collect();
     let stored = || distinct.values().map(|operand| operand.stored_bytes().len());
     let at_hand = stored().sum::<usize>().min(stored().fold(LARGEST_JOINED_CONSTANT, usize::max));
     let largest =
         operands.iter().map(Tensor::byte_len).fold(result.bytes().unwrap_or(usize::MAX), usize::max);
-    largest.saturating_sub(at_hand) > FOLD_GROWTH_LIMIT
+    // Quantised weights of any size become floats once, and not in each run.
+    let allowed = if matches!(op, Op::Cast(_)) { at_hand * DType::F32.bytes() } else { at_hand };
+    largest.saturating_sub(allowed) > FOLD_GROWTH_LIMIT
 }
 
 /// About how many elements evaluating the op reads.

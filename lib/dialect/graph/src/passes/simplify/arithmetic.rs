@@ -18,6 +18,7 @@ pub const RULES: &[Rule] = &[
     nested_unary,
     known_choice,
     nested_cast,
+    narrow_sum,
     mean,
 ];
 
@@ -147,6 +148,29 @@ fn nested_cast<'ir>(node: &Primitive<'ir>, b: &Builder<'ir>) -> Replacement<'ir>
     // A float saturates where an integer would wrap.
     let changes_rule = middle.is_float() && !from.is_float() && to.is_integer() && !to.holds_all(from);
     (middle.holds_all(from) && !changes_rule).then(|| b.cast(inputs[0], to)).transpose()
+}
+
+/// An i64 sum that is only wanted as i32 is taken in i32, which wraps alike and suits the Vector unit.
+/// Language models count the tokens of their masks so.
+fn narrow_sum<'ir>(node: &Primitive<'ir>, b: &Builder<'ir>) -> Replacement<'ir> {
+    const LONGEST_CHAIN: usize = 4;
+    if node.op != Op::Cast(DType::I32) || node.inputs[0].dtype() != DType::I64 {
+        return Ok(None);
+    }
+    let earlier = |step: &Primitive<'ir>| {
+        matches!(step.op, Op::Binary(Add | Sub | Mul) | Op::Reshape { .. })
+            .then(|| private_producer(step.inputs[0]))?
+    };
+    let chain: Vec<_> =
+        std::iter::successors(private_producer(node.inputs[0]), earlier).take(LONGEST_CHAIN).collect();
+    let (Some(last), Some(Op::Reduce { op: ReduceOp::Sum, .. })) =
+        (chain.first(), chain.last().map(|sum| &sum.op))
+    else {
+        return Ok(None);
+    };
+    let narrowed: Vec<_> =
+        last.inputs.iter().map(|&input| b.cast(input, DType::I32)).collect::<anyhow::Result<_>>()?;
+    as_node(b, last).fold(last.op.clone(), &narrowed).map(Some)
 }
 
 /// A sum times one over its length.
