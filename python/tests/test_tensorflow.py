@@ -19,12 +19,14 @@ def normal(*shape: int) -> Any:
     return RNG.standard_normal(shape).astype(np.float32)
 
 
-def agrees(folder: Path, function: Callable[[Any], Any], x: Any, *, open_batch: bool = False) -> ge_npu.Model:
+def agrees(
+    folder: Path, function: Callable[[Any], Any], x: Any, *, open_batch: bool = False, lowered: bool = False
+) -> ge_npu.Model:
     from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
 
     spec = tf.TensorSpec((None, *x.shape[1:]) if open_batch else x.shape, x.dtype, name="x")
     concrete = tf.function(function).get_concrete_function(spec)
-    frozen = convert_variables_to_constants_v2(concrete, lower_control_flow=False)
+    frozen = convert_variables_to_constants_v2(concrete, lower_control_flow=lowered)
     tf.io.write_graph(frozen.graph, str(folder), "frozen.pb", as_text=False)
     model = ge_npu.compile(folder / "frozen.pb")
     results = model.run({"x": x}, check=True)
@@ -97,9 +99,153 @@ FORMULAS: dict[str, Callable[[Any], Any]] = {
 }
 
 
+RESIZES = ["bicubic", "area", "lanczos3", "lanczos5", "gaussian", "mitchellcubic"]
+CORNERS = RNG.uniform(0, 0.5, (2, 12, 3, 2)).astype(np.float32)
+BOXES = np.concatenate([CORNERS, CORNERS + 0.6], 3)
+
+
+def suppressed(x: Any, **settings: Any) -> Any:
+    scores = tf.sigmoid(tf.reshape(x, [-1])[:12])
+    return tf.raw_ops.NonMaxSuppressionV5(
+        boxes=BOXES[0, :, 0], scores=scores, max_output_size=9, iou_threshold=0.4, score_threshold=0.2, **settings
+    )
+
+
+def combined(x: Any, boxes: Any, **settings: Any) -> Any:
+    scores = tf.reshape(tf.sigmoid(x), [2, -1, 4])[:, :12, :3]
+    return list(tf.image.combined_non_max_suppression(boxes, scores, 3, 14, 0.4, 0.5, **settings))
+
+
+FORMULAS |= {
+    "more_resizing": lambda x: [tf.image.resize(x, [7, 3], method) for method in RESIZES],
+    "antialiasing": lambda x: [tf.image.resize(x, [9, 2], method, antialias=True) for method in ["bilinear", *RESIZES]],
+    "old_resizing": lambda x: [
+        resize(x, size, align_corners=corners)
+        for resize in (tf.compat.v1.image.resize_bicubic, tf.compat.v1.image.resize_area)
+        for size, corners in [([7, 3], False), ([7, 3], True), ([1, 11], True)]
+    ],
+    "translating": lambda x: [
+        tf.raw_ops.ScaleAndTranslate(images=x, size=[6, 6], scale=[1.3, 0.7], translation=[1.0, -0.4], kernel_type=kind)
+        for kind in ("box", "lanczos1")
+    ],
+    "crops": lambda x: [
+        tf.image.crop_and_resize(x, BOXES[0, :4, 0], [1, 0, 0, 1], size, method, extrapolation_value=3)
+        for size, method in [([3, 4], "bilinear"), ([1, 3], "nearest")]
+    ],
+    "suppression": lambda x: [
+        *suppressed(x, soft_nms_sigma=0.0),
+        *suppressed(x, soft_nms_sigma=0.0, pad_to_max_output_size=True),
+    ],
+    "soft_suppression": lambda x: [
+        *suppressed(x, soft_nms_sigma=0.2),
+        *suppressed(x, soft_nms_sigma=0.2, pad_to_max_output_size=True),
+    ],
+    "combined_suppression": lambda x: [
+        *combined(x, BOXES[:, :, :1]),
+        *combined(x, BOXES, pad_per_class=True, clip_boxes=False),
+    ],
+    "fake_quantisation": lambda x: [
+        tf.quantization.fake_quant_with_min_max_args(x, 0.3, 2, 4, narrow_range=True),
+        tf.quantization.fake_quant_with_min_max_vars(x, tf.reduce_min(x), 1.0, 12),
+        tf.quantization.fake_quant_with_min_max_vars(x, 0.0, 0.0),
+        tf.quantization.fake_quant_with_min_max_vars(tf.round(x * 9) / 2, -128.0, 127.0),
+        tf.quantization.fake_quant_with_min_max_vars_per_channel(x, -np.abs(normal(8)), np.abs(normal(8))),
+    ],
+    "symmetric_quantisation": lambda x: [
+        tf.quantization.quantize_and_dequantize_v2(x, -1.0, 2.0, range_given=True, narrow_range=True),
+        tf.quantization.quantize_and_dequantize_v2(x, 0.0, 0.0, False, 5, round_mode="HALF_UP"),
+        tf.quantization.quantize_and_dequantize_v2(x, tf.zeros(4), tf.zeros(4), axis=1),
+    ],
+}
+
+
 @pytest.mark.parametrize("name", FORMULAS)
 def test_formula(tmp_path: Path, name: str) -> None:
     agrees(tmp_path, FORMULAS[name], normal(2, 4, 5, 8))
+
+
+def recurrent(x: Any) -> Any:
+    x = layers.Bidirectional(layers.LSTM(4, return_sequences=True))(layers.Masking()(x))
+    return layers.SimpleRNN(3)(layers.GRU(5, return_sequences=True, go_backwards=True)(x))
+
+
+@pytest.mark.parametrize(("open_batch", "lowered"), [(False, False), (True, False), (False, True)])
+def test_recurrent_layers(tmp_path: Path, open_batch: bool, lowered: bool) -> None:
+    x = normal(2, 6, 8)
+    x[0, 4:] = 0
+    agrees(tmp_path, keras(recurrent, x), x, open_batch=open_batch, lowered=lowered)
+
+
+def some_rows(x: Any, **settings: Any) -> Any:
+    def step(index: Any, rows: Any) -> Any:
+        return index + 1, tf.cond(
+            x[index, 0] > 0, lambda: rows.write(index, x[index] * 2), lambda: rows.write(index, -x[index])
+        )
+
+    return tf.while_loop(lambda index, _: index < tf.shape(x)[0], step, [0, tf.TensorArray(x.dtype, **settings)])[1]
+
+
+def nested(x: Any) -> Any:
+    def halved() -> Any:
+        return tf.while_loop(lambda y: tf.reduce_max(y) > 0.1, lambda y: [y / 2], [x])[0], tf.constant(1.0)
+
+    def signed() -> Any:
+        return tf.cond(x[0, 0] > 0, lambda: x + 1, lambda: x - 1), tf.constant(2.0)
+
+    return [*tf.cond(tf.reduce_max(x) > 0, halved, signed), *tf.cond(tf.reduce_max(x) < 0, halved, signed)]
+
+
+CONTROL_FLOW: dict[str, Callable[[Any], Any]] = {
+    "map": lambda x: tf.map_fn(lambda row: tf.map_fn(tf.tanh, row) * 2, x),
+    "scan": lambda x: tf.scan(lambda total, row: total / 2 + row, x, reverse=True),
+    "written_in_branches": lambda x: some_rows(x, size=tf.shape(x)[0]).concat(),
+    "growing": lambda x: some_rows(x, size=0, dynamic_size=True).stack(),
+    "gathered": lambda x: tf.TensorArray(x.dtype, 7).scatter([6, 0, 1, 2, 3, 4], x).gather([1, 6]),
+    "nested": nested,
+}
+
+
+@pytest.mark.parametrize("lowered", [False, True])
+@pytest.mark.parametrize("name", CONTROL_FLOW)
+def test_control_flow(tmp_path: Path, name: str, lowered: bool) -> None:
+    agrees(tmp_path, CONTROL_FLOW[name], normal(6, 3), lowered=lowered)
+
+
+@pytest.mark.parametrize("name", CONTROL_FLOW)
+def test_control_flow_of_tensorflow_1(tmp_path: Path, name: str) -> None:
+    x = normal(6, 3)
+    tf.compat.v1.disable_control_flow_v2()
+    try:
+        with tf.Graph().as_default() as graph, tf.compat.v1.Session() as session:
+            results = tf.nest.flatten(CONTROL_FLOW[name](tf.compat.v1.placeholder(x.dtype, x.shape, "x")))
+            outputs = {f"y{index}": tf.identity(result, f"y{index}") for index, result in enumerate(results)}
+            expected = session.run(outputs, {"x:0": x})
+    finally:
+        tf.compat.v1.enable_control_flow_v2()
+    tf.io.write_graph(graph, str(tmp_path), "frozen.pb", as_text=False)
+    got = ge_npu.compile(tmp_path / "frozen.pb").run({"x": x}, check=True)
+    assert got.keys() == expected.keys()
+    for output, want in expected.items():
+        np.testing.assert_allclose(got[output], want, 1e-4, 1e-4, strict=True)
+
+
+def test_random_ops_have_their_distributions(tmp_path: Path) -> None:
+    shape = [20000]
+    with tf.Graph().as_default() as graph:
+        key = tf.compat.v1.placeholder(tf.int32, [2], "key")
+        tf.identity(tf.random.truncated_normal(shape), "truncated")
+        tf.identity(tf.random.uniform(shape, -3, 4, tf.int32), "integers")
+        tf.identity(tf.random.categorical(np.log([[0.2, 0.8]]), shape[0]), "classes")
+        tf.identity(tf.random.shuffle(tf.range(50)), "shuffled")
+        tf.identity(tf.random.stateless_normal(shape, key), "stateless")
+    tf.io.write_graph(graph, str(tmp_path), "frozen.pb", as_text=False)
+    model = ge_npu.compile(tmp_path / "frozen.pb")
+    first, reseeded, rekeyed = (model.run({"key": np.int32([3, k])}, seed=s) for k, s in [(1, 0), (1, 1), (2, 0)])
+    assert np.abs(first["truncated"]).max() <= 2 and abs(first["truncated"].std() - 0.88) < 0.02
+    np.testing.assert_allclose(np.bincount(first["integers"] + 3) / shape[0], [1 / 7] * 7, atol=0.01)
+    assert abs(first["classes"].mean() - 0.8) < 0.01 and sorted(first["shuffled"]) == list(range(50))
+    assert [np.array_equal(first[name], reseeded[name]) for name in ("stateless", "shuffled")] == [True, False]
+    assert abs(np.corrcoef(first["stateless"], rekeyed["stateless"])[0, 1]) < 0.03
 
 
 def test_a_saved_model_is_told_how_to_freeze(tmp_path: Path) -> None:

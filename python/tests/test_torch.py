@@ -191,6 +191,18 @@ def test_each_dropout_draws_its_own_numbers() -> None:
     assert set(first.tolist()) == {0, 2} and not torch.equal(first, second)
 
 
+def test_random_ops_run_on_the_npu_and_follow_the_manual_seed() -> None:
+    def draw(x: torch.Tensor) -> list[torch.Tensor]:
+        return [torch.randn_like(x), torch.rand_like(x), torch.bernoulli(x / 4), F.dropout(x, 0.2)]
+
+    compiled, x = torch.compile(draw, backend="ge", options={"no_host_fallback": True}), torch.ones(20000)
+    torch.manual_seed(1)
+    first, second = compiled(x), compiled(x)
+    torch.manual_seed(1)
+    assert all(map(torch.equal, first, compiled(x))) and not any(map(torch.equal, first, second))
+    torch.testing.assert_close(torch.stack(first).mean(1), torch.tensor([0, 0.5, 0.25, 1]), rtol=0, atol=0.03)
+
+
 NETWORKS: dict[str, Callable[[], list[Any]]] = {
     "cnn": lambda: [nn.Conv2d(4, 6, 3, 2, 1, groups=2), nn.BatchNorm2d(6), nn.ReLU(), nn.MaxPool2d(2, 1)],
     "decoder": lambda: [

@@ -5,6 +5,8 @@ mod node;
 mod ops;
 mod promotion;
 mod table;
+#[cfg(test)]
+mod tests;
 
 use std::collections::{BTreeMap, HashMap};
 

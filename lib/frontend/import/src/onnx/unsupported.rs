@@ -17,6 +17,9 @@ pub fn advice_for_op(domain: &str, op_type: &str) -> Option<&'static str> {
         (MICROSOFT, "PagedAttention" | "SparseAttention" | "DecoderMaskedMultiHeadAttention") => {
             "build the model with GroupQueryAttention or MultiHeadAttention"
         }
+        (MICROSOFT, "MoE" | "QMoE" | "GatedDeltaNet") => {
+            "export the model with torch.onnx, which writes standard ops"
+        }
         (MICROSOFT, "EPContext") => {
             "it holds code for another device, so use the model that it was made from"
         }

@@ -77,10 +77,13 @@ pub fn import_tensorflow_bytes(registry: &Registry, bytes: Bytes, options: &Impo
     let model = Model { draft: &draft, options, functions };
     model.refuse_unsupported(&nodes)?;
 
-    // An input that nothing reads is kept for callers who feed it, unless its type cannot be.
+    // An input that nothing reads is kept for callers who feed it, unless its type cannot be, or freezing
+    // made it up.
     let needed: HashSet<_> = nodes.iter().map(|node| &node.name).collect();
     let is_kept = |node: &&NodeDef| {
-        needed.contains(&node.name) || declared_input(node).is_ok_and(|input| input.shape.is_some())
+        let is_leftover = node.name.starts_with("unused_control_flow_input") && !options.supplies(&node.name);
+        needed.contains(&node.name)
+            || (!is_leftover && declared_input(node).is_ok_and(|input| input.shape.is_some()))
     };
     let inputs = graph.nodes.iter().filter(|node| node.is_input()).filter(is_kept).collect_vec();
     let declared = |node: &&NodeDef| declared_input(node).with_context(|| format!("input {:?}", node.name));

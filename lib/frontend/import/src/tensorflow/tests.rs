@@ -121,6 +121,32 @@ fn a_strided_slice_follows_its_masks() {
 }
 
 #[test]
+fn switch_and_merge_become_a_branch_within_a_loop() {
+    // Writes |x - i| into element i of an array of three.
+    let plain = |line: &str| {
+        let words = line.split(' ').collect_vec();
+        let frame = (words[1] == "Enter").then(|| ("frame_name", Value::Text("frame".into())));
+        node(words[0], words[1], &words[2..], frame.into_iter().collect())
+    };
+    let lines = "array TensorArrayV3 three, enter_i Enter zero, enter_flow Enter array:1, handle Enter array, \
+        limit Enter three, given Enter x, i Merge enter_i next_i, flow Merge enter_flow next_flow, \
+        less Less i limit, going LoopCond less, own_i Switch i going, own_flow Switch flow going, \
+        unit OnesLike own_i:1, sum Add own_i:1 unit, next_i NextIteration sum, \
+        item Sub given own_i:1, is_low Less item unit, chosen Switch item is_low, negated Neg chosen:1, \
+        size Merge chosen negated, written TensorArrayWriteV3 handle own_i:1 size own_flow:1, \
+        next_flow NextIteration written, spare Exit own_i, last Exit own_flow, y TensorArrayGatherV3 array all last";
+    let nodes = || {
+        let x = node("x", "Placeholder", &[], declaring(&[]));
+        let constants =
+            [constant("zero", &[], &[0]), constant("three", &[], &[3]), constant("all", &[3], &[0, 1, 2])];
+        [x].into_iter().chain(constants).chain(lines.split(", ").map(plain)).collect()
+    };
+    for (x, expected) in [(1, [1, 0, 1]), (-4, [4, 5, 6])] {
+        assert_eq!(run(import(nodes()), &[ints(&[x]).reshape(&[])]), [ints(&expected)]);
+    }
+}
+
+#[test]
 fn messages() {
     let error = |nodes| format!("{:#}", import(nodes).err().unwrap());
     let messages = [

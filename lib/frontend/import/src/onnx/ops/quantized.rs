@@ -2,7 +2,7 @@
 //! form that the int8 rewrites take to the Cube.
 
 use anyhow::{Result, bail, ensure};
-use ge_tensor::DType;
+use ge_tensor::{DType, MAX_RANK};
 
 use super::windows::sliding;
 use crate::draft::{Expr, Narrow, Quantization};
@@ -49,16 +49,20 @@ fn per_axis<'d>(value: Expr<'d>, axis: i64, operand: Expr<'d>) -> Result<Expr<'d
     if value.rank() == 1 { value.along(operand.axis(axis)?, operand) } else { Ok(value) }
 }
 
-/// Per tensor, per axis or per block, as QuantizeLinear's and DequantizeLinear's attributes say.
-fn linear_parameters(node: Node, levels: DType) -> Result<Quantization> {
+/// Input 0 with its parameters per tensor, per axis or per block, as QuantizeLinear's and DequantizeLinear's
+/// attributes say. Whole blocks get an axis of their own, so that their scales need not be repeated.
+fn with_parameters(node: Node, levels: DType) -> Result<(Expr, Quantization)> {
     let x = node.input(0)?;
     let (axis, block) = (node.attribute_or("axis", 1)?, node.attribute_or::<usize>("block_size", 0)?);
-    parameters(node, 1, levels, |value| {
-        if block == 0 {
-            return per_axis(value, axis, x);
-        }
-        value.spread_over_blocks(block, x.axis(axis)?, x)
-    })
+    if block == 0 {
+        return Ok((x, parameters(node, 1, levels, |value| per_axis(value, axis, x))?));
+    }
+    let axis = x.axis(axis)?;
+    if !x.dim(axis).rem_floor(block).is_zero() || x.rank() == MAX_RANK {
+        return Ok((x, parameters(node, 1, levels, |value| value.spread_over_blocks(block, axis, x))?));
+    }
+    let blocks = x.replace_axis(axis, &[x.dim(axis).div_floor(block), block.into()])?;
+    Ok((blocks, parameters(node, 1, levels, |value| value.unsqueeze(axis + 1))?))
 }
 
 fn output_dtype(node: Node, name: &str) -> Result<Option<DType>> {
@@ -73,7 +77,7 @@ pub fn quantize(node: Node) -> Result<Expr> {
         Some(format) => Some(format.dtype()),
         None => output_dtype(node, "output_dtype")?,
     };
-    let mut parameters = linear_parameters(node, declared.unwrap_or(DType::U8))?;
+    let (x, mut parameters) = with_parameters(node, declared.unwrap_or(DType::U8))?;
     let levels = parameters.zero_point.dtype();
     ensure!(
         declared.is_none_or(|dtype| dtype == levels),
@@ -81,11 +85,10 @@ pub fn quantize(node: Node) -> Result<Expr> {
     );
     let scale_type = Some(node.input(1)?.dtype()).filter(|dtype| dtype.is_float()).unwrap_or(DType::F32);
     parameters.scale = parameters.scale.cast(output_dtype(node, "precision")?.unwrap_or(scale_type));
+    let y = x.quantize(parameters).reshape(&node.input(0)?.shape())?;
     match format.map(Format::narrow).or(parameters.zero_point.narrow_type()) {
-        None => Ok(node.input(0)?.quantize(parameters)),
-        Some(narrow @ Narrow::Integers { low, high }) => {
-            Ok(node.input(0)?.quantize(parameters).clamp(low, high).standing_for(narrow))
-        }
+        None => Ok(y),
+        Some(narrow @ Narrow::Integers { low, high }) => Ok(y.clamp(low, high).standing_for(narrow)),
         Some(Narrow::Floats) => bail!(
             "quantising to floats of 8 bits or fewer is not supported\n  \
              help: quantise the model to int8, or only its weights"
@@ -94,14 +97,16 @@ pub fn quantize(node: Node) -> Result<Expr> {
 }
 
 pub fn dequantize(node: Node) -> Result<Expr> {
-    let x = node.input(0)?;
+    let given = node.input(0)?;
     let dtype = output_dtype(node, "output_dtype")?.unwrap_or(node.input(1)?.dtype());
-    let parameters = linear_parameters(node, x.dtype())?;
-    if x.narrow_type() == Some(Narrow::Floats) {
+    let (x, parameters) = with_parameters(node, given.dtype())?;
+    let real = if given.narrow_type() == Some(Narrow::Floats) {
         let [x, zero_point] = [x, parameters.zero_point].map(|part| part.cast(parameters.scale.dtype()));
-        return Ok(((x - zero_point) * parameters.scale).cast(dtype));
-    }
-    Ok(x.dequantize(parameters).cast(dtype))
+        (x - zero_point) * parameters.scale
+    } else {
+        x.dequantize(parameters)
+    };
+    real.cast(dtype).reshape(&given.shape())
 }
 
 fn dynamic_quantize(node: Node) -> Result<Vec<Expr>> {

@@ -4,7 +4,10 @@ mod control;
 mod errors;
 mod limits;
 mod magnitudes;
+mod microsoft;
+mod narrow;
 mod nonsense;
+mod random;
 mod resizing;
 mod semantics;
 mod shapes;
@@ -56,14 +59,17 @@ fn attribute(text: &str) -> AttributeProto {
     attribute
 }
 
-/// `y z = Op a _ b axis=1`, where `_` is an input that is left out.
+/// `y z = Op a _ b axis=1`, where `_` is an input that is left out. `ms.Op` is one of ONNX Runtime.
 fn node(line: &str) -> NodeProto {
     let (outputs, call) = line.split_once(" = ").unwrap();
     let mut words = call.split_whitespace();
-    let op_type = words.next().unwrap().into();
+    let op_type = words.next().unwrap();
+    let (domain, op_type) =
+        op_type.strip_prefix("ms.").map_or(("", op_type), |own| (super::ops::MICROSOFT, own));
     let (attributes, inputs): (Vec<_>, Vec<_>) = words.partition(|word| word.contains('='));
     NodeProto {
-        op_type,
+        op_type: op_type.into(),
+        domain: domain.into(),
         inputs: inputs.into_iter().map(|name| name.trim_matches('_').into()).collect(),
         outputs: outputs.split_whitespace().map(Into::into).collect(),
         attributes: attributes.into_iter().map(attribute).collect(),

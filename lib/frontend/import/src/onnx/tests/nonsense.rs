@@ -12,7 +12,8 @@ const VALUES: &[i64] = &[0, 1, 1, 2, 2, -1, 3, i64::MAX, i64::MIN];
 const ATTRIBUTES: &str = "axis=0 axis=-1 axis=3 axes=[1,0] to=7 kernel_shape=[2,2] kernel_shape=[0] strides=[2,2] \
     pads=[1,0,2,0] dilations=[2,2] group=2 group=0 blocksize=2 blocksize=0 size=3 num_groups=2 num_groups=0 \
     auto_pad=SAME_LOWER ceil_mode=1 mode=linear mode=reflect direction=LEFT equation=ii,...j->i num_heads=0 \
-    q_num_heads=2 kv_num_heads=1 batch_dims=1 k=9 perm=[1,1] scale=2.0 offset=1.0 opset=13 block_size=3";
+    q_num_heads=2 kv_num_heads=1 batch_dims=1 k=9 perm=[1,1] scale=2.0 offset=1.0 opset=13 block_size=3 \
+    num_heads=2 N=2 K=2 bits=0 quant_type=1 do_rotary=0 shape=[2,0] groups=2 activation=1 mrope_section=[1,0,0]";
 
 fn pick<T: Copy>(rng: &mut Rng, options: &[T]) -> T {
     options[rng.usize(..options.len())]

@@ -37,7 +37,7 @@ impl<'d> Masking<'d> {
             let is_earlier = scores.positions(3)?.le(scores.positions(2)? + self.past.clone());
             // ONNX Runtime lets a lone query see all keys.
             let is_seen = is_earlier | node.draft().dim(scores.dim(2)).eq(1);
-            added = Some(is_seen.select(added.unwrap_or_else(|| scores.alike(0.0)), hidden));
+            added = Some(is_seen.select(added.unwrap_or_else(|| scores.alike(0.0)), lowest));
         }
         Ok(plus(scores, [added, self.bias].into_iter().flatten().reduce(|a, b| a + b)))
     }

@@ -22,6 +22,7 @@ pub const IMPORTERS: &[Importer] = &[
     Importer::new("FusedConv", 1, fused_conv),
     Importer::new("FusedGemm", 1, fused_gemm),
     Importer::new("FusedMatMul", 1, fused_matmul),
+    Importer::new("GatedAdd", 1, gated_add),
     Importer::new("GatherND", 1, |n| n.input(0)?.gather_nd(0, n.input(1)?)),
     Importer::new("Gelu", 1, |n| Ok(n.input(0)?.gelu(false))),
     Importer::new(
@@ -107,6 +108,12 @@ fn split_gelu(node: Node) -> Result<Expr> {
     let sum = node.input(0)? + node.input(1)?;
     let [value, gate] = sum.split_into(sum.axis(-1)?)?;
     Ok(value * gate.gelu(false))
+}
+
+fn gated_add(node: Node) -> Result<Expr> {
+    let gate = node.input(2)?;
+    let projected = node.optional(3).map(|weights| gate.matmul(weights)).transpose()?;
+    Ok(node.input(0)? + node.input(1)? * projected.map_or(gate, Expr::sigmoid))
 }
 
 fn linear_attention_gate(node: Node) -> Result<Vec<Expr>> {

@@ -11,6 +11,7 @@ use crate::onnx::table::Importer;
 
 pub const IMPORTERS: &[Importer] = &[
     Importer::many("EmbedLayerNormalization", 1, |n| embed(n, n.optional(8), |value, _| Ok(value))),
+    Importer::new("GatedRMSNorm", 1, gated_rms_norm),
     Importer::new("GroupNorm", 1, |n| group_norm(n, n.input(0)?)),
     Importer::many("QEmbedLayerNormalization", 1, quantized_embed),
     Importer::many("SkipGroupNorm", 1, skip_group_norm),
@@ -41,6 +42,16 @@ fn skip_rms_norm(node: Node) -> Result<Vec<Expr>> {
     let inverse = (sum.widen().square().mean(&axes)? + epsilon).rsqrt().cast(DType::F32);
     let mean = node.draft().full(DType::F32, &inverse.shape(), 0.0)?;
     Ok(vec![sum.rms_norm(&axes, epsilon)? * node.input(2)?, mean, inverse, sum])
+}
+
+/// Normalises each group of as many values as there are gains.
+fn gated_rms_norm(node: Node) -> Result<Expr> {
+    let (x, gain, gate) = (node.input(0)?, node.input(1)?.widen(), node.input(2)?.widen());
+    let last = x.axis(-1)?;
+    let groups = x.widen().replace_axis(last, &[x.dim(last).div_floor(gain.size(0)?.max(1)), gain.dim(0)])?;
+    let normal = groups.rms_norm(&[last + 1], node.attribute_or("epsilon", 1e-5)?)? * gain;
+    let is_silu = node.choice("activation", &[("silu", true), ("swish", true), ("sigmoid", false)])?;
+    Ok((normal.reshape(&x.shape())? * if is_silu { gate.silu() } else { gate.sigmoid() }).cast(x.dtype()))
 }
 
 /// `real` gives the values of an input, or of rows from it, given that input's number.
