@@ -240,7 +240,9 @@ def test_random_ops_have_their_distributions(tmp_path: Path) -> None:
         tf.identity(tf.random.stateless_normal(shape, key), "stateless")
     tf.io.write_graph(graph, str(tmp_path), "frozen.pb", as_text=False)
     model = ge_npu.compile(tmp_path / "frozen.pb")
-    first, reseeded, rekeyed = (model.run({"key": np.int32([3, k])}, seed=s) for k, s in [(1, 0), (1, 1), (2, 0)])
+    first, reseeded, rekeyed = (
+        model.run({"key": np.array([3, k], np.int32)}, seed=s) for k, s in [(1, 0), (1, 1), (2, 0)]
+    )
     assert np.abs(first["truncated"]).max() <= 2 and abs(first["truncated"].std() - 0.88) < 0.02
     np.testing.assert_allclose(np.bincount(first["integers"] + 3) / shape[0], [1 / 7] * 7, atol=0.01)
     assert abs(first["classes"].mean() - 0.8) < 0.01 and sorted(first["shuffled"]) == list(range(50))

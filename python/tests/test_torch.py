@@ -192,7 +192,7 @@ def test_each_dropout_draws_its_own_numbers() -> None:
 
 
 def test_random_ops_run_on_the_npu_and_follow_the_manual_seed() -> None:
-    def draw(x: torch.Tensor) -> list[torch.Tensor]:
+    def draw(x: Any) -> list[Any]:
         return [torch.randn_like(x), torch.rand_like(x), torch.bernoulli(x / 4), F.dropout(x, 0.2)]
 
     compiled, x = torch.compile(draw, backend="ge", options={"no_host_fallback": True}), torch.ones(20000)

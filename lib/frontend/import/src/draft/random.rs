@@ -123,8 +123,14 @@ impl<'d> Noise<'d> {
     }
 
     fn words(self, shape: &[Dim]) -> Result<Expr<'d>> {
-        let index = self.key[0].draft().iota(shape.iter().product::<Dim>())?.cast(DType::I32);
-        scramble(scramble(index + self.key[0]) + self.key[1]).reshape(shape)
+        // With the key first, folding keeps an index for each axis, and not one for each element.
+        let model = self.key[0].broadcast_to(shape)?;
+        let mut counter = self.key[0];
+        for axis in 0..shape.len() {
+            counter =
+                counter + model.positions(axis)?.cast(DType::I32) * shape[axis + 1..].iter().product::<Dim>();
+        }
+        Ok(scramble(scramble(counter) + self.key[1]))
     }
 
     /// Whole f32 numbers below `2 ^ bits`.
