@@ -1,5 +1,5 @@
 // RUN: ge-opt %s --insert-cross-sync --insert-cross-sync --mlir-print-debuginfo=false | FileCheck %s
-// RUN: sed '0,/slots 2/s//slots 1/' %s | not ge-opt 2>&1 | FileCheck %s --check-prefix=ENDS
+// RUN: sed '0,/ring 3 slots [2]/s//ring 3 slots 1/' %s | not ge-opt 2>&1 | FileCheck %s --check-prefix=ENDS
 // RUN: sed 's/ascend910b4/ascend910/' %s | not ge-opt 2>&1 | FileCheck %s --check-prefix=COUPLED
 
 // ENDS: ring 3 needs two ends, with the same size, slots and place

@@ -2,9 +2,10 @@
 
 use anyhow::Result;
 use ge_ir::{Builder, Context, Module, Type, func};
+use ge_isa::CoreKind;
 
-use crate::buffer_type;
 use crate::verify::verify_users;
+use crate::{Alloc, buffer_type};
 
 /// Marks a function as a kernel.
 pub const KERNEL: &str = "ascend.kernel";
@@ -32,6 +33,13 @@ pub fn create<'ir>(builder: &Builder<'ir>, name: &str, buffers: usize) -> func::
 /// Whether the function has the attribute `ascend.kernel`.
 pub fn is_kernel(function: func::Func) -> bool {
     function.has_attribute(KERNEL)
+}
+
+/// Whether it has buffers on both kinds of a split chip's cores.
+pub fn is_for_groups(kernel: func::Func) -> Result<bool> {
+    let allocs = kernel.descendants::<Alloc>();
+    let has = |kind: CoreKind| allocs.iter().any(|alloc| kind.spaces().contains(&alloc.space()));
+    Ok(CoreKind::ALL.into_iter().all(has) && ge_kernel::target_at(*kernel)?.is_split())
 }
 
 /// Every kernel of the module, once its form has been checked.

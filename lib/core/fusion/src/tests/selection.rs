@@ -37,6 +37,29 @@ fn an_op_between_two_products_goes_to_the_cheaper_side() {
     assert_eq!(fused(&graph, &penalty_if_first(MATMUL)), ["-: first", "MatMulEpilogue: relu second"]);
 }
 
+/// Once both ops are the second product's prologue, moving either alone gains nothing.
+#[test]
+fn ops_between_two_products_change_sides_together() {
+    let mut net = Net::default();
+    let x = net.input();
+    let first = net.project("first", x);
+    let relu = net.op("relu", RELU, &[first]);
+    let sigmoid = net.op("sigmoid", SIGMOID, &[relu]);
+    let second = net.project("second", sigmoid);
+    let graph = net.finish(&[second]);
+    let prices = Prices(|region: &Computation| {
+        let ops: Vec<_> = region.nodes.iter().map(|node| node.op.clone()).collect();
+        Ok(match ops[..] {
+            [SIGMOID] | [RELU, SIGMOID] | [MATMUL, RELU] => 9.0,
+            [SIGMOID, MATMUL] | [RELU, SIGMOID, MATMUL] => 1.0,
+            [MATMUL, RELU, SIGMOID] => 0.5,
+            [_] => 0.0,
+            _ => 50.0,
+        })
+    });
+    assert_eq!(fused(&graph, &prices), ["MatMulEpilogue: first relu sigmoid", "-: second"]);
+}
+
 #[test]
 fn attention_is_found_though_no_part_of_it_fuses() {
     let mut net = Net::default();

@@ -4,21 +4,19 @@ use std::collections::HashMap;
 
 use anyhow::Result;
 use ge_ir::{Builder, Operation, func};
-use ge_isa::{CoreKind, Instr, Pipe};
+use ge_isa::{Instr, Pipe};
 use itertools::Itertools;
 
 use super::outline::Reader;
 use super::plan::{BlockId, Flag, Plan};
 use crate::emit::{Emitter, Num};
-use crate::{Alloc, Turn, instruction};
+use crate::kernel::is_for_groups;
+use crate::{Turn, instruction};
 
 /// Before each instruction, waits for every pipe.
 pub fn everywhere(kernel: func::Func) -> Result<()> {
-    let all = kernel.descendants::<Operation>();
-    let spaces = kernel.descendants::<Alloc>().into_iter().map(|alloc| alloc.space()).collect_vec();
-    let has = |kind: CoreKind| spaces.iter().any(|space| kind.spaces().contains(space));
-    if !(ge_kernel::target_at(*kernel)?.is_split() && CoreKind::ALL.into_iter().all(has)) {
-        return among(kernel, all);
+    if !is_for_groups(kernel)? {
+        return among(kernel, kernel.descendants());
     }
     // Each kind of core has a branch of its own, and lacks the other's pipes.
     kernel.entry().ops().into_iter().try_for_each(|branch| among(kernel, branch.descendants()))

@@ -10,7 +10,7 @@ use super::plan::{Access, Block, BlockId, Buffer, BufferId, ENTRY, Effect, Outli
 use super::span::Span;
 use crate::bounds::{Analysis, Bounds};
 use crate::instruction::{self, Instruction, Integer, Pointer};
-use crate::kernel::HAS_RINGS;
+use crate::kernel::{HAS_RINGS, is_for_groups};
 use crate::slots::source_of;
 use crate::{Alloc, Batch, Load, Store, SyncAll};
 
@@ -36,6 +36,7 @@ impl<'ir> Reader<'ir> {
             reader.add_buffer(argument, Buffer { space: Space::Gm, block: ENTRY, slots: 1, addresses: 0..0 });
         }
         reader.read_block(kernel.entry(), None, false)?;
+        reader.outline.is_for_groups = is_for_groups(kernel)?;
         Ok(reader)
     }
 

@@ -24,6 +24,8 @@ pub struct Outline {
     pub accesses: Vec<Access>,
     /// Each `sync_all`, which orders all that comes before it and all that comes after.
     pub drains: Vec<Place>,
+    /// Whether the kernel's own block is a branch for each kind of core. No flag can order those.
+    pub is_for_groups: bool,
 }
 
 #[derive(Debug)]
@@ -138,7 +140,10 @@ impl Outline {
 }
 
 pub fn plan(outline: &Outline, ids_per_pair: usize) -> Plan {
-    let needed = dependences::find(outline);
+    let mut needed = dependences::find(outline);
+    if outline.is_for_groups {
+        needed[ENTRY.0].clear();
+    }
     let runs = select::runs(outline);
     let mut chosen: Vec<Vec<Order>> =
         needed.iter().zip(&runs).map(|(needed, runs)| select::flags(needed, runs, ids_per_pair)).collect();

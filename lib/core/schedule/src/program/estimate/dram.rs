@@ -16,13 +16,13 @@ impl Dram {
         self.writes.push_back((start as f64, cycles));
     }
 
-    /// When the lines have arrived. Of the read's `cycles`, those for this core alone are its `own`.
-    pub fn read(&mut self, start: u64, cycles: f64, own: f64) -> u64 {
+    /// When the lines have arrived. The read takes DRAM so many `cycles`, and leaves this `stagger`.
+    pub fn read(&mut self, start: u64, cycles: f64, stagger: f64) -> u64 {
         while let Some(write) = self.writes.pop_front_if(|write| write.0 <= start as f64) {
             self.free = self.after(self.free, write);
         }
         self.free = self.after(self.free, (start as f64, cycles));
-        self.stagger = self.stagger.max(cycles - own);
+        self.stagger = self.stagger.max(stagger);
         self.free as u64
     }
 

@@ -191,9 +191,10 @@ impl<'a> Player<'a> {
             self.dram.write(start, own * miss.bytes);
             return in_l2;
         }
-        let arrival = self.dram.read(start, own * miss.bytes, own);
-        let penalty =
-            self.target.costs.gm_miss_latency.saturating_sub(work.latency) as f64 * miss.share.min(1.0);
+        // Cores that read the same lines wait for them together, and so stay in step.
+        let share = miss.share.min(1.0);
+        let arrival = self.dram.read(start, own * miss.bytes, own * (miss.bytes - 1.0) * share);
+        let penalty = self.target.costs.gm_miss_latency.saturating_sub(work.latency) as f64 * share;
         (in_l2.0.max(arrival), work.latency + penalty as u64)
     }
 
