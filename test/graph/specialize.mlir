@@ -39,3 +39,10 @@ func.func @decided(%x: !n) -> !n {
   }
   return %r#1 : !n
 }
+
+// CHECK-LABEL: func @size
+// CHECK-NEXT:    graph.splat(4
+func.func @size() -> tensor<i64> {
+  %n = graph.dim_value("n{1~8} + 1") : tensor<i64>
+  return %n : tensor<i64>
+}

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use ge_ir::Module;
 use ge_model::{Body, Model, Work};
-use ge_ops::Computation;
+use ge_ops::{Computation, Op};
 use ge_runtime::{Report, Specialiser};
 use ge_schedule::Config;
 use ge_tensor::Bindings;
@@ -55,7 +55,14 @@ fn sample(region: &Computation) -> Option<Computation> {
     let at = |size: i64| {
         let sizes =
             symbols.iter().map(|symbol| (symbol.name.to_string(), size.min(symbol.max).max(symbol.min)));
-        region.substitute(&sizes.collect())
+        let mut region = region.substitute(&sizes.collect());
+        // As `specialize` leaves it.
+        for node in &mut region.nodes {
+            if let Op::DimValue(size) = &node.op {
+                node.op = Op::Splat(size.as_int().unwrap_or_default().into());
+            }
+        }
+        region
     };
     let does_work = |region: &Computation| region.output_types().all(|ty| ty.bytes() > Some(0));
     SAMPLE_SIZES.into_iter().map(at).find(|region| region.verify().is_ok() && does_work(region))

@@ -5,7 +5,7 @@ use ge_ir::{Block, Builder, Module, Operation, Options, Pass, PassOption, Value}
 use ge_tensor::{Bindings, Dim};
 
 use super::settle::settle_control_flow;
-use crate::{AnyOp, GraphValue, Primitive, Require};
+use crate::{AnyOp, GraphBuilder, GraphValue, Primitive, Require};
 
 pub const PASS: Pass = Pass::new("specialize", "Replaces symbolic sizes by numbers", |module, options| {
     specialize(module, &parse_sizes(options)?)
@@ -69,7 +69,15 @@ fn substitute_in(op: Operation, bindings: &Bindings) -> Result<()> {
         value.set_tensor_type(&ty);
     }
     match op.view() {
-        Some(AnyOp::DimValue(op)) => _ = op.set_size(&op.size().substitute(bindings)),
+        Some(AnyOp::DimValue(op)) => {
+            let size = op.size().substitute(bindings);
+            // Every schedule can make a splat.
+            if let Some(number) = size.as_int() {
+                op.replace_with(&[Builder::before(op).splat(number, &op.output().tensor())]);
+                return Ok(());
+            }
+            op.set_size(&size);
+        }
         Some(AnyOp::Slice(op)) => _ = op.set_starts(&bound(op.starts())),
         Some(AnyOp::Pad(op)) => _ = op.set_before(&bound(op.before())).set_after(&bound(op.after())),
         _ => {}

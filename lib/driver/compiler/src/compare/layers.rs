@@ -7,10 +7,10 @@
 //! Where rounding tips a value over a step, as of a quantisation, both outcomes are right, and all that
 //! follows differs. A second evaluation then takes the emulator's outcome, to measure the later kernels.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use anyhow::Result;
-use ge_graph::Interpreter;
+use ge_graph::{Interpreter, Reshape};
 use ge_ir::func::Func;
 use ge_ir::{Operation, Value};
 use ge_reference::Difference;
@@ -22,7 +22,7 @@ use itertools::izip;
 use super::candidates::{Candidate, Candidates};
 use super::is_within;
 use super::record::Record;
-use super::region::{Evaluation, Floats, Region};
+use super::region::{Evaluation, Floats, Nudged, Region};
 
 /// One result of one kernel.
 pub struct Layer {
@@ -54,6 +54,8 @@ pub struct Survey<'a, 'ir> {
     /// How near a result must come to a value of the source model.
     closeness: f64,
     layers: Layers<'ir>,
+    /// A result that the compiler made up may be tipped, which shows only in the next kernel's.
+    nudged: HashMap<Value<'ir>, Nudged>,
     is_tipped: bool,
     /// For the second evaluation: the layers that have been measured again.
     measured_again: HashSet<Value<'ir>>,
@@ -61,8 +63,8 @@ pub struct Survey<'a, 'ir> {
 
 impl<'a, 'ir> Survey<'a, 'ir> {
     pub fn new(record: Record<'a>, candidates: &'a Candidates<'a>, floats: Floats, closeness: f64) -> Self {
-        let (layers, measured_again) = Default::default();
-        Self { record, candidates, floats, closeness, layers, is_tipped: false, measured_again }
+        let (layers, nudged, measured_again) = Default::default();
+        Self { record, candidates, floats, closeness, layers, nudged, is_tipped: false, measured_again }
     }
 
     /// The layers, and the outputs that the fused graph has with flawless kernels.
@@ -89,7 +91,13 @@ impl<'a, 'ir> Survey<'a, 'ir> {
         sizes: &mut Bindings,
     ) -> Result<Vec<Tensor>> {
         let region = Region::of(op)?;
-        let evaluation = region.evaluate(operands, sizes, self.floats)?;
+        let mut evaluation = region.evaluate(operands, sizes, self.floats)?;
+        let nudged = |operand: Value<'ir>| {
+            let mut views =
+                std::iter::successors(Some(operand), |view| Some(view.producer::<Reshape>()?.input()));
+            views.find_map(|view| self.nudged.get(&view)).cloned()
+        };
+        evaluation.nudged_operands = op.operands().into_iter().map(nudged).collect();
         let (mut expected, actual) =
             (evaluation.results(), self.record.next_results(region.kernel).unwrap_or_default());
         for (result, expected, actual) in izip!(op.results(), &mut expected, &actual) {
@@ -108,7 +116,22 @@ impl<'a, 'ir> Survey<'a, 'ir> {
             self.is_tipped =
                 self.is_tipped || (is_off && evaluation.agrees(result.index(), actual, self.closeness));
         }
+        self.keep_nudged(op, evaluation);
         Ok(expected)
+    }
+
+    fn keep_nudged(&mut self, op: Operation<'ir>, mut evaluation: Evaluation) {
+        let is_made_up =
+            |result: &Value<'ir>| self.layers.get(result).is_none_or(|layer| !layer.is_source_value);
+        if !op.results().iter().any(is_made_up) {
+            return;
+        }
+        // Nudges that added up over many kernels could explain any fault.
+        if evaluation.region.has_steps() {
+            evaluation.nudged_operands.clear();
+        }
+        let nudged = izip!(op.results(), evaluation.nudged_results(self.closeness).unwrap_or_default());
+        self.nudged.extend(nudged.filter(|(result, _)| is_made_up(result)));
     }
 
     /// Changes no layer before the first that is tipped.

@@ -40,7 +40,7 @@ impl<'ir> Region<'ir> {
         floats: Floats,
     ) -> Result<Evaluation<'_, 'ir>> {
         let values = self.values(operands, sizes, floats, 0.0)?;
-        Ok(Evaluation { region: self, values, sizes: sizes.clone(), floats })
+        Ok(Evaluation { region: self, values, sizes: sizes.clone(), floats, nudged_operands: Vec::new() })
     }
 
     /// The operand of each step is first moved by the fraction `nudge`.
@@ -79,6 +79,10 @@ impl<'ir> Region<'ir> {
         self.computation.nodes.iter().any(|node| node.op.defined_symbol().is_some())
     }
 
+    pub fn has_steps(&self) -> bool {
+        self.computation.nodes.iter().any(|node| self.is_step(node))
+    }
+
     /// Whether the least change of its first operand can make its result jump.
     fn is_step(&self, node: &Node) -> bool {
         let Some(&input) = node.inputs.first() else { return false };
@@ -113,12 +117,17 @@ fn nudged(tensor: &Tensor, fraction: f64) -> Tensor {
     Tensor::from_vec(tensor.shape(), values.iter().map(moved).collect()).cast(tensor.dtype())
 }
 
+/// A value with the operands of the steps before it nudged up, and with them nudged down.
+pub type Nudged = [Tensor; 2];
+
 pub struct Evaluation<'a, 'ir> {
     pub region: &'a Region<'ir>,
     /// The operands, and then the result of each op.
     pub values: Vec<Tensor>,
     sizes: Bindings,
     floats: Floats,
+    /// For the operands that may be tipped already. The list may be shorter than they are.
+    pub nudged_operands: Vec<Option<Nudged>>,
 }
 
 impl Evaluation<'_, '_> {
@@ -139,10 +148,7 @@ impl Evaluation<'_, '_> {
     /// Whether `other` is out of tolerance, but only as rounding tipped values over a step: nudging
     /// them all changes as many elements, about as far.
     pub fn is_tipped(&self, index: usize, other: &Tensor, tolerance: f64) -> bool {
-        let (region, result) = (self.region, self.result(index));
-        if !region.computation.nodes.iter().any(|node| region.is_step(node)) {
-            return false;
-        }
+        let result = self.result(index);
         let spread = |other: &Tensor| {
             let allowed = tolerance * result.finite_magnitude();
             let differing = izip!(other.to_f64(), result.to_f64()).filter(|(a, b)| (a - b).abs() > allowed);
@@ -152,13 +158,29 @@ impl Evaluation<'_, '_> {
         if is_within(error, tolerance) || error.is_infinite() {
             return false;
         }
-        let operands = &self.values[..region.computation.inputs.len()];
-        let nudged = [tolerance, -tolerance].into_iter().filter_map(|nudge| {
-            let values = region.values(operands, &mut self.sizes.clone(), self.floats, nudge).ok()?;
-            Some(spread(&values[region.computation.outputs[index].0]))
-        });
-        let (reach, most) = nudged.fold((0.0, 0), |sum, one| (one.0.max(sum.0), sum.1 + one.1));
+        let Some(nudged) = self.nudged_results(tolerance) else { return false };
+        let [up, down] = nudged[index].each_ref().map(spread);
+        let (reach, most) = (up.0.max(down.0), up.1 + down.1);
         error <= LEEWAY * reach && count <= most
+    }
+
+    /// Nothing if no step can move them.
+    pub fn nudged_results(&self, tolerance: f64) -> Option<Vec<Nudged>> {
+        let region = self.region;
+        if !region.has_steps() && self.nudged_operands.iter().all(Option::is_none) {
+            return None;
+        }
+        let [up, down] = [(0, tolerance), (1, -tolerance)].map(|(side, nudge)| {
+            let mut operands = self.values[..region.computation.inputs.len()].to_vec();
+            for (operand, nudged) in izip!(&mut operands, &self.nudged_operands) {
+                if let Some(nudged) = nudged.as_ref().filter(|nudged| nudged[side].len() == operand.len()) {
+                    *operand = nudged[side].reshape(operand.shape());
+                }
+            }
+            region.values(&operands, &mut self.sizes.clone(), self.floats, nudge).ok()
+        });
+        let (up, down) = (up?, down?);
+        Some(region.computation.outputs.iter().map(|id| [up[id.0].clone(), down[id.0].clone()]).collect())
     }
 }
 
