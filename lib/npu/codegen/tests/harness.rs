@@ -25,6 +25,11 @@ pub fn compile(mut module: Module, options: &Options) -> Result<Vec<u8>> {
     ge_codegen::link(&[&ge_codegen::compile(&module, false)?.objects[KERNEL]])
 }
 
+/// A chip on which a miss costs about what a hit does, so that times show only how the pipes overlap.
+pub fn without_dram() -> Target {
+    Target::from_toml("base = 'ascend310p'\ndram_rate = 4096\ngm_miss_latency = 150").unwrap()
+}
+
 /// The last of `outputs` may be a workspace. All start as garbage.
 pub fn launch(
     target: &Target,

@@ -163,7 +163,7 @@ fn loading_ahead_hides_the_trip_to_gm() {
     let cycles = |ahead| {
         let streams = vec![Stream { ahead, slots: ahead + 2, route: Route::Watched }];
         Kernel { rounds: 1, loops: vec![Loop { count: 40, streams, sum_slots: 2 }] }
-            .cycles(&Target::default())
+            .cycles(&crate::harness::without_dram())
     };
     let (plain, ahead) = (cycles(0), cycles(2));
     assert!(4 * ahead < 3 * plain, "{ahead} against {plain} cycles");

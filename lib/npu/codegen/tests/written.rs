@@ -1,10 +1,9 @@
 //! Kernels written in the `ascend` dialect.
 
 use ge_ir::{Module, Options};
-use ge_target::Target;
 use ge_tensor::{DType, Tensor};
 
-use crate::harness::{compile, launch, registry};
+use crate::harness::{compile, launch, registry, without_dram};
 
 /// Each core doubles 16 tiles of 16 KiB.
 const DOUBLE: &str = "
@@ -30,9 +29,8 @@ fn compiled(text: &str, options: &Options) -> anyhow::Result<Vec<u8>> {
     compile(Module::parse(&registry(), text, "kernel.mlir")?, options)
 }
 
-/// With DRAM that is quick enough not to bound it.
 fn cycles_of_doubling(options: &Options) -> u64 {
-    let target = Target::from_toml("base = 'ascend310p'\ndram_rate = 4096").unwrap();
+    let target = without_dram();
     let inputs = [Tensor::random(DType::F32, &[2 * 65536], 1)];
     let (outputs, run) =
         launch(&target, &compiled(DOUBLE, options).unwrap(), 2, &inputs, &[inputs[0].ty()]).unwrap();

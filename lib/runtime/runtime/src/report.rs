@@ -54,6 +54,9 @@ pub struct TaskReport {
 pub struct Counted {
     pub start_us: f64,
     pub end_us: f64,
+    /// The part of that before its first instruction. Only a kernel on a split chip has one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub startup_us: Option<f64>,
     /// Of the slowest core.
     pub cycles: u64,
     /// What the busiest pipe of any core, or else DRAM, would take alone.
@@ -209,7 +212,9 @@ impl TaskReport {
         let &TaskRun { start_us, end_us, gm_bytes, dram_bytes, cube_macs, .. } = ran;
         let (cycles, roofline_us) =
             (ran.cycles(), model.target.microseconds(ran.bottleneck(&model.target).1));
-        let counted = Counted { start_us, end_us, cycles, roofline_us, gm_bytes, dram_bytes, cube_macs };
+        let startup_us = Some(ran.startup_us(&model.target)).filter(|&time| time > 0.0);
+        let counted =
+            Counted { start_us, end_us, startup_us, cycles, roofline_us, gm_bytes, dram_bytes, cube_macs };
         Self { counted: Some(counted), ..Self::of(&model.target, &ran.task) }
     }
 }

@@ -10,7 +10,7 @@ use crate::run::Move;
 use crate::scalar::Bus;
 
 /// So many of a core's scalar accesses to global memory each look L2 up.
-const EXACT_ACCESSES: u64 = 1 << 14;
+const EXACT_ACCESSES: u64 = 1 << 12;
 
 impl Core<'_> {
     /// Makes the current scalar instruction take `cycles`.

@@ -9,14 +9,11 @@ use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
 use super::{Core, Finished, Pause, Task, Workspace};
+use crate::PIPES;
 use crate::check::{Knowledge, Touched};
 use crate::execute::Sums;
 use crate::fault::{Fault, Outcome, trap_with};
 use crate::roster::partners;
-
-/// How many sets a core may be ahead of a partner's waits. It is more than any pipe's queue and a
-/// counter hold together, so only a counter that is going to overflow holds a core up for ever.
-const MOST_AHEAD: usize = 8192;
 
 /// What a team brings when the cores meet.
 pub(crate) struct Share {
@@ -73,10 +70,12 @@ impl<'a> Team<'a> {
     /// Carries out the `cross_set` or `cross_wait` at which a core has paused, if that is possible.
     fn may_go_on(&mut self, member: usize) -> bool {
         let (core, counters) = (&mut self.cores[member], &mut self.counters);
+        // More than its queues and a counter hold, so only a counter that must overflow holds a setter for ever.
+        let most_ahead = PIPES * core.task.target.costs.queue_depth + MAX_COUNT + 1;
         let count = |key| counters.get(&key).map_or(0, VecDeque::len);
         match core.pause {
             None => return !core.has_ended(),
-            Some(Pause::Set(id)) if partners(member).all(|to| count((member, to, id)) < MOST_AHEAD) => {
+            Some(Pause::Set(id)) if partners(member).all(|to| count((member, to, id)) < most_ahead) => {
                 let known = core.checker.as_ref().map(|checker| checker.tell()).unwrap_or_default();
                 partners(member)
                     .for_each(|to| counters.entry((member, to, id)).or_default().push_back(known));
