@@ -77,7 +77,7 @@ func.func @flattened_gemm(%x: tensor<2x3x4xf32>, %w: tensor<5x4xf32>) -> tensor<
 // CHECK:         return
 func.func @count_in_i32(%mask: tensor<1x50xi64>) -> tensor<1x1xi32> {
   %one = graph.splat(1) : tensor<1x1xi64>
-  %sum = graph.reduce sum %mask axes [1] : tensor<1x50xi64> -> tensor<1x1xi64>
+  %sum = graph.reduce sum %mask [1] : tensor<1x50xi64> -> tensor<1x1xi64>
   %last = graph.sub %sum, %one : tensor<1x1xi64>, tensor<1x1xi64> -> tensor<1x1xi64>
   %y = graph.cast %last : tensor<1x1xi64> -> tensor<1x1xi32>
   return %y : tensor<1x1xi32>
@@ -87,7 +87,7 @@ func.func @count_in_i32(%mask: tensor<1x50xi64>) -> tensor<1x1xi32> {
 // CHECK-LABEL: func @largest_stays_i64
 // CHECK:         graph.reduce {{.*}} -> tensor<1x1xi64>
 func.func @largest_stays_i64(%x: tensor<1x50xi64>) -> tensor<1x1xi32> {
-  %most = graph.reduce max %x axes [1] : tensor<1x50xi64> -> tensor<1x1xi64>
+  %most = graph.reduce max %x [1] : tensor<1x50xi64> -> tensor<1x1xi64>
   %y = graph.cast %most : tensor<1x1xi64> -> tensor<1x1xi32>
   return %y : tensor<1x1xi32>
 }
