@@ -13,6 +13,25 @@ func.func @large(%x: tensor<65536xf32>) -> tensor<65536xf32> {
   return %y : tensor<65536xf32>
 }
 
+// The model's input and output will miss in L2, and what lies between two kernels will not.
+// CHECK-LABEL: func @chain
+// CHECK:         kernel.fused "first" {{.*}} uncached = array<i64: 0>
+// CHECK:         kernel.fused "second" {{.*}} uncached = array<i64: 2>
+!short = tensor<64xf32>
+func.func @chain(%x: !short) -> !short {
+  %between = kernel.fused "first" on npu (%x) : (!short) -> !short {
+  ^bb0(%in: !short):
+    %out = graph.relu %in : !short -> !short
+    kernel.yield %out : !short
+  }
+  %y = kernel.fused "second" on npu (%between, %x) : (!short, !short) -> !short {
+  ^bb0(%a: !short, %b: !short):
+    %out = graph.add %a, %b : !short, !short -> !short
+    kernel.yield %out : !short
+  }
+  return %y : !short
+}
+
 // No tiled schedule takes the whole region, so it is split, and only the sort is scalar.
 // CHECK-LABEL: func @misfit
 // CHECK:         kernel.fused "relu" {{.*}}schedule = "vector"

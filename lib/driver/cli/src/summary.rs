@@ -64,7 +64,7 @@ fn time(model: &Model, report: &Report) -> String {
         return match cycles {
             0 => String::new(),
             _ => format!(
-                "  time    about {estimate:.0} µs on the cores, by the cost model; `ge run` adds DRAM and launches\n"
+                "  time    about {estimate:.0} µs on the cores, by the cost model; `ge run` adds launches\n"
             ),
         };
     };

@@ -58,7 +58,7 @@ fn run(module: &mut Module, options: &Options) -> Result<()> {
 /// With `spare_misfits`, fused kernels that no tiled schedule takes are returned instead.
 fn schedule_all<'ir>(module: &'ir Module, target: &Target, spare_misfits: bool) -> Result<Vec<Fused<'ir>>> {
     let mut requests = Vec::new();
-    for kernel in unscheduled(module, target) {
+    for (kernel, uncached) in unscheduled(module, target) {
         if let Some(custom) = kernel.custom_op() {
             schedule_custom(kernel, custom, &kernel.pinned(), target, usize::MAX)?;
         } else if let Some(region) = fixed_region(kernel)? {
@@ -66,7 +66,8 @@ fn schedule_all<'ir>(module: &'ir Module, target: &Target, spare_misfits: bool) 
             if let Some(split) = kernel.config().get(Config::SPLIT_K) {
                 fixed.set(Config::SPLIT_K, split.clone());
             }
-            requests.push((kernel, (region, kernel.uncached(), fixed)));
+            kernel.set_uncached(&uncached);
+            requests.push((kernel, (region, uncached, fixed)));
         }
     }
     let decide = |(computation, uncached, fixed): &Question| {
@@ -107,11 +108,11 @@ fn explain(kernel: Fused, decision: &Decision) {
 /// A region, its operands that miss in L2, and the settings that are fixed.
 type Question = (Computation, Vec<usize>, Config);
 
-/// They are marked with what will miss in L2.
-fn unscheduled<'ir>(module: &'ir Module, target: &Target) -> impl Iterator<Item = Fused<'ir>> + use<'ir> {
+/// Each with its operands that will miss in L2.
+fn unscheduled<'ir>(module: &'ir Module, target: &Target) -> Vec<(Fused<'ir>, Vec<usize>)> {
     let kernels = module.operation().descendants::<Fused>();
-    uncached::mark(&kernels, target);
-    kernels.into_iter().filter(|kernel| kernel.engine() == Engine::Npu && kernel.schedule().is_none())
+    let all = kernels.iter().copied().zip(uncached::find(&kernels, target));
+    all.filter(|(kernel, _)| kernel.engine() == Engine::Npu && kernel.schedule().is_none()).collect()
 }
 
 /// `None` while a size is symbolic.

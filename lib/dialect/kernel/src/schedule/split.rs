@@ -20,10 +20,10 @@ const SPLIT: Statistic = Statistic::new("split", "Kernels whose reduction is sha
 fn run(module: &mut Module, _: &Options) -> Result<()> {
     let target = target_of(module)?;
     let mut requests = Vec::new();
-    for kernel in unscheduled(module, &target).filter(|kernel| kernel.custom_op().is_none()) {
-        requests.extend(
-            fixed_region(kernel)?.map(|region| (kernel, (region, kernel.uncached(), kernel.pinned()))),
-        );
+    for (kernel, uncached) in
+        unscheduled(module, &target).into_iter().filter(|own| own.0.custom_op().is_none())
+    {
+        requests.extend(fixed_region(kernel)?.map(|region| (kernel, (region, uncached, kernel.pinned()))));
     }
     let answer = |(computation, uncached, pinned): &Question| {
         choose(Region { computation, uncached }, &target, target.vector_cores(), pinned)

@@ -14,30 +14,36 @@ pub(crate) const UNCACHED: &str = "uncached";
 const LASTING_SHARE: usize = 8;
 
 impl Fused<'_> {
-    /// Positions among its inputs and then its outputs.
+    /// Positions among its inputs and then its outputs. They are noted when it is scheduled.
     pub fn uncached(self) -> Vec<usize> {
         self.attribute(UNCACHED).expect("the op is valid").unwrap_or_default()
     }
-}
 
-/// Marks what each of `kernels` is the first to read of the weights and the model's inputs, and the model's
-/// outputs. What lies between kernels is taken to be in L2.
-pub fn mark<'ir>(kernels: &[Fused<'ir>], target: &Target) {
-    let mut read = HashSet::new();
-    for kernel in kernels.iter().filter(|kernel| !kernel.is_planned()) {
-        let lasts = |value: Value| {
-            value.tensor_type().ok().and_then(|ty| ty.bytes()) <= Some(target.l2_bytes() / LASTING_SHARE)
-        };
-        let inputs = kernel.inputs().into_iter().map(source).collect_vec();
-        let inputs = inputs.into_iter().map(|value| is_given(value) && (read.insert(value) || !lasts(value)));
-        let is_returned = |value: Value| value.users().iter().any(|user| user.is::<func::Return>());
-        let positions =
-            inputs.chain(kernel.outputs().into_iter().map(is_returned)).positions(|misses| misses);
-        let positions = positions.collect_vec();
-        if kernel.schedule().is_none() && !positions.is_empty() {
-            kernel.set_attribute(UNCACHED, positions);
+    pub(super) fn set_uncached(self, positions: &[usize]) {
+        self.remove_attribute(UNCACHED);
+        if !positions.is_empty() {
+            self.set_attribute(UNCACHED, positions.to_vec());
         }
     }
+}
+
+/// For each of `kernels`, what it is the first to read of the weights and the model's inputs, and the model's
+/// outputs. What lies between kernels is taken to be in L2.
+pub fn find<'ir>(kernels: &[Fused<'ir>], target: &Target) -> Vec<Vec<usize>> {
+    let lasts = |value: Value| {
+        value.tensor_type().ok().and_then(|ty| ty.bytes()) <= Some(target.l2_bytes() / LASTING_SHARE)
+    };
+    let is_returned = |value: Value| value.users().iter().any(|user| user.is::<func::Return>());
+    let mut read = HashSet::new();
+    let of_kernel = |kernel: &Fused<'ir>| {
+        if kernel.is_planned() {
+            return kernel.uncached();
+        }
+        let inputs = kernel.inputs().into_iter().map(source);
+        let inputs = inputs.map(|value| is_given(value) && (read.insert(value) || !lasts(value)));
+        inputs.chain(kernel.outputs().into_iter().map(is_returned)).positions(|misses| misses).collect()
+    };
+    kernels.iter().map(of_kernel).collect()
 }
 
 /// The tensor whose bytes `value` is.
