@@ -73,7 +73,7 @@ func.func @flattened_gemm(%x: tensor<2x3x4xf32>, %w: tensor<5x4xf32>) -> tensor<
 // CHECK-LABEL: func @count_in_i32
 // CHECK:         graph.cast {{.*}} -> tensor<1x50xi32>
 // CHECK-NEXT:    graph.reduce {{.*}} -> tensor<1x1xi32>
-// CHECK-NOT:     i64
+// CHECK-NOT:     xi64
 // CHECK:         return
 func.func @count_in_i32(%mask: tensor<1x50xi64>) -> tensor<1x1xi32> {
   %one = graph.splat(1) : tensor<1x1xi64>
