@@ -23,6 +23,8 @@ pub struct Kernel {
     /// The region's inputs and outputs, and a split kernel's workspace.
     pub arguments: Arc<[Tile]>,
     pub split_k: usize,
+    /// Whether any stage does.
+    needs_cube: bool,
 }
 
 /// A config, taken apart.
@@ -58,14 +60,15 @@ impl Kernel {
         if schedule != Schedule::Vector && nests.len() > 1 {
             return Err(Unsupported::new("a product's results do not form one box"));
         }
-        let stages = nests.into_iter().map(|nest| stage(schedule, nest)).try_collect()?;
+        let stages: Vec<_> = nests.into_iter().map(|nest| stage(schedule, nest)).try_collect()?;
+        let needs_cube = stages.iter().any(|stage| stage.needs_cube());
         let arguments = region.inputs.iter().chain(region.output_types()).map(Tile::in_gm).collect();
-        Ok(Self { schedule, stages, arguments, split_k: 1 })
+        Ok(Self { schedule, stages, arguments, split_k: 1, needs_cube })
     }
 
     /// The most that its `cores` can be. That counts groups if it needs a Cube core, and else Vector cores.
     pub fn most_cores(&self, target: &Target) -> usize {
-        if self.stages.iter().any(|stage| stage.needs_cube()) { target.cores } else { target.vector_cores() }
+        if self.needs_cube { target.cores } else { target.vector_cores() }
     }
 
     /// The cores that `stage` has in a launch of so many.
@@ -122,6 +125,7 @@ impl Kernel {
             stages: nests.into_iter().map(staged).try_collect()?,
             arguments: self.arguments.iter().cloned().chain([partials]).collect(),
             split_k: parts,
+            needs_cube: self.needs_cube,
         })
     }
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use ge_ops::Computation;
 use ge_target::Target;
 use ge_tensor::Layout;
+use rustc_hash::FxHashSet;
 
 use crate::tile::Tile;
 
@@ -29,8 +30,9 @@ impl Region<'_> {
         let is_packed = |layout| matches!(layout, Layout::FractalZ | Layout::FractalZn);
         let others = types().filter(|ty| !is_packed(ty.layout)).filter_map(|ty| ty.bytes());
         let are_too_large = others.fold(0, usize::saturating_add) > target.l2_bytes();
+        let uncached: FxHashSet<_> = self.uncached.iter().collect();
         let tiles = types().zip(arguments).enumerate().map(|(index, (ty, tile))| Tile {
-            is_uncached: are_too_large || is_packed(ty.layout) || self.uncached.contains(&index),
+            is_uncached: are_too_large || is_packed(ty.layout) || uncached.contains(&index),
             ..tile.clone()
         });
         tiles.collect()

@@ -1,8 +1,11 @@
 //! Builds a program of instructions, statement by statement.
 
+use std::sync::Arc;
+
 use ge_isa::{BLOCK_BYTES, Instr, Space};
 
-use super::{Address, Argument, Base, Buffer, BufferId, Expr, Program, Statement, Var};
+use super::{Address, Base, Buffer, BufferId, Expr, Program, Statement, Var};
+use crate::tile::Tile;
 
 pub struct Builder {
     buffers: Vec<Buffer>,
@@ -27,7 +30,7 @@ impl Builder {
         Self { buffers, vars, bodies, stages, tables, free, origin: 0, overflowing: None }
     }
 
-    pub fn finish(self, arguments: Vec<Argument>, cores: usize) -> Program {
+    pub fn finish(self, arguments: Arc<[Tile]>, cores: usize) -> Program {
         Program { buffers: self.buffers, vars: self.vars, arguments, cores, body: self.stages }
     }
 

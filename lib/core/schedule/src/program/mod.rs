@@ -19,23 +19,18 @@ use ge_isa::{Instr, Space};
 use ge_ops::Computation;
 use ge_tensor::DType;
 
+use crate::tile::Tile;
+
 /// What every core of a kernel runs, each with its own number in [`Var::CORE`].
 #[derive(Clone, Debug)]
 pub struct Program {
     pub buffers: Vec<Buffer>,
     /// How many variables there are, [`Var::CORE`] included.
     pub(crate) vars: usize,
-    pub(crate) arguments: Vec<Argument>,
+    pub(crate) arguments: Arc<[Tile]>,
     /// How many run it, unless [`Statement::Cores`] says so.
     pub(crate) cores: usize,
     pub body: Vec<Statement>,
-}
-
-/// What the estimate needs to know of a tensor in GM.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Argument {
-    pub bytes: usize,
-    pub is_uncached: bool,
 }
 
 /// A position in [`Program::buffers`].

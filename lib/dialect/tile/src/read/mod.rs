@@ -103,7 +103,8 @@ pub(crate) fn read_with(
     if let Some(stages) = stages.filter(|stages| !(1..=MOST_STAGES).contains(stages)) {
         return Err(blame(*kernel, format!("`{STAGES}` is {stages}, and must be 1 to {MOST_STAGES}")));
     }
-    let uncached = at(*kernel, kernel.attribute::<Vec<usize>>(UNCACHED))?.unwrap_or_default();
+    let uncached = at(*kernel, kernel.attribute::<Vec<usize>>(UNCACHED))?;
+    let uncached: FxHashSet<_> = uncached.into_iter().flatten().collect();
     let ring_room = at(*kernel, kernel.attribute(RING_ROOM))?.unwrap_or(0);
     let marked =
         |(index, tile): (usize, &Tile)| Tile { is_uncached: uncached.contains(&index), ..tile.clone() };

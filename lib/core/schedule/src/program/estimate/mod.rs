@@ -13,6 +13,7 @@ mod unroll;
 use ge_isa::Instr;
 use ge_target::Target;
 use itertools::Itertools;
+use rustc_hash::FxHashMap;
 
 use self::play::{Miss, Misses};
 use self::unroll::{Script, unroll};
@@ -52,29 +53,24 @@ pub fn estimate(program: &Program, target: &Target, refetched_bytes: u64) -> Est
         scripts.push(unroll(program, &program.body, program.cores, target));
     }
 
-    let missed = |(index, argument): (usize, &super::Argument)| {
-        let touched: f64 = scripts.iter().map(|script| script.fresh_bytes[index] * script.cores as f64).sum();
-        touched.min(argument.bytes as f64)
-    };
-    let missed = program.arguments.iter().enumerate().map(missed).collect_vec();
     let own = |of: &dyn Fn(&Script) -> f64| scripts.iter().map(of).sum::<f64>();
+    let all = |of: &dyn Fn(&Script) -> f64| own(&|script| of(script) * script.cores as f64);
     let miss = |bytes: f64, moved: &dyn Fn(&Script) -> f64| match own(moved) {
         0.0 => Miss::default(),
-        by_one => {
-            Miss { bytes: bytes / by_one, share: bytes / own(&|script| moved(script) * script.cores as f64) }
-        }
+        by_one => Miss { bytes: bytes / by_one, share: bytes / all(moved) },
     };
-    let fresh =
-        missed.iter().enumerate().map(|(index, &bytes)| miss(bytes, &|script| script.fresh_bytes[index]));
-    let misses = Misses {
-        fresh: fresh.collect(),
-        repeated: miss(refetched_bytes as f64, &|script| script.repeated_bytes),
-    };
-    let dram_bytes = missed.iter().sum::<f64>() as u64 + refetched_bytes;
+    let repeated = miss(refetched_bytes as f64, &|script| script.repeated_bytes);
+    let (mut misses, mut dram_bytes) = (Misses { fresh: FxHashMap::default(), repeated }, refetched_bytes);
+    for &argument in scripts.iter().flat_map(|script| script.fresh_bytes.keys()).unique() {
+        let moved = |script: &Script| script.fresh_bytes.get(&argument).copied().unwrap_or(0.0);
+        let bytes = all(&moved).min(program.arguments[argument].bytes() as f64);
+        misses.fresh.insert(argument, miss(bytes, &moved));
+        dram_bytes += bytes as u64;
+    }
     Estimate {
         cycles: play::play(&scripts, &misses, target).max(dram_bytes / target.dram_rate),
         busy_cycles: scripts.iter().flat_map(|script| script.busy_cycles).fold(0.0, f64::max) as u64,
-        gm_bytes: own(&|script| script.gm_bytes * script.cores as f64) as u64,
+        gm_bytes: all(&|script| script.gm_bytes) as u64,
         dram_bytes,
     }
 }

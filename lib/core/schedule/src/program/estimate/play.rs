@@ -5,6 +5,7 @@ use std::collections::VecDeque;
 use ge_isa::{Access, COUNTERS, Instr, Pipe};
 use ge_target::Target;
 use itertools::Itertools;
+use rustc_hash::FxHashMap;
 
 use super::dram::Dram;
 use super::sync_all_cycles;
@@ -14,7 +15,7 @@ const S: usize = Pipe::S as usize;
 
 pub struct Misses {
     /// By argument, for a first touch.
-    pub fresh: Vec<Miss>,
+    pub fresh: FxHashMap<usize, Miss>,
     pub repeated: Miss,
 }
 
@@ -182,7 +183,7 @@ impl<'a> Player<'a> {
     fn through_dram(&mut self, work: &Work, start: u64) -> (u64, u64) {
         let in_l2 = (start + work.busy, work.latency);
         let Some(Uncached { argument, access, is_fresh }) = work.uncached else { return in_l2 };
-        let miss = if is_fresh { self.misses.fresh[argument] } else { self.misses.repeated };
+        let miss = if is_fresh { self.misses.fresh[&argument] } else { self.misses.repeated };
         if miss.bytes == 0.0 || work.gm_bytes == 0 {
             return in_l2;
         }

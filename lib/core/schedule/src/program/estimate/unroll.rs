@@ -5,7 +5,7 @@ use std::ops::Range;
 use ge_isa::{Access, Instr, Pipe, Space};
 use ge_ops::{BinaryOp, Computation, Op, UnaryOp};
 use ge_target::Target;
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::program::{Address, Base, Buffer, BufferId, Expr, Program, Statement};
 
@@ -30,7 +30,7 @@ pub struct Script {
     pub busy_cycles: [f64; PIPES],
     pub gm_bytes: f64,
     /// For each argument that is not in L2, what the core touches for the first time.
-    pub fresh_bytes: Vec<f64>,
+    pub fresh_bytes: FxHashMap<usize, f64>,
     /// What it reads of those again.
     pub repeated_bytes: f64,
 }
@@ -87,7 +87,7 @@ pub fn unroll(program: &Program, body: &[Statement], cores: usize, target: &Targ
         weight: 1.0,
         visited: FxHashSet::default(),
         follows_index: false,
-        script: Script { slots, cores, fresh_bytes: vec![0.0; program.arguments.len()], ..Script::default() },
+        script: Script { slots, cores, ..Script::default() },
     };
     unroller.block(body);
     unroller.script
@@ -189,7 +189,7 @@ impl Unroller<'_> {
         script.busy_cycles[pipe as usize] += work.busy as f64 * self.weight;
         script.gm_bytes += bytes;
         match work.uncached {
-            Some(Uncached { argument, is_fresh: true, .. }) => script.fresh_bytes[argument] += bytes,
+            Some(Uncached { argument, is_fresh: true, .. }) => *script.fresh_bytes.entry(argument).or_default() += bytes,
             Some(Uncached { access: Access::Read, .. }) => script.repeated_bytes += bytes,
             _ => {}
         }

@@ -15,12 +15,13 @@ mod vector;
 use ge_isa::{CoreKind, Instr, Space};
 use ge_target::{Takes, Target, VECTOR_CORES_A_GROUP};
 use itertools::Itertools;
+use rustc_hash::FxHashSet;
 
 pub(super) use self::fixpipe::Bursts;
 use self::storage::Storage;
 pub(super) use self::vector::CopyMethod;
 use super::{Base, Expr, Fault, Kind, Op, Phase, Program, Statement, Var};
-use crate::program::{self, Argument, Builder};
+use crate::program::{self, Builder};
 
 /// The instructions of a verified `program`, whose maps are expanded. Its launch takes so many `cores` of
 /// the kind that it [needs](Program::needs).
@@ -47,38 +48,33 @@ pub fn lower(program: &Program, target: &Target, cores: usize) -> Result<program
     }
     let too_large =
         |origin| Fault { origin, reason: "its tiles are too large for an instruction's operands".into() };
-    let arguments =
-        program.arguments.iter().map(|tile| Argument { bytes: tile.bytes(), is_uncached: tile.is_uncached });
     lowering
         .fault
         .or(b.overflowing.map(too_large))
-        .map_or_else(|| Ok(b.finish(arguments.collect(), cores)), Err)
+        .map_or_else(|| Ok(b.finish(program.arguments.clone(), cores)), Err)
 }
 
-/// For each argument, whether it has been read and whether written since the cores last met.
-struct Traffic(Vec<[bool; 2]>);
+/// The arguments that have been touched since the cores last met, and whether by a write.
+#[derive(Default)]
+struct Traffic(FxHashSet<(usize, bool)>);
 
 impl Traffic {
-    fn new(program: &Program) -> Self {
-        Self(vec![[false; 2]; program.arguments.len()])
-    }
-
     /// Takes in the phases that run next. Phases that only write an argument write different parts of it.
     fn must_wait_for(&mut self, phases: &[Phase]) -> bool {
         let mut accesses = Vec::new();
         let mut note = |op: &Op| {
             for (index, view) in op.views().enumerate() {
                 if let Base::Argument(argument) = view.base {
-                    accesses.push((argument, usize::from(index >= op.inputs.len())));
+                    accesses.push((argument, index >= op.inputs.len()));
                 }
             }
         };
         phases.iter().for_each(|phase| phase.each_op(&mut note));
-        let must_wait = accesses.iter().any(|&(argument, access)| self.0[argument][1 - access]);
+        let must_wait = accesses.iter().any(|&(argument, writes)| self.0.contains(&(argument, !writes)));
         if must_wait {
-            self.0.fill([false; 2]);
+            self.0.clear();
         }
-        accesses.into_iter().for_each(|(argument, access)| self.0[argument][access] = true);
+        self.0.extend(accesses);
         must_wait
     }
 }
@@ -98,7 +94,7 @@ impl Lowering<'_> {
             |phase: &Phase| program.rings_of(phase).into_iter().filter_map(|id| program.tiles[id.0].ring);
         let run_together =
             |a: &Phase, b: &Phase| kind.is_some() && rings(a).any(|ring| rings(b).contains(&ring));
-        let mut pending = Traffic::new(program);
+        let mut pending = Traffic::default();
         for phases in program.phases.chunk_by(run_together) {
             if phases.len() < program.phases.len() && pending.must_wait_for(phases) {
                 b.between_stages(program::Statement::Issue(Instr::SyncAll {}));

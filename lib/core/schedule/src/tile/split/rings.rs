@@ -206,8 +206,7 @@ impl Program {
 
     /// How much of [`Program::ring_room`] the rings need.
     pub fn ring_bytes(&self) -> usize {
-        let phases = self.phases.iter().filter(|_| self.tiles.iter().any(|tile| tile.ring.is_some()));
-        let ends = phases.flat_map(|phase| {
+        let ends = self.phases.iter().flat_map(|phase| {
             let groups = match self.kind_of(phase) {
                 Some(CoreKind::Vector) => phase.cores.div_ceil(VECTOR_CORES_A_GROUP),
                 _ => phase.cores,
