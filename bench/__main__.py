@@ -1,4 +1,4 @@
-"""Prints the figures of docs/performance.md as Markdown: `python -m bench [SECTION...]`."""
+"""Prints the figures of docs/performance.md and docs/validation.md as Markdown: `python -m bench [SECTION...]`."""
 
 import importlib
 import pkgutil

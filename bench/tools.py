@@ -3,6 +3,7 @@
 import itertools
 import json
 import os
+import re
 import subprocess
 import sys
 import time
@@ -16,6 +17,8 @@ import numpy as np
 Report = dict[str, Any]
 Arrays = dict[str, Any]
 
+ROOT = Path(__file__).parent.parent
+UPDATE_DOCS = "GE_UPDATE_DOCS" in os.environ
 BIN = Path(os.environ.get("GE_BIN", "target/release")).resolve()
 FP16 = ("--precision", "fp16")
 
@@ -85,11 +88,23 @@ class Ge:
         return report
 
 
-def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
-    """Prints each row as soon as it is measured."""
+def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    """Prints each row as soon as it is measured, and returns all the text."""
     print()
+    text = ""
     for row in itertools.chain([headings, ["---"] * len(headings)], rows):
-        print(f"| {' | '.join(map(str, row))} |", flush=True)
+        line = f"| {' | '.join(map(str, row))} |"
+        print(line, flush=True)
+        text += line + "\n"
+    return text
+
+
+def update_validation(name: str, text: str) -> None:
+    """With GE_UPDATE_DOCS set, replaces the table that follows `<!-- bench: NAME -->` in docs/validation.md."""
+    if UPDATE_DOCS:
+        page, mark = ROOT / "docs/validation.md", f"<!-- bench: {name} -->\n"
+        before, after = page.read_text().split(mark)
+        page.write_text(before + mark + text + re.sub(r"\A(\|.*\n)*", "", after))
 
 
 def mib(count: float) -> str:

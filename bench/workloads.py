@@ -35,7 +35,8 @@ def batched(ge: Ge, name: str, batch: int) -> tuple[Workload, str]:
 class Graph:
     """An f16 ONNX graph under construction."""
 
-    def __init__(self) -> None:
+    def __init__(self, opset: int = 18) -> None:
+        self.opset = opset
         self.random = np.random.default_rng(0)
         self.nodes: list[Any] = []
         self.constants: list[Any] = []
@@ -56,13 +57,20 @@ class Graph:
         self.nodes.append(helper.make_node(kind, inputs, [name], name=name, **attributes))
         return name
 
+    def halves(self, value: str) -> list[str]:
+        """Splits the last axis."""
+        names = [f"{value}.low", f"{value}.high"]
+        self.nodes.append(helper.make_node("Split", [value], names, name=f"{value}.split", axis=-1, num_outputs=2))
+        return names
+
     def finish(self, ge: Ge, *results: str) -> Workload:
         f16 = helper.np_dtype_to_tensor_dtype(np.dtype(np.float16))
         inputs = [helper.make_tensor_value_info(name, f16, array.shape) for name, array in self.arrays.items()]
         outputs = [helper.make_tensor_value_info(output, f16, None) for output in results]
         graph = helper.make_graph(self.nodes, "graph", inputs, outputs, self.constants)
         path = ge.path(".onnx")
-        path.write_bytes(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 18)]).SerializeToString())
+        model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", self.opset)])
+        path.write_bytes(model.SerializeToString())
         return Workload(path, ge.save(self.arrays))
 
 

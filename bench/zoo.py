@@ -8,6 +8,8 @@ Hugging Face. All are f32 with batch 1, and each export is checked against PyTor
     vit                 ViT-B/16
     llama               SmolLM2-135M, a prefill of 64 tokens
     llama_step          one decode step of it, with the KV cache in and out at an open length
+
+Those named untrained_* have seeded random weights and a random input, which changes no modelled time.
 """
 
 from __future__ import annotations
@@ -23,6 +25,7 @@ import numpy as np
 import onnxruntime
 import timm
 import torch
+import torchvision
 import transformers
 from PIL import Image, ImageOps
 from sklearn.datasets import load_sample_image
@@ -143,6 +146,20 @@ def resnet(name: str, opset: int) -> Exportable:
     return Exportable(model, {"image": photo()}, ["logits"], dynamo=False, opset=opset, fold=False)
 
 
+def untrained(make: Callable[[], torch.nn.Module], size: int = 224) -> Exportable:
+    torch.manual_seed(0)
+    model = make()
+    # Fresh norms and biases are all 0 or all 1, which a compiler could drop.
+    for parameter in model.parameters():
+        if parameter.ndim == 1:
+            torch.nn.init.uniform_(parameter, 0.2, 0.4)
+    return Exportable(model, {"image": torch.randn(1, 3, size, size)}, ["logits"], dynamo=False, opset=17)
+
+
+def from_timm(name: str, size: int = 224) -> Exportable:
+    return untrained(lambda: timm.create_model(name, exportable=True), size)
+
+
 def bert() -> Exportable:
     repo = "google-bert/bert-base-uncased"
     model, inputs = load_transformer(transformers.AutoModel, repo), tokens(repo, LONG_TEXT, 128)
@@ -184,6 +201,14 @@ EXPORTERS: dict[str, Callable[[], Exportable]] = {
     "vit": vit,
     "llama": llama,
     "llama_step": llama_step,
+    "untrained_mobilenet_v3": partial(from_timm, "mobilenetv3_large_100"),
+    "untrained_shufflenet_v2": partial(untrained, torchvision.models.shufflenet_v2_x1_0),
+    "untrained_efficientnet_b0": partial(from_timm, "efficientnet_b0"),
+    "untrained_resnext50": partial(from_timm, "resnext50_32x4d"),
+    "untrained_densenet121": partial(untrained, torchvision.models.densenet121),
+    "untrained_inception_v3": partial(from_timm, "inception_v3", 299),
+    "untrained_xception": partial(from_timm, "legacy_xception", 299),
+    "untrained_swin_t": partial(from_timm, "swin_tiny_patch4_window7_224"),
 }
 
 
