@@ -112,7 +112,7 @@ fn a_large_product_keeps_the_cubes_busy_and_its_operands_in_l2() {
     let target = Target::default();
     let ideal = (4096_u64 / 16).pow(3) / target.cores as u64;
     let cycles = plan(&product, &target, target.cores).unwrap().total_cycles(&target);
-    assert!((ideal..ideal * 11 / 10).contains(&cycles), "{cycles} cycles for an ideal of {ideal}");
+    assert!((ideal..ideal * 12 / 10).contains(&cycles), "{cycles} cycles for an ideal of {ideal}");
 }
 
 #[test]

@@ -189,7 +189,9 @@ impl Unroller<'_> {
         script.busy_cycles[pipe as usize] += work.busy as f64 * self.weight;
         script.gm_bytes += bytes;
         match work.uncached {
-            Some(Uncached { argument, is_fresh: true, .. }) => *script.fresh_bytes.entry(argument).or_default() += bytes,
+            Some(Uncached { argument, is_fresh: true, .. }) => {
+                *script.fresh_bytes.entry(argument).or_default() += bytes
+            }
             Some(Uncached { access: Access::Read, .. }) => script.repeated_bytes += bytes,
             _ => {}
         }

@@ -85,14 +85,16 @@ pub fn quantize(node: Node) -> Result<Expr> {
     );
     let scale_type = Some(node.input(1)?.dtype()).filter(|dtype| dtype.is_float()).unwrap_or(DType::F32);
     parameters.scale = parameters.scale.cast(output_dtype(node, "precision")?.unwrap_or(scale_type));
+    let narrow = format.map(Format::narrow).or(parameters.zero_point.narrow_type());
+    ensure!(
+        narrow != Some(Narrow::Floats),
+        "quantising to floats of 8 bits or fewer is not supported\n  \
+         help: quantise the model to int8, or only its weights"
+    );
     let y = x.quantize(parameters).reshape(&node.input(0)?.shape())?;
-    match format.map(Format::narrow).or(parameters.zero_point.narrow_type()) {
-        None => Ok(y),
+    match narrow {
         Some(narrow @ Narrow::Integers { low, high }) => Ok(y.clamp(low, high).standing_for(narrow)),
-        Some(Narrow::Floats) => bail!(
-            "quantising to floats of 8 bits or fewer is not supported\n  \
-             help: quantise the model to int8, or only its weights"
-        ),
+        _ => Ok(y),
     }
 }
 
