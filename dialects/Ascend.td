@@ -149,6 +149,19 @@ def Ascend_BatchOp : Ascend_Op<"batch", [NoTerminator, SingleBlock, NoRegionArgu
   let assemblyFormat = "$body attr-dict";
 }
 
+def Ascend_CallOp : Ascend_Op<"call"> {
+  let summary = "In a super kernel, runs another kernel on this core";
+  let description = [{
+    It passes a core's number and buffers in GM. The callee may use all on-chip
+    memory and all flags, and may return before its pipes are idle. So the caller
+    must be `ascend.synchronized`, and have an `ascend.mark` before it goes on.
+
+        ascend.call @conv1(%core) on(%x, %w, %y)
+  }];
+  let arguments = (ins FlatSymbolRefAttr:$callee, I64:$core, Variadic<Ascend_BufferType>:$buffers);
+  let assemblyFormat = "$callee `(` $core `)` `on` `(` $buffers `)` attr-dict";
+}
+
 def Ascend_LoadOp : Ascend_Op<"load"> {
   let summary = "Reads one value from GM or UB, on the scalar unit";
   let description = [{

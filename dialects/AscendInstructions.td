@@ -42,6 +42,22 @@ def Ascend_CrossWaitOp : Ascend_Op<"cross_wait"> {
   }];
 }
 
+def Ascend_MarkOp : Ascend_Op<"mark"> {
+  let summary = "Issues one `mark` instruction";
+  let description = [{
+    In a super kernel, starts the profile's row of its kernel number `kernel`. It first waits until all the
+    core's results are visible. Every core passes the same marks, and `takes_part` is 1 if it runs that kernel.
+  }];
+  let arguments = (ins
+    I64:$kernel,
+    I64:$takes_part);
+  let assemblyFormat = [{
+    `kernel` $kernel
+    `takes_part` $takes_part
+    attr-dict
+  }];
+}
+
 def Ascend_BarrierOp : Ascend_Op<"barrier"> {
   let summary = "Issues one `barrier` instruction";
   let description = [{
@@ -984,6 +1000,133 @@ def Ascend_FixpipeScaledOp : Ascend_Op<"fixpipe_scaled"> {
     `group` $group
     `group_stride` $group_stride
     `slope` $slope
+    attr-dict
+  }];
+}
+
+def Ascend_VblockReduceOp : Ascend_Op<"vblock_reduce"> {
+  let summary = "Issues one `vblock_reduce` instruction";
+  let description = [{
+    As `vreduce`, within each block, so a repeat gives 8 elements. A block with no enabled lane gives the
+    identity of `op`.
+  }];
+  let arguments = (ins
+    StrAttr:$op,
+    StrAttr:$dtype,
+    Ascend_BufferType:$dst, I64:$dst_offset,
+    Ascend_BufferType:$src, I64:$src_offset,
+    OptionalAttr<DenseI64ArrayAttr>:$src_strides,
+    I64:$repeats,
+    OptionalAttr<DenseI64ArrayAttr>:$lanes);
+  let assemblyFormat = [{
+    custom<Keyword>($op)
+    custom<Keyword>($dtype)
+    `dst` $dst `[` $dst_offset `]`
+    `src` $src `[` $src_offset `]`
+    (`strides` $src_strides^)?
+    `repeats` $repeats
+    (`lanes` $lanes^)?
+    attr-dict
+  }];
+}
+
+def Ascend_VcompressOp : Ascend_Op<"vcompress"> {
+  let summary = "Issues one `vcompress` instruction";
+  let description = [{
+    Packs the lanes whose bits are set, and writes zeros behind them up to 256 bytes a repeat. Fills the
+    block at `count` with their number, as i32. Takes any 16- or 32-bit type.
+  }];
+  let arguments = (ins
+    StrAttr:$dtype,
+    Ascend_BufferType:$dst, I64:$dst_offset,
+    Ascend_BufferType:$count, I64:$count_offset,
+    Ascend_BufferType:$src, I64:$src_offset,
+    OptionalAttr<DenseI64ArrayAttr>:$src_strides,
+    Ascend_BufferType:$bits, I64:$bits_offset,
+    I64:$repeats);
+  let assemblyFormat = [{
+    custom<Keyword>($dtype)
+    `dst` $dst `[` $dst_offset `]`
+    `count` $count `[` $count_offset `]`
+    `src` $src `[` $src_offset `]`
+    (`strides` $src_strides^)?
+    `bits` $bits `[` $bits_offset `]`
+    `repeats` $repeats
+    attr-dict
+  }];
+}
+
+def Ascend_VcompressStrideOp : Ascend_Op<"vcompress_stride"> {
+  let summary = "Issues one `vcompress_stride` instruction";
+  let description = [{
+    Packs the lanes `first`, `first + step` and so on, for a `step` of 2 or 4. Takes any 16- or 32-bit type.
+  }];
+  let arguments = (ins
+    StrAttr:$dtype,
+    Ascend_BufferType:$dst, I64:$dst_offset,
+    Ascend_BufferType:$src, I64:$src_offset,
+    OptionalAttr<DenseI64ArrayAttr>:$src_strides,
+    I64:$repeats,
+    I64:$first,
+    I64:$step);
+  let assemblyFormat = [{
+    custom<Keyword>($dtype)
+    `dst` $dst `[` $dst_offset `]`
+    `src` $src `[` $src_offset `]`
+    (`strides` $src_strides^)?
+    `repeats` $repeats
+    `first` $first
+    `step` $step
+    attr-dict
+  }];
+}
+
+def Ascend_VsortOp : Ascend_Op<"vsort"> {
+  let summary = "Issues one `vsort` instruction";
+  let description = [{
+    Each repeat takes 32 f32 `scores` and 32 `indices` of 32 bits, and writes them as pairs, the largest score
+    first. The order is IEEE 754's total one, and equal scores keep their order.
+  }];
+  let arguments = (ins
+    Ascend_BufferType:$dst, I64:$dst_offset,
+    Ascend_BufferType:$scores, I64:$scores_offset,
+    Ascend_BufferType:$indices, I64:$indices_offset,
+    I64:$repeats);
+  let assemblyFormat = [{
+    `dst` $dst `[` $dst_offset `]`
+    `scores` $scores `[` $scores_offset `]`
+    `indices` $indices `[` $indices_offset `]`
+    `repeats` $repeats
+    attr-dict
+  }];
+}
+
+def Ascend_VmergeOp : Ascend_Op<"vmerge"> {
+  let summary = "Issues one `vmerge` instruction";
+  let description = [{
+    Each repeat merges up to 4 sorted `lists` of pairs, which lie `list_stride` bytes apart. The last has
+    `last_length` pairs and the others `length`, in whole blocks. Of equal scores, an earlier list's come first.
+  }];
+  let arguments = (ins
+    Ascend_BufferType:$dst, I64:$dst_offset,
+    Ascend_BufferType:$src, I64:$src_offset,
+    I64:$repeats,
+    I64:$lists,
+    I64:$length,
+    I64:$last_length,
+    I64:$list_stride,
+    I64:$dst_stride,
+    I64:$src_stride);
+  let assemblyFormat = [{
+    `dst` $dst `[` $dst_offset `]`
+    `src` $src `[` $src_offset `]`
+    `repeats` $repeats
+    `lists` $lists
+    `length` $length
+    `last_length` $last_length
+    `list_stride` $list_stride
+    `dst_stride` $dst_stride
+    `src_stride` $src_stride
     attr-dict
   }];
 }

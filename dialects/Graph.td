@@ -375,6 +375,16 @@ def Graph_ArgSortOp : Graph_Primitive<"arg_sort", "$input `axis` $axis (`descend
 // Named ops, which decompose into the others
 //===----------------------------------------------------------------------===//
 
+def Graph_GatherElementsOp : Graph_Primitive<"gather_elements", "$table `,` $indices `axis` $axis"> {
+  let summary = "Looks up each element along one axis of a table";
+  let description = [{
+    The indices have the table's sizes on the other axes, and are as for `gather`.
+
+        %y = graph.gather_elements %table, %at axis 1 : tensor<4x50xf32>, tensor<4x3xi32> -> tensor<4x3xf32>
+  }];
+  let arguments = (ins AnyRankedTensor:$table, AnyRankedTensor:$indices, GE_SizeAttr:$axis);
+}
+
 def Graph_SoftmaxOp : Graph_Primitive<"softmax", "$input $axes"> {
   let summary = "`exp(x) / sum(exp(x))` along some axes, computed without overflow";
   let description = [{

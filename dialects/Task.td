@@ -279,6 +279,9 @@ def Task_WhileOp : Task_Op<"while", [SingleBlock, NoTerminator]> {
     contents from round to round.
 
         task.while %again { ... }
+
+    A loop with a known count has the attribute `trips`. `join-launches` keeps it on the
+    device, and marks it and its tasks with the name of their `super_kernel`.
   }];
   let arguments = (ins Task_Ref:$condition);
   let regions = (region SizedRegion<1>:$body);

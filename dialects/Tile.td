@@ -400,7 +400,7 @@ def Tile_MapOp : Tile_BodyOp<"map"> {
 
     The body holds `arith` and `math` ops on scalars, and the four ops that follow
     this one. The Vector unit computes in f16, f32 and i32, and bf16 goes through
-    f32. Other types and `math.sin`, for instance, take the scalar unit, which is
+    f32. Other types and `math.powf`, for instance, take the scalar unit, which is
     far slower. `expand-maps` makes a map of each instruction.
 
         tile.map (%x, %bias) -> %y
@@ -418,7 +418,7 @@ def Tile_Scalar : AnyTypeOf<[AnyInteger, AnyFloat]>;
 def Tile_ApplyOp : GE_Op<Tile_Dialect, "apply", [Pure, SameOperandsAndResultType]> {
   let summary = "In a map, a function that upstream has no op for";
   let description = [{
-    It is `relu`, `sigmoid`, `gelu`, `tanh` or `erf`, or an op of `ascend.vunary`.
+    It is `relu`, `sigmoid`, `gelu`, `tanh`, `erf`, `sin`, `cos` or `atan`, or an op of `ascend.vunary`.
     A `coarse` function is only as exact as 16 bits can show, and faster.
 
         %y = tile.apply gelu coarse %x : f32
@@ -524,6 +524,77 @@ def Tile_IotaOp : Tile_Op<"iota", 0> {
   let settings = (ins DenseI64ArrayAttr:$steps);
   let before = "`steps` $steps";
   let indicesWord = "from";
+}
+
+def Tile_CheckIndexOp : Tile_Op<"check_index"> {
+  let summary = "Turns indices that are data into i32 positions that are safe to use";
+  let description = [{
+    A negative index counts back from `limit`. One that is out of range fails the
+    run, if it lies in the `valid` part of the box, and is clamped otherwise. The
+    indices are i32 or i64. It writes all of its output's tile, and for i64 it may
+    read all of its input's.
+
+        tile.check_index %ids -> %at valid [%rows, 128] limit 512
+            : memref<16x128xi64, "ub"> -> memref<16x128xi32, "ub">
+  }];
+  let settings = (ins GE_SizeAttr:$limit);
+  let indicesWord = "valid";
+  let after = "`limit` $limit";
+}
+
+def Tile_PickOp : Tile_Op<"pick"> {
+  let summary = "Looks up each element in a table in UB";
+  let description = [{
+    The inputs are the table, of 16 or 32 bits, and an i32 offset in bytes for each
+    element of the output. All three are whole tiles, and the last two have one shape.
+
+        tile.pick %table, %offsets -> %y
+            : memref<16x512xf16, "ub">, memref<16x128xi32, "ub"> -> memref<16x128xf16, "ub">
+  }];
+}
+
+def Tile_ScanOp : Tile_Op<"scan"> {
+  let summary = "Running totals along one dimension of a box";
+  let description = [{
+    It takes `add`, `mul`, `min` or `max`, in f32 or i32. Each total includes its
+    own element, and is combined as a tree.
+
+        tile.scan add %x -> %totals along 1 : memref<8x1024xf32, "ub"> -> memref<8x1024xf32, "ub">
+  }];
+  let settings = (ins GE_KeywordAttr<"::ge_ops::BinaryOp">:$combiner, GE_SizeAttr:$dimension);
+  let before = "custom<Keyword>($combiner)";
+  let after = "`along` $dimension";
+}
+
+def Tile_SortOp : Tile_Op<"sort"> {
+  let summary = "Finds the largest keys of each row, in order";
+  let description = [{
+    The inputs are keys and their labels, of 32 bits, in rows of a multiple of 32.
+    Keys are ordered as the f32 numbers with their bits, by IEEE 754's total order,
+    and equal ones stay in order. The first output takes as many labels as its rows
+    hold, and a second one their keys. Outputs are whole tiles. The extents are the
+    first input's sizes when they are left out.
+
+        tile.sort %scores, %places -> %best
+            : memref<4x1024xf32, "ub">, memref<4x1024xi32, "ub"> -> memref<4x16xi32, "ub">
+  }];
+}
+
+def Tile_ScatterOp : Tile_Op<"scatter", 1, [MemRead, MemWrite]> {
+  let summary = "Applies updates, in turn, to those rows of a table that a tile holds";
+  let description = [{
+    The inputs are row numbers, as for `check_index`, and an update for each. The
+    extents are the updates' sizes when they are left out. The table has `limit`
+    rows, and the output holds those from the index behind `from`. An update
+    replaces its row, or is joined to it `by` `add`, `mul`, `min` or `max`. Rows that
+    are not whole blocks take the scalar unit.
+
+        tile.scatter %ids, %new -> %rows from [%first] limit 8192 by add
+            : memref<64xi64, "ub">, memref<64x256xf16, "ub"> -> memref<128x256xf16, "ub">
+  }];
+  let settings = (ins GE_SizeAttr:$limit, OptionalAttr<GE_KeywordAttr<"::ge_ops::BinaryOp">>:$combiner);
+  let indicesWord = "from";
+  let after = "`limit` $limit (`by` custom<Keyword>($combiner)^)?";
 }
 
 #endif // GE_TILE_TD

@@ -1,7 +1,7 @@
 //! What a named op's decomposition is written with.
 
 use anyhow::Result;
-use ge_tensor::{DType, TensorType};
+use ge_tensor::{DType, Dim, TensorType};
 
 use crate::{BinaryOp, Op, ReduceOp, UnaryOp};
 
@@ -35,6 +35,16 @@ impl<E: Emit> Expander<'_, E> {
         let number =
             self.0.emit_source(Op::Splat(number.into()), TensorType::new(ty.dtype, vec![1; ty.rank()]))?;
         self.binary(op, x, number)
+    }
+
+    /// A size as an i64 that broadcasts against tensors of this `rank`.
+    pub fn size(&mut self, size: &Dim, rank: usize) -> Result<E::Value> {
+        let ty = TensorType::new(DType::I64, vec![1; rank]);
+        if let Some(size) = size.as_int() {
+            return self.0.emit_source(Op::Splat(size.into()), ty);
+        }
+        let value = self.0.emit(Op::DimValue(size.clone()), &[])?;
+        self.0.emit(Op::Reshape { shape: ty.shape }, &[value])
     }
 
     pub fn reduce(&mut self, op: ReduceOp, x: E::Value, axes: &[usize]) -> Result<E::Value> {

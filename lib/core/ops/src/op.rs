@@ -109,6 +109,9 @@ ops! {
     /// Takes an i64 `n` of rank 0, gives `0..n`, and defines the symbol `count` as `n`.
     /// This is how a value becomes a size.
     "arange" => Arange { count: Dim = FoundSize(0) } is HostOnly on ["input"];
+
+    /// Each index names an element along `axis` of the table, at its own place on the other axes.
+    "gather_elements" => GatherElements { axis: usize = "axis" } is Structured on ["table", "indices"];
 }
 
 impl Op {

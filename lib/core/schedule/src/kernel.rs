@@ -53,7 +53,7 @@ impl Kernel {
         };
         let is_kept = |op: &Op| match op {
             Op::Softmax { .. } => schedule == Schedule::Attention,
-            Op::Aipp { .. } => true,
+            Op::Aipp { .. } | Op::GatherElements { .. } => true,
             _ => *op == Op::Gelu { tanh: false },
         };
         let nests = normalise(&region.decompose(is_kept))?;

@@ -16,6 +16,9 @@ pub const HAS_RINGS: &str = "ascend.has_rings";
 /// Marks a kernel whose computed operands may not fit their fields, and so are checked as it runs.
 pub const CHECK_OPERANDS: &str = "ascend.check_operands";
 
+/// For a super kernel's plan: a kernel's cycles if all operands are in L2, and those in which it loads nothing.
+pub const CYCLES_IN_L2: &str = "ascend.cycles_in_l2";
+
 /// The core's number, then `buffers` buffers.
 fn argument_types(context: Context<'_>, buffers: usize) -> Vec<Type<'_>> {
     let mut types = vec![buffer_type(context); 1 + buffers];

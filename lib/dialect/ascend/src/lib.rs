@@ -7,6 +7,7 @@ mod buffers;
 mod custom;
 mod emit;
 mod instruction;
+mod join;
 mod kernel;
 mod literal;
 mod long_blocks;
@@ -60,8 +61,10 @@ pub const TILE: Pass = Pass::pipeline(
         // Slots come before addresses, since they take room.
         slots::DOUBLE_BUFFER,
         buffers::ALLOCATE,
-        // Last, since buffers that share an address depend on each other.
+        // After that, since buffers that share an address depend on each other.
         sync::PASS,
+        // Once each kernel is complete, and its spare room is known.
+        join::PASS,
     ],
 );
 

@@ -146,6 +146,14 @@ impl<'e> Lowering<'e> {
             AnyOp::Batch(batch) => {
                 batch.body().block().ops().into_iter().for_each(|inner| builder.move_op(inner))
             }
+            AnyOp::Call(call) => {
+                let addresses = call.buffers().into_iter().map(|buffer| self.starts[&buffer].value());
+                llvm::call(
+                    &builder,
+                    call.callee(),
+                    &[call.core()].into_iter().chain(addresses).collect_vec(),
+                )?;
+            }
             AnyOp::Load(load) => {
                 let (pointer, ty) = (self.scalar_pointer(load.buffer(), load.offset())?, load.value().ty());
                 let loaded = if self.bounds.is_some() {

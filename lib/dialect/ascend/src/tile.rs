@@ -16,9 +16,10 @@ use crate::{custom, kernel, program, scalar};
 
 /// Also takes the kernels that have no tiles: scalar ones, and those written in `ascend` ops.
 pub const PASS: Pass =
-    Pass::new("lower-tiles", "Turns tile ops into instructions: bursts, repeats and masks", run);
+    Pass::new("lower-tiles", "Turns tile ops into instructions: bursts, repeats and masks", run)
+        .with_options(&[ge_task::SUPER_KERNEL]);
 
-fn run(module: &mut Module, _: &Options) -> Result<()> {
+fn run(module: &mut Module, options: &Options) -> Result<()> {
     let target = ge_kernel::target_of(module)?;
     let untiled = ge_tile::definitions(module)?;
     if let Some((_, fused)) = untiled.iter().find(|(_, fused)| fused.is_tiled()) {
@@ -35,7 +36,8 @@ fn run(module: &mut Module, _: &Options) -> Result<()> {
         written.erase();
     }
 
-    let lower = |tiled: Func<'_>| Ok((tiled.sym_name().to_owned(), lower_tiled(tiled, &target)?));
+    let is_joined = options.flag("super-kernel");
+    let lower = |tiled: Func<'_>| Ok((tiled.sym_name().to_owned(), lower_tiled(tiled, &target, is_joined)?));
     let needs: HashMap<_, _> = ge_tile::kernels(module).into_iter().map(lower).collect::<Result<_>>()?;
     ge_task::amend_records(module, |symbol, record| {
         if let Some(needs) = needs.get(symbol) {
@@ -52,7 +54,7 @@ struct Needs {
     cycles: u64,
 }
 
-fn lower_tiled(tiled: Func, target: &Target) -> Result<Needs> {
+fn lower_tiled(tiled: Func, target: &Target, is_joined: bool) -> Result<Needs> {
     let (tiles, origins) = ge_tile::read(tiled, target.vector_cores())?;
     let (takes, cores) = tiles.needs(target);
     let lowered = tile::verify(&tiles, Some(target)).and_then(|()| tile::lower(&tiles, target, cores));
@@ -64,7 +66,12 @@ fn lower_tiled(tiled: Func, target: &Target) -> Result<Needs> {
     program::emit(&emitter, &lowered, core, &buffers, &origins.locations()).with_context(|| tiled.place())?;
     finish(kernel);
     tiled.erase();
-    Ok(Needs { takes, cores, cycles: ge_schedule::program::cycles(&lowered, target) })
+    let cycles = ge_schedule::program::cycles(&lowered, target);
+    if is_joined {
+        let in_l2 = ge_schedule::program::cycles_in_l2(lowered, target);
+        kernel.set_attribute(kernel::CYCLES_IN_L2, in_l2.map(|cycles| cycles as i64).to_vec());
+    }
+    Ok(Needs { takes, cores, cycles })
 }
 
 fn lower_untiled<'ir>(definition: Func<'ir>, fused: Fused<'ir>) -> Result<()> {

@@ -10,12 +10,14 @@
 //! - A batch uses one pipe, apart from scalar loads, and neither allocates nor waits for other cores.
 
 use anyhow::{Context, Result, bail, ensure};
+use ge_ir::func::Func;
 use ge_ir::{Operation, Value, View, arith};
 use ge_isa::memory_map::MAX_BUFFER_BYTES;
 use ge_isa::{Instr, Operand, Space};
 use itertools::Itertools;
 
 use crate::instruction::{self, Instruction, Integer, MAX_OFFSET, Pointer, space_of};
+use crate::kernel::SYNCHRONIZED;
 use crate::slots::{MAX_SLOTS, source_of};
 use crate::{Alloc, AnyOp, Batch, Earlier, Load, SyncAll};
 
@@ -23,6 +25,14 @@ pub fn verify(op: AnyOp) -> Result<()> {
     match op {
         AnyOp::Alloc(alloc) => verify_alloc(alloc),
         AnyOp::Batch(batch) => verify_batch(batch),
+        AnyOp::Call(call) => {
+            let is_ordered = call.ancestor::<Func>().is_some_and(|caller| caller.has_attribute(SYNCHRONIZED));
+            ensure!(is_ordered, "needs a kernel that is marked `{SYNCHRONIZED}`");
+            call.buffers().into_iter().try_for_each(|buffer| {
+                ensure!(space_of(buffer)? == Space::Gm, "may pass only buffers in GM");
+                Ok(())
+            })
+        }
         AnyOp::Load(load) => verify_scalar_access(load.buffer(), load.offset(), load.value()),
         AnyOp::Store(store) => verify_scalar_access(store.buffer(), store.offset(), store.value()),
         AnyOp::Earlier(earlier) => verify_earlier(earlier),

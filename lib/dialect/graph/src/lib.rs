@@ -18,7 +18,10 @@ pub use builder::{FOLD_GROWTH_LIMIT, GraphBuilder};
 pub use computation::block_computation;
 pub use interpret::{Interpreter, evaluate};
 pub use model::model_of;
-pub use passes::{INSERT_AIPP, PASSES, SIMPLIFY, aipp_role, host_reason, is_narrowed, specialize};
+pub use passes::{
+    INSERT_AIPP, PASSES, SIMPLIFY, absorb_between_host_ops, aipp_role, host_reason, is_narrowed,
+    set_host_reason, specialize,
+};
 pub use primitive::{GraphValue, Primitive};
 pub use require::attribute_symbols;
 pub use rows::{collects_row, replaces_one_row};

@@ -2,6 +2,7 @@
 
 mod config;
 mod dialect;
+mod engines;
 mod estimate;
 mod fuse;
 mod layout;
@@ -25,9 +26,11 @@ pub const FUSE: Pass = Pass::pipeline(
     "convert-graph-to-kernels",
     "Chooses layouts, and groups graph ops into kernels",
     &[
+        engines::WEIGH_HOST,
         // Weights are joined while they are still row-major.
         fuse::MERGE_SIBLINGS,
         layout::SHAPE_FOR_CUBE,
+        layout::SHAPE_FOR_VECTOR,
         layout::CHOOSE_LAYOUTS,
         // Last, since a kernel's cost depends on the layouts at its border.
         fuse::FORM_KERNELS,

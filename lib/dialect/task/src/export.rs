@@ -6,9 +6,10 @@ use std::sync::Arc;
 use anyhow::{Context, Result, ensure};
 use ge_ir::Module;
 use ge_kernel::Fused;
-use ge_model::{Action, Address, CustomOp, Operand, Region, Step, TaskList};
+use ge_model::{Action, Address, CustomOp, Operand, Region, Step, SuperKernel, TaskList};
 use ge_schedule::Config;
 use ge_tensor::Tensor;
+use itertools::Itertools;
 
 use crate::dialect;
 use crate::kernels::Kernels;
@@ -34,6 +35,7 @@ pub fn task_list(module: &Module) -> Result<(TaskList, Vec<Tensor>)> {
         awaited: program.tasks.iter().flat_map(|task| task.waits.iter().copied()).collect(),
         tilings: HashMap::new(),
         next: 0,
+        events: program.tasks.len(),
     };
     let list = TaskList {
         inputs: main
@@ -58,6 +60,8 @@ struct Exporter<'a, 'ir> {
     /// By symbol.
     tilings: HashMap<String, Vec<u32>>,
     next: usize,
+    /// The first event that is free.
+    events: usize,
 }
 
 impl Exporter<'_, '_> {
@@ -65,6 +69,10 @@ impl Exporter<'_, '_> {
     fn steps(&mut self) -> Result<Vec<Step>> {
         let mut steps = Vec::new();
         while let Some(task) = self.program.tasks.get(self.next) {
+            if let Some(symbol) = &task.super_kernel {
+                self.super_kernel(symbol, &mut steps)?;
+                continue;
+            }
             let (index, stream) = (self.next, task.stream);
             self.next += 1;
             steps.extend(task.waits.iter().map(|&event| Step::Wait { stream, event }));
@@ -78,45 +86,55 @@ impl Exporter<'_, '_> {
                 Work::Marker(Marker::While) => {
                     Step::While { condition: self.address(&task.inputs[0]), body: self.steps()? }
                 }
-                Work::Launch(launch) => {
-                    let (config, tiling) = self.settings(launch);
-                    let action = Action::Launch(ge_model::Launch {
-                        symbol: launch.call.kernel.clone(),
-                        cores: launch.cores,
-                        takes: launch.takes,
-                        workspace: task.workspace.as_ref().map(|view| self.address(view)),
-                        workspace_bytes: task.workspace.as_ref().map_or(0, View::bytes),
-                        schedule: launch.schedule.clone(),
-                        config,
-                        tiling,
-                        estimated_cycles: launch.cycles,
-                    });
-                    self.step(task, action)
-                }
-                Work::Host(call) => {
-                    let kernel = self.kernels.kernel(&call.kernel);
-                    let kernel =
-                        kernel.with_context(|| format!("@{} has no graph ops for the host", call.kernel))?;
-                    self.step(task, host_action(kernel)?)
-                }
-                Work::Copy | Work::CopyRow => self.step(task, Action::Copy),
-                Work::Prefetch => {
-                    let target = self.kernels.target();
-                    ensure!(
-                        target.is_split(),
-                        "{:?} is a task.prefetch, and {} has no engine for that\n  help: remove it, or use a split chip",
-                        task.name,
-                        target.name
-                    );
-                    self.step(task, Action::Prefetch)
-                }
-                &Work::AllReduce(algorithm) => self.step(task, Action::AllReduce { algorithm }),
+                _ => Step::Task(self.task(task)?),
             });
             if self.awaited.contains(&index) {
                 steps.push(Step::Record { stream, event: index });
             }
         }
         Ok(steps)
+    }
+
+    /// Takes the next tasks, which have this `symbol`. The streams that they were on meet before and after it.
+    fn super_kernel(&mut self, symbol: &str, steps: &mut Vec<Step>) -> Result<()> {
+        let (all, start) = (&self.program.tasks, self.next);
+        let count =
+            all[start..].iter().take_while(|task| task.super_kernel.as_deref() == Some(symbol)).count();
+        let (joined, stream) = (&all[start..start + count], all[start].stream);
+        self.next += count;
+        let depth = |task: &Task| match task.marker() {
+            Some(Marker::While) => Some(1),
+            Some(Marker::EndWhile) => Some(-1),
+            None => matches!(task.work, Work::Launch(_) | Work::Copy | Work::CopyRow).then_some(0),
+            Some(_) => None,
+        };
+        ensure!(
+            joined.iter().map(depth).sum::<Option<i32>>() == Some(0),
+            "super kernel @{symbol} may hold only launches, copies and whole loops"
+        );
+        // A loop stands for a meeting of all streams.
+        let meeting = if joined.iter().any(|task| task.marker().is_some()) { all } else { joined };
+        let others = meeting.iter().filter(|task| task.work != Work::Prefetch).map(|task| task.stream);
+        let others = others.filter(|&other| other != stream).unique().collect_vec();
+        let mut hand_over = |steps: &mut Vec<Step>, from: usize, to: usize| {
+            steps.extend([
+                Step::Record { stream: from, event: self.events },
+                Step::Wait { stream: to, event: self.events },
+            ]);
+            self.events += 1;
+        };
+
+        let awaited = joined.iter().flat_map(|task| &task.waits).filter(|&&event| event < start);
+        steps.extend(awaited.unique().map(|&event| Step::Wait { stream, event }));
+        others.iter().for_each(|&other| hand_over(steps, other, stream));
+        let place = steps.len();
+        others.iter().for_each(|&other| hand_over(steps, stream, other));
+        let recorded = (start..self.next).filter(|index| self.awaited.contains(index));
+        steps.extend(recorded.map(|event| Step::Record { stream, event }));
+        let tasks =
+            joined.iter().filter(|task| task.marker().is_none()).map(|task| self.task(task)).try_collect()?;
+        steps.insert(place, Step::SuperKernel(SuperKernel { symbol: symbol.into(), stream, tasks }));
+        Ok(())
     }
 
     /// The launch's config, in today's form and in version 1's.
@@ -130,9 +148,44 @@ impl Exporter<'_, '_> {
         (kernel.config(), tiling.clone())
     }
 
-    fn step(&self, task: &Task, action: Action) -> Step {
+    fn task(&mut self, task: &Task) -> Result<Arc<ge_model::Task>> {
+        let action = match &task.work {
+            Work::Launch(launch) => {
+                let (config, tiling) = self.settings(launch);
+                Action::Launch(ge_model::Launch {
+                    symbol: launch.call.kernel.clone(),
+                    cores: launch.cores,
+                    takes: launch.takes,
+                    workspace: task.workspace.as_ref().map(|view| self.address(view)),
+                    workspace_bytes: task.workspace.as_ref().map_or(0, View::bytes),
+                    schedule: launch.schedule.clone(),
+                    config,
+                    tiling,
+                    estimated_cycles: launch.cycles,
+                })
+            }
+            Work::Host(call) => {
+                let kernel = self.kernels.kernel(&call.kernel);
+                let kernel =
+                    kernel.with_context(|| format!("@{} has no graph ops for the host", call.kernel))?;
+                host_action(kernel)?
+            }
+            Work::Copy | Work::CopyRow => Action::Copy,
+            Work::Prefetch => {
+                let target = self.kernels.target();
+                ensure!(
+                    target.is_split(),
+                    "{:?} is a task.prefetch, and {} has no engine for that\n  help: remove it, or use a split chip",
+                    task.name,
+                    target.name
+                );
+                Action::Prefetch
+            }
+            &Work::AllReduce(algorithm) => Action::AllReduce { algorithm },
+            Work::Marker(_) => unreachable!("a marker is no task of the runtime's"),
+        };
         let call = task.call();
-        Step::Task(Arc::new(ge_model::Task {
+        Ok(Arc::new(ge_model::Task {
             name: task.name.clone(),
             stream: task.stream,
             nodes: task.nodes.clone(),

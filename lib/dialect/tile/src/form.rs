@@ -10,8 +10,8 @@ use ge_schedule::tile::{Expr, Formula, Kind, Op, Unfolding};
 use ge_tensor::DType;
 
 use crate::{
-    AnyOp, Copy, Drain, Each, Fill, FixPipe, Gather, Img2Col, Iota, Load, LoadImage, Map, Mma, Pad, Reduce,
-    Store,
+    AnyOp, CheckIndex, Copy, Drain, Each, Fill, FixPipe, Gather, Img2Col, Iota, Load, LoadImage, Map, Mma,
+    Pad, Pick, Reduce, Scan, Scatter, Sort, Store,
 };
 
 const EXTENTS: &str = "static_extents";
@@ -37,8 +37,12 @@ pub struct Form<'ir> {
 pub fn implied_extents(op: &Op) -> Option<Vec<Expr>> {
     match op.kind {
         Kind::Load { .. } | Kind::Store { .. } => Some(Vec::new()),
-        Kind::Reduce(_) => Some(op.inputs.first()?.sizes()),
+        Kind::Reduce(_) | Kind::Sort => Some(op.inputs.first()?.sizes()),
+        Kind::Scatter { .. } => Some(op.inputs.get(1)?.sizes()),
         Kind::Copy { .. }
+        | Kind::CheckIndex { .. }
+        | Kind::Pick
+        | Kind::Scan { .. }
         | Kind::Drain { .. }
         | Kind::Map(_)
         | Kind::Each(_)
@@ -107,6 +111,16 @@ impl<'ir> Form<'ir> {
             Kind::Reduce(combiner) => *op!(Reduce).set_combiner(*combiner),
             Kind::Fill { value, .. } => *op!(Fill).set_value(value.cast(dtype)),
             Kind::Iota(steps) => *op!(Iota).set_steps(steps),
+            Kind::CheckIndex { limit } => *op!(CheckIndex).set_limit(*limit),
+            Kind::Pick => *op!(Pick),
+            Kind::Scan { combiner, dimension } => {
+                *op!(Scan).set_combiner(*combiner).set_dimension(*dimension)
+            }
+            Kind::Sort => *op!(Sort),
+            Kind::Scatter { limit, combiner } => {
+                let op = op!(Scatter).set_limit(*limit);
+                *combiner.map_or(op, |combiner| op.set_combiner(combiner))
+            }
         }
     }
 
@@ -166,6 +180,11 @@ pub fn kind_of<'ir>(
             Kind::Fill { value: element(op.value(), dtype)?, first_lane }
         }
         AnyOp::Iota(op) => Kind::Iota(op.steps()),
+        AnyOp::CheckIndex(op) => Kind::CheckIndex { limit: op.limit() },
+        AnyOp::Pick(_) => Kind::Pick,
+        AnyOp::Scan(op) => Kind::Scan { combiner: op.combiner(), dimension: op.dimension() },
+        AnyOp::Sort(_) => Kind::Sort,
+        AnyOp::Scatter(op) => Kind::Scatter { limit: op.limit(), combiner: op.combiner() },
         AnyOp::Alloc(_)
         | AnyOp::Earlier(_)
         | AnyOp::Cores(_)

@@ -59,8 +59,6 @@ pub enum Way {
     Rounded(Rounding),
     Composed(Function),
     Negated,
-    /// It cannot.
-    Element,
 }
 
 /// Each op's names for floats and for integers, and what the Vector and the scalar unit do for it.
@@ -76,9 +74,9 @@ pub const UNARY: &[([&str; 2], Way, UnaryOp)] = &[
     ([math::RoundEven::NAME, ""], Way::Rounded(Rounding::Nearest), UnaryOp::Round),
     ([math::Tanh::NAME, ""], Way::Composed(Function::Tanh), UnaryOp::Tanh),
     ([math::Erf::NAME, ""], Way::Composed(Function::Erf), UnaryOp::Erf),
-    ([math::Sin::NAME, ""], Way::Element, UnaryOp::Sin),
-    ([math::Cos::NAME, ""], Way::Element, UnaryOp::Cos),
-    ([math::Atan::NAME, ""], Way::Element, UnaryOp::Atan),
+    ([math::Sin::NAME, ""], Way::Composed(Function::Sin), UnaryOp::Sin),
+    ([math::Cos::NAME, ""], Way::Composed(Function::Cos), UnaryOp::Cos),
+    ([math::Atan::NAME, ""], Way::Composed(Function::Atan), UnaryOp::Atan),
 ];
 
 /// Each comparison, with its predicate on floats, that predicate's negation, and its predicate on integers.

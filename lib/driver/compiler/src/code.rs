@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use ge_ir::func::Func;
 use ge_ir::{Builder, Module, Operation};
 use ge_kernel::Fused;
-use ge_model::{Action, Step, TaskList};
+use ge_model::{Action, Executable, Launch, Step, TaskList};
 use ge_schedule::{Config, Setting};
 use ge_task::Record;
 use ge_tensor::Bytes;
@@ -61,11 +61,11 @@ impl Compilation<'_> {
         let (mut objects, mut current) = (Vec::new(), HashMap::new());
         for Kernel { symbol, key, is_generated, cached } in kernels {
             let mut compile = || {
-                let object = generated.objects.remove(&symbol).map(Bytes::from).with_context(|| {
-                    format!(
-                        "kernel @{symbol} has not been lowered\n  help: tile and lower cannot be left out"
-                    )
-                })?;
+                let object = generated
+                    .objects
+                    .remove(&symbol)
+                    .map(Bytes::from)
+                    .with_context(|| not_lowered(&symbol))?;
                 let compiled = Compiled { object, record: records.remove(&symbol).filter(|_| is_generated) };
                 self.kernels.store(self.options.cache_dir.as_deref(), &key, compiled.to_bytes()?);
                 anyhow::Ok(compiled)
@@ -74,9 +74,41 @@ impl Compilation<'_> {
             objects.push(object);
             current.extend(record.map(|record| (symbol, record)));
         }
-        update_launches(&mut tasks.steps, &current);
-        let elf = ge_codegen::link(&objects.iter().map(|object| &object[..]).collect_vec())?;
-        self.dumps.add("kernels.ll", generated.llvm_ir.unwrap_or_default())?;
+        each_launch(&mut tasks.steps, &mut |launch| {
+            if let Some(Record { config, cycles, takes }) = current.get(&launch.symbol)
+                && let Some(&Setting::Number(cores)) = config.get(Config::CORES)
+            {
+                (launch.cores, launch.takes, launch.estimated_cycles) = (cores, *takes, *cycles);
+                launch.config = config.clone();
+            }
+        });
+        self.link(&objects.iter().map(|object| &object[..]).collect_vec(), generated.llvm_ir)
+    }
+
+    /// For a model that may get super kernels. Joining looks at every kernel's code, and changes the `planned`
+    /// tasks, so the cache of kernels cannot serve.
+    pub fn generate_joined(&mut self, mut module: Module, planned: &TaskList) -> Result<Executable> {
+        self.run_passes(&mut module, Phase::Tile..=Phase::Tile)?;
+        let (mut tasks, weights) = ge_task::task_list(&module)?;
+        let mut tilings = planned.tasks().into_iter().filter_map(|task| Some(task.launch()?.tiling.clone()));
+        each_launch(&mut tasks.steps, &mut |launch| launch.tiling = tilings.next().unwrap_or_default());
+        if !self.dumps.are_wanted() {
+            module.main()?.erase();
+        }
+        self.run_passes(&mut module, Phase::Lower..=Phase::Lower)?;
+        self.progress("generating code");
+        let generated = ge_codegen::compile(&module, self.dumps.are_wanted())?;
+        for launch in tasks.tasks().into_iter().filter_map(|task| task.launch()) {
+            generated.objects.get(&launch.symbol).with_context(|| not_lowered(&launch.symbol))?;
+        }
+        let code =
+            self.link(&generated.objects.values().map(Vec::as_slice).collect_vec(), generated.llvm_ir)?;
+        Ok(Executable { tasks, code, weights })
+    }
+
+    fn link(&mut self, objects: &[&[u8]], llvm_ir: Option<String>) -> Result<Bytes> {
+        let elf = ge_codegen::link(objects)?;
+        self.dumps.add("kernels.ll", llvm_ir.unwrap_or_default())?;
         self.dumps.add("kernels.elf", &elf)?;
         Ok(elf.into())
     }
@@ -128,24 +160,31 @@ fn leave_only_missing(module: &Module, kernels: &[Kernel]) -> Result<()> {
     Ok(())
 }
 
-fn update_launches(steps: &mut [Step], records: &HashMap<String, Record>) {
+fn not_lowered(symbol: &str) -> String {
+    format!("kernel @{symbol} has not been lowered\n  help: tile and lower cannot be left out")
+}
+
+/// In issue order.
+fn each_launch(steps: &mut [Step], change: &mut impl FnMut(&mut Launch)) {
     for step in steps {
-        match step {
-            Step::Task(task) => {
-                if let Action::Launch(launch) = &mut Arc::make_mut(task).action
-                    && let Some(Record { config, cycles, takes }) = records.get(&launch.symbol)
-                    && let Some(&Setting::Number(cores)) = config.get(Config::CORES)
-                {
-                    (launch.cores, launch.takes, launch.estimated_cycles) = (cores, *takes, *cycles);
-                    launch.config = config.clone();
-                }
-            }
-            Step::Record { .. } | Step::Wait { .. } => {}
+        let tasks = match step {
+            Step::Task(task) => std::slice::from_mut(task),
+            Step::SuperKernel(joined) => &mut joined.tasks[..],
+            Step::Record { .. } | Step::Wait { .. } => continue,
             Step::Branch { then, otherwise, .. } => {
-                update_launches(then, records);
-                update_launches(otherwise, records);
+                each_launch(then, change);
+                each_launch(otherwise, change);
+                continue;
             }
-            Step::While { body, .. } => update_launches(body, records),
+            Step::While { body, .. } => {
+                each_launch(body, change);
+                continue;
+            }
+        };
+        for task in tasks {
+            if let Action::Launch(launch) = &mut Arc::make_mut(task).action {
+                change(launch);
+            }
         }
     }
 }

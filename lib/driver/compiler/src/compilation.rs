@@ -199,6 +199,9 @@ impl<'a> Compilation<'a> {
         }
         self.run_passes(&mut module, Phase::PlanMemory..=Phase::PlanMemory)?;
         let (mut tasks, weights) = ge_task::task_list(&module)?;
+        if ge_task::joining::may_join(&module, self.options.super_kernel) {
+            return self.generate_joined(module, &tasks);
+        }
         let code = self.generate_code(module, &mut tasks)?;
         Ok(Executable { tasks, code, weights })
     }

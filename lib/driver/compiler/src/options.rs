@@ -89,7 +89,10 @@ pub struct CompileOptions {
     /// Dispatch each task from the host on its own
     #[arg(long, help_heading = TASKS)]
     pub no_sink: bool,
-    /// Do not read weights into L2 ahead of their kernels, on a split chip
+    /// Join each run of NPU tasks into one launch, with sync_all between them
+    #[arg(long, help_heading = TASKS)]
+    pub super_kernel: bool,
+    /// Do not read weights into L2 ahead of their kernels, on a split chip or in a super kernel
     #[arg(long, help_heading = TASKS)]
     pub no_prefetch: bool,
     /// Use at most this many streams

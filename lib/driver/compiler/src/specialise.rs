@@ -84,6 +84,7 @@ impl CompileOptions {
         Self {
             no_memory_reuse: self.no_memory_reuse,
             no_sink: self.no_sink,
+            super_kernel: self.super_kernel,
             no_prefetch: self.no_prefetch,
             streams: self.streams,
             passes: self.passes.clone(),

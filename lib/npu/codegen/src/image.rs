@@ -41,7 +41,7 @@ pub fn lay_out(objects: &[&[u8]], base: u64) -> Result<Image> {
     image.append(&files, &mut offsets, SectionKind::ReadOnlyData)?;
 
     for (file, offsets) in files.iter().zip(&offsets) {
-        for symbol in file.symbols().filter(|symbol| symbol.is_global()) {
+        for symbol in file.symbols().filter(|symbol| symbol.is_global() && !symbol.is_undefined()) {
             let offset = symbol_offset(&symbol, offsets)?;
             if symbol.kind() == SymbolKind::Text {
                 let name = symbol.name()?.to_owned();
@@ -49,7 +49,10 @@ pub fn lay_out(objects: &[&[u8]], base: u64) -> Result<Image> {
                 image.functions.push(Function { name, offset, bytes: symbol.size() });
             }
         }
-        image.relocate(file, offsets)?;
+    }
+    let entries = image.functions.iter().map(|function| (function.name.clone(), function.offset)).collect();
+    for (file, offsets) in files.iter().zip(&offsets) {
+        image.relocate(file, offsets, &entries)?;
     }
     Ok(image)
 }
@@ -81,7 +84,13 @@ impl Image {
         Ok(())
     }
 
-    fn relocate(&mut self, file: &ObjectFile, offsets: &Offsets) -> Result<()> {
+    /// A super kernel calls other objects, at their `entries`.
+    fn relocate(
+        &mut self,
+        file: &ObjectFile,
+        offsets: &Offsets,
+        entries: &HashMap<String, u64>,
+    ) -> Result<()> {
         let mut relocations = Vec::new();
         for section in file.sections() {
             let Some(start) = offsets.get(&section.index()) else { continue };
@@ -91,7 +100,11 @@ impl Image {
                 else {
                     bail!("a relocation has no symbol");
                 };
-                let symbol = symbol_offset(&file.symbol_by_index(symbol)?, offsets)?;
+                let symbol = file.symbol_by_index(symbol)?;
+                let symbol = match entries.get(symbol.name()?) {
+                    Some(&entry) if symbol.is_undefined() => entry,
+                    _ => symbol_offset(&symbol, offsets)?,
+                };
                 relocations.push((start + offset, r_type, symbol.wrapping_add_signed(relocation.addend())));
             }
         }

@@ -7,10 +7,10 @@ mod elf;
 mod image;
 mod riscv;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::{Context, Result, anyhow};
-use ge_ir::{Module, Pass, llvm};
+use ge_ir::{Builder, Module, Operation, Pass, llvm};
 use ge_isa::memory_map::CODE_BASE;
 use rayon::prelude::*;
 
@@ -32,10 +32,20 @@ pub struct Objects {
 /// Compiles every `llvm.func` of the module that has a body.
 pub fn compile(module: &Module, want_llvm_ir: bool) -> Result<Objects> {
     let mut kernels = Vec::new();
-    for function in module.body().ops_of::<llvm::LLVMFunc>() {
+    let functions = module.body().ops_of::<llvm::LLVMFunc>();
+    let types: BTreeMap<_, _> =
+        functions.iter().map(|function| (function.sym_name(), function.function_type())).collect();
+    for &function in &functions {
         if !function.body().is_empty() {
             let name = function.sym_name();
-            let bitcode = llvm::to_bitcode(&[*function]).map_err(|error| {
+            let declare = |callee| {
+                Some(*llvm::LLVMFunc::build(&Builder::before(function), callee, *types.get(callee)?))
+            };
+            let callees: BTreeSet<_> = llvm::callees(function).filter(|&callee| callee != name).collect();
+            let declared: Vec<_> = callees.into_iter().filter_map(declare).collect();
+            let bitcode = llvm::to_bitcode(&[&[*function], &declared[..]].concat());
+            declared.into_iter().for_each(Operation::erase);
+            let bitcode = bitcode.map_err(|error| {
                 anyhow!(
                     "kernel @{name}: {error:#}\n  \
                      help: use only `ascend` ops, scf.for, scf.if, and arithmetic that RV64IMFD has"

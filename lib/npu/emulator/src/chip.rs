@@ -6,7 +6,7 @@ use ge_target::{CoreKind, Takes, Target};
 use itertools::Itertools;
 
 use crate::call::{Call, Names};
-use crate::check;
+use crate::check::{self, Intervals};
 use crate::code::Code;
 use crate::core::{Core, Share, Task, Team, Workspace};
 use crate::fault::{Fault, Outcome, trap, trap_with};
@@ -40,6 +40,20 @@ impl Default for Options {
         Self { check: false, threads: 0, trace: Trace::Off, portable: false, work_limit: 1 << 35 }
     }
 }
+
+/// Where all cores of a task have stopped.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Stop {
+    SyncAll,
+    /// With the core that runs that kernel, if it is a single one.
+    Mark {
+        kernel: usize,
+        only_core: Option<usize>,
+    },
+    End,
+}
+
+type Stopped<'a> = Vec<(Share, Team<'a>)>;
 
 /// The cores of one device.
 pub struct Chip {
@@ -94,6 +108,31 @@ impl Chip {
     }
 
     fn run(&self, code: &Code, call: Call, memory: &Memory) -> Outcome<KernelRun> {
+        let task = self.task(code, call, memory)?;
+        if self.options.check {
+            check::forget_stale_bytes(call.operands, memory);
+        }
+        let mut run = KernelRun { trace: task.trace, roster: task.roster, ..KernelRun::default() };
+        let mut stopped = self.start(&task)?;
+        let run = loop {
+            match self.meet(&task, stopped, &mut run)? {
+                (teams, Stop::End, ..) => break run.with_teams(teams),
+                (teams, Stop::SyncAll, ..) => stopped = self.go_on(teams)?,
+                (_, Stop::Mark { .. }, ..) => trap!("only a super kernel has marks"),
+            }
+        };
+        if self.options.check {
+            check::results_are_whole(call.operands, &run.writes)?;
+        }
+        Ok(run)
+    }
+
+    pub(crate) fn task<'a>(
+        &'a self,
+        code: &'a Code,
+        call: Call<'a>,
+        memory: &'a Memory,
+    ) -> Outcome<Task<'a>> {
         let Self { target, options, .. } = self;
         let Call { symbol, cores, takes, arguments, operands } = call;
         let Some(entry) = code.entry(symbol) else { trap!("the code has no such kernel") };
@@ -106,39 +145,43 @@ impl Chip {
         let runs = CoreKind::ALL.map(|kind| {
             code.blanks.iter().map(|blank| blank.runs_on(roster.takes.and(Some(kind)))).collect()
         });
-        let task = Task { target, options, host, code, entry, arguments, names, memory, roster, runs };
-        if options.check {
-            check::forget_stale_bytes(operands, memory);
-        }
-        let run = self.run_cores(&task)?;
-        if options.check {
-            check::results_are_whole(operands, &run.writes)?;
-        }
-        Ok(run)
+        let (trace, caller) = (options.trace, None);
+        Ok(Task { target, options, host, code, entry, arguments, names, caller, trace, memory, roster, runs })
     }
 
-    /// Each team runs until it ends or reaches a `sync_all`. Then they meet, and those that wait go on.
-    fn run_cores(&self, task: &Task) -> Outcome<KernelRun> {
-        let mut run = KernelRun { trace: self.options.trace, roster: task.roster, ..KernelRun::default() };
+    /// Runs each team until it ends, or reaches a `sync_all` or a `mark`.
+    pub(crate) fn start<'a>(&self, task: &'a Task<'a>) -> Outcome<Stopped<'a>> {
         let start = |number| self.resume(Team::new(task, number, || self.workspace())?);
-        let mut stopped = self.threads.map((0..task.roster.teams).collect(), start)?;
-        loop {
-            let (shares, mut teams): (Vec<_>, Vec<_>) = stopped.into_iter().unzip();
-            let waiting =
-                teams.iter().flat_map(Team::waiting).sorted_by_key(|core| core.number()).collect_vec();
-            let ended = teams.iter().flat_map(Team::ended).sorted().collect_vec();
-            if !waiting.is_empty() && !ended.is_empty() {
-                return Err(deadlock(&waiting, &ended));
-            }
-            meet(task, shares, &mut run)?;
-            if waiting.is_empty() {
-                let cores = teams.into_iter().flat_map(Team::into_finished);
-                cores.sorted_by_key(|(number, _)| *number).for_each(|(_, core)| run.add_core(core));
-                return Ok(run);
-            }
-            teams.iter_mut().for_each(Team::pass_sync_all);
-            stopped = self.threads.map(teams, |team| self.resume(team))?;
+        self.threads.map((0..task.roster.teams).collect(), start)
+    }
+
+    /// The same from where they have met.
+    pub(crate) fn go_on<'a>(&self, mut teams: Vec<Team<'a>>) -> Outcome<Stopped<'a>> {
+        teams.iter_mut().for_each(Team::pass);
+        self.threads.map(teams, |team| self.resume(team))
+    }
+
+    /// Applies the cores' atomic adds in order, and checks the cores against each other. Also gives what they
+    /// have read and written since they last met.
+    pub(crate) fn meet<'a>(
+        &self,
+        task: &Task,
+        stopped: Stopped<'a>,
+        run: &mut KernelRun,
+    ) -> Outcome<(Vec<Team<'a>>, Stop, Intervals, Intervals)> {
+        let (shares, teams): (Vec<Share>, Vec<_>) = stopped.into_iter().unzip();
+        let stop = stop_of(&teams)?;
+        let (mut sums, mut touched) = (Vec::new(), Vec::new());
+        for share in shares {
+            sums.extend(share.sums);
+            touched.push(share.touched);
         }
+        sums.sort_by_key(|(core, _)| *core);
+        sums.iter().try_for_each(|(_, sums)| sums.apply(task.memory))?;
+        let (reads, writes) = check::join_teams(&touched, task)?;
+        run.reads.include(reads.clone());
+        run.writes.include(writes.clone());
+        Ok((teams, stop, reads, writes))
     }
 
     fn resume<'a>(&self, mut team: Team<'a>) -> Outcome<(Share, Team<'a>)> {
@@ -155,19 +198,27 @@ impl Chip {
     }
 }
 
-/// Applies the cores' atomic adds in order, and checks the cores against each other.
-fn meet(task: &Task, shares: Vec<Share>, run: &mut KernelRun) -> Outcome {
-    let (mut sums, mut touched) = (Vec::new(), Vec::new());
-    for share in shares {
-        sums.extend(share.sums);
-        touched.push(share.touched);
+/// Fails unless all cores have stopped for the same reason.
+fn stop_of(teams: &[Team]) -> Outcome<Stop> {
+    let waiting = teams.iter().flat_map(Team::waiting).sorted_by_key(|core| core.number()).collect_vec();
+    let ended = teams.iter().flat_map(Team::ended).sorted().collect_vec();
+    let Some(first) = waiting.first() else { return Ok(Stop::End) };
+    if !ended.is_empty() {
+        return Err(deadlock(&waiting, &ended));
     }
-    sums.sort_by_key(|(core, _)| *core);
-    sums.iter().try_for_each(|(_, sums)| sums.apply(task.memory))?;
-    let (reads, writes) = check::join_teams(&touched, task)?;
-    run.reads.include(reads);
-    run.writes.include(writes);
-    Ok(())
+    let kernel_of = |core: &Core| core.mark().map(|(kernel, _)| kernel);
+    if let Some(other) = waiting.iter().find(|core| kernel_of(core) != kernel_of(first)) {
+        trap!(
+            "core {} is at {} and core {} at {}, but all must pass the same marks and sync_alls",
+            first.number(),
+            first.place(),
+            other.number(),
+            other.place()
+        );
+    }
+    let taking_part = waiting.iter().filter(|core| matches!(core.mark(), Some((_, true))));
+    let only_core = taking_part.map(|core| core.number()).exactly_one().ok();
+    Ok(kernel_of(first).map_or(Stop::SyncAll, |kernel| Stop::Mark { kernel, only_core }))
 }
 
 #[cold]

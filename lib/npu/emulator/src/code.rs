@@ -122,6 +122,11 @@ impl Code {
         self.source_maps.get(symbol).unwrap_or(&NONE)
     }
 
+    /// The addresses of a kernel's instructions.
+    pub(crate) fn extent(&self, symbol: &str) -> Range<u64> {
+        self.symbols.get(symbol).cloned().unwrap_or_default()
+    }
+
     pub(crate) fn entry(&self, symbol: &str) -> Option<u64> {
         self.symbols.get(symbol).map(|range| range.start)
     }

@@ -20,6 +20,7 @@ mod rounding;
 mod rules;
 mod run;
 mod scalar;
+mod super_kernel;
 #[cfg(test)]
 mod tests;
 mod threads;
@@ -34,6 +35,7 @@ pub use fault::Fault;
 pub use l2::{L2, Served};
 pub use memory::Memory;
 pub use run::{CoreRun, KernelRun};
+pub use super_kernel::{Member, MemberRun, Progress};
 pub use timing::{Copied, Playback, STALLS, Stall};
 pub use trace::{Event, Trace};
 

@@ -98,7 +98,7 @@ impl Memory {
     }
 
     /// Makes bytes count as unwritten, so that the checker reports reading them.
-    pub fn forget(&mut self, address: u64, len: usize) {
+    pub fn forget(&self, address: u64, len: usize) {
         self.mark(address..address.saturating_add(len as u64), false);
     }
 

@@ -1,6 +1,6 @@
 //! What an NPU instruction must satisfy before it may execute. Breaking a rule is a trap.
 
-use ge_isa::{BLOCK_BYTES, COUNTERS, CoreKind, Footprint, Instr, MAX_BURSTS};
+use ge_isa::{BLOCK_BYTES, COUNTERS, CoreKind, Footprint, Instr, MAX_BURSTS, MERGED_LISTS, PAIR_BYTES};
 use ge_target::Target;
 
 use crate::fault::{Fault, Outcome, trap, trap_with};
@@ -86,6 +86,15 @@ pub(crate) fn check_operands(instr: &Instr, target: &Target) -> Outcome {
             if group == 0 || !(group * to.bytes() as u64).is_multiple_of(BLOCK) =>
         {
             trap!("a group must be a whole number of blocks")
+        }
+        Instr::VCompressStride { first, step, .. } if !matches!(step, 2 | 4) || first >= step => {
+            trap!("the step must be 2 or 4, and the first lane less than that")
+        }
+        Instr::VMerge { lists, length, last_length, .. }
+            if !(1..=MERGED_LISTS as u64).contains(&lists)
+                || !((length | last_length) * PAIR_BYTES as u64).is_multiple_of(BLOCK) =>
+        {
+            trap!("it merges 1 to {MERGED_LISTS} lists, each of whole blocks")
         }
         _ => Ok(()),
     }

@@ -3,12 +3,14 @@
 use std::ops::Range;
 
 use ge_target::{CoreKind, Takes};
+use itertools::Itertools;
 
 use crate::PIPES;
 use crate::check::Intervals;
-use crate::core::Finished;
+use crate::core::{Finished, Team};
 use crate::fault::Fault;
 use crate::roster::Roster;
+use crate::super_kernel::MemberRun;
 use crate::timing::{STALLS, Script, Stall};
 use crate::trace::{Event, Trace};
 
@@ -55,6 +57,8 @@ pub struct KernelRun {
     pub writes: Intervals,
     /// A trap that only timing shows: a counter went past its limit.
     pub late_trap: Option<Fault>,
+    /// Of a super kernel, in the order in which they ran. Its `cores` then say nothing.
+    pub members: Vec<MemberRun>,
     pub(crate) roster: Roster,
     /// One for each core.
     pub(crate) scripts: Vec<Script>,
@@ -62,7 +66,20 @@ pub struct KernelRun {
 }
 
 impl KernelRun {
+    /// With what its cores leave, now that all have ended.
+    pub(crate) fn with_teams(mut self, teams: Vec<Team>) -> Self {
+        let cores = teams.into_iter().flat_map(Team::into_finished);
+        for (_, core) in cores.sorted_by_key(|(number, _)| *number) {
+            self.add_core(core);
+        }
+        self
+    }
+
     pub(crate) fn add_core(&mut self, core: Finished) {
+        for (member, stretch) in self.members.iter_mut().zip(&core.script.stretches) {
+            member.gm_bytes += stretch.gm_bytes;
+            member.cube_macs += stretch.cube_macs;
+        }
         self.gm_bytes += core.gm_bytes;
         self.cube_macs += core.cube_macs;
         self.scripts.push(core.script);

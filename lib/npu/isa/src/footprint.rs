@@ -9,6 +9,8 @@ use crate::table::Instr;
 
 const BLOCK: u64 = crate::BLOCK_BYTES as u64;
 const FRACTAL: u64 = crate::FRACTAL_BYTES as u64;
+const REPEAT: u64 = crate::REPEAT_BYTES as u64;
+const PAIR: u64 = crate::PAIR_BYTES as u64;
 
 /// `count` places, `stride` bytes apart.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -190,6 +192,7 @@ impl<A> Instr<A, u64> {
         match *self {
             Self::Fail { .. }
             | Self::SyncAll {}
+            | Self::Mark { .. }
             | Self::Barrier { .. }
             | Self::CrossSet { .. }
             | Self::CrossWait { .. }
@@ -316,6 +319,43 @@ impl<A> Instr<A, u64> {
             Self::VReduce { dtype, ref dst, ref src, repeats, mask, .. } => {
                 all.vector(src, Read, dtype, Lanes::new(dtype, mask, repeats));
                 all.add(dst, Footprint::new(Ub, Write, repeats * size(dtype)));
+            }
+            Self::VBlockReduce { dtype, ref dst, ref src, repeats, mask, .. } => {
+                all.vector(src, Read, dtype, Lanes::new(dtype, mask, repeats));
+                all.add(dst, Footprint::new(Ub, Write, repeats * 8 * size(dtype)));
+            }
+            Self::VCompress { dtype, ref dst, ref src, ref bits, ref count, repeats } => {
+                let lanes = Lanes::new(dtype, crate::FULL_MASK, repeats);
+                all.add(bits, lanes.bits(Read));
+                all.vector(src, Read, dtype, lanes);
+                all.add(dst, Footprint::new(Ub, Write, repeats * REPEAT));
+                all.add(count, Footprint::new(Ub, Write, BLOCK));
+            }
+            Self::VCompressStride { dtype, ref dst, ref src, repeats, step, .. } => {
+                all.vector(src, Read, dtype, Lanes::new(dtype, crate::FULL_MASK, repeats));
+                all.add(dst, Footprint::new(Ub, Write, repeats * REPEAT / step.max(1)));
+            }
+            Self::VSort { ref dst, ref scores, ref indices, repeats } => {
+                all.add(scores, Footprint::new(Ub, Read, repeats * REPEAT / 2));
+                all.add(indices, Footprint::new(Ub, Read, repeats * REPEAT / 2));
+                all.add(dst, Footprint::new(Ub, Write, repeats * REPEAT));
+            }
+            Self::VMerge {
+                ref dst,
+                ref src,
+                repeats,
+                lists,
+                length,
+                last_length,
+                list_stride,
+                dst_stride,
+                src_stride,
+            } => {
+                let (others, read) =
+                    (lists.saturating_sub(1), |pairs| Footprint::new(Ub, Read, pairs * PAIR));
+                all.add(src, read(length).times(others, list_stride).times(repeats, src_stride));
+                all.add(src, read(last_length).at(others * list_stride).times(repeats, src_stride));
+                all.bursts(dst, Ub, Write, (others * length + last_length) * PAIR, repeats, dst_stride);
             }
             Self::VGather { dtype, ref dst, ref offsets, repeats, mask, .. } => {
                 let lanes = Lanes::new(dtype, mask, repeats);

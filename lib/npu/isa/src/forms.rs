@@ -47,12 +47,15 @@ impl<A, I> Instr<A, I> {
             | Self::VSelect { dtype, .. }
             | Self::VSelectScalar { dtype, .. }
             | Self::VGather { dtype, .. }
+            | Self::VCompress { dtype, .. }
+            | Self::VCompressStride { dtype, .. }
             | Self::VBroadcast { dtype, .. } => matches!(dtype.bytes(), 2 | 4),
             Self::VUnary { op: VUnaryOp::Abs | VUnaryOp::Relu, dtype, .. }
             | Self::VBinary { dtype, .. }
             | Self::VScalar { dtype, .. }
             | Self::VCompare { dtype, .. }
             | Self::VCompareScalar { dtype, .. }
+            | Self::VBlockReduce { dtype, .. }
             | Self::VReduce { dtype, .. } => is_vector_type(dtype),
             Self::VUnary { dtype, .. } => matches!(dtype, F16 | F32),
             Self::VConvert { from, to, .. } => {
@@ -60,6 +63,9 @@ impl<A, I> Instr<A, I> {
             }
             Self::Fail { .. }
             | Self::SyncAll {}
+            | Self::Mark { .. }
+            | Self::VSort { .. }
+            | Self::VMerge { .. }
             | Self::Barrier { .. }
             | Self::CrossSet { .. }
             | Self::CrossWait { .. }

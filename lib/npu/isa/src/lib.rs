@@ -48,6 +48,12 @@ pub const FRACTAL_BYTES: usize = FRACTAL_ROWS * BLOCK_BYTES;
 pub const MAX_BURSTS: usize = 4095;
 /// The most repeats or tiles in one vector instruction.
 pub const MAX_REPEATS: usize = 255;
+/// The pairs that one repeat of a `vsort` sorts.
+pub const SORTED_PAIRS: usize = 32;
+/// A score and its index.
+pub const PAIR_BYTES: usize = 8;
+/// The most lists of a `vmerge`.
+pub const MERGED_LISTS: usize = 4;
 /// The mask that enables every lane, for any element type. It needs no configuration register.
 pub const FULL_MASK: u128 = u128::MAX;
 

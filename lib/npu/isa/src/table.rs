@@ -49,6 +49,12 @@ instructions! {
         integers { id @ 0[0..64] }
     }
 
+    /// In a super kernel, starts the profile's row of its kernel number `kernel`. It first waits until all the
+    /// core's results are visible. Every core passes the same marks, and `takes_part` is 1 if it runs that kernel.
+    Mark "mark" = 0x00b, on S {
+        integers { kernel @ 0[0..32], takes_part @ 1[0..1] }
+    }
+
     /// Holds `pipe` until all its earlier results are visible.
     Barrier "barrier" = 0x010, on pipe {
         modifiers { pipe: Pipe }
@@ -350,6 +356,49 @@ instructions! {
         integers {
             rows @ 2[48..64], columns @ 1[48..64], src_stride @ 1[24..48], row_stride @ 2[0..40],
             group @ 3[0..16], group_stride @ 3[16..56], slope @ 4[32..64],
+        }
+    }
+
+    /// As `vreduce`, within each block, so a repeat gives 8 elements. A block with no enabled lane gives the
+    /// identity of `op`.
+    VBlockReduce "vblock_reduce" = 0x700, on V {
+        modifiers { op: VReduceOp, dtype: DType }
+        vectors { src: Read @ 1 } masked by mask
+        addresses { dst: Write(Ub) @ 0[0..24] }
+        integers { repeats @ 0[24..32] }
+    }
+
+    /// Packs the lanes whose bits are set, and writes zeros behind them up to 256 bytes a repeat. Fills the
+    /// block at `count` with their number, as i32. Takes any 16- or 32-bit type.
+    VCompress "vcompress" = 0x730, on V {
+        modifiers { dtype: DType }
+        vectors { src: Read @ 1 }
+        addresses { dst: Write(Ub) @ 0[0..24], bits: Read(Ub) @ 2[0..24], count: Write(Ub) @ 2[24..48] }
+        integers { repeats @ 0[24..32] }
+    }
+
+    /// Packs the lanes `first`, `first + step` and so on, for a `step` of 2 or 4. Takes any 16- or 32-bit type.
+    VCompressStride "vcompress_stride" = 0x740, on V {
+        modifiers { dtype: DType }
+        vectors { src: Read @ 1 }
+        addresses { dst: Write(Ub) @ 0[0..24] }
+        integers { repeats @ 0[24..32], first @ 0[32..34], step @ 0[34..37] }
+    }
+
+    /// Each repeat takes 32 f32 `scores` and 32 `indices` of 32 bits, and writes them as pairs, the largest score
+    /// first. The order is IEEE 754's total one, and equal scores keep their order.
+    VSort "vsort" = 0x750, on V {
+        addresses { dst: Write(Ub) @ 0[0..24], scores: Read(Ub) @ 1[0..24], indices: Read(Ub) @ 2[0..24] }
+        integers { repeats @ 0[24..32] }
+    }
+
+    /// Each repeat merges up to 4 sorted `lists` of pairs, which lie `list_stride` bytes apart. The last has
+    /// `last_length` pairs and the others `length`, in whole blocks. Of equal scores, an earlier list's come first.
+    VMerge "vmerge" = 0x751, on V {
+        addresses { dst: Write(Ub) @ 0[0..24], src: Read(Ub) @ 1[0..24] }
+        integers {
+            repeats @ 0[24..32], lists @ 2[56..59], length @ 2[0..16], last_length @ 2[16..32],
+            list_stride @ 2[32..56], dst_stride @ 0[32..56], src_stride @ 1[24..48],
         }
     }
 }

@@ -40,6 +40,7 @@ impl Target {
             Instr::SetFlag { .. }
             | Instr::WaitFlag { .. }
             | Instr::Barrier { .. }
+            | Instr::Mark { .. }
             | Instr::CrossWait { .. } => {
                 return Cost { busy: costs.flag_cycles, latency: 0 };
             }
@@ -117,6 +118,20 @@ impl Target {
             | Instr::VCompare { repeats, .. }
             | Instr::VSelect { repeats, .. } => binary(repeats),
             Instr::VReduce { repeats, .. } => (costs.reduce_cycles * repeats, costs.reduce_latency),
+            Instr::VBlockReduce { repeats, .. } => {
+                (costs.block_reduce_cycles * repeats, costs.block_reduce_latency)
+            }
+            Instr::VCompress { repeats, .. } | Instr::VCompressStride { repeats, .. } => {
+                (costs.compress_cycles * repeats, costs.compress_latency)
+            }
+            Instr::VSort { repeats, .. } => (costs.sort_cycles * repeats, costs.sort_latency),
+            Instr::VMerge { repeats, lists, length, last_length, .. } => {
+                let pairs = lists.saturating_sub(1) * length + last_length;
+                (
+                    costs.merge_cycles * repeats * pairs.div_ceil(ge_isa::SORTED_PAIRS as u64),
+                    costs.sort_latency,
+                )
+            }
             Instr::VGather { dtype, repeats, .. } => {
                 let each = if dtype.bytes() == 4 { costs.gather_32_cycles } else { costs.gather_16_cycles };
                 (each * repeats, costs.gather_latency)

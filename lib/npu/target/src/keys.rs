@@ -108,6 +108,16 @@ costs! {
     transpose_latency: u64 = 32, LATENCY;
     reduce_cycles: u64 = 7, BUSY;
     reduce_latency: u64 = 46, LATENCY;
+    block_reduce_cycles: u64 = 1, BUSY;
+    block_reduce_latency: u64 = 38, LATENCY;
+    compress_cycles: u64 = 14, BUSY;
+    compress_latency: u64 = 34, LATENCY;
+    /// Sorting 32 pairs.
+    sort_cycles: u64 = 4, BUSY;
+    /// For each 32 pairs that a merge writes.
+    merge_cycles: u64 = 6, BUSY;
+    /// A sort or a merge.
+    sort_latency: u64 = 28, LATENCY;
     gather_32_cycles: u64 = 12, BUSY;
     gather_16_cycles: u64 = 24, BUSY;
     gather_latency: u64 = 24, LATENCY;

@@ -13,7 +13,7 @@ pub use ge_schedule::{Config, Setting};
 pub use script::{Block, Definition, Kernel, Script, Segment, Slot, Source, Stage, Work};
 pub use tasks::{
     Action, Address, Buffer, CustomOp, Engine, Launch, MemoryPlan, Operand, Parallel, Region, SourceNode,
-    Step, Task, TaskList,
+    Step, SuperKernel, Task, TaskList,
 };
 pub use validate::check_row_copy;
 

@@ -56,6 +56,17 @@ pub enum Step {
         condition: Address,
         body: Vec<Step>,
     },
+    SuperKernel(SuperKernel),
+}
+
+/// One launch of a program that carries out many tasks. It takes all cores, and is called with each task's
+/// inputs, outputs and workspace in turn.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SuperKernel {
+    pub symbol: String,
+    pub stream: usize,
+    /// Launches and copies within GM. The program decides their order, and how often each runs.
+    pub tasks: Vec<Arc<Task>>,
 }
 
 /// A kernel launch, a host computation, a copy, a collective or a prefetch, on one stream.
@@ -200,21 +211,34 @@ pub struct Buffer {
 impl TaskList {
     /// Every task in issue order, those inside branches and loops included.
     pub fn tasks(&self) -> Vec<&Arc<Task>> {
-        fn collect<'a>(steps: &'a [Step], tasks: &mut Vec<&'a Arc<Task>>) {
+        self.tasks_and_super_kernels().into_iter().map(|(task, _)| task).collect()
+    }
+
+    /// The same, each with the number of its super kernel.
+    pub fn tasks_and_super_kernels(&self) -> Vec<(&Arc<Task>, Option<usize>)> {
+        fn collect<'a>(
+            steps: &'a [Step],
+            tasks: &mut Vec<(&'a Arc<Task>, Option<usize>)>,
+            number: &mut usize,
+        ) {
             for step in steps {
                 match step {
-                    Step::Task(task) => tasks.push(task),
+                    Step::Task(task) => tasks.push((task, None)),
+                    Step::SuperKernel(joined) => {
+                        tasks.extend(joined.tasks.iter().map(|task| (task, Some(*number))));
+                        *number += 1;
+                    }
                     Step::Record { .. } | Step::Wait { .. } => {}
                     Step::Branch { then, otherwise, .. } => {
-                        collect(then, tasks);
-                        collect(otherwise, tasks);
+                        collect(then, tasks, number);
+                        collect(otherwise, tasks, number);
                     }
-                    Step::While { body, .. } => collect(body, tasks),
+                    Step::While { body, .. } => collect(body, tasks, number),
                 }
             }
         }
         let mut tasks = Vec::new();
-        collect(&self.steps, &mut tasks);
+        collect(&self.steps, &mut tasks, &mut 0);
         tasks
     }
 }

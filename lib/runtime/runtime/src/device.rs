@@ -1,5 +1,7 @@
 //! One emulated device, going through a task list step by step.
 
+mod super_kernel;
+
 use std::collections::HashMap;
 use std::sync::Arc;
 
@@ -10,7 +12,7 @@ use ge_tensor::{Layout, Tensor};
 use itertools::Itertools;
 
 use crate::engine::{self, Effort};
-use crate::log::{Log, phases};
+use crate::log::{Issued, Log, phases};
 use crate::memory::Regions;
 use crate::{Run, RunOptions, TaskRun};
 
@@ -83,6 +85,7 @@ impl<'a> Device<'a> {
                 let effort = self.perform(chip, task)?;
                 self.log_task(task, effort)?;
             }
+            Step::SuperKernel(joined) => self.super_kernel(chip, joined)?,
             Step::Record { stream, event } => self.log.record(*stream, *event),
             Step::Wait { stream, event } => self.log.wait(*stream, *event),
             Step::Branch { condition, then, otherwise } => {
@@ -112,20 +115,11 @@ impl<'a> Device<'a> {
     }
 
     fn perform(&mut self, chip: &mut Chip, task: &Task) -> Result<Effort> {
+        self.begin(task)?;
+        chip.set_trace(self.trace_of(task));
         let (regions, target) = (&mut self.regions, &self.model.target);
-        tracing::debug!(target: "run", "{} task {}", task.engine(), task.name);
-        for buffer in self.new_buffers.get(&std::ptr::from_ref(task)).into_iter().flatten() {
-            regions.forget(buffer)?;
-        }
         match (&task.action, &self.loaded.code) {
-            (Action::Launch(launch), Some(code)) => {
-                chip.set_trace(match &self.options.trace {
-                    Some(node) if task.answers_to(node) => Trace::Instructions,
-                    _ if self.options.pipe_spans => Trace::Spans,
-                    _ => Trace::Off,
-                });
-                engine::launch(task, launch, code, chip, regions)
-            }
+            (Action::Launch(launch), Some(code)) => engine::launch(task, launch, code, chip, regions),
             (Action::Launch(_), None) => anyhow::bail!("internal error: task \"{}\" has no code", task.name),
             (Action::Host(_) | Action::Custom(_), _) => engine::on_host(task, target, self.options, regions),
             (Action::Copy, _) => engine::copy(task, regions, target, self.options.check),
@@ -136,14 +130,34 @@ impl<'a> Device<'a> {
         }
     }
 
-    /// Notes a task whose values have been computed.
-    pub fn log_task(&mut self, task: &Arc<Task>, effort: Effort) -> Result<()> {
+    fn trace_of(&self, task: &Task) -> Trace {
+        match &self.options.trace {
+            Some(node) if task.answers_to(node) => Trace::Instructions,
+            _ if self.options.pipe_spans => Trace::Spans,
+            _ => Trace::Off,
+        }
+    }
+
+    fn begin(&self, task: &Task) -> Result<()> {
+        tracing::debug!(target: "run", "{} task {}", task.engine(), task.name);
+        let mut buffers = self.new_buffers.get(&std::ptr::from_ref(task)).into_iter().flatten();
+        buffers.try_for_each(|buffer| self.regions.forget(buffer))
+    }
+
+    /// The record of a task whose values have just been computed.
+    fn end(&self, task: &Arc<Task>) -> Result<TaskRun> {
         let kept = task.outputs.iter().filter(|_| self.options.keep_results);
         let results = kept.map(|operand| self.regions.tensor(operand)).try_collect()?;
         if let Some(on_task) = &self.options.on_task {
             on_task(task);
         }
-        self.log.task(task, effort, results)
+        Ok(TaskRun { results, ..TaskRun::new(task) })
+    }
+
+    /// Notes a task whose values have been computed.
+    pub fn log_task(&mut self, task: &Arc<Task>, effort: Effort) -> Result<()> {
+        let ran = self.end(task)?;
+        self.log.job(Issued { name: task.name.clone(), stream: task.stream, tasks: vec![ran] }, effort)
     }
 
     /// The task list's outputs in their layouts, and the timed tasks.

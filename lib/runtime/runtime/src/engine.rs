@@ -43,6 +43,49 @@ impl Effort {
     }
 }
 
+/// What a kernel is called with, and what the checker knows of that.
+pub struct Placed<'a> {
+    pub arguments: Vec<u64>,
+    pub operands: Vec<ge_emulator::Operand<'a>>,
+}
+
+impl<'a> Placed<'a> {
+    pub fn new(task: &'a Task, regions: &Regions) -> Result<Self> {
+        let inputs = task.inputs.iter().map(|input| (Role::Input(&input.name), input));
+        let results = task.outputs.iter().map(|output| match filled_planes(output) {
+            // The other rows of its table keep their values.
+            _ if task.row_copy().is_some() => (Role::Input(&output.name), output),
+            Some(_) => (Role::Workspace, output),
+            None => (Role::Result(&output.name), output),
+        });
+        let placed =
+            |(role, operand)| regions.extent(operand).map(|bytes| ge_emulator::Operand { role, bytes });
+        let mut operands: Vec<_> = inputs.chain(results).map(placed).try_collect()?;
+        if let Some(&Launch { workspace: Some(address), workspace_bytes, .. }) = task.launch() {
+            let start = regions.resolve(address)?;
+            let bytes = start..start.saturating_add(workspace_bytes);
+            operands.push(ge_emulator::Operand { role: Role::Workspace, bytes });
+        }
+        let arguments = operands.iter().map(|operand| operand.bytes.start).collect_vec();
+        for (output, start) in task.outputs.iter().zip(&arguments[task.inputs.len()..]) {
+            let planes = filled_planes(output)
+                .into_iter()
+                .flatten()
+                .map(|plane| start + plane.start..start + plane.end);
+            operands
+                .extend(planes.map(|bytes| ge_emulator::Operand { role: Role::Result(&output.name), bytes }));
+        }
+        Ok(Self { arguments, operands })
+    }
+}
+
+impl From<KernelRun> for Effort {
+    fn from(mut ran: KernelRun) -> Self {
+        let (reads, writes) = (std::mem::take(&mut ran.reads), std::mem::take(&mut ran.writes));
+        Self { work: Work::Cores(Box::new(ran)), reads, writes }
+    }
+}
+
 pub fn launch(
     task: &Task,
     launch: &Launch,
@@ -50,21 +93,11 @@ pub fn launch(
     chip: &mut Chip,
     regions: &mut Regions,
 ) -> Result<Effort> {
-    let inputs = task.inputs.iter().map(|input| (Role::Input(&input.name), input));
-    let results = task.outputs.iter().map(|output| match filled_planes(output) {
-        Some(_) => (Role::Workspace, output),
-        None => (Role::Result(&output.name), output),
-    });
-    let placed = |(role, operand)| regions.extent(operand).map(|bytes| ge_emulator::Operand { role, bytes });
-    let mut operands: Vec<_> = inputs.chain(results).map(placed).try_collect()?;
-    let workspace = launch.workspace.map_or(Ok(0), |address| regions.resolve(address))?;
-    let bytes = workspace..workspace.saturating_add(launch.workspace_bytes);
-    operands.push(ge_emulator::Operand { role: Role::Workspace, bytes });
-    let arguments = operands.iter().map(|operand| operand.bytes.start).collect_vec();
-    for (output, start) in task.outputs.iter().zip(&arguments[task.inputs.len()..]) {
-        let planes =
-            filled_planes(output).into_iter().flatten().map(|plane| start + plane.start..start + plane.end);
-        operands.extend(planes.map(|bytes| ge_emulator::Operand { role: Role::Result(&output.name), bytes }));
+    let Placed { mut arguments, mut operands } = Placed::new(task, regions)?;
+    // A hand-written kernel may name a workspace, and ask for no bytes of it.
+    if launch.workspace.is_none() {
+        operands.insert(arguments.len(), ge_emulator::Operand { role: Role::Workspace, bytes: 0..0 });
+        arguments.push(0);
     }
     let call = Call {
         symbol: &launch.symbol,
@@ -73,10 +106,7 @@ pub fn launch(
         arguments: &arguments,
         operands: &operands,
     };
-    let ran = chip.call(code, call, &mut regions.gm);
-    let mut ran = ran.map_err(|fault| explain(task, fault))?;
-    let (reads, writes) = (std::mem::take(&mut ran.reads), std::mem::take(&mut ran.writes));
-    Ok(Effort { work: Work::Cores(Box::new(ran)), reads, writes })
+    Ok(chip.call(code, call, &mut regions.gm).map_err(|fault| explain(task, fault))?.into())
 }
 
 /// The bytes that a kernel must write of a result whose last fractals have spare rows. Nothing reads those.
@@ -93,7 +123,7 @@ fn filled_planes(result: &Operand) -> Option<impl Iterator<Item = Range<u64>>> {
         .then(|| (0..result.bytes()).step_by(plane).map(move |start| start..start + filled as u64))
 }
 
-fn explain(task: &Task, fault: Fault) -> anyhow::Error {
+pub fn explain(task: &Task, fault: Fault) -> anyhow::Error {
     match fault {
         Fault::Fail { code, value, limit }
             if FailCode::from_repr(code) == Some(FailCode::IndexOutOfRange) =>

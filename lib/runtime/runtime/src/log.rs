@@ -1,13 +1,11 @@
 //! Collects tasks as they are issued, checks them against other streams, and times them.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use anyhow::{Error, Result, anyhow, bail};
 use ge_emulator::Intervals;
-use ge_model::{Step, Task};
+use ge_model::{Step, SuperKernel};
 use ge_target::Target;
-use ge_tensor::Tensor;
 
 use crate::engine::{Effort, is_by_host};
 use crate::timeline::{Job, Order, Span, Timeline};
@@ -27,9 +25,16 @@ pub struct Log<'a> {
 #[derive(Default)]
 struct Phase {
     order: Order,
-    tasks: Vec<TaskRun>,
+    jobs: Vec<Issued>,
     touched: Vec<Touched>,
     jobs_of_stream: BTreeMap<usize, Vec<usize>>,
+}
+
+/// One task, or a super kernel with all the tasks that it has carried out.
+pub struct Issued {
+    pub name: String,
+    pub stream: usize,
+    pub tasks: Vec<TaskRun>,
 }
 
 struct Touched {
@@ -55,7 +60,7 @@ impl<'a> Log<'a> {
     }
 
     pub fn issued(&self) -> usize {
-        self.run.tasks.len() + self.open.tasks.len()
+        self.run.tasks.len() + self.open.jobs.len()
     }
 
     /// Lets the streams meet, and tells the timeline of one of the [`phases`], which is issued next.
@@ -68,6 +73,9 @@ impl<'a> Log<'a> {
                     let after = order.issue(task.stream, jobs.len());
                     jobs.push(Job { stream: task.stream, after, by_host: is_by_host(task) });
                 }
+                &Step::SuperKernel(SuperKernel { stream, .. }) => {
+                    jobs.push(Job { stream, after: order.issue(stream, jobs.len()), by_host: false });
+                }
                 Step::Record { stream, event } => order.record(*stream, *event),
                 Step::Wait { stream, event } => order.wait(*stream, *event),
                 Step::Branch { .. } | Step::While { .. } => {}
@@ -76,16 +84,16 @@ impl<'a> Log<'a> {
         self.timeline.open(&jobs);
     }
 
-    pub fn task(&mut self, task: &Arc<Task>, effort: Effort, results: Vec<Tensor>) -> Result<()> {
+    pub fn job(&mut self, issued: Issued, effort: Effort) -> Result<()> {
         let (phase, Effort { work, reads, writes }) = (&mut self.open, effort);
         if self.check {
-            let (job, touched) = (phase.tasks.len(), Touched { reads, writes });
-            phase.check_hazards(task, &touched)?;
-            phase.order.issue(task.stream, job);
-            phase.jobs_of_stream.entry(task.stream).or_default().push(job);
+            let (job, touched) = (phase.jobs.len(), Touched { reads, writes });
+            phase.check_hazards(&issued, &touched)?;
+            phase.order.issue(issued.stream, job);
+            phase.jobs_of_stream.entry(issued.stream).or_default().push(job);
             phase.touched.push(touched);
         }
-        phase.tasks.push(TaskRun { results, ..TaskRun::new(task) });
+        phase.jobs.push(issued);
         self.timeline.supply(work);
         Ok(())
     }
@@ -100,25 +108,32 @@ impl<'a> Log<'a> {
 
     /// Lets all streams end, and then `pause_us` pass.
     pub fn meet(&mut self, pause_us: f64) {
-        for (ran, span) in std::mem::take(&mut self.open).tasks.into_iter().zip(self.timeline.meet(pause_us))
+        for (job, mut span) in
+            std::mem::take(&mut self.open).jobs.into_iter().zip(self.timeline.meet(pause_us))
         {
-            let Span { start_us, end_us, placed_on, cores, gm_bytes, dram_bytes, cube_macs, trap } = span;
-            if let (None, Some(trap)) = (&self.trap, trap) {
-                self.trap = Some(anyhow!("task \"{}\": {trap}", ran.task.name));
+            if let (None, Some(trap)) = (&self.trap, span.trap.take()) {
+                self.trap = Some(anyhow!("task \"{}\": {trap}", job.name));
             }
-            // A copy has no code to profile.
-            let (cores, placed_on) =
-                if ran.task.launch().is_some() { (cores, placed_on) } else { Default::default() };
-            self.run.tasks.push(TaskRun {
-                start_us,
-                end_us,
-                cores,
-                placed_on,
-                gm_bytes,
-                dram_bytes,
-                cube_macs,
-                ..ran
-            });
+            let super_kernel = (!span.members.is_empty()).then_some(self.run.super_kernels);
+            self.run.super_kernels += usize::from(super_kernel.is_some());
+            let spans = if super_kernel.is_some() { span.members } else { vec![span] };
+            for (ran, span) in job.tasks.into_iter().zip(spans) {
+                let Span { start_us, end_us, placed_on, cores, gm_bytes, dram_bytes, cube_macs, .. } = span;
+                // A copy has no code to profile.
+                let (cores, placed_on) =
+                    if ran.task.launch().is_some() { (cores, placed_on) } else { Default::default() };
+                self.run.tasks.push(TaskRun {
+                    start_us,
+                    end_us,
+                    cores,
+                    placed_on,
+                    gm_bytes,
+                    dram_bytes,
+                    cube_macs,
+                    super_kernel,
+                    ..ran
+                });
+            }
         }
         self.run.time_us = self.timeline.met_us();
     }
@@ -131,7 +146,7 @@ impl<'a> Log<'a> {
 
 impl Phase {
     /// Compares a task with those of other streams that no event puts before it.
-    fn check_hazards(&mut self, task: &Task, touched: &Touched) -> Result<()> {
+    fn check_hazards(&mut self, task: &Issued, touched: &Touched) -> Result<()> {
         let clock = self.order.clock(task.stream);
         for (&stream, jobs) in &self.jobs_of_stream {
             for &job in jobs.iter().rev().take_while(|&&job| !clock.has_ended(stream, job)) {
@@ -148,7 +163,7 @@ impl Phase {
                          \"{}\" on stream {stream} {other_does}, and no event orders the two",
                         task.name,
                         task.stream,
-                        self.tasks[job].task.name,
+                        self.jobs[job].name,
                     );
                 }
             }

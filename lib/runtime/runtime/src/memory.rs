@@ -63,7 +63,7 @@ impl<'a> Regions<'a> {
     }
 
     /// Makes what earlier tensors left in a buffer of the arena count as stale.
-    pub fn forget(&mut self, buffer: &Buffer) -> Result<()> {
+    pub fn forget(&self, buffer: &Buffer) -> Result<()> {
         let start = self.resolve(Address { region: Region::Arena, offset: buffer.offset })?;
         self.gm.forget(start, buffer.bytes as usize);
         Ok(())

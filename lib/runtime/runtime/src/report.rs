@@ -45,6 +45,8 @@ pub struct TaskReport {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub vector_cores: Option<usize>,
     pub estimated_cycles: Option<u64>,
+    /// The number of the super kernel that it is a part of.
+    pub super_kernel: Option<usize>,
     #[serde(flatten)]
     pub counted: Option<Counted>,
 }
@@ -111,7 +113,9 @@ impl Report {
             }
             (_, Some(list)) => Self::new(
                 model,
-                list.tasks().into_iter().map(|task| TaskReport::of(&model.target, task)),
+                list.tasks_and_super_kernels()
+                    .into_iter()
+                    .map(|(task, number)| TaskReport::of(&model.target, task, number)),
                 &list.memory,
             ),
             (_, None) => Self::new(model, std::iter::empty(), &MemoryPlan::default()),
@@ -170,7 +174,7 @@ fn names(nodes: &[SourceNode]) -> Vec<String> {
 }
 
 impl TaskReport {
-    fn of(target: &Target, task: &Task) -> Self {
+    fn of(target: &Target, task: &Task, super_kernel: Option<usize>) -> Self {
         let launch = task.launch();
         let [cube_cores, vector_cores] = CoreKind::ALL.map(|kind| {
             launch.filter(|_| target.is_split()).map(|launch| launch.takes.cores_of(kind, launch.cores))
@@ -193,6 +197,7 @@ impl TaskReport {
             cube_cores,
             vector_cores,
             estimated_cycles: launch.and_then(|launch| launch.estimated_cycles),
+            super_kernel,
             counted: None,
         }
     }
@@ -215,6 +220,6 @@ impl TaskReport {
         let startup_us = Some(ran.startup_us(&model.target)).filter(|&time| time > 0.0);
         let counted =
             Counted { start_us, end_us, startup_us, cycles, roofline_us, gm_bytes, dram_bytes, cube_macs };
-        Self { counted: Some(counted), ..Self::of(&model.target, &ran.task) }
+        Self { counted: Some(counted), ..Self::of(&model.target, &ran.task, ran.super_kernel) }
     }
 }

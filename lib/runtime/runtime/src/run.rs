@@ -29,6 +29,8 @@ pub struct Run {
     pub communication: Option<Communication>,
     /// The timelines of rank 1 and up.
     pub other_ranks: Vec<Vec<RankSpan>>,
+    /// How many were launched.
+    pub super_kernels: usize,
 }
 
 /// One execution of a task. A task in a loop has one for each round.
@@ -46,6 +48,8 @@ pub struct TaskRun {
     pub cube_macs: u64,
     /// Its outputs, if [`crate::RunOptions::keep_results`] is set.
     pub results: Vec<Tensor>,
+    /// The number of the launch that it was a part of, if that was a super kernel's.
+    pub super_kernel: Option<usize>,
 }
 
 impl TaskRun {
@@ -61,6 +65,7 @@ impl TaskRun {
             dram_bytes: 0,
             cube_macs: 0,
             results: Vec::new(),
+            super_kernel: None,
         }
     }
 
@@ -72,6 +77,7 @@ impl TaskRun {
     pub fn startup_us(&self, target: &Target) -> f64 {
         self.task
             .launch()
+            .filter(|_| self.super_kernel.is_none())
             .map_or(0.0, |launch| target.microseconds(target.startup_cycles(launch.takes, launch.cores)))
     }
 
@@ -108,8 +114,10 @@ impl Run {
         for mut task in later.tasks {
             task.start_us += self.time_us;
             task.end_us += self.time_us;
+            task.super_kernel = task.super_kernel.map(|number| number + self.super_kernels);
             self.tasks.push(task);
         }
+        self.super_kernels += later.super_kernels;
         self.time_us += later.time_us;
     }
 }

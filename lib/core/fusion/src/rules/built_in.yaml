@@ -28,6 +28,19 @@
     - {op_type: MatMul, inputs: [x], outputs: [up]}
   absorb: [Elementwise, Movement, Norm]
 
+# The gates of a recurrent layer.
+- fusion_pattern: RecurrentCell
+  match_rules:
+    - {op_type: MatMul, inputs: [state], outputs: [first]}
+    - {op_type: Elementwise, inputs: [first], outputs: [biased], repeat: [1, 4]}
+    - {op_type: Sigmoid, inputs: [biased], outputs: [opened]}
+    - {op_type: Elementwise, inputs: [opened], outputs: [gate], repeat: [0, 1]}
+    - {op_type: Mul, inputs: [gate, new], outputs: [y]}
+    - {op_type: MatMul, inputs: [state], outputs: [second]}
+    - {op_type: Elementwise, inputs: [second], outputs: [sum], repeat: [1, 4]}
+    - {op_type: Tanh, inputs: [sum], outputs: [new]}
+  absorb: [Elementwise, Movement, Lookup, MatMul]
+
 - fusion_pattern: ConvEpilogue
   match_rules:
     - {op_type: Conv}
@@ -68,6 +81,11 @@
   match_rules:
     - {op_type: Lookup}
   absorb: [Elementwise, Movement, Reduction, Lookup]
+
+- fusion_pattern: InOrder
+  match_rules:
+    - {op_type: InOrder}
+  absorb: [Elementwise, Movement, Reduction, Lookup, InOrder]
 
 - fusion_pattern: Reduction
   match_rules:

@@ -38,7 +38,8 @@ const CLASSES: &[OpType] = &[
     class("Norm", |op| matches!(op, Op::LayerNorm { .. } | Op::RmsNorm { .. })),
     class("Contraction", Op::is_contraction),
     class("Pooling", |op| matches!(op, Op::Pool { .. })),
-    class("Lookup", |op| matches!(op, Op::Gather { .. })),
+    class("Lookup", |op| matches!(op, Op::Gather { .. } | Op::GatherElements { .. })),
+    class("InOrder", |op| matches!(op, Op::ArgSort { .. } | Op::Cumulative { .. } | Op::Scatter { .. })),
 ];
 
 const PRIMITIVES: &[OpType] = ops! {

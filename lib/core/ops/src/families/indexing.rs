@@ -2,17 +2,18 @@
 
 use std::cmp::Ordering;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use ge_tensor::{DType, Tensor, TensorType, format_shape};
 
 use super::movement::along_axis;
 use super::number::{Number, with_number};
-use crate::ReduceOp;
-use crate::definition::Definition;
+use crate::decompose::Expander;
+use crate::definition::{Definition, Named};
 use crate::evaluate::fixed_shape;
-use crate::op::{ArgSort, Gather, Scatter};
+use crate::op::{ArgSort, Gather, GatherElements, Scatter};
 use crate::requirement::Checks;
 use crate::shape::{check_accepts, check_axes, common_dtype, same_type};
+use crate::{BinaryOp, Emit, Op, ReduceOp};
 
 impl Definition for Gather<'_> {
     fn infer(&self, _: &mut Checks, inputs: &[&TensorType]) -> Result<TensorType> {
@@ -32,6 +33,49 @@ impl Definition for Gather<'_> {
         Ok(table
             .select(&flat_shape, |along, index| if along == axis { rows[index] } else { index })
             .reshape(shape))
+    }
+}
+
+impl Named for GatherElements<'_> {
+    fn infer(&self, c: &mut Checks, inputs: &[&TensorType]) -> Result<TensorType> {
+        let (table, indices, axis) = (inputs[0], inputs[1], *self.axis);
+        check_indices(table, indices, axis)?;
+        ensure!(
+            indices.rank() == table.rank(),
+            "the indices must have the rank of the table, {}",
+            table.rank()
+        );
+        let mut shape = table.shape.clone();
+        shape[axis] = indices.shape[axis].clone();
+        c.same_shape(&shape, &indices.shape, || {
+            format!("the indices should have the shape {}", format_shape(&shape))
+        })?;
+        Ok(TensorType::new(table.dtype, &indices.shape))
+    }
+
+    fn expand<E: Emit>(&self, e: &mut Expander<E>, inputs: &[E::Value]) -> Result<E::Value> {
+        let [table, indices] = [inputs[0], inputs[1]].map(|input| e.0.type_of(input));
+        let mut place = None;
+        for (axis, size) in table.shape.iter().enumerate() {
+            let coordinate = if axis == *self.axis {
+                // An index out of range would go unnoticed as a part of a flat one.
+                let all =
+                    e.0.emit_source(Op::Iota { axis: 0 }, TensorType::new(DType::I64, [size.clone()]))?;
+                e.0.emit(Op::Gather { axis: 0 }, &[all, inputs[1]])?
+            } else {
+                e.0.emit_source(Op::Iota { axis }, TensorType::new(DType::I64, &indices.shape))?
+            };
+            place = Some(match place {
+                None => coordinate,
+                Some(outer) => {
+                    let size = e.size(size, table.rank())?;
+                    let start = e.binary(BinaryOp::Mul, outer, size)?;
+                    e.binary(BinaryOp::Add, start, coordinate)?
+                }
+            });
+        }
+        let flat = e.0.emit(Op::Reshape { shape: vec![table.elements()] }, &inputs[..1])?;
+        e.0.emit(Op::Gather { axis: 0 }, &[flat, place.context("the table has no axis")?])
     }
 }
 

@@ -3,6 +3,7 @@
 //! A position is the row-major offset of an element, as an affine function of the axes.
 
 mod contraction;
+mod indexing;
 mod movement;
 mod reduction;
 
@@ -16,7 +17,7 @@ use itertools::Itertools;
 use self::movement::PartEnds;
 use super::access::Argument;
 use super::domain::{Domain, Root, Stop};
-use super::{Access, AxisSet, Image, Index, Kind, Nest, Node, NodeId, Store};
+use super::{Access, Axis, AxisSet, Image, Index, Kind, Nest, Node, NodeId, Store};
 use crate::Unsupported;
 
 /// Nests beyond those that a region's concats and pads plainly ask for.
@@ -218,6 +219,13 @@ impl<'a> Walk<'a> {
             }
             Op::Aipp { .. } => self.image(value, position),
             Op::Gather { axis } => self.gather(node, *axis, shape, position),
+            Op::GatherElements { axis } => self.gather_elements(node, *axis, shape, position),
+            Op::Scatter { combine } => self.scatter(value, *combine, position),
+            Op::ArgSort { axis, descending } => self.sort(value, *axis, *descending, position),
+            Op::Cumulative { op, axis } => {
+                let kind = Kind::Scan(*op, self.whole_axis(position, shape, *axis)?);
+                Ok(Recipe::Node(kind, vec![Source::Value(node.inputs[0], position.clone())]))
+            }
             Op::Reduce { op, axes } => self.reduce(value, *op, axes, position),
             Op::Softmax { axes } => self.softmax(value, axes, position),
             Op::Pool { op, window } => self.pool(value, *op, window, position),
@@ -275,7 +283,11 @@ impl<'a> Walk<'a> {
                         Kind::Iota(index) => index.axes(),
                         Kind::Reduce(_, reduced) => inherited - *reduced,
                         Kind::Contract(depth) => inherited - *depth,
-                        Kind::Softmax(axis) => inherited | *axis,
+                        Kind::Softmax(axis) | Kind::Scan(_, axis) => inherited | *axis,
+                        Kind::Sort(ranking) => (inherited - ranking.over) | ranking.rank.axes(),
+                        Kind::Scatter(scattering) => {
+                            ((inherited - scattering.over) | scattering.rows) - Axis::UNIT
+                        }
                         Kind::Const(_) | Kind::Map(_) | Kind::Patches(_) => inherited,
                     };
                     NodeId(nodes.insert_full(Node { kind, inputs, dtype, axes }).0)

@@ -33,6 +33,29 @@ pub enum Kind {
     Softmax(Axis),
     /// The sum over this depth axis of the product of two inputs.
     Contract(Axis),
+    /// Running totals along this axis.
+    Scan(ReduceOp, Axis),
+    Sort(Ranking),
+    /// The inputs are the table, the row numbers and the updates.
+    Scatter(Scattering),
+}
+
+/// The position `over` an axis of the element that has this `rank`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Ranking {
+    pub over: Axis,
+    pub rank: Index,
+    pub is_descending: bool,
+}
+
+/// Row number `first + rows` of a table of `limit`, after the updates `over` an axis.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Scattering {
+    pub over: Axis,
+    pub rows: Axis,
+    pub first: i64,
+    pub limit: usize,
+    pub combine: Option<ReduceOp>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]

@@ -12,8 +12,8 @@ use std::borrow::Cow;
 use std::sync::Arc;
 
 pub(crate) use builder::Builder;
-pub use estimate::cycles;
 pub(crate) use estimate::{Estimate, estimate, sync_all_cycles};
+pub use estimate::{cycles, cycles_in_l2};
 pub use expr::{Arithmetic, Expr, Var};
 use ge_isa::{Instr, Space};
 use ge_ops::Computation;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use ge_isa::{Comparison, Rounding, VBinaryOp, VScalarOp, VUnaryOp, is_convertible, is_vector_type};
-use ge_ops::{BinaryOp, Computation, ComputationBuilder, Op, Scalar, ValueId};
+use ge_ops::{BinaryOp, Computation, ComputationBuilder, Op, ReduceOp, Scalar, ValueId};
 use ge_tensor::{DType, TensorType};
 
 /// The largest whole exponent that is worth multiplying out.
@@ -20,6 +20,9 @@ pub enum Function {
     Tanh,
     Erf,
     Gelu,
+    Sin,
+    Cos,
+    Atan,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -304,4 +307,10 @@ pub(crate) fn combiner(op: BinaryOp) -> VBinaryOp {
         BinaryOp::Mul => VBinaryOp::Mul,
         _ => VBinaryOp::Add,
     }
+}
+
+/// What changes nothing when it is combined with a value.
+pub(crate) fn identity(op: BinaryOp, dtype: DType) -> Scalar {
+    let reduction = ReduceOp::ALL.iter().find(|reduction| reduction.combiner() == op);
+    reduction.expect("it is a reduction's combiner").identity(dtype)
 }

@@ -70,6 +70,23 @@ pub enum Kind {
     },
     /// `indices` is the first value. It grows by these steps along each dimension.
     Iota(Vec<i64>),
+    /// `indices` is how much of each extent holds data.
+    CheckIndex {
+        limit: usize,
+    },
+    /// The inputs are the table and the offsets into it.
+    Pick,
+    Scan {
+        combiner: BinaryOp,
+        dimension: usize,
+    },
+    /// The inputs are the keys and their labels. The outputs are the best labels, and perhaps their keys.
+    Sort,
+    /// The inputs are the row numbers and the updates. `indices` is the number of the output's first row.
+    Scatter {
+        limit: usize,
+        combiner: Option<BinaryOp>,
+    },
 }
 
 /// A convolution's window, as rows and columns.
@@ -133,6 +150,12 @@ impl Op {
     pub(crate) fn shape(&self) -> Shape {
         let fixed = self.extents.iter().map(|extent| extent.as_const().unwrap_or(1) as usize);
         Shape((0..).map(Axis).zip(fixed).filter(|dim| dim.1 > 1).collect())
+    }
+
+    /// Whether data, or an element's place in a row, decides where it reads or writes.
+    pub(crate) fn is_irregular(&self) -> bool {
+        use Kind::{CheckIndex, Gather, Pick, Scan, Scatter, Sort};
+        matches!(self.kind, Gather | CheckIndex { .. } | Pick | Scan { .. } | Sort | Scatter { .. })
     }
 
     /// Whether it brings data from GM.

@@ -57,6 +57,11 @@ impl View {
         }
     }
 
+    /// Without its first dimension.
+    pub(crate) fn first_row(&self) -> Self {
+        Self { dims: self.dims[1..].to_vec(), ..self.clone() }
+    }
+
     pub fn sizes(&self) -> Vec<Expr> {
         self.dims.iter().map(|dim| dim.size.clone()).collect()
     }

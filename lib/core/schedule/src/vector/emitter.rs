@@ -2,8 +2,10 @@
 //!
 //! Each step goes to the outermost loop that its value allows. Element-wise steps in a row become one map.
 
+mod indexing;
 mod maps;
 mod memory;
+mod ordering;
 mod reductions;
 
 use std::sync::Arc;
@@ -34,6 +36,8 @@ pub struct Emitter<'a> {
     staged: FxHashMap<(Scope, StepId), Staging>,
     /// The tiles that pass data between pipes.
     passed_on: Vec<Base>,
+    /// What running totals hand from one tile to the next.
+    carried: FxHashMap<StepId, View>,
 }
 
 impl<'a> Emitter<'a> {
@@ -45,8 +49,19 @@ impl<'a> Emitter<'a> {
                 step.inputs.iter().for_each(|input| readers[input.0].push(id));
             }
         }
-        let (held, staged, passed_on, running) = Default::default();
-        Self { steps, frame, chunked, running, goals: goals.to_vec(), readers, held, staged, passed_on }
+        let (held, staged, passed_on, carried, running) = Default::default();
+        Self {
+            steps,
+            frame,
+            chunked,
+            running,
+            goals: goals.to_vec(),
+            readers,
+            held,
+            staged,
+            passed_on,
+            carried,
+        }
     }
 
     /// Says where a step's value is, in the current scope.
@@ -77,7 +92,9 @@ impl<'a> Emitter<'a> {
 
     fn start_loads(&mut self, b: &mut Builder, missing: &[StepId]) {
         for &id in missing {
-            if let (Action::Load(access), []) = (&self.steps[id].action, self.steps[id].inputs.as_slice()) {
+            if let (Action::Load(access) | Action::Table(access), []) =
+                (&self.steps[id].action, self.steps[id].inputs.as_slice())
+            {
                 b.hoisted(b.home(self.steps[id].axes), |b| self.start_load(b, id, access));
             }
         }
@@ -85,8 +102,15 @@ impl<'a> Emitter<'a> {
 
     pub fn evaluate(&mut self, b: &mut Builder, goals: &[StepId]) {
         let mut missing = self.missing(b, goals);
-        while let Some(&id) = missing.iter().find(|&&id| !self.loops_of(id).is_empty()) {
-            b.hoisted(b.home(self.steps[id].axes), |b| self.reduce_in_chunks(b, id));
+        while let Some(&id) = missing.iter().find(|&&id| self.is_self_contained(id)) {
+            b.hoisted(b.home(self.steps[id].axes), |b| {
+                let view = match &self.steps[id].action {
+                    Action::Sort(ranking) => self.sort(b, id, ranking),
+                    Action::Scatter(scattering) => self.scatter(b, id, *scattering),
+                    _ => self.reduce_in_chunks(b, id),
+                };
+                self.give(b, id, view);
+            });
             missing = self.missing(b, goals);
         }
         self.start_loads(b, &missing);
@@ -120,7 +144,7 @@ impl<'a> Emitter<'a> {
         for (id, step) in self.steps.iter().rev() {
             if wanted[id.0] && self.scope_of(b, id).is_none() {
                 missing.push(id);
-                if self.loops_of(id).is_empty() {
+                if !self.is_self_contained(id) {
                     step.inputs.iter().for_each(|input| wanted[input.0] = true);
                 }
             }
@@ -158,6 +182,10 @@ impl<'a> Emitter<'a> {
             Action::Export => self.export(b, id, &inputs[0]),
             Action::Given(_) => unreachable!("the schedule gives its tiles before it evaluates"),
             Action::Reduce(..) => self.reduce(b, id, &inputs[0]),
+            Action::Table(access) => self.arrive(b, id, access).view,
+            Action::CheckIndex(limit) => self.check_index(b, id, *limit, &inputs[0]),
+            Action::Pick(axis) => self.pick(b, id, *axis, &inputs[0], &inputs[1]),
+            Action::Scan(op, axis) => self.scan(b, id, *op, *axis, &inputs[0]),
             Action::Iota(index) => self.iota(b, step, index),
             Action::Compute(Elementwise::Element(formula)) => self.each(b, step, formula.clone(), &inputs),
             _ if step.dtype.bytes() == 8 => self.each(b, step, moving(step, number, &inputs), &inputs),

@@ -13,7 +13,7 @@ use super::steps::{StepId, Steps};
 use crate::config::{Key, Setting};
 use crate::nest::{Axis, AxisSet, Nest};
 use crate::stage::{Seam, Stage, Terms, TryOut, are_within, given};
-use crate::tile::{Builder, DEFAULT_STAGES};
+use crate::tile::{Builder, DEFAULT_STAGES, TILE_SIDE};
 use crate::view::Frame;
 use crate::{Config, Unsupported};
 
@@ -28,6 +28,9 @@ const SMALLEST_PART: usize = 8192;
 const LANE_AXIS: &str = "lane_axis";
 /// The `lane_axis` of a tile whose every element has a block of its own.
 const NO_LANES: &str = "none";
+const LOOKUP: &str = "lookup";
+const BY_ROWS: &str = "rows";
+const ON_CHIP: &str = "on_chip";
 
 pub struct VectorStage {
     nest: Nest,
@@ -36,13 +39,25 @@ pub struct VectorStage {
     tiled: Vec<(Axis, Key)>,
     steps: Steps,
     stores: Vec<StepId>,
+    /// The sizes of the tables that it looks up in UB.
+    tables: Vec<usize>,
+    /// The same stage with such tables, in place of a move for each short row.
+    on_chip: Option<Box<Self>>,
 }
 
 impl VectorStage {
     pub fn new(nest: Nest) -> Result<Self, Unsupported> {
+        let has_lookups = nest.loads().any(|access| access.lookup.is_some());
+        let on_chip = has_lookups.then(|| Self::select(nest.clone(), Some(Vec::new())).ok()).flatten();
+        let on_chip = on_chip.filter(|stage| !stage.tables.is_empty()).map(Box::new);
+        Ok(Self { on_chip, ..Self::select(nest, None)? })
+    }
+
+    fn select(nest: Nest, tables: Option<Vec<usize>>) -> Result<Self, Unsupported> {
         let mut selection = Selection::new(&nest);
+        selection.tables = tables;
         let stores = selection.stores()?;
-        let steps = selection.steps;
+        let (steps, tables) = (selection.steps, selection.tables.unwrap_or_default());
         let parts = nest.split.iter().map(|split| split.parts).collect::<AxisSet>();
         let axes = ((nest.parallel | steps.reduced()) - parts).iter().filter(|&axis| nest.size(axis) > 1);
         let place = |&axis: &Axis| {
@@ -52,7 +67,17 @@ impl VectorStage {
         };
         let tiled =
             axes.sorted_by_key(place).enumerate().map(|(index, axis)| (axis, format!("tile_{index}").into()));
-        Ok(Self { tiled: tiled.collect(), steps, stores, nest })
+        Ok(Self { tiled: tiled.collect(), steps, stores, nest, tables, on_chip: None })
+    }
+
+    /// The way to look up that `config` names, if it does.
+    fn given_lookup(&self, config: &Config) -> Result<Option<&Self>, Unsupported> {
+        match (config.get(LOOKUP), &self.on_chip) {
+            (None, _) => Ok(None),
+            (Some(Setting::Word(word)), _) if word == BY_ROWS => Ok(Some(self)),
+            (Some(Setting::Word(word)), Some(on_chip)) if word == ON_CHIP => Ok(Some(on_chip)),
+            _ => Err(config.refuse(LOOKUP, format!("must be {BY_ROWS} or {ON_CHIP}"))),
+        }
     }
 
     /// The extents of a tile that takes everything. Each part of a split has code of its own.
@@ -64,10 +89,13 @@ impl VectorStage {
 
     fn config(&self, lane: Axis, extents: &[usize]) -> Config {
         let lane = self.tiled.iter().position(|own| own.0 == lane).map_or(NO_LANES.into(), Setting::Number);
+        let lookup =
+            if self.tables.is_empty() { self.on_chip.as_ref().map(|_| BY_ROWS) } else { Some(ON_CHIP) };
         self.tiled
             .iter()
             .map(|(axis, key)| (key.clone(), extents[axis.0].into()))
             .chain([(LANE_AXIS.into(), lane)])
+            .chain(lookup.map(|way| (LOOKUP.into(), way.into())))
             .collect()
     }
 
@@ -92,8 +120,11 @@ impl VectorStage {
     fn given_extents(&self, config: &Config) -> Result<(Vec<usize>, AxisSet), Unsupported> {
         let (mut extents, mut free) = (self.whole(), AxisSet::EMPTY);
         for (axis, key) in &self.tiled {
-            match config.number(key, 1..=self.nest.size(*axis))? {
+            let size = self.nest.size(*axis);
+            let least = if self.steps.ranked().contains(*axis) { size } else { 1 };
+            match config.number(key, least..=size)? {
                 Some(extent) => extents[axis.0] = extent,
+                None if least > 1 => {}
                 None => free = free | *axis,
             }
         }
@@ -111,13 +142,21 @@ impl VectorStage {
             if extent < size && !extent.is_multiple_of(granule) {
                 return Err(config.refuse(key, format!("must be a multiple of {granule}, or all {size}")));
             }
+            // Running totals are handed on from each tile to the very next.
+            let others = (self.nest.parallel | self.steps.reduced()) - self.shared() - *axis;
+            let is_divided = |axis: Axis| extents[axis.0] < self.nest.size(axis);
+            if self.steps.scanned().contains(*axis) && extent < size && others.iter().any(is_divided) {
+                return Err(
+                    config.refuse(key, format!("must be all {size}, or the only sequential axis in parts"))
+                );
+            }
         }
         Ok((frame, extents))
     }
 
     /// The axes that are shared among the cores.
     fn shared(&self) -> AxisSet {
-        self.nest.parallel - self.steps.reduced()
+        self.nest.parallel - self.steps.reduced() - self.steps.scanned() - self.steps.ranked()
     }
 
     /// How many tiles of these `extents` there are to share.
@@ -152,11 +191,11 @@ impl VectorStage {
         for &axis in &shared {
             let steps = steps(&extents, axis);
             let parts = if steps >= 6 * left { left } else { gcd(steps, left) };
-            divide(&mut extents, frame, axis, parts);
+            self.divide(&mut extents, frame, axis, parts);
             left /= parts;
         }
         if let Some(&axis) = shared.iter().max_by_key(|&&axis| steps(&extents, axis)) {
-            divide(&mut extents, frame, axis, left);
+            self.divide(&mut extents, frame, axis, left);
         }
         extents
     }
@@ -171,10 +210,23 @@ impl VectorStage {
                 let most_parts =
                     if contiguous.contains(axis) { (extents[axis.0] / least).max(1) } else { usize::MAX };
                 let parts = self.elements(&extents, frame).div_ceil(budget).min(most_parts);
-                divide(&mut extents, frame, axis, parts);
+                self.divide(&mut extents, frame, axis, parts);
             }
         }
         extents
+    }
+
+    /// An axis that some operand is contiguous along is kept in whole tiles of a transposition, if it can be.
+    fn divide(&self, extents: &mut [usize], frame: &Frame, axis: Axis, parts: usize) {
+        let (extent, part) = (extents[axis.0], extents[axis.0].div_ceil(parts));
+        let is_turned = part >= TILE_SIDE
+            && self.steps.accesses().any(|access| access.contiguous_axis() == Some(axis))
+            && self
+                .steps
+                .accesses()
+                .any(|access| access.contiguous_axis() != Some(axis) && access.axes().contains(axis));
+        let granule = granule(frame, axis).max(if is_turned { TILE_SIDE } else { 1 });
+        extents[axis.0] = part.next_multiple_of(granule).min(extent);
     }
 
     /// The size of the largest value in a tile.
@@ -194,31 +246,8 @@ impl VectorStage {
             natural.iter().copied().sorted_by_key(|&axis| !self.shared().contains(axis)).collect();
         [reduced_last, natural].into_iter().dedup().collect()
     }
-}
 
-fn granule(frame: &Frame, axis: Axis) -> usize {
-    if axis == frame.lane { frame.padding } else { 1 }
-}
-
-fn divide(extents: &mut [usize], frame: &Frame, axis: Axis, parts: usize) {
-    let extent = &mut extents[axis.0];
-    *extent = extent.div_ceil(parts).next_multiple_of(granule(frame, axis)).min(*extent);
-}
-
-impl Stage for VectorStage {
-    fn nest(&self) -> &Nest {
-        &self.nest
-    }
-
-    fn needs_cube(&self) -> bool {
-        self.steps.accesses().any(|access| access.image.is_some())
-    }
-
-    fn keys(&self) -> Vec<Key> {
-        self.tiled.iter().map(|own| own.1.clone()).chain([LANE_AXIS.into()]).collect()
-    }
-
-    fn search(&self, terms: Terms, try_out: TryOut) -> Result<(), Unsupported> {
+    fn offer(&self, terms: Terms, try_out: TryOut) -> Result<(), Unsupported> {
         let (largest, free) = self.given_extents(terms.fixed)?;
         for frame in self.given_frame(terms.fixed)?.map_or_else(|| self.frames(), |frame| Ok(vec![frame]))? {
             let share = self.share(largest.clone(), free, &frame, terms.cores);
@@ -242,13 +271,7 @@ impl Stage for VectorStage {
         Ok(())
     }
 
-    fn generate(
-        &self,
-        b: &mut Builder,
-        _: &Target,
-        config: &Config,
-        cores: usize,
-    ) -> Result<(), Unsupported> {
+    fn emit(&self, b: &mut Builder, config: &Config, cores: usize) -> Result<(), Unsupported> {
         let (frame, extents) = self.tiling(config)?;
         let lane = frame.lane;
         let tile = |axes: AxisSet| {
@@ -261,7 +284,7 @@ impl Stage for VectorStage {
         let used = self.tiles(&extents).min(cores);
 
         let mut emitter = Emitter::new(&self.steps, &frame, &chunked, &self.stores);
-        b.nest(&self.nest.sizes, used, |b, core| {
+        b.nest(&[&self.nest.sizes[..], &self.tables].concat(), used, |b, core| {
             b.share_tiles(&shared, core, used, |b| {
                 b.for_each_tile(&own, |b| match self.nest.split {
                     Some(split) => b.in_part(split, &mut |b| emitter.evaluate(b, &self.stores)),
@@ -270,8 +293,50 @@ impl Stage for VectorStage {
             });
         })
     }
+}
+
+fn granule(frame: &Frame, axis: Axis) -> usize {
+    if axis == frame.lane { frame.padding } else { 1 }
+}
+
+impl Stage for VectorStage {
+    fn nest(&self) -> &Nest {
+        &self.nest
+    }
+
+    fn needs_cube(&self) -> bool {
+        self.steps.accesses().any(|access| access.image.is_some())
+    }
+
+    fn keys(&self) -> Vec<Key> {
+        let lookup = self.on_chip.iter().map(|_| LOOKUP.into());
+        self.tiled.iter().map(|own| own.1.clone()).chain([LANE_AXIS.into()]).chain(lookup).collect()
+    }
+
+    fn search(&self, terms: Terms, try_out: TryOut) -> Result<(), Unsupported> {
+        match self.given_lookup(terms.fixed)? {
+            Some(way) => way.offer(terms, try_out),
+            None => [self]
+                .into_iter()
+                .chain(self.on_chip.as_deref())
+                .try_for_each(|way| way.offer(terms, try_out)),
+        }
+    }
+
+    fn generate(
+        &self,
+        b: &mut Builder,
+        _: &Target,
+        config: &Config,
+        cores: usize,
+    ) -> Result<(), Unsupported> {
+        self.given_lookup(config)?.unwrap_or(self).emit(b, config, cores)
+    }
 
     fn seam(&self) -> Result<Seam, Unsupported> {
+        if self.steps.iter().any(|(_, step)| step.action.is_in_order()) {
+            return Err(Unsupported::new("it takes its elements in order"));
+        }
         let axis = self.steps.reduced().iter().max_by_key(|&axis| self.nest.size(axis));
         let axis = axis.ok_or_else(|| Unsupported::new("it has no reduction"))?;
         let blocked =
@@ -290,13 +355,17 @@ impl Stage for VectorStage {
         })
     }
 
+    /// The lane axis comes first. It is counted on past the last axis for lookups in UB.
     fn read_tiling(&self, numbers: &mut &[usize]) -> Option<Config> {
         let (&lane, extents) = numbers.split_off(..1 + self.nest.sizes.len())?.split_first()?;
-        (lane < extents.len() && are_within(&self.nest, extents)).then(|| self.config(Axis(lane), extents))
+        let way = [Some(self), self.on_chip.as_deref()].into_iter().nth(lane / extents.len())??;
+        are_within(&self.nest, extents).then(|| way.config(Axis(lane % extents.len()), extents))
     }
 
     fn write_tiling(&self, config: &Config) -> Option<Vec<usize>> {
-        let (frame, extents) = self.tiling(config).ok()?;
-        Some([frame.lane.0].into_iter().chain(extents).collect())
+        let way = self.given_lookup(config).ok()?.unwrap_or(self);
+        let (frame, extents) = way.tiling(config).ok()?;
+        let lane = frame.lane.0 + if way.tables.is_empty() { 0 } else { extents.len() };
+        Some([lane].into_iter().chain(extents).collect())
     }
 }

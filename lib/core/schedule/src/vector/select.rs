@@ -3,24 +3,29 @@
 //! A step may hold a node's value in any type that loses nothing: a bool as a float 0 or 1, a small
 //! integer as an i32, a bf16 result as the f32 that it was computed in.
 
+mod indexing;
+
 use ge_isa::{Comparison, Rounding, VBinaryOp, VScalarOp, VUnaryOp, is_convertible, is_vector_type};
 use ge_ops::{BinaryOp, Op, Predicate, ReduceOp, UnaryOp};
 use ge_tensor::DType::{self, Bf16, Bool, F16, F32, I32};
 
+pub use self::indexing::LAST_KEY;
 use super::steps::{Action, StepId, Steps};
 use crate::Unsupported;
-use crate::nest::{AxisSet, Kind, Nest, Node, NodeId, Store};
+use crate::nest::{AxisSet, Index, Kind, Nest, Node, NodeId, Store};
 use crate::tile::{Compose, Elementwise, Function, holder};
 
 pub struct Selection<'a> {
     nest: &'a Nest,
     pub steps: Steps,
     lowered: Vec<Option<StepId>>,
+    /// If short rows are looked up in UB, the size of each table. Their axes follow the nest's own.
+    pub tables: Option<Vec<usize>>,
 }
 
 impl<'a> Selection<'a> {
     pub fn new(nest: &'a Nest) -> Self {
-        Self { nest, steps: Steps::default(), lowered: vec![None; nest.nodes.len()] }
+        Self { nest, steps: Steps::default(), lowered: vec![None; nest.nodes.len()], tables: None }
     }
 
     /// Says which step holds a node that the schedule computes itself.
@@ -59,16 +64,13 @@ impl<'a> Selection<'a> {
 
     fn node(&mut self, node: &Node) -> Result<StepId, Unsupported> {
         Ok(match &node.kind {
-            Kind::Load(access) => {
-                let index: Vec<_> = node.inputs.iter().map(|&index| self.as_integer(index)).collect();
-                self.steps.add(Action::Load(access.clone()), &index, holder(node.dtype), node.axes)
-            }
+            Kind::Load(access) => match access.lookup {
+                Some(lookup) => self.lookup(access, lookup, node)?,
+                None => self.steps.add(Action::Load(access.clone()), &[], holder(node.dtype), node.axes),
+            },
             Kind::Const(value) => self.steps.constant(*value, node.dtype),
             Kind::Iota(index) => {
-                if index.range(|axis| self.nest.size(axis)).1 > i64::from(i32::MAX) {
-                    return Err(Unsupported::new("an index does not fit in 32 bits"));
-                }
-                let indices = self.steps.add(Action::Iota(index.clone()), &[], I32, node.axes);
+                let indices = self.iota(index)?;
                 self.cast(indices, I32, node.dtype)
             }
             Kind::Map(op) => match self.on_vector_unit(op, node) {
@@ -80,10 +82,25 @@ impl<'a> Selection<'a> {
                 }
             },
             Kind::Reduce(op, axes) => self.reduce(*op, *axes, node)?,
+            Kind::Scan(..) | Kind::Sort(_) | Kind::Scatter(_)
+                if self.nest.contractions().next().is_some() =>
+            {
+                return Err(Unsupported::new("a product shares no kernel with a sort, a scan or a scatter"));
+            }
+            Kind::Scan(op, axis) => self.scan(*op, *axis, node)?,
+            Kind::Sort(ranking) => self.sort(ranking, node)?,
+            Kind::Scatter(scattering) => self.scatter(*scattering, node)?,
             Kind::Contract(_) | Kind::Patches(_) | Kind::Softmax(_) => {
                 return Err(Unsupported::new("its products are nested too deeply"));
             }
         })
+    }
+
+    fn iota(&mut self, index: &Index) -> Result<StepId, Unsupported> {
+        if index.range(|axis| self.nest.size(axis)).1 > i64::from(i32::MAX) {
+            return Err(too_large());
+        }
+        Ok(self.steps.add(Action::Iota(index.clone()), &[], I32, index.axes()))
     }
 
     fn as_integer(&mut self, node: NodeId) -> StepId {
@@ -167,8 +184,9 @@ impl<'a> Selection<'a> {
             UnaryOp::Sigmoid => steps.function(Function::Sigmoid, x, dtype),
             UnaryOp::Tanh => steps.function(Function::Tanh, x, dtype),
             UnaryOp::Erf => steps.function(Function::Erf, x, dtype),
-            // An exact range reduction needs more bits than the Vector unit has.
-            UnaryOp::Sin | UnaryOp::Cos | UnaryOp::Atan => return None,
+            UnaryOp::Sin => steps.function(Function::Sin, x, dtype),
+            UnaryOp::Cos => steps.function(Function::Cos, x, dtype),
+            UnaryOp::Atan => steps.function(Function::Atan, x, dtype),
         })
     }
 
@@ -196,6 +214,11 @@ impl<'a> Selection<'a> {
             (BinaryOp::Xor, _) => {
                 let [either, both] = [VBinaryOp::Or, VBinaryOp::And].map(|op| self.steps.binary(op, a, b));
                 return Some(self.steps.binary(VBinaryOp::Sub, either, both));
+            }
+            (BinaryOp::Rem, I32) if amount?.as_i64() > 0 => {
+                let quotient = self.steps.binary(VBinaryOp::Div, a, b);
+                let multiple = self.steps.mul(quotient, b);
+                return Some(self.steps.binary(VBinaryOp::Sub, a, multiple));
             }
             (BinaryOp::Pow | BinaryOp::Rem, _) => return None,
         };
@@ -236,7 +259,7 @@ impl<'a> Selection<'a> {
         let held = self.steps[x].dtype;
         if to.is_float() {
             self.steps.convert(x, to)
-        } else if to.holds_all(from) {
+        } else if to.holds_all(from) || (held.is_integer() && to.holds_all(held)) {
             x
         } else if to == Bool && is_convertible(held) {
             let x = if is_vector_type(held) { x } else { self.steps.convert(x, F32) };
@@ -257,14 +280,18 @@ impl<'a> Selection<'a> {
         }
     }
 
-    fn reduce(&mut self, op: ReduceOp, axes: AxisSet, node: &Node) -> Result<StepId, Unsupported> {
+    /// The type in which to combine the elements of a node's input.
+    fn total_type(&self, op: ReduceOp, node: &Node) -> Result<DType, Unsupported> {
         let held = match op {
             ReduceOp::Max | ReduceOp::Min => self.holding_type(&node.inputs),
             _ => Self::arithmetic_type(node.dtype.accumulator())
                 .filter(|_| node.dtype.is_float() || node.dtype == I32),
         };
-        let held =
-            held.ok_or_else(|| Unsupported::new(format!("the Vector unit cannot reduce {}", node.dtype)))?;
+        held.ok_or_else(|| Unsupported::new(format!("the Vector unit cannot reduce {}", node.dtype)))
+    }
+
+    fn reduce(&mut self, op: ReduceOp, axes: AxisSet, node: &Node) -> Result<StepId, Unsupported> {
+        let held = self.total_type(op, node)?;
         let x = self.as_type(node.inputs[0], held);
         let parts = self.nest.split.iter().filter(|split| axes.contains(split.axis)).map(|split| split.parts);
         let total = self.steps.reduce(op.combiner(), x, axes, parts.collect());
@@ -278,4 +305,8 @@ impl<'a> Selection<'a> {
             _ => total,
         })
     }
+}
+
+fn too_large() -> Unsupported {
+    Unsupported::new("an index does not fit in 32 bits")
 }

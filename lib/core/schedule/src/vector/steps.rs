@@ -9,7 +9,7 @@ use itertools::Itertools;
 use rustc_hash::FxBuildHasher;
 
 use crate::Unsupported;
-use crate::nest::{Access, Axis, AxisSet, Index};
+use crate::nest::{Access, Axis, AxisSet, Index, Ranking, Scattering};
 pub use crate::tile::TermId as StepId;
 use crate::tile::{Compose, Elementwise, Formula, holder, stored_as};
 use crate::view::Frame;
@@ -28,6 +28,33 @@ pub enum Action {
     /// Repeats its input along more axes.
     Spread,
     Reduce(BinaryOp, AxisSet),
+    /// All that a lookup may read, left as GM has it. Its index runs along an axis that no other step has.
+    Table(Access),
+    /// Makes its input a position below this limit, or fails the run.
+    CheckIndex(usize),
+    /// The element of a table at a checked index along this axis.
+    Pick(Axis),
+    Scan(BinaryOp, Axis),
+    /// Its input is the keys, as the tile op takes them.
+    Sort(Ranking),
+    Scatter(Scattering),
+}
+
+impl Action {
+    /// The axes that it goes through, and that its result lacks.
+    pub fn reduced(&self) -> AxisSet {
+        match *self {
+            Self::Reduce(_, axes) => axes,
+            Self::Sort(Ranking { over, .. }) | Self::Scatter(Scattering { over, .. }) => {
+                AxisSet::from(over) - Axis::UNIT
+            }
+            _ => AxisSet::EMPTY,
+        }
+    }
+
+    pub fn is_in_order(&self) -> bool {
+        matches!(self, Self::Scan(..) | Self::Sort(_) | Self::Scatter(_))
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -78,10 +105,23 @@ impl Steps {
 
     /// The axes that reductions run over.
     pub fn reduced(&self) -> AxisSet {
-        self.0
-            .iter()
-            .filter_map(|step| if let Action::Reduce(_, axes) = step.action { Some(axes) } else { None })
-            .collect()
+        self.axes_of(Action::reduced)
+    }
+
+    /// The axes of running totals. One core takes their tiles in order.
+    pub fn scanned(&self) -> AxisSet {
+        self.axes_of(|action| if let Action::Scan(_, axis) = *action { axis.into() } else { AxisSet::EMPTY })
+    }
+
+    /// The axes of sorted results, which no tile divides.
+    pub fn ranked(&self) -> AxisSet {
+        self.axes_of(
+            |action| if let Action::Sort(ranking) = action { ranking.rank.axes() } else { AxisSet::EMPTY },
+        )
+    }
+
+    fn axes_of(&self, axes: impl Fn(&Action) -> AxisSet) -> AxisSet {
+        self.0.iter().map(|step| axes(&step.action)).collect()
     }
 
     /// The frame whose lanes run along `lane`. It has the `leading` rows first, and then the others in
@@ -91,12 +131,21 @@ impl Steps {
         if blocked().any(|access| access.contiguous_axis() != Some(lane) || access.dtype.bytes() == 8) {
             return Err(Unsupported::new("an operand's channel blocks do not run along the lanes"));
         }
-        if self
-            .0
-            .iter()
-            .any(|step| matches!(step.action, Action::Reduce(BinaryOp::Mul, axes) if axes.contains(lane)))
-        {
-            return Err(Unsupported::new("the Vector unit cannot multiply across lanes"));
+        if blocked().next().is_some() && self.0.iter().any(|step| step.action.is_in_order()) {
+            return Err(Unsupported::new("a sort, a scan or a scatter takes no channel blocks"));
+        }
+        let mut lanes = AxisSet::from(lane);
+        for step in self.0.iter().rev() {
+            match &step.action {
+                Action::Sort(ranking) => lanes = lanes | ranking.over,
+                Action::Reduce(BinaryOp::Mul, axes) if axes.meets(lanes) => {
+                    return Err(Unsupported::new("the Vector unit cannot multiply across lanes"));
+                }
+                Action::Scatter(_) if step.action.reduced().meets(lanes) => {
+                    return Err(Unsupported::new("a scatter's updates cannot lie along the lanes"));
+                }
+                _ => {}
+            }
         }
         let widest = self.accesses().max_by_key(|access| access.axes().iter().count());
         let reach = |axis: &Axis| {

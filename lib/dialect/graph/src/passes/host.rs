@@ -6,7 +6,6 @@ use anyhow::{Result, bail};
 use ge_ir::func::Func;
 use ge_ir::{Module, Operation, Options, Pass, PassOption, Value};
 use ge_ops::{Op, names_op_type};
-use ge_tensor::{Dim, Symbol};
 
 use super::rules::graph_functions;
 use crate::{Custom, GraphValue, Primitive};
@@ -14,12 +13,6 @@ use crate::{Custom, GraphValue, Primitive};
 /// On an op that runs on the host: why it does.
 const HOST: &str = "ge.host";
 
-/// The scalar unit pays for each element that it reads from GM. From about this many, the host wins
-/// despite two copies.
-const MOST_SCALAR_ELEMENTS: usize = 4096;
-/// What an open size is taken to be for that. One with a range counts as its largest, as the scalar unit
-/// can lose far more time than the host.
-const OPEN_SIZE: i64 = 16;
 /// Up to this size, the host does an op in less time than the copies to the NPU and back would take.
 const MOST_ABSORBED_BYTES: usize = 128 << 10;
 
@@ -34,55 +27,24 @@ pub fn host_reason<'ir>(op: Operation<'ir>) -> Option<&'ir str> {
     op.attribute(HOST).ok().flatten()
 }
 
-fn set_host_reason(op: Operation, reason: &str) {
+/// Moves the op to the host.
+pub fn set_host_reason(op: Operation, reason: &str) {
     op.set_attribute(HOST, reason);
 }
 
-enum Support {
-    Yes,
-    /// The scalar schedule can run it, but the host is quicker.
-    Slow(&'static str),
-    No(&'static str),
-}
-
-/// The table of what the NPU supports. Every primitive that it does not name runs there, in any type.
-fn npu_support(module: &Module, op: Operation) -> Support {
+/// The table of what the NPU lacks. Every primitive that it does not name runs there, in any type.
+fn why_not_on_npu(module: &Module, op: Operation) -> Option<&'static str> {
     if let Some(custom) = op.view::<Custom>() {
-        return match module.function(custom.op_type()) {
-            Some(_) => Support::Yes,
-            None => Support::No("only the host implements this custom op"),
-        };
+        return module
+            .function(custom.op_type())
+            .is_none()
+            .then_some("only the host implements this custom op");
     }
-    let Some(node) = Primitive::of(op) else { return Support::Yes };
-    let is_long = |value: Value| {
-        let likely = |symbol: &Symbol| {
-            Some(Dim::int(if symbol.max < Symbol::DEFAULT_MAX {
-                symbol.max
-            } else {
-                symbol.min.max(OPEN_SIZE)
-            }))
-        };
-        value
-            .tensor()
-            .elements()
-            .substitute_with(&likely)
-            .as_fixed()
-            .is_some_and(|count| count > MOST_SCALAR_ELEMENTS)
-    };
-    match node.op {
-        _ if node.op.found_size().is_some() => Support::No("the shape of its result depends on data"),
-        _ if node.op.is_host_only() => Support::No("only the host implements it"),
-        Op::ArgSort { .. } if is_long(node.inputs[0]) => {
-            Support::Slow("the NPU would sort on its scalar unit")
-        }
-        Op::Cumulative { .. } if is_long(node.inputs[0]) => {
-            Support::Slow("the NPU would scan on its scalar unit")
-        }
-        Op::Scatter { .. } if is_long(node.inputs[0]) && !crate::collects_row(op) => {
-            Support::Slow("the NPU would scatter on its scalar unit")
-        }
-        _ => Support::Yes,
+    let node = Primitive::of(op)?;
+    if node.op.found_size().is_some() {
+        return Some("the shape of its result depends on data");
     }
+    node.op.is_host_only().then_some("only the host implements it")
 }
 
 fn assign(module: &mut Module, options: &Options) -> Result<()> {
@@ -101,12 +63,10 @@ fn assign(module: &mut Module, options: &Options) -> Result<()> {
             tracing::warn!("--host-ops names {written:?}, which matches no op");
         }
         for op in ops {
-            match (forced.iter().find(|written| has_type(op, written)), npu_support(module, op)) {
+            match (forced.iter().find(|written| has_type(op, written)), why_not_on_npu(module, op)) {
                 (Some(written), _) => set_host_reason(op, &format!("--host-ops names {written}")),
-                (_, Support::No(reason) | Support::Slow(reason)) if may_fall_back => {
-                    set_host_reason(op, reason)
-                }
-                (_, Support::No(reason)) => {
+                (_, Some(reason)) if may_fall_back => set_host_reason(op, reason),
+                (_, Some(reason)) => {
                     let op_type = op.location().first_source().map_or(op.name(), |source| source.op_type);
                     refused.entry(op_type).or_insert((op, reason));
                 }
@@ -143,7 +103,7 @@ fn has_type(op: Operation, written: &str) -> bool {
 }
 
 /// Small ops that read only from the host, and are read only by it, would cost two crossings on the NPU.
-fn absorb_between_host_ops(function: Func) {
+pub fn absorb_between_host_ops(function: Func) {
     let ops = function.descendants::<Operation>();
     let mut on_host: HashSet<_> = ops.iter().copied().filter(|&op| host_reason(op).is_some()).collect();
     if on_host.is_empty() {

@@ -11,6 +11,7 @@ mod fold_scales;
 mod host;
 mod int8;
 mod linalg;
+mod narrow_indices;
 mod precision;
 mod raise;
 mod rules;
@@ -23,7 +24,7 @@ mod transposes;
 pub use aipp::{INSERT_AIPP, aipp_role};
 pub use canonicalize::canonicalize;
 use ge_ir::Pass;
-pub use host::host_reason;
+pub use host::{absorb_between_host_ops, host_reason, set_host_reason};
 pub use precision::is_narrowed;
 pub use specialize::specialize;
 
@@ -53,6 +54,7 @@ pub const SIMPLIFY: Pass = Pass::pipeline(
         convolutions::PASS,
         // Weights are rounded once, after all that folds into them.
         precision::PASS,
+        narrow_indices::PASS,
         // Cancels casts, and tidies up after the passes above.
         simplify::PASS,
         cse::PASS,

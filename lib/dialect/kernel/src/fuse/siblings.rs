@@ -227,7 +227,9 @@ fn column_constant<'ir>(user: &Primitive<'ir>, value: Value<'ir>) -> Option<Tens
 fn must_be_stored(value: Value) -> bool {
     value.users().into_iter().any(|user| match Primitive::of(user) {
         Some(Primitive { op: Op::Reshape { .. }, operation, .. }) => must_be_stored(operation.result(0)),
-        Some(Primitive { op, .. }) => host_reason(user).is_some() || matches!(op, Op::Gather { .. }),
+        Some(Primitive { op, .. }) => {
+            host_reason(user).is_some() || matches!(op, Op::Gather { .. } | Op::GatherElements { .. })
+        }
         None => true,
     })
 }

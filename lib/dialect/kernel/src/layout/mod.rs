@@ -4,6 +4,7 @@ mod choose;
 mod convolution;
 mod groups;
 mod stem;
+mod vector;
 
 use anyhow::Result;
 use convolution::Convolution;
@@ -17,6 +18,12 @@ pub const SHAPE_FOR_CUBE: Pass = Pass::new(
     "shape-for-cube",
     "Rewrites grouped convolutions and thin stems to fill the Cube's blocks",
     shape_for_cube,
+);
+
+pub const SHAPE_FOR_VECTOR: Pass = Pass::new(
+    "shape-for-vector",
+    "Rewrites concats of short runs as choices, and wide pools as one for each axis",
+    shape_for_vector,
 );
 
 pub const CHOOSE_LAYOUTS: Pass = Pass::new(
@@ -45,8 +52,18 @@ fn shape_for_cube(module: &mut Module, _: &Options) -> Result<()> {
     Ok(())
 }
 
+fn shape_for_vector(module: &mut Module, _: &Options) -> Result<()> {
+    for primitive in unfused_ops(module).into_iter().filter_map(on_npu) {
+        let b = Builder::before(primitive.operation).located(primitive.operation.location());
+        if let Some(result) = vector::rewrite(&b, &primitive)? {
+            primitive.operation.replace_with(&[result]);
+        }
+    }
+    Ok(())
+}
+
 /// The ops that are not yet in a kernel, each before its users.
-fn unfused_ops(module: &Module) -> Vec<Operation<'_>> {
+pub fn unfused_ops(module: &Module) -> Vec<Operation<'_>> {
     fn collect<'ir>(op: Operation<'ir>, found: &mut Vec<Operation<'ir>>) {
         found.push(op);
         if !op.is::<Fused>() {
@@ -58,7 +75,7 @@ fn unfused_ops(module: &Module) -> Vec<Operation<'_>> {
     found
 }
 
-fn on_npu(op: Operation<'_>) -> Option<Primitive<'_>> {
+pub fn on_npu(op: Operation<'_>) -> Option<Primitive<'_>> {
     Primitive::of(op).filter(|_| host_reason(op).is_none())
 }
 

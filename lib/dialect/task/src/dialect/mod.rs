@@ -7,4 +7,9 @@ mod write;
 pub(crate) use read::read;
 pub(crate) use write::write;
 
+/// On a task or a loop: the function that carries it out, with its neighbours.
+const SUPER_KERNEL: &str = "super_kernel";
+/// On a loop: how often it repeats.
+pub(crate) const TRIPS: &str = "trips";
+
 ge_ir::include_dialect!("task", verify = verify::verify);

@@ -7,7 +7,7 @@ use ge_collective::Topology;
 use ge_ir::{Block, Operation, Value, func::Func};
 use ge_model::Parallel;
 
-use super::AnyOp;
+use super::{AnyOp, SUPER_KERNEL, TRIPS};
 use crate::kernels::source_nodes;
 use crate::program::{Call, Home, Launch, Marker, Program, Task, View, Work};
 
@@ -125,9 +125,14 @@ impl<'ir> Reader<'ir> {
                 self.mark(Marker::EndIf, &[])?;
             }
             AnyOp::While(op) => {
-                self.mark(Marker::While, &[op.condition()])?;
+                let (super_kernel, trips) =
+                    (op.attribute::<String>(SUPER_KERNEL)?, op.attribute::<i64>(TRIPS)?);
+                let start = self.mark(Marker::While, &[op.condition()])?;
+                start.trips =
+                    trips.map(usize::try_from).transpose().context("has a loop of fewer than 0 trips")?;
+                start.super_kernel.clone_from(&super_kernel);
                 self.block(op.body().block())?;
-                self.mark(Marker::EndWhile, &[op.condition()])?;
+                self.mark(Marker::EndWhile, &[op.condition()])?.super_kernel = super_kernel;
             }
         }
         Ok(())
@@ -181,13 +186,14 @@ impl<'ir> Reader<'ir> {
     fn issue(&mut self, op: Operation<'ir>, stream: usize, task: Task) {
         let next = Stream { last_task: Some(self.program.tasks.len()), waits: Vec::new() };
         let waits = self.streams.insert(stream, next).unwrap_or_default().waits;
-        self.program.tasks.push(Task { nodes: source_nodes(op), stream, waits, ..task });
+        let super_kernel = op.attribute(SUPER_KERNEL).ok().flatten();
+        self.program.tasks.push(Task { nodes: source_nodes(op), stream, waits, super_kernel, ..task });
     }
 
-    fn mark(&mut self, marker: Marker, condition: &[Value<'ir>]) -> Result<()> {
+    fn mark(&mut self, marker: Marker, condition: &[Value<'ir>]) -> Result<&mut Task> {
         self.streams.clear();
         self.program.tasks.push(Task::at(marker, self.views(condition)?));
-        Ok(())
+        Ok(self.program.tasks.last_mut().expect("it was just pushed"))
     }
 }
 

@@ -5,6 +5,7 @@ use std::collections::{HashMap, HashSet};
 use ge_ir::{Builder, Location, Operation, Value, View as _};
 use ge_model::Parallel;
 
+use super::{SUPER_KERNEL, TRIPS};
 use crate::program::{BufferId, Call, Home, Marker, Program, Task, View, Work};
 
 /// Builds the op where `builder` points, which must be in the model's entry block.
@@ -132,11 +133,19 @@ impl<'a, 'ir> Writer<'a, 'ir> {
             }
             Work::Marker(Marker::Else) => {
                 let (branch, _) = self.open.pop().expect("markers are balanced");
-                self.enter(branch, 1);
+                return self.enter(branch, 1);
             }
             Work::Marker(Marker::EndIf | Marker::EndWhile) => {
                 self.open.pop();
+                return;
             }
+        }
+        let op = builder.block().last_op().expect("a task or its marker was just built");
+        if let Some(symbol) = &task.super_kernel {
+            op.set_attribute(SUPER_KERNEL, symbol.as_str());
+        }
+        if let Some(trips) = task.trips {
+            op.set_attribute(TRIPS, trips as i64);
         }
     }
 

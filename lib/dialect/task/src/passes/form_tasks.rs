@@ -11,6 +11,7 @@ use ge_ir::{Block, Builder, Module, Operation, Value};
 use ge_kernel::{Engine, Fused};
 use ge_tensor::{Layout, TensorType};
 
+use super::trips::trips;
 use crate::dialect;
 use crate::kernels::{Kernels, Scheduled, source_nodes};
 use crate::program::{Area, Call, Home, Marker, Program, Task, View, Work};
@@ -155,7 +156,9 @@ impl<'ir> Former<'ir> {
         self.assign(self.views_of(&repeat.initial()), &state);
         let body = repeat.body().block();
         self.views.extend(body.arguments().into_iter().zip(state.iter().cloned()));
-        self.program.tasks.push(Task::at(Marker::While, vec![state[0].clone()]));
+        self.program
+            .tasks
+            .push(Task { trips: trips(repeat), ..Task::at(Marker::While, vec![state[0].clone()]) });
         self.inner_block(body, &state)?;
         self.program.tasks.push(Task::at(Marker::EndWhile, vec![state[0].clone()]));
         Ok(state)

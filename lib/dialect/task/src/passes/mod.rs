@@ -11,6 +11,7 @@ mod order_tasks;
 mod parallel_options;
 mod place_buffers;
 mod reuse_in_place;
+mod trips;
 
 use anyhow::{Result, ensure};
 use ge_ir::{Builder, Module, Options, Pass, PassOption};
@@ -82,14 +83,16 @@ const ASSIGN_STREAMS: Pass = Pass::new(
     "assign-streams",
     "Runs independent tasks side by side where that gains time",
     |module, options| {
-        let streams = max_streams(options)?;
+        // In a super kernel, independent kernels follow each other with no wait, and each can use all cores.
+        let is_joined = options.flag("super-kernel") && options.text("streams").is_none();
+        let streams = if is_joined { 1 } else { max_streams(options)? };
         change(module, |program, kernels| {
             assign_streams::run(program, kernels, streams);
             Ok(())
         })
     },
 )
-.with_options(&[STREAMS]);
+.with_options(&[STREAMS, crate::SUPER_KERNEL]);
 
 const INSERT_PREFETCH: Pass = Pass::new(
     "insert-prefetch",

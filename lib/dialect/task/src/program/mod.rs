@@ -76,6 +76,10 @@ pub struct Task {
     pub stream: usize,
     /// The earlier tasks whose events it waits for.
     pub waits: Vec<usize>,
+    /// The symbol of the super kernel that carries it out.
+    pub super_kernel: Option<String>,
+    /// Of a loop's first marker, if it is known.
+    pub trips: Option<usize>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -160,7 +164,8 @@ impl View {
 
 impl Task {
     pub fn new(name: String, work: Work, inputs: Vec<View>, outputs: Vec<View>) -> Self {
-        Self { name, nodes: Vec::new(), work, inputs, outputs, workspace: None, stream: 0, waits: Vec::new() }
+        let (nodes, workspace, waits, super_kernel, trips) = Default::default();
+        Self { name, nodes, work, inputs, outputs, workspace, stream: 0, waits, super_kernel, trips }
     }
 
     /// A marker, with the condition that it tests if any.

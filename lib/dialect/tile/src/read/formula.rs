@@ -153,7 +153,7 @@ impl<'ir> Body<'_, 'ir> {
 
     fn unary(&mut self, way: Way, element: Op, x: TermId, is_coarse: bool) -> TermId {
         let dtype = self.formula.dtype(x);
-        let Some(held) = arithmetic_type(dtype).filter(|_| way != Way::Element) else {
+        let Some(held) = arithmetic_type(dtype) else {
             return self.on_scalar_unit(&element, &[x], dtype);
         };
         let x = self.formula.convert(x, held);
@@ -161,7 +161,7 @@ impl<'ir> Body<'_, 'ir> {
             Way::Instruction(op) => Elementwise::Unary(op),
             Way::Rounded(rounding) => Elementwise::Convert(rounding),
             Way::Composed(function) => Elementwise::Function { function, is_coarse },
-            Way::Negated | Way::Element => Elementwise::WithScalar(VScalarOp::Mul, Scalar::Float(-1.0)),
+            Way::Negated => Elementwise::WithScalar(VScalarOp::Mul, Scalar::Float(-1.0)),
         };
         let result = self.formula.term(op, &[x], held);
         self.formula.convert(result, dtype)
@@ -224,7 +224,7 @@ impl<'ir> Body<'_, 'ir> {
         }
         let instruction = name.parse::<VUnaryOp>().ok().with_context(|| {
             format!(
-                "`{name}` is unknown\n  help: use sigmoid, tanh, erf, gelu, {}",
+                "`{name}` is unknown\n  help: use sigmoid, tanh, erf, gelu, sin, cos, atan, {}",
                 VUnaryOp::ALL.iter().join(", ")
             )
         })?;

@@ -103,15 +103,21 @@ impl Expr<'_> {
         if most.as_int().is_some() { Ok(lengths) } else { lengths.checked(most + 1) }
     }
 
+    /// Requires a place in this value for each element of `indices`, on every axis but `axis`.
+    fn takes_elements(self, axis: usize, indices: Self) -> Result<()> {
+        ensure!(indices.rank() == self.rank(), "the indices must have the rank of the data, {}", self.rank());
+        for other in self.all_axes().into_iter().filter(|&other| other != axis) {
+            let complaint = format!("the indices are larger than the data on axis {other}");
+            self.draft().require(indices.dim(other), Predicate::Le, self.dim(other), complaint)?;
+        }
+        Ok(())
+    }
+
     /// The flat place of each element of `indices`, with its coordinate on `axis` replaced by its value.
     fn flat_places(self, axis: usize, indices: Self) -> Result<Self> {
-        ensure!(indices.rank() == self.rank(), "the indices must have the rank of the data, {}", self.rank());
+        self.takes_elements(axis, indices)?;
         let mut place = self.draft().scalar(DType::I64, 0);
         for other in self.all_axes() {
-            if other != axis {
-                let complaint = format!("the indices are larger than the data on axis {other}");
-                self.draft().require(indices.dim(other), Predicate::Le, self.dim(other), complaint)?;
-            }
             let coordinate =
                 if other == axis { indices.checked(self.dim(axis))? } else { indices.positions(other)? };
             place = place * self.dim(other) + coordinate;
@@ -120,7 +126,13 @@ impl Expr<'_> {
     }
 
     pub fn gather_elements(self, axis: usize, indices: Self) -> Result<Self> {
-        self.flatten()?.gather(0, self.flat_places(axis, indices)?)
+        self.takes_elements(axis, indices)?;
+        if self.rank() == 1 {
+            return self.gather(0, indices);
+        }
+        let mut others = self.all_axes().into_iter().filter(|&other| other != axis);
+        let table = others.try_fold(self, |table, other| table.narrow(other, 0, indices.dim(other)))?;
+        self.draft().op(Op::GatherElements { axis }, &[table, indices.as_indices()?])
     }
 
     /// The row of this value, with its leading axes merged, that each list of coordinates names.
@@ -130,6 +142,8 @@ impl Expr<'_> {
         let mut row = self.draft().scalar(DType::I64, 0);
         for axis in 0..leading {
             let coordinate = match axis.checked_sub(batch_axes) {
+                // The only coordinate is checked where it is used.
+                Some(index) if leading == 1 => coordinates[index],
                 Some(index) => coordinates[index].checked(self.dim(axis))?,
                 None => coordinates[0].positions(axis)?,
             };

@@ -23,7 +23,7 @@ impl Expr<'_> {
         let mut value = &values[self.id().0];
         while value.narrow.is_none()
             && let Definition::Op(op, operands) = &value.definition
-            && (op.is_movement() || matches!(op, Op::Gather { .. }))
+            && (op.is_movement() || matches!(op, Op::Gather { .. } | Op::GatherElements { .. }))
         {
             value = &values[operands[0].0];
         }

@@ -139,7 +139,11 @@ impl<'d> Expr<'d> {
         let is_long =
             |axis: &AxisResize| axis.antialias || matches!(axis.interpolation, Interpolation::Cubic(_));
         let x = if !picks && axes.iter().any(is_long) { self.widen() } else { self };
-        let resized = axes.iter().try_fold(x, Self::resize_axis)?;
+        // Picking along the last axis costs most for each element, so it is done where there are fewest.
+        let grows = |resize: &&AxisResize| self.dim(resize.axis).always_lt(&resize.size);
+        let last_first =
+            axes.iter().sorted_by_key(|resize| !(resize.axis + 1 == self.rank() && grows(resize)));
+        let resized = last_first.into_iter().try_fold(x, Self::resize_axis)?;
         Ok(axes.iter().try_fold(resized, |y, axis| axis.fill_outside(self, y))?.cast(self.dtype()))
     }
 

@@ -7,7 +7,7 @@ use anyhow::Result;
 use mlir_sys::{mlirModuleCreateEmpty, mlirModuleGetOperation, mlirTranslateModuleToLLVMIR};
 use mlir_sys::{mlirOperationClone, mlirOperationDestroy, mlirRegisterAllLLVMTranslations};
 
-use crate::{Location, Operation, diagnostic, ffi};
+use crate::{Attribute, Builder, Location, Operation, Symbol, Value, diagnostic, ffi};
 
 include_views!("llvm");
 
@@ -19,6 +19,22 @@ unsafe extern "C" {
     fn LLVMGetBufferStart(buffer: *mut c_void) -> *const std::ffi::c_char;
     fn LLVMGetBufferSize(buffer: *mut c_void) -> usize;
     fn LLVMDisposeMemoryBuffer(buffer: *mut c_void);
+}
+
+const CALL: &str = "llvm.call";
+
+/// Calls a function that returns nothing.
+pub fn call<'ir>(builder: &Builder<'ir>, callee: &str, arguments: &[Value<'ir>]) -> Result<()> {
+    let no_bundles = Attribute::parse(builder.context(), "array<i32>")?;
+    let started = builder.op(CALL).operands(arguments).operands(&[]).record_segments();
+    started.attribute("callee", Symbol(callee)).attribute("op_bundle_sizes", no_bundles).insert();
+    Ok(())
+}
+
+/// The names of the functions that `function` calls.
+pub fn callees<'ir>(function: LLVMFunc<'ir>) -> impl Iterator<Item = &'ir str> {
+    let calls = function.descendants::<Operation>().into_iter().filter(|op| op.name() == CALL);
+    calls.filter_map(|call| call.attribute("callee").ok()?).map(|Symbol(name)| name)
 }
 
 /// Translates functions and globals, as a module of their own, to LLVM bitcode. There must be at

@@ -26,6 +26,7 @@ pub(crate) use on_chip::Shadows;
 pub(crate) use ownership::{forget_stale_bytes, results_are_whole};
 
 use crate::PIPES;
+use crate::call::Names;
 use crate::core::Task;
 use crate::fault::{Outcome, trap};
 use crate::timing::flag_index;
@@ -45,7 +46,8 @@ pub(crate) struct Checker<'a> {
     clocks: [Clock; PIPES],
     /// The clock that each flag carries from its `set_flag` to its `wait_flag`.
     flags: Vec<Clock>,
-    /// The address, the site and the pipe of the current instruction.
+    /// The names, the address, the site and the pipe of the current instruction.
+    names: Names<'a>,
     pc: u64,
     site: Option<&'a Site>,
     pipe: Pipe,
@@ -72,6 +74,7 @@ impl<'a> Checker<'a> {
             first_stamp,
             clocks: [[first_stamp; PIPES]; PIPES],
             flags: vec![[0; PIPES]; task.target.flags * PIPES * PIPES],
+            names: task.names,
             pc: 0,
             site: None,
             pipe: Pipe::S,
@@ -83,6 +86,11 @@ impl<'a> Checker<'a> {
             last_global: Clock::default(),
             last_sets: [None; COUNTERS],
         }
+    }
+
+    /// Turns to another kernel of a super kernel.
+    pub fn enter(&mut self, task: &'a Task<'a>) {
+        self.task = task;
     }
 
     /// Starts on an NPU instruction, whose accesses follow.
@@ -98,7 +106,7 @@ impl<'a> Checker<'a> {
             Instr::WaitFlag { from, to, id } => {
                 merge(&mut self.clocks[pipe], self.flags[flag_index(from, to, id)])
             }
-            Instr::SyncAll {} => self.clocks = [[now; PIPES]; PIPES],
+            Instr::SyncAll {} | Instr::Mark { .. } => self.clocks = [[now; PIPES]; PIPES],
             Instr::CrossSet { id, .. } => {
                 self.clocks[pipe][pipe] = now;
                 self.cross_set(id as usize)?;
@@ -126,7 +134,8 @@ impl<'a> Checker<'a> {
         }
         self.shadows.now += 1;
         self.shadows.history[self.shadows.now as usize % HISTORY] = address as u32;
-        (self.pc, self.site, self.pipe) = (address, self.task.names.map.site_at(address), pipe);
+        self.names = self.task.names_at(address);
+        (self.pc, self.site, self.pipe) = (address, self.names.map.site_at(address), pipe);
         self.accumulates = false;
         Ok(())
     }

@@ -42,7 +42,7 @@ impl Checker<'_> {
     /// Checks an access through one address operand of the current instruction.
     #[inline]
     pub fn own_buffer(&self, operand: usize, bytes: Range<u64>, access: Access) -> Outcome {
-        let names = self.task.names;
+        let names = self.names;
         let Some(buffer) = self.site.and_then(|site| names.buffer_of(site, operand)) else { return Ok(()) };
         match names.room(buffer, bytes.start) {
             Some(room) if !holds(&room, &bytes) => self.report_leaving(buffer, room, bytes, access),
@@ -52,13 +52,13 @@ impl Checker<'_> {
 
     /// Where an instruction's buffer is not known, any of the kernel's will do.
     pub(super) fn some_operand(&self, bytes: Range<u64>, access: Access) -> Outcome {
-        let operands = self.task.names.operands;
+        let operands = self.names.operands;
         if self.site.is_some() || operands.is_empty() || operands.iter().any(|own| holds(&own.bytes, &bytes))
         {
             return Ok(());
         }
         let (verb, count) = (verb(access), bytes.end - bytes.start);
-        let first = self.task.names.byte(self.pc, Space::Gm, bytes.start);
+        let first = self.names.byte(self.pc, Space::Gm, bytes.start);
         hazard!(
             "pipe {} {verb} {count} bytes from {first} on, which no buffer of the kernel holds",
             self.pipe
@@ -78,7 +78,7 @@ impl Checker<'_> {
             "pipe {} leaves its buffer: it {} bytes {start} to {end} of {}, which has {} bytes at {}:{:#x}",
             self.pipe,
             verb(access),
-            self.task.names.buffer(buffer),
+            self.names.buffer(buffer),
             room.end - room.start,
             buffer.space(),
             room.start,

@@ -1,10 +1,12 @@
 //! One core running one task: fetches, and hands each instruction to the parts that handle it.
 
 mod bus;
+mod marks;
 mod team;
 mod watchdog;
 
 use std::io;
+use std::ops::Range;
 
 use ge_isa::memory_map::{EXIT_ADDRESS, STACK_BASE, STACK_BYTES};
 use ge_isa::{
@@ -14,6 +16,7 @@ use ge_target::Target;
 use memmap2::MmapMut;
 use rustc_hash::FxHashSet;
 
+use self::marks::Tally;
 pub(crate) use self::team::{Share, Team};
 use self::watchdog::Watchdog;
 use crate::call::Names;
@@ -35,6 +38,7 @@ use crate::trace::{Event, MOST_EVENTS, Trace};
 const WATCH_INTERVAL: u64 = 4096;
 
 /// What all cores of a task share.
+#[derive(Clone)]
 pub(crate) struct Task<'a> {
     pub target: &'a Target,
     pub options: &'a Options,
@@ -43,10 +47,24 @@ pub(crate) struct Task<'a> {
     pub entry: u64,
     pub arguments: &'a [u64],
     pub names: Names<'a>,
+    /// For a kernel of a super kernel: the names and the addresses of the code that calls it.
+    pub caller: Option<(Names<'a>, Range<u64>)>,
+    pub trace: Trace,
     pub memory: &'a Memory,
     pub roster: Roster,
     /// For each kind of core, whether it has each of the code's `blanks`.
     pub runs: [Vec<bool>; 2],
+}
+
+impl<'a> Task<'a> {
+    /// Those of the code that `pc` is in.
+    #[inline]
+    pub fn names_at(&self, pc: u64) -> Names<'a> {
+        match &self.caller {
+            Some((names, code)) if code.contains(&pc) => *names,
+            _ => self.names,
+        }
+    }
 }
 
 /// The host memory that a core holds from its start to its end.
@@ -76,6 +94,10 @@ pub(crate) struct Finished {
 #[derive(Clone, Copy)]
 enum Pause {
     SyncAll,
+    Mark {
+        kernel: usize,
+        takes_part: bool,
+    },
     /// With the counter's id.
     Set(usize),
     Wait(usize),
@@ -96,6 +118,8 @@ pub(crate) struct Core<'a> {
     scribe: Scribe<'a>,
     checker: Option<Checker<'a>>,
     finished: Finished,
+    /// In a super kernel, what it had done at its latest mark.
+    tally: Option<Tally>,
     scalar_accesses: u64,
     /// The lines that scalar accesses have reached. Once these are too many for a script of each, a
     /// line in here is taken to hit, until the set holds as many lines as L2 or the core pauses.
@@ -123,6 +147,7 @@ impl<'a> Core<'a> {
             scribe: Scribe::new(task.target),
             checker: shadows.map(|shadows| Checker::new(shadows, task, number)),
             finished: Finished::default(),
+            tally: None,
             scalar_lines: FxHashSet::default(),
             watchdog: Watchdog::new(task.options.work_limit, task.memory),
         })
@@ -134,7 +159,7 @@ impl<'a> Core<'a> {
 
     /// The instruction at which it waits.
     pub fn place(&self) -> String {
-        self.task.names.instruction(self.registers.pc)
+        self.task.names_at(self.registers.pc).instruction(self.registers.pc)
     }
 
     fn name(&self) -> String {
@@ -168,7 +193,8 @@ impl<'a> Core<'a> {
         Ok(())
     }
 
-    fn finish(self, release: impl FnOnce(Workspace)) -> Finished {
+    fn finish(mut self, release: impl FnOnce(Workspace)) -> Finished {
+        self.end_stretch();
         let Self { buffers, stack, checker, scribe, instructions, finished, kind, .. } = self;
         release(Workspace { buffers, stack, shadows: checker.map(Checker::into_shadows) });
         let run = CoreRun { kind, busy: scribe.busy(), instructions, ..finished.run };
@@ -178,7 +204,7 @@ impl<'a> Core<'a> {
     /// Adds the instruction at `pc` to a fault. A hazard has named its buffer already.
     #[cold]
     fn locate(&self, mut fault: Fault, registers: &Registers, words: [u64; OPERAND_WORDS]) -> Box<Fault> {
-        let (names, text) = (self.task.names, self.describe(registers, words));
+        let (names, text) = (self.task.names_at(registers.pc), self.describe(registers, words));
         let buffers = names.buffers_at(registers.pc);
         if let Fault::Trap(message) = &mut fault
             && !buffers.is_empty()
@@ -256,7 +282,7 @@ impl<'a> Core<'a> {
         let instr = &blank.with_operands(words);
         rules::check_operands(instr, self.task.target)?;
         self.scribe.issue(instr)?;
-        if self.task.options.trace == Trace::Instructions {
+        if self.task.trace == Trace::Instructions && !matches!(instr, Instr::Mark { .. }) {
             self.add_event(address, instr);
         }
         self.watchdog.count_issue();
@@ -267,6 +293,11 @@ impl<'a> Core<'a> {
             Instr::SetFlag { .. } | Instr::WaitFlag { .. } | Instr::Barrier { .. } => return Ok(()),
             Instr::SyncAll {} => {
                 self.pause = Some(Pause::SyncAll);
+                self.watchdog.count_sync_all();
+                return Ok(());
+            }
+            Instr::Mark { kernel, takes_part } => {
+                self.pause = Some(Pause::Mark { kernel: kernel as usize, takes_part: takes_part != 0 });
                 self.watchdog.count_sync_all();
                 return Ok(());
             }

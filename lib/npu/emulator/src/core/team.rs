@@ -92,7 +92,7 @@ impl<'a> Team<'a> {
         true
     }
 
-    /// The cores that are at a `sync_all`.
+    /// The cores that are at a `sync_all` or a `mark`.
     pub fn waiting(&self) -> impl Iterator<Item = &Core<'a>> {
         self.cores.iter().filter(|core| !core.has_ended())
     }
@@ -102,7 +102,12 @@ impl<'a> Team<'a> {
         early.chain(self.finished.iter().map(|(number, _)| *number))
     }
 
-    pub fn pass_sync_all(&mut self) {
+    pub fn enter(&mut self, task: &'a Task<'a>) {
+        self.cores.iter_mut().for_each(|core| core.enter(task));
+    }
+
+    /// Steps over the `sync_all` or the `mark` at which all cores stand.
+    pub fn pass(&mut self) {
         self.cores.iter_mut().for_each(Core::pass);
     }
 

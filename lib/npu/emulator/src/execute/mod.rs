@@ -9,7 +9,9 @@ mod image;
 mod img2col;
 mod math;
 mod moves;
+mod packing;
 mod shuffle;
+mod sorting;
 mod vector;
 mod walk;
 
@@ -118,6 +120,10 @@ impl Units<'_> {
             Instr::VGather { .. } | Instr::VBroadcast { .. } | Instr::VTranspose { .. } => {
                 self.shuffle(instr, gathered)?
             }
+            Instr::VBlockReduce { .. } | Instr::VCompress { .. } | Instr::VCompressStride { .. } => {
+                self.pack(instr)
+            }
+            Instr::VSort { .. } | Instr::VMerge { .. } => self.sort(instr),
             Instr::VFill { .. }
             | Instr::VUnary { .. }
             | Instr::VBinary { .. }
@@ -131,6 +137,7 @@ impl Units<'_> {
             | Instr::VReduce { .. } => self.vector(instr),
             Instr::Fail { .. }
             | Instr::SyncAll {}
+            | Instr::Mark { .. }
             | Instr::Barrier { .. }
             | Instr::CrossSet { .. }
             | Instr::CrossWait { .. }

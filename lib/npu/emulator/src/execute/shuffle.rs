@@ -18,7 +18,7 @@ pub(super) fn filled_block(bits: u32, dtype: DType) -> Block {
     }
 }
 
-fn block_address(operand: Strided, repeat: usize, block: usize) -> usize {
+pub(super) fn block_address(operand: Strided, repeat: usize, block: usize) -> usize {
     let blocks = repeat * usize::from(operand.repeat_stride) + block * usize::from(operand.block_stride);
     operand.address as usize + blocks * BLOCK_BYTES
 }

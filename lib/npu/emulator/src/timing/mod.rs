@@ -21,7 +21,7 @@ use itertools::Itertools;
 pub use self::copy::Copied;
 use self::counters::Overflow;
 use self::pipes::{Halt, Pipes};
-pub(crate) use self::script::{Scribe, Script, flag_index};
+pub(crate) use self::script::{Scribe, Script, Stretch, flag_index};
 use self::team::Team;
 use crate::fault::Fault;
 use crate::l2::L2;
@@ -143,7 +143,20 @@ impl Playback {
                 .enumerate()
                 .map(move |(member, core)| (roster.core(number, member), core.finish()))
         });
-        let (cores, scripts) = numbered.sorted_by_key(|(number, _)| *number).map(|(_, core)| core).unzip();
+        let (cores, mut scripts): (_, Vec<Script>) =
+            numbered.sorted_by_key(|(number, _)| *number).map(|(_, core)| core).unzip();
+        for (index, member) in self.run.members.iter_mut().enumerate() {
+            (member.start, member.end) = (self.end - self.start, 0.0);
+            for (core, script) in scripts.iter_mut().enumerate() {
+                let stretch = &mut script.stretches[index];
+                member.dram_bytes += stretch.dram_bytes;
+                if let Some(run) = stretch.run.take() {
+                    member.start = member.start.min(stretch.start - self.start);
+                    member.end = member.end.max(stretch.end - self.start);
+                    member.cores.push((core, *run));
+                }
+            }
+        }
         KernelRun { cores, scripts, late_trap, duration: self.end - self.start, ..self.run }
     }
 

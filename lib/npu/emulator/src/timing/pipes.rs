@@ -84,6 +84,9 @@ pub(super) struct Pipes {
     ring: usize,
     signals: Vec<Signal>,
     recorder: Recorder,
+    /// In a super kernel, the marks that it has passed, and the events before the last.
+    marks: usize,
+    earlier_events: usize,
 }
 
 impl Pipes {
@@ -101,6 +104,8 @@ impl Pipes {
             ring,
             signals: vec![Signal { at: UNKNOWN, delay: DramDelay::default() }; script.sets as usize],
             recorder: Recorder::new(trace, run, start),
+            marks: 0,
+            earlier_events: 0,
             script,
         }
     }
@@ -192,6 +197,8 @@ impl Pipes {
                 return false;
             }
             Kind::SyncAll => return false,
+            Kind::Mark if self.lanes.iter().any(|lane| lane.played < lane.issued) => return false,
+            Kind::Mark => self.pass_mark(),
             Kind::Wait(set) => {
                 let signal = self.signals[set as usize];
                 if signal.at == UNKNOWN {
@@ -254,7 +261,7 @@ impl Pipes {
                     lane.stand_until(lane.visible_at, Stall::Latency);
                     latency = cycles.into();
                 }
-                Kind::SyncAll | Kind::CrossWait(_) => unreachable!("the scalar unit runs it"),
+                Kind::SyncAll | Kind::Mark | Kind::CrossWait(_) => unreachable!("the scalar unit runs it"),
             }
             if entry.time > lane.free_at {
                 lane.stand_until(entry.held_until, entry.held_by);
@@ -289,6 +296,9 @@ impl Pipes {
         let lane = &mut self.lanes[pipe];
         let moved = &self.script.moves[pipe][lane.moves_played..][..moves as usize];
         let served = l2.look_up(moved, access, lane.free_at);
+        if let Some(mark) = self.marks.checked_sub(1) {
+            self.script.stretches[mark].dram_bytes += served.dram_bytes;
+        }
         (lane.moves_played, lane.is_at_move) = (lane.moves_played + moved.len(), false);
 
         let reads = access == Access::Read;
@@ -343,14 +353,44 @@ impl Pipes {
     #[inline]
     fn record_event(&mut self, op: usize, slot: Slot) {
         if let Ok(event) = self.script.traced.binary_search(&op) {
-            self.recorder.time_event(event, slot);
+            self.recorder.time_event(event - self.earlier_events, slot);
         }
     }
 
-    pub fn finish(self) -> (CoreRun, Script) {
+    /// Ends the current stretch once the pipes are drained, and starts the next.
+    fn pass_mark(&mut self) {
+        self.hold_scalar_unit(self.drained_at(), Stall::Latency);
+        self.end_stretch();
+        self.start = self.lanes[S].free_at;
+        for lane in &mut self.lanes {
+            (lane.free_at, lane.stalls) = (self.start, [0.0; STALLS]);
+        }
+        let next = &mut self.script.stretches[self.marks];
+        let run = next.run.as_deref_mut().map(std::mem::take).unwrap_or_default();
+        self.recorder = Recorder::new(self.recorder.level, run, self.start);
+        (next.start, self.marks) = (self.start, self.marks + 1);
+    }
+
+    fn end_stretch(&mut self) {
+        let Some(mark) = self.marks.checked_sub(1) else { return };
+        let (end, run) = (self.drained_at(), self.take_run());
+        let stretch = &mut self.script.stretches[mark];
+        self.earlier_events += stretch.events;
+        stretch.end = end;
+        if let Some(own) = &mut stretch.run {
+            **own = run;
+        }
+    }
+
+    fn take_run(&mut self) -> CoreRun {
         let cycles = (self.drained_at() - self.start).round() as u64;
         let stalls = self.lanes.map(|lane| lane.stalls.map(|cycles| cycles.round() as u64));
-        (CoreRun { cycles, stalls, ..self.recorder.run }, self.script)
+        CoreRun { cycles, stalls, ..std::mem::take(&mut self.recorder.run) }
+    }
+
+    pub fn finish(mut self) -> (CoreRun, Script) {
+        self.end_stretch();
+        (self.take_run(), self.script)
     }
 }
 

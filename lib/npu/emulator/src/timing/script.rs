@@ -5,7 +5,7 @@ use ge_target::Target;
 
 use crate::PIPES;
 use crate::fault::{Outcome, trap};
-use crate::run::Move;
+use crate::run::{CoreRun, Move};
 
 /// Most scripts of small tasks then never grow.
 const USUAL_OPS: usize = 512;
@@ -48,6 +48,22 @@ pub(super) enum Kind {
     CrossWait(u8),
     Barrier,
     SyncAll,
+    Mark,
+}
+
+/// What a core of a super kernel did from one mark to the next.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Stretch {
+    /// `None` if it took no part in that kernel.
+    pub run: Option<Box<CoreRun>>,
+    /// How many of the script's events are its own.
+    pub events: usize,
+    pub gm_bytes: u64,
+    pub cube_macs: u64,
+    // The rest comes when it is played.
+    pub dram_bytes: u64,
+    pub start: f64,
+    pub end: f64,
 }
 
 /// One core's part in one task, in issue order.
@@ -60,6 +76,8 @@ pub(crate) struct Script {
     pub(super) traced: Vec<usize>,
     /// How long each pipe works, which no waiting changes.
     pub busy: [u64; PIPES],
+    /// One for each mark.
+    pub stretches: Vec<Stretch>,
 }
 
 /// Writes a script while a core runs.
@@ -109,6 +127,7 @@ impl<'a> Scribe<'a> {
             Instr::CrossWait { id } => Kind::CrossWait(id as u8),
             Instr::Barrier { .. } => Kind::Barrier,
             Instr::SyncAll {} => Kind::SyncAll,
+            Instr::Mark { .. } => Kind::Mark,
             _ => match (cost.busy.try_into(), cost.latency.try_into()) {
                 (Ok(busy), Ok(latency)) => Kind::Work { busy, latency },
                 _ => trap!("it would take {} cycles, and at most 2^32 can be timed", cost.busy),
@@ -138,6 +157,10 @@ impl<'a> Scribe<'a> {
     pub fn scalar_move(&mut self, moved: Move, access: Access, cycles: u64) {
         self.work_on_scalar_unit(cycles);
         self.add_move(moved, access);
+    }
+
+    pub fn add_stretch(&mut self, stretch: Stretch) {
+        self.script.stretches.push(stretch);
     }
 
     /// Notes that the last instruction has an event.

@@ -56,6 +56,8 @@ pub struct Span {
     pub dram_bytes: u64,
     pub cube_macs: u64,
     pub trap: Option<Fault>,
+    /// Of a super kernel, one for each task that it carried out.
+    pub members: Vec<Span>,
 }
 
 pub struct Timeline<'a> {

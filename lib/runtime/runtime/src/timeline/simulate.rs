@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use ge_emulator::{KernelRun, L2, Playback};
+use ge_emulator::{KernelRun, L2, MemberRun, Playback};
 use ge_isa::Access;
 use ge_target::{PREFETCH_BYTES, Target};
 
@@ -205,7 +205,10 @@ impl<'a> Simulation<'a> {
         span.end_us = end_us;
         self.cores.release(&span.placed_on);
         if let State::OnCores(playback) = state {
-            let KernelRun { cores, gm_bytes, dram_bytes, cube_macs, late_trap, .. } = playback.finish();
+            let KernelRun { cores, gm_bytes, dram_bytes, cube_macs, late_trap, members, .. } =
+                playback.finish();
+            let clock = self.target.clock_mhz as f64;
+            span.members = members.into_iter().map(|member| span.of_member(member, clock)).collect();
             span.trap = late_trap;
             (span.cores, span.gm_bytes, span.dram_bytes, span.cube_macs) =
                 (cores, gm_bytes, dram_bytes, cube_macs);
@@ -226,6 +229,16 @@ impl<'a> Simulation<'a> {
 
     fn now_us(&self) -> f64 {
         self.now / self.target.clock_mhz as f64
+    }
+}
+
+impl Span {
+    fn of_member(&self, member: MemberRun, clock_mhz: f64) -> Self {
+        let MemberRun { start, end, cores, gm_bytes, dram_bytes, cube_macs, .. } = member;
+        let [start_us, end_us] = [start, end].map(|cycles| self.start_us + cycles / clock_mhz);
+        let (placed_on, cores) =
+            cores.into_iter().map(|(number, core)| (self.placed_on[number], core)).unzip();
+        Self { start_us, end_us, placed_on, cores, gm_bytes, dram_bytes, cube_macs, ..Self::default() }
     }
 }
 

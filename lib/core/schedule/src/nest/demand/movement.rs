@@ -3,13 +3,13 @@
 use std::collections::HashMap;
 
 use ge_ops::{Computation, Node, Op, ValueId};
-use ge_tensor::{Dim, Layout};
+use ge_tensor::Dim;
 use itertools::Itertools;
 
-use super::{Recipe, Source, Walk, broadcasting, row_major};
+use super::{Recipe, Walk, broadcasting, row_major};
 use crate::Unsupported;
 use crate::nest::domain::Stop;
-use crate::nest::{AxisSet, Index, Kind, Lookup};
+use crate::nest::{Index, Kind};
 
 /// For each concat, where along its axis each input ends.
 pub(super) type PartEnds = HashMap<ValueId, Vec<i64>>;
@@ -89,25 +89,6 @@ impl Walk<'_> {
             }
         }
         Ok(true)
-    }
-
-    pub(super) fn gather(
-        &self,
-        node: &Node,
-        dim: usize,
-        shape: &[usize],
-        position: &Index,
-    ) -> Result<Recipe, Stop> {
-        let (table, indices) = (node.inputs[0], node.inputs[1]);
-        let table = self.stored(table, Layout::RowMajor, "a gather's table")?;
-        let picked = dim..dim + self.shape(indices).len();
-        let mut strides = row_major(table.shape);
-        let lookup = Lookup { axes: AxisSet::EMPTY, limit: table.shape[dim], stride: strides[dim] };
-        strides.splice(dim..=dim, picked.clone().map(|_| 0));
-        let mut access = table.at(self.domain, &self.domain.restride(position, shape, &strides)?)?;
-        access.lookup = Some(lookup);
-        let index = Source::Value(indices, self.domain.coordinate(position, shape, picked)?);
-        Ok(Recipe::Node(Kind::Load(access), vec![index]))
     }
 }
 

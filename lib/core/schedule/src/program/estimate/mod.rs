@@ -10,7 +10,7 @@ mod dram;
 mod play;
 mod unroll;
 
-use ge_isa::Instr;
+use ge_isa::{Instr, Pipe};
 use ge_target::Target;
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
@@ -18,6 +18,7 @@ use rustc_hash::FxHashMap;
 use self::play::{Miss, Misses};
 use self::unroll::{Script, unroll};
 use super::{Program, Statement};
+use crate::tile::Tile;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Estimate {
@@ -25,6 +26,8 @@ pub struct Estimate {
     pub cycles: u64,
     /// The work of the busiest pipe.
     pub busy_cycles: u64,
+    /// The work of the pipe that loads from GM.
+    pub load_cycles: u64,
     /// What all cores move to and from GM.
     pub gm_bytes: u64,
     /// What misses in L2.
@@ -34,6 +37,14 @@ pub struct Estimate {
 /// The time of a program from its first instruction, with its waits for DRAM.
 pub fn cycles(program: &Program, target: &Target) -> u64 {
     estimate(program, target, 0).cycles
+}
+
+/// Its time if all operands are in L2, and for how much of that it loads nothing.
+pub fn cycles_in_l2(mut program: Program, target: &Target) -> [u64; 2] {
+    program.arguments =
+        program.arguments.iter().map(|tile| Tile { is_uncached: false, ..tile.clone() }).collect();
+    let Estimate { cycles, load_cycles, .. } = estimate(&program, target, 0);
+    [cycles, cycles.saturating_sub(load_cycles)]
 }
 
 /// From the last core's arrival.
@@ -70,6 +81,8 @@ pub fn estimate(program: &Program, target: &Target, refetched_bytes: u64) -> Est
     Estimate {
         cycles: play::play(&scripts, &misses, target).max(dram_bytes / target.dram_rate),
         busy_cycles: scripts.iter().flat_map(|script| script.busy_cycles).fold(0.0, f64::max) as u64,
+        load_cycles: scripts.iter().map(|script| script.busy_cycles[Pipe::Mte2 as usize]).fold(0.0, f64::max)
+            as u64,
         gm_bytes: all(&|script| script.gm_bytes) as u64,
         dram_bytes,
     }

@@ -3,6 +3,7 @@
 use ge_isa::{Comparison, VScalarOp, VUnaryOp};
 use ge_tensor::DType;
 
+use super::angles::Phase;
 use crate::tile::{Compose, Formula, Function, TermId};
 
 /// `erf(x) = tanh(x * P(min(x², limit)))`. These are minimax fits of `P`, lowest power first.
@@ -36,6 +37,9 @@ impl Formula {
             Function::Tanh => self.tanh(x, is_coarse),
             Function::Erf => self.erf(x, is_coarse),
             Function::Gelu => self.gelu(x, is_coarse),
+            Function::Sin => self.sine(x, Phase::Sine, is_coarse),
+            Function::Cos => self.sine(x, Phase::Cosine, is_coarse),
+            Function::Atan => self.atan(x, is_coarse),
         };
         self.convert(result, self.dtype(x))
     }
@@ -97,7 +101,7 @@ impl Formula {
     }
 
     /// By Horner's rule, lowest power first.
-    fn polynomial(&mut self, x: TermId, coefficients: &[f64]) -> TermId {
+    pub(super) fn polynomial(&mut self, x: TermId, coefficients: &[f64]) -> TermId {
         let mut sum = self.constant(coefficients[coefficients.len() - 1], self.dtype(x));
         for &coefficient in coefficients.iter().rev().skip(1) {
             let product = self.mul(sum, x);

@@ -1,5 +1,6 @@
 //! Takes each `map` apart, into maps of one vector instruction with tiles between them.
 
+mod angles;
 mod functions;
 
 use ge_isa::{Space, block_lanes};

@@ -2,10 +2,13 @@
 
 mod cube;
 mod fixpipe;
+mod indexing;
 mod moves;
 mod patches;
 mod reduce;
+mod scan;
 mod shuffle;
+mod sort;
 mod storage;
 mod sweep;
 mod sweeps;
@@ -18,6 +21,7 @@ use itertools::Itertools;
 use rustc_hash::FxHashSet;
 
 pub(super) use self::fixpipe::Bursts;
+pub(crate) use self::shuffle::TILE_SIDE;
 use self::storage::Storage;
 pub(super) use self::vector::CopyMethod;
 use super::{Base, Expr, Fault, Kind, Op, Phase, Program, Statement, Var};
@@ -196,6 +200,11 @@ impl Lowering<'_> {
             Kind::Reduce(combiner) => self.reduce(b, op, *combiner, is_spent),
             Kind::Fill { value, first_lane } => self.fill(b, op, *value, *first_lane),
             Kind::Iota(steps) => self.iota(b, op, steps),
+            Kind::CheckIndex { limit } => self.check_index(b, op, *limit),
+            Kind::Pick => self.pick(b, op),
+            Kind::Scan { combiner, dimension } => self.scan(b, op, *combiner, *dimension),
+            Kind::Sort => self.sort(b, op),
+            Kind::Scatter { limit, combiner } => self.scatter(b, op, *limit, *combiner),
         }
     }
 }

@@ -1,17 +1,21 @@
 //! Reduces a tile along some of its axes.
 
-use ge_isa::{BLOCK_BYTES, Instr, Strided, VReduceOp, block_lanes, first_lanes};
+use ge_isa::{
+    BLOCK_BYTES, FULL_MASK, Instr, MAX_REPEATS, REPEAT_BYTES, Strided, VReduceOp, block_lanes, first_lanes,
+};
 use ge_ops::BinaryOp;
 
 use super::shuffle::{ALIGNED_REPEATS, spread};
 use super::sweep::{REPEAT_BLOCKS, in_pieces};
 use crate::nest::{Axis, AxisSet};
-use crate::program::Builder;
+use crate::program::{Builder, Expr};
 use crate::tile::combiner;
 use crate::view::{Frame, Shape, View, dims, merged, packed};
 
 /// Up to so many elements are combined one by one, which needs less room than halving.
 const FEW: usize = 9;
+/// From so many rows on, two cheap reductions within blocks beat one within repeats, despite their latency.
+const MANY_ROWS: usize = 16;
 
 /// A reduction under way.
 pub struct Partial<'a> {
@@ -135,21 +139,47 @@ impl<'a> Partial<'a> {
             BinaryOp::Min => VReduceOp::Min,
             _ => VReduceOp::Sum,
         };
-        let totals = b.temporary(rows.points() * dtype.bytes());
         let [block_stride, repeat_stride] = [self.view.offset(lane, unit), row_stride]
             .map(|bytes| b.vector_stride(bytes / BLOCK_BYTES as i64));
-        in_pieces(b, rows.points(), ALIGNED_REPEATS, |first, repeats| {
-            let address = self.view.address.plus(&first * row_stride);
-            let src = Strided { address, block_stride, repeat_stride };
-            Instr::VReduce {
+        let source = |first: &Expr| {
+            let address = self.view.address.plus(first * row_stride);
+            Strided { address, block_stride, repeat_stride }
+        };
+        let (count, mask) = (rows.points(), first_lanes(width));
+        let totals = b.temporary(count * dtype.bytes());
+        if unit == REPEAT_BLOCKS && count >= MANY_ROWS {
+            // A row's blocks give one block, and eight rows of those give another.
+            let blocks = b.temporary(count * BLOCK_BYTES);
+            in_pieces(b, count, MAX_REPEATS, |first, repeats| Instr::VBlockReduce {
                 op,
                 dtype,
-                dst: totals.plus(first * dtype.bytes()),
-                src,
+                dst: blocks.plus(&first * BLOCK_BYTES),
+                src: source(&first),
                 repeats,
-                mask: first_lanes(width),
-            }
-        });
+                mask,
+            });
+            let second = |first: Expr, repeats, mask| {
+                let (dst, src) =
+                    (totals.plus(&first * BLOCK_BYTES), Strided::dense(blocks.plus(first * REPEAT_BYTES)));
+                Instr::VBlockReduce { op, dtype, dst, src, repeats, mask }
+            };
+            b.batch(|b| {
+                in_pieces(b, count / unit, MAX_REPEATS, |first, repeats| second(first, repeats, FULL_MASK));
+                if !count.is_multiple_of(unit) {
+                    b.issue(second((count / unit).into(), 1.into(), first_lanes(count % unit * unit)));
+                }
+            });
+            b.release(&blocks);
+        } else {
+            in_pieces(b, count, ALIGNED_REPEATS, |first, repeats| Instr::VReduce {
+                op,
+                dtype,
+                dst: totals.plus(&first * dtype.bytes()),
+                src: source(&first),
+                repeats,
+                mask,
+            });
+        }
         spread(b, &rows, &totals, dst);
         b.release(&totals);
         self.replace(b, dst.clone());

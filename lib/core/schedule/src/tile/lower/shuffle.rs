@@ -10,10 +10,12 @@ use num_integer::lcm;
 use super::sweep::{REPEAT_BLOCKS, Sweep, in_pieces};
 use super::sweeps::with_scalar;
 use crate::program::{Address, Builder, Expr, Statement};
-use crate::view::{Dim, Shape, View, dims, merged};
+use crate::view::{Dim, Shape, View, dims, merged, offset_at};
 
-const WORD_BYTES: usize = 4;
-const BLOCK_WORDS: usize = BLOCK_BYTES / WORD_BYTES;
+pub const WORD_BYTES: usize = 4;
+pub const BLOCK_WORDS: usize = BLOCK_BYTES / WORD_BYTES;
+/// Of what one `vtranspose` turns.
+pub const TILE_SIDE: usize = 16;
 /// The most repeats of an instruction after which dense 16-bit operands are still aligned.
 pub const ALIGNED_REPEATS: usize = MAX_REPEATS / 16 * 16;
 
@@ -27,6 +29,14 @@ pub fn shuffle(
 ) {
     let dtype = dst.dtype;
     let mut loops = dims(shape, &[dst, src], None);
+    let has_no_padding = loops.iter().map(|dim| dim.count).product::<usize>() * dtype.bytes() == bytes;
+    let is_aligned = src.address.offset.as_const().is_some_and(|offset| offset % BLOCK_BYTES as i64 == 0);
+    if has_no_padding
+        && is_aligned
+        && let Some(tiles) = as_transposed_tiles(&loops, dtype.bytes() as i64)
+    {
+        return transpose(b, tiles, dst, src);
+    }
     loops.iter_mut().for_each(|dim| dim.strides[0] /= dtype.bytes() as i64);
     let entries = bytes / dtype.bytes();
     let first = src.address.offset.clone();
@@ -48,11 +58,26 @@ pub fn shuffle(
         table
     };
 
+    gather(b, &dst.address, &src.address.base.into(), &offsets, entries, dtype);
+    if first.as_const().is_none() {
+        b.release(&offsets);
+    }
+}
+
+/// Fills `dst` with so many `entries`, each from its one of the `offsets` past `base`.
+pub fn gather(
+    b: &mut Builder,
+    dst: &Address,
+    base: &Address,
+    offsets: &Address,
+    entries: usize,
+    dtype: DType,
+) {
     let lanes = REPEAT_BYTES / dtype.bytes();
     let gather = |first: Expr, repeats, mask| Instr::VGather {
         dtype,
-        dst: Strided::dense(dst.address.plus(&first * REPEAT_BYTES)),
-        base: src.address.base.into(),
+        dst: Strided::dense(dst.plus(&first * REPEAT_BYTES)),
+        base: base.clone(),
         offsets: offsets.plus(first * (lanes * WORD_BYTES)),
         repeats,
         mask,
@@ -65,9 +90,45 @@ pub fn shuffle(
             b.issue(gather((entries / lanes).into(), 1.into(), first_lanes(entries % lanes)));
         }
     });
-    if first.as_const().is_none() {
-        b.release(&offsets);
-    }
+}
+
+/// The loops of a copy as `[across, along, tiles...]`, if it transposes whole tiles. The destination's
+/// elements lie next to each other `along`, and the source's `across`.
+fn as_transposed_tiles(loops: &[Dim], size: i64) -> Option<Vec<Dim>> {
+    let mut loops = merged(loops.to_vec());
+    let mut side = |operand: usize| {
+        let is_side = |dim: &Dim| dim.strides[operand] == size && dim.count.is_multiple_of(TILE_SIDE);
+        let dim = loops.remove(loops.iter().position(is_side)?);
+        let strides = dim.strides.iter().map(|stride| stride * TILE_SIDE as i64).collect();
+        loops.push(Dim { count: dim.count / TILE_SIDE, strides });
+        Some(dim)
+    };
+    let (across, along) = (side(1)?, side(0)?);
+    let mut tiles = merged(loops);
+    tiles.sort_by_key(|dim| dim.count);
+    let steps = tiles.iter().flat_map(|dim| &dim.strides).chain([&across.strides[0], &along.strides[1]]);
+    let are_blocks = steps.copied().all(|stride| stride > 0 && stride % BLOCK_BYTES as i64 == 0);
+    are_blocks.then(|| [vec![across, along], tiles].concat())
+}
+
+fn transpose(b: &mut Builder, mut loops: Vec<Dim>, dst: &View, src: &View) {
+    let mut outer = loops.split_off(2);
+    let inner = outer.pop().unwrap_or(Dim { count: 1, strides: vec![0; 2] });
+    let counts: Vec<Expr> = outer.iter().map(|dim| dim.count.into()).collect();
+    b.batch(|b| {
+        b.repeat_each(&counts, |b, at| {
+            in_pieces(b, inner.count, MAX_REPEATS, |first, tiles| Instr::VTranspose {
+                dtype: dst.dtype,
+                dst: dst.address.plus(offset_at(&outer, at, 0) + &first * inner.strides[0]),
+                src: src.address.plus(offset_at(&outer, at, 1) + first * inner.strides[1]),
+                dst_row_stride: loops[0].strides[0].into(),
+                src_row_stride: loops[1].strides[1].into(),
+                dst_tile_stride: inner.strides[0].into(),
+                src_tile_stride: inner.strides[1].into(),
+                tiles,
+            });
+        });
+    });
 }
 
 /// Fills `entries` words with an affine function. Each of `loops` moves by its first stride in the

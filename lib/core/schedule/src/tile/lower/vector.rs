@@ -52,14 +52,14 @@ impl CopyMethod {
 }
 
 /// The layout of temporaries that are to lie like `view`.
-fn frame_like(op: &Op, view: &view::View) -> Frame {
+pub(super) fn frame_like(op: &Op, view: &view::View) -> Frame {
     let padding = view.grouping.map_or(block_lanes(view.dtype), |group| group.lanes);
     Frame { lane: op.lane(), rows: Vec::new(), padding, grouped: view.grouping.is_some() }
 }
 
 impl Lowering<'_> {
     /// The inputs, and the one output.
-    fn operands(&self, op: &Op) -> (Vec<view::View>, view::View) {
+    pub(super) fn operands(&self, op: &Op) -> (Vec<view::View>, view::View) {
         let operand = |view: &View| self.storage.operand(view, op.extents.len());
         (op.inputs.iter().map(operand).collect(), operand(&op.outputs[0]))
     }

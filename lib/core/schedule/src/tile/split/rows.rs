@@ -86,7 +86,7 @@ impl Cuts {
             let starts_later = is_move(op) && op.indices.get(dim).is_some_and(|start| *start != 0.into());
             match self.ops.insert(number, dim) {
                 Some(known) if known == dim => continue,
-                None if dim + 1 < rank(op) && op.kind != Kind::Gather && !starts_later => {}
+                None if dim + 1 < rank(op) && !op.is_irregular() && !starts_later => {}
                 _ => return None,
             }
             for (index, view) in op.views().enumerate() {

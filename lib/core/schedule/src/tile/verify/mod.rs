@@ -9,6 +9,7 @@
 //! What depends on run-time numbers is left to the emulator's checks.
 
 mod capacity;
+mod indexing;
 mod moves;
 mod split;
 mod vector;
@@ -139,6 +140,11 @@ impl Checker<'_> {
             Kind::Reduce(op) => self.reduce(*op),
             Kind::Fill { first_lane, .. } => self.fill(*first_lane),
             Kind::Iota(steps) => self.iota(steps),
+            Kind::CheckIndex { limit } => self.check_index(*limit),
+            Kind::Pick => self.pick(),
+            Kind::Scan { combiner, dimension } => self.scan(*combiner, *dimension),
+            Kind::Sort => self.sort(),
+            Kind::Scatter { limit, combiner } => self.scatter(*limit, *combiner),
         }
     }
 

@@ -11,7 +11,7 @@ use crate::tile::{Elementwise, Formula, Term, View};
 
 impl Checker<'_> {
     /// What holds for all of them: fixed extents, and operands in UB that have room.
-    fn in_ub(&self, indices: usize) -> Verdict {
+    pub(super) fn in_ub(&self, indices: usize) -> Verdict {
         self.fixed_extents()?;
         self.counts(&[self.op.extents.len()], &[indices])?;
         require!(self.op.views().all(|view| self.tile(view).space == Ub), "its operands must lie in UB");
@@ -19,7 +19,7 @@ impl Checker<'_> {
     }
 
     /// That the Vector unit can sweep the box, in types of which a block has up to so many `lanes`.
-    fn sweeps(&self, lanes: usize) -> Verdict {
+    pub(super) fn sweeps(&self, lanes: usize) -> Verdict {
         let extent = self.op.shape().extent(self.op.lane());
         require!(
             extent.is_none_or(|extent| extent.is_multiple_of(lanes)),
@@ -46,12 +46,12 @@ impl Checker<'_> {
         Ok(())
     }
 
-    fn writes_box(&self) -> Verdict {
+    pub(super) fn writes_box(&self) -> Verdict {
         self.op.outputs.iter().try_for_each(|output| self.holds(output, self.op.extents.iter(), false))
     }
 
     /// An instruction may write over an input only element by element.
-    fn no_overlap(&self, may_be_equal: bool) -> Verdict {
+    pub(super) fn no_overlap(&self, may_be_equal: bool) -> Verdict {
         let reach = |view: &View| {
             let steps = view.dims.iter().map(|dim| (dim.count() as i64 - 1) * dim.stride);
             let offset = view.offset.as_const()?;
@@ -143,7 +143,7 @@ impl Checker<'_> {
     }
 
     /// Whether the box leaves no gap in `view`'s tile as long as a block of bytes.
-    fn fills_its_tile(&self, view: &View) -> bool {
+    pub(super) fn fills_its_tile(&self, view: &View) -> bool {
         let (rank, tile) = (self.op.extents.len(), self.tile(view));
         let placed = view.by_axes(tile, view.base.into(), rank);
         let mut loops = crate::view::dims(&self.op.shape(), &[&placed], None);
@@ -171,10 +171,7 @@ impl Checker<'_> {
         self.same_type(src, dst)?;
         let dtype = self.tile(src).dtype;
         require!(is_vector_type(dtype), "the Vector unit cannot reduce {dtype}");
-        require!(
-            matches!(op, BinaryOp::Add | BinaryOp::Mul | BinaryOp::Max | BinaryOp::Min),
-            "it reduces with add, mul, max or min"
-        );
+        is_combiner(op)?;
         self.holds(src, self.op.extents.iter(), false)?;
         self.holds(dst, self.op.extents.iter(), true)?;
         self.no_overlap(false)?;
@@ -210,6 +207,14 @@ impl Checker<'_> {
         self.writes_box()?;
         self.sweeps(block_lanes(DType::I32))
     }
+}
+
+pub(super) fn is_combiner(op: BinaryOp) -> Verdict {
+    require!(
+        matches!(op, BinaryOp::Add | BinaryOp::Mul | BinaryOp::Max | BinaryOp::Min),
+        "it reduces with add, mul, max or min"
+    );
+    Ok(())
 }
 
 /// Whether `term`, whose inputs have these types, is an instruction or can be made of some.

@@ -40,20 +40,27 @@ impl Emitter<'_> {
             && staging.is_some_and(|staging| staging.is_direct && staging.view.dtype == step.dtype)
     }
 
-    pub(super) fn finish_load(&mut self, b: &mut Builder, id: StepId, access: &Access) -> View {
+    /// A load's tile once it is complete, in the type that holds its elements.
+    pub(super) fn arrive(&mut self, b: &mut Builder, id: StepId, access: &Access) -> Staging {
         self.start_load(b, id, access);
-        let staging = self.staged.remove(&(b.scope(), id)).expect("the load was just started");
+        let mut staging = self.staged.remove(&(b.scope(), id)).expect("the load was just started");
         staging.complete(b, access);
-        let (frame, dtype) = (self.frame, holder(access.dtype));
-        let mut view = staging.view;
-        if view.dtype != dtype {
-            let wide = alloc_like(b, &view, dtype);
-            convert_tile(b, &wide, &view);
-            view = wide;
+        if staging.view.dtype != holder(access.dtype) {
+            let wide = alloc_like(b, &staging.view, holder(access.dtype));
+            convert_tile(b, &wide, &staging.view);
+            staging.view = wide;
         }
-        if staging.is_direct || dtype.bytes() == 8 {
-            return view;
-        }
+        staging
+    }
+
+    pub(super) fn finish_load(&mut self, b: &mut Builder, id: StepId, access: &Access) -> View {
+        let Staging { view, is_direct, .. } = self.arrive(b, id, access);
+        if is_direct || view.dtype.bytes() == 8 { view } else { self.rearranged(b, id, &view) }
+    }
+
+    /// A step's value in a tile of the frame's own layout.
+    pub(super) fn rearranged(&self, b: &mut Builder, id: StepId, view: &View) -> View {
+        let (frame, dtype) = (self.frame, view.dtype);
         let (exact, padded) =
             (frame.exact_shape(b, self.steps[id].axes), frame.shape(b, self.steps[id].axes));
         let result = frame.alloc(b, "t", &padded, dtype);
@@ -63,7 +70,7 @@ impl Emitter<'_> {
         {
             frame.area(&padded).fill(b, &result, lanes, Scalar::Int(0));
         }
-        frame.area(&exact).copy(b, &result, &view);
+        frame.area(&exact).copy(b, &result, view);
         result
     }
 

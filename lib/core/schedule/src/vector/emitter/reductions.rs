@@ -1,18 +1,12 @@
 //! The steps that reduce: within a tile, and over the chunks of an axis that is too long for one.
 
-use ge_ops::{BinaryOp, ReduceOp, Scalar};
-use ge_tensor::DType;
+use ge_ops::BinaryOp;
 
 use super::Emitter;
 use crate::nest::{Axis, AxisSet};
-use crate::tile::{Builder, Kind, combiner};
+use crate::tile::{Builder, Kind, combiner, identity};
 use crate::vector::steps::{Action, StepId};
 use crate::view::View;
-
-fn identity(op: BinaryOp, dtype: DType) -> Scalar {
-    let reduction = ReduceOp::ALL.iter().find(|reduction| reduction.combiner() == op);
-    reduction.expect("steps reduce with a reduction's combiner").identity(dtype)
-}
 
 impl Emitter<'_> {
     fn reduction(&self, id: StepId) -> Option<(BinaryOp, AxisSet)> {
@@ -21,8 +15,13 @@ impl Emitter<'_> {
 
     /// The chunked axes that a step reduces.
     pub(super) fn loops_of(&self, id: StepId) -> Vec<(Axis, usize)> {
-        let axes = self.reduction(id).map_or(AxisSet::EMPTY, |reduction| reduction.1);
+        let axes = self.steps[id].action.reduced();
         self.chunked.iter().copied().filter(|chunk| axes.contains(chunk.0)).collect()
+    }
+
+    /// Whether the step evaluates its own inputs, in a loop or a frame of its own.
+    pub(super) fn is_self_contained(&self, id: StepId) -> bool {
+        matches!(self.steps[id].action, Action::Sort(_) | Action::Scatter(_)) || !self.loops_of(id).is_empty()
     }
 
     /// Reduces the current tile of the step's `input`.
@@ -43,7 +42,7 @@ impl Emitter<'_> {
         result
     }
 
-    pub(super) fn reduce_in_chunks(&mut self, b: &mut Builder, id: StepId) {
+    pub(super) fn reduce_in_chunks(&mut self, b: &mut Builder, id: StepId) -> View {
         let (step, (op, _)) = (&self.steps[id], self.reduction(id).expect("the step reduces"));
         let shape = self.frame.shape(b, step.axes);
         let (area, total) = (self.frame.area(&shape), self.frame.alloc(b, "total", &shape, step.dtype));
@@ -54,6 +53,6 @@ impl Emitter<'_> {
             let part = self.reduce(b, id, &input);
             area.update(b, combiner(op), &total, &part);
         });
-        self.give(b, id, total);
+        total
     }
 }

@@ -56,7 +56,10 @@ fn is_linear(node: &Primitive) -> bool {
     is_scaling
         || node.op.is_movement()
         || node.op.is_contraction()
-        || matches!(node.op, Op::Binary(Add | Sub) | Op::Unary(UnaryOp::Neg) | Op::Gather { .. })
+        || matches!(
+            node.op,
+            Op::Binary(Add | Sub) | Op::Unary(UnaryOp::Neg) | Op::Gather { .. } | Op::GatherElements { .. }
+        )
 }
 
 /// The values that a result or an argument of control flow stands for.

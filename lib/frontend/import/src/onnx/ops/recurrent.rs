@@ -77,12 +77,22 @@ impl<'d> Cell<'d> {
         function(self.clip.map_or(x, |clip| x.clamp(-clip, clip)), alpha, beta)
     }
 
-    /// What `hidden` contributes to `count` gates, from gate `first` on.
-    fn recur(&self, hidden: Expr<'d>, first: usize, count: usize) -> Result<Expr<'d>> {
+    /// What `hidden` contributes to one gate. With a product for each gate, a step is element-wise in
+    /// their results, and so one kernel.
+    fn recur(&self, hidden: Expr<'d>, gate: usize) -> Result<Expr<'d>> {
         let width = self.recurrence.matrix.size(1)?;
-        let gates = |all: Expr<'d>| all.narrow(0, first * width, count * width);
-        let product = self.recurrence.apply(hidden, gates)?;
-        Ok(self.recurrence_bias.map(gates).transpose()?.map_or(product, |bias| product + bias))
+        let own = |all: Expr<'d>| all.narrow(0, gate * width, width);
+        let product = self.recurrence.apply(hidden, own)?;
+        Ok(self.recurrence_bias.map(own).transpose()?.map_or(product, |bias| product + bias))
+    }
+
+    /// The first gates, before their activations.
+    fn gates<const N: usize>(&self, inputs: [Expr<'d>; N], hidden: Expr<'d>) -> Result<[Expr<'d>; N]> {
+        let mut gates = inputs;
+        for (number, gate) in gates.iter_mut().enumerate() {
+            *gate = *gate + self.recur(hidden, number)?;
+        }
+        Ok(gates)
     }
 }
 
@@ -90,25 +100,23 @@ impl<'d> Cell<'d> {
 type Update = for<'d> fn(&Cell<'d>, Expr<'d>, &[Expr<'d>]) -> Result<Vec<Expr<'d>>>;
 
 fn rnn<'d>(cell: &Cell<'d>, input: Expr<'d>, states: &[Expr<'d>]) -> Result<Vec<Expr<'d>>> {
-    Ok(vec![cell.activate(0, input + cell.recur(states[0], 0, 1)?)])
+    Ok(vec![cell.activate(0, input + cell.recur(states[0], 0)?)])
 }
 
 fn gru<'d>(cell: &Cell<'d>, input: Expr<'d>, states: &[Expr<'d>]) -> Result<Vec<Expr<'d>>> {
     let hidden = states[0];
     let [input_update, input_reset, input_new] = input.split_into(1)?;
-    let [hidden_update, hidden_reset] = cell.recur(hidden, 0, 2)?.split_into(1)?;
-    let update = cell.activate(0, input_update + hidden_update);
-    let reset = cell.activate(0, input_reset + hidden_reset);
+    let [update, reset] = cell.gates([input_update, input_reset], hidden)?.map(|gate| cell.activate(0, gate));
     let hidden_new = match cell.node.flag("linear_before_reset")? {
-        true => reset * cell.recur(hidden, 2, 1)?,
-        false => cell.recur(reset * hidden, 2, 1)?,
+        true => reset * cell.recur(hidden, 2)?,
+        false => cell.recur(reset * hidden, 2)?,
     };
     Ok(vec![(1.0 - update) * cell.activate(1, input_new + hidden_new) + update * hidden])
 }
 
 fn lstm<'d>(cell: &Cell<'d>, input: Expr<'d>, states: &[Expr<'d>]) -> Result<Vec<Expr<'d>>> {
     let (hidden, memory) = (states[0], states[1]);
-    let [admit, emit, forget, new] = (input + cell.recur(hidden, 0, 4)?).split_into(1)?;
+    let [admit, emit, forget, new] = cell.gates(input.split_into(1)?, hidden)?;
     let peepholes =
         cell.node.optional(7).map(|all| all.at(0, cell.direction)?.split_into::<3>(0)).transpose()?;
     let gate = |which: usize, x: Expr<'d>, memory: Expr<'d>| {

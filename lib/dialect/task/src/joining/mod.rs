@@ -1,0 +1,203 @@
+//! Plans super kernels: which runs of tasks become one launch, where their cores meet, and which weights
+//! each kernel reads ahead. The `ascend` dialect makes the code.
+
+mod lookahead;
+mod phases;
+
+use std::ops::Range;
+
+use anyhow::Result;
+use ge_ir::{Builder, Module};
+use ge_target::{Takes, Target};
+use ge_tensor::DType;
+
+pub use self::lookahead::{LINE_BYTES, LINES_A_GROUP, Part};
+use crate::dialect;
+use crate::program::{Area, Marker, Program, Task, Work};
+
+/// The most tasks in one super kernel, whose arguments must fit on the stack.
+const MOST_MEMBERS: usize = 1024;
+/// The most that its loops may execute, since a run keeps a record of each.
+pub(crate) const MOST_EXECUTIONS: usize = 1 << 16;
+
+#[derive(Clone, Copy)]
+pub struct Settings {
+    /// Whether to join more than the loops of known length.
+    pub joins_all: bool,
+    pub reads_ahead: bool,
+}
+
+/// What joining needs of the kernels' code.
+pub trait Code {
+    /// `None` for a kernel that cannot be called from another.
+    fn facts(&self, symbol: &str, takes: Takes) -> Option<Facts>;
+
+    /// The symbol of a copy of a launch's kernel that also reads `parts` into L2. It takes their weights
+    /// after its own inputs.
+    fn reading_ahead(&mut self, launch: Launch, parts: &[Part]) -> Result<String>;
+}
+
+#[derive(Clone, Copy)]
+pub struct Launch<'a> {
+    pub symbol: &'a str,
+    pub takes: Takes,
+    pub cores: usize,
+    pub inputs: usize,
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Facts {
+    /// How many each of its cores executes.
+    pub sync_alls: usize,
+    /// Its time if all its operands are in L2, and for how much of that it loads nothing.
+    pub cycles_in_l2: u64,
+    pub spare_cycles: u64,
+    /// How many lines each core has the room to read ahead.
+    pub spare_lines: u64,
+}
+
+pub struct SuperKernel {
+    pub symbol: String,
+    /// It takes each member's inputs, outputs and workspace in turn.
+    pub buffers: usize,
+    pub body: Vec<Order>,
+}
+
+pub enum Order {
+    SyncAll,
+    Run(Member),
+    Repeat { trips: usize, body: Vec<Order> },
+}
+
+pub struct Member {
+    /// Its place among the super kernel's tasks.
+    pub number: usize,
+    pub buffers: Range<usize>,
+    pub takes: Takes,
+    /// Among the cores or groups that `takes` counts.
+    pub cores: Range<usize>,
+    pub duty: Duty,
+}
+
+pub enum Duty {
+    Call {
+        symbol: String,
+        sync_alls: usize,
+    },
+    Copy {
+        bytes: usize,
+    },
+    /// The buffers are the row, its index and the table.
+    CopyRow {
+        bytes: usize,
+        rows: usize,
+        index: DType,
+    },
+}
+
+/// Whether [`join`] may find anything to do.
+pub fn may_join(module: &Module, joins_all: bool) -> bool {
+    let has_trips = |repeat: dialect::While| repeat.has_attribute(dialect::TRIPS);
+    crate::program_of(module)
+        .is_ok_and(|program| joins_all || program.descendants().into_iter().any(has_trips))
+}
+
+/// Marks the tasks of each super kernel, and returns what those must do. A program that has some stays as it is.
+pub fn join(module: &Module, settings: Settings, code: &mut dyn Code) -> Result<Vec<SuperKernel>> {
+    let (op, target) = (crate::program_of(module)?, ge_kernel::target_of(module)?);
+    let (mut program, constants) = dialect::read(op)?;
+    if !program.placed || program.tasks.iter().any(|task| task.super_kernel.is_some()) {
+        return Ok(Vec::new());
+    }
+    let names =
+        (0..).map(|number| format!("super_kernel_{number}")).filter(|name| module.function(name).is_none());
+    for (run, name) in runs(&program, settings.joins_all, code).into_iter().zip(names) {
+        program.tasks[run].iter_mut().for_each(|task| task.super_kernel = Some(name.clone()));
+    }
+    drop_prefetches_within(&mut program);
+    if settings.joins_all && settings.reads_ahead {
+        lookahead::plan(&mut program, &target, code)?;
+    }
+    let joined = super_kernels(&program, &target, code);
+    if !joined.is_empty() {
+        op.replace_with(&dialect::write(&program, &constants, &Builder::before(op)).tensors());
+    }
+    Ok(joined)
+}
+
+fn super_kernels(program: &Program, target: &Target, code: &dyn Code) -> Vec<SuperKernel> {
+    let plan = |tasks: &[Task]| {
+        let symbol = tasks[0].super_kernel.clone()?;
+        let members = tasks.iter().filter(|task| task.marker().is_none());
+        let buffers = members.map(|task| task.views().count()).sum();
+        Some(SuperKernel { symbol, buffers, body: phases::orders(program, tasks, target, code) })
+    };
+    program.tasks.chunk_by(|a, b| a.super_kernel == b.super_kernel).filter_map(plan).collect()
+}
+
+/// Tasks that can be joined as a whole: one, or a loop.
+struct Stretch {
+    end: usize,
+    executions: usize,
+}
+
+fn runs(program: &Program, joins_all: bool, code: &dyn Code) -> Vec<Range<usize>> {
+    let (mut runs, mut next) = (Vec::<(Range<usize>, usize)>::new(), 0);
+    let is_prefetch = |task: &Task| task.work == Work::Prefetch;
+    while let Some(task) = program.tasks.get(next) {
+        let start = next;
+        let is_wanted = if joins_all { !is_prefetch(task) } else { task.marker().is_some() };
+        let Some(Stretch { end, executions }) = stretch(program, start, code).filter(|_| is_wanted) else {
+            next += 1;
+            continue;
+        };
+        match runs.last_mut() {
+            Some((run, total))
+                if joins_all
+                    && program.tasks[run.end..start].iter().all(is_prefetch)
+                    && end - run.start <= MOST_MEMBERS
+                    && *total + executions <= MOST_EXECUTIONS =>
+            {
+                (run.end, *total) = (end, *total + executions);
+            }
+            _ => runs.push((start..end, executions)),
+        }
+        next = end;
+    }
+    runs.into_iter().filter(|run| run.1 > 1).map(|run| run.0).collect()
+}
+
+fn stretch(program: &Program, start: usize, code: &dyn Code) -> Option<Stretch> {
+    let task = &program.tasks[start];
+    let alone = |executions| Stretch { end: start + 1, executions };
+    match &task.work {
+        Work::Launch(launch) if launch.schedule != "custom" => {
+            code.facts(&launch.call.kernel, launch.takes).map(|_| alone(1))
+        }
+        Work::Copy | Work::CopyRow if task.views().all(|view| program.area(view) != Some(Area::Host)) => {
+            Some(alone(1))
+        }
+        Work::Prefetch => Some(alone(0)),
+        Work::Marker(Marker::While) => {
+            let (trips, mut body) = (task.trips.filter(|&trips| trips > 0)?, alone(0));
+            while program.tasks[body.end].marker() != Some(Marker::EndWhile) {
+                let inner = stretch(program, body.end, code)?;
+                body = Stretch { end: inner.end, executions: body.executions + inner.executions };
+            }
+            let executions = body.executions.checked_mul(trips).filter(|&count| count <= MOST_EXECUTIONS)?;
+            (body.end - start < MOST_MEMBERS).then_some(Stretch { end: body.end + 1, executions })
+        }
+        _ => None,
+    }
+}
+
+/// A prefetch follows the launch before it, and no event marks that moment inside a super kernel.
+fn drop_prefetches_within(program: &mut Program) {
+    let mut kept: Vec<Option<usize>> = Vec::new();
+    for mut task in std::mem::take(&mut program.tasks) {
+        let stays = task.work != Work::Prefetch || task.super_kernel.is_none();
+        kept.push(stays.then_some(program.tasks.len()));
+        task.waits = task.waits.iter().filter_map(|&earlier| kept[earlier]).collect();
+        program.tasks.extend(stays.then_some(task));
+    }
+}
