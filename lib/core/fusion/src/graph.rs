@@ -4,7 +4,7 @@
 //! is a reshape that moves no data. A *generator*, such as a splat, has no operands.
 
 use ge_ops::Op;
-use ge_tensor::{Layout, TensorType};
+use ge_tensor::{Dim, Layout, TensorType};
 use itertools::Itertools;
 
 use crate::Source;
@@ -152,6 +152,28 @@ impl Graph {
             && !matches!(node.placement, Placement::Host(_))
             && is_row_major(node.inputs[0])
             && is_row_major(self.output(id))
+    }
+
+    /// Whether it is a concat whose parts can be written straight into their places, so that it never runs.
+    pub(crate) fn is_made_in_place(&self, id: NodeId) -> bool {
+        let Some(&Op::Concat { axis }) = self.op(id) else { return false };
+        let (ty, inputs) = (self.ty(self.output(id)), &self.node(id).inputs);
+        let is_concat = |&node: &NodeId| matches!(self.op(node), Some(Op::Concat { .. }));
+        let is_computed = |node: NodeId| {
+            let is_view = matches!(self.op(node), None | Some(Op::Slice { .. }));
+            !is_view && !self.is_generator(node) && !matches!(self.node(node).placement, Placement::Host(_))
+        };
+        let is_free = |&part: &ValueId| {
+            let root = self.root(part);
+            let concats = self.readers(root).iter().filter(|reader| is_concat(reader));
+            self.ty(part).layout == ty.layout
+                && self.producer(root).is_some_and(is_computed)
+                && concats.count() == 1
+        };
+        ty.shape[..axis].iter().all(Dim::is_one)
+            && !self.is_too_wide(id)
+            && inputs.iter().all_unique()
+            && inputs.iter().all(is_free)
     }
 
     pub(crate) fn is_generator(&self, id: NodeId) -> bool {

@@ -17,7 +17,7 @@ use crate::{custom, kernel, program, scalar};
 /// Also takes the kernels that have no tiles: scalar ones, and those written in `ascend` ops.
 pub const PASS: Pass =
     Pass::new("lower-tiles", "Turns tile ops into instructions: bursts, repeats and masks", run)
-        .with_options(&[ge_task::SUPER_KERNEL]);
+        .with_options(&[ge_kernel::SUPER_KERNEL]);
 
 fn run(module: &mut Module, options: &Options) -> Result<()> {
     let target = ge_kernel::target_of(module)?;

@@ -1,5 +1,6 @@
 //! The kernel dialect: fusion, layouts and the choice of schedules.
 
+mod batches;
 mod config;
 mod dialect;
 mod engines;
@@ -10,6 +11,7 @@ mod schedule;
 mod takes;
 mod target;
 
+pub use batches::SLICE_BATCHES;
 pub use config::{has_config, is_config_edited, read_config, write_config};
 pub use dialect::{DIALECT, Engine, Fused, ScheduleKind, Yield};
 pub use fuse::{Settings, form_kernels, not_fused, rule_counts};
@@ -19,7 +21,7 @@ pub use schedule::{
     SPLIT_REDUCTIONS, fuse_again_without, impose, review_schedules, schedule_kernel,
 };
 pub use takes::{read_takes, write_takes};
-pub use target::{set_target, target_at, target_of};
+pub use target::{SUPER_KERNEL, set_target, target_at, target_of};
 
 /// From a simplified graph to kernels. It accepts symbolic shapes, and leaves fused IR as it is.
 pub const FUSE: Pass = Pass::pipeline(

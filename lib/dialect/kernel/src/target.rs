@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result};
 use ge_ir::{Module, Operation, Options, Pass, PassOption};
+use ge_isa::Instr;
 use ge_target::Target;
 
 /// A built-in target's name, or the whole TOML description of a user's.
@@ -44,4 +45,23 @@ pub fn target_at(op: Operation) -> Result<Target> {
             )
         }),
     }
+}
+
+/// The option of the passes that prepare and make super kernels.
+pub const SUPER_KERNEL: PassOption =
+    PassOption::flag("super-kernel", "Join each run of NPU tasks into one launch");
+
+/// In a super kernel, about half of a kernel's weights have been read ahead.
+const READ_AHEAD_GAIN: u64 = 2;
+
+/// The chip as it looks to a kernel of a super kernel, if the kernels `are_joined`: it starts after a `sync_all`.
+pub(crate) fn target_to_plan_for(module: &Module, are_joined: bool) -> Result<Target> {
+    let mut target = target_of(module)?;
+    if are_joined {
+        let sync_all = target.cost(&Instr::<(), u64>::SyncAll {});
+        target.costs.launch_us = target.microseconds(sync_all.busy + sync_all.latency);
+        target.dram_rate *= std::env::var("GAIN").map_or(READ_AHEAD_GAIN, |g| g.parse().unwrap());
+        target.skip_startup();
+    }
+    Ok(target)
 }

@@ -27,10 +27,6 @@ pub use records::{Record, amend_records, records};
 /// The passes of this crate.
 pub const PASSES: &[ge_ir::Pass] = &[PLAN_MEMORY];
 
-/// The option of the passes that prepare and make super kernels.
-pub const SUPER_KERNEL: ge_ir::PassOption =
-    ge_ir::PassOption::flag("super-kernel", "Join each run of NPU tasks into one launch");
-
 /// The most streams that compute. Collectives take one more.
 const MAX_STREAMS: usize = 32;
 

@@ -113,6 +113,11 @@ impl Target {
         (nanoseconds * self.clock_mhz).div_ceil(1000)
     }
 
+    /// Describes the chip to a kernel whose cores are already running.
+    pub fn skip_startup(&mut self) {
+        self.split.iter_mut().for_each(|split| (split.startup_ns, split.startup_core_ns) = (0, 0));
+    }
+
     /// What a prefetch takes, if it need not wait for DRAM.
     pub fn prefetch_cycles(&self, bytes: u64) -> u64 {
         let one_move = |bytes: u64| bytes.next_multiple_of(BLOCK_BYTES as u64).div_ceil(self.gm_read_rate);

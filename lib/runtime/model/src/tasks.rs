@@ -216,30 +216,38 @@ impl TaskList {
 
     /// The same, each with the number of its super kernel.
     pub fn tasks_and_super_kernels(&self) -> Vec<(&Arc<Task>, Option<usize>)> {
-        fn collect<'a>(
-            steps: &'a [Step],
-            tasks: &mut Vec<(&'a Arc<Task>, Option<usize>)>,
-            number: &mut usize,
-        ) {
-            for step in steps {
-                match step {
-                    Step::Task(task) => tasks.push((task, None)),
-                    Step::SuperKernel(joined) => {
-                        tasks.extend(joined.tasks.iter().map(|task| (task, Some(*number))));
-                        *number += 1;
-                    }
-                    Step::Record { .. } | Step::Wait { .. } => {}
-                    Step::Branch { then, otherwise, .. } => {
-                        collect(then, tasks, number);
-                        collect(otherwise, tasks, number);
-                    }
-                    Step::While { body, .. } => collect(body, tasks, number),
-                }
+        let (mut tasks, mut numbers) = (Vec::new(), 0..);
+        visit(&self.steps, &mut |step| match step {
+            Step::Task(task) => tasks.push((task, None)),
+            Step::SuperKernel(joined) => {
+                tasks.extend(joined.tasks.iter().zip(std::iter::repeat(numbers.next())))
             }
-        }
-        let mut tasks = Vec::new();
-        collect(&self.steps, &mut tasks, &mut 0);
+            _ => {}
+        });
         tasks
+    }
+
+    /// In issue order.
+    pub fn super_kernels(&self) -> Vec<&SuperKernel> {
+        let mut found = Vec::new();
+        visit(&self.steps, &mut |step| {
+            found.extend(if let Step::SuperKernel(joined) = step { Some(joined) } else { None })
+        });
+        found
+    }
+}
+
+/// Visits each step, and then those that it holds.
+fn visit<'a>(steps: &'a [Step], each: &mut impl FnMut(&'a Step)) {
+    for step in steps {
+        each(step);
+        match step {
+            Step::Branch { then, otherwise, .. } => {
+                [then, otherwise].into_iter().for_each(|side| visit(side, each))
+            }
+            Step::While { body, .. } => visit(body, each),
+            _ => {}
+        }
     }
 }
 

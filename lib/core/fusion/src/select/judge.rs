@@ -88,6 +88,9 @@ impl<'a> Judge<'a> {
 
     /// The time of `nodes` as one kernel, in microseconds.
     pub fn cost(&self, nodes: &[NodeId]) -> Result<f64, Refusal> {
+        if matches!(*nodes, [only] if self.graph.is_made_in_place(only)) {
+            return Ok(0.0);
+        }
         let region = Region::new(self.graph, nodes);
         let is_large = nodes.len() > MOST_NODES || region.inputs.len() + region.outputs.len() > MOST_OPERANDS;
         if is_large && nodes.len() > 1 {

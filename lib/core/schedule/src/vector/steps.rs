@@ -28,7 +28,8 @@ pub enum Action {
     /// Repeats its input along more axes.
     Spread,
     Reduce(BinaryOp, AxisSet),
-    /// All that a lookup may read, left as GM has it. Its index runs along an axis that no other step has.
+    /// A load that is left as GM has it: row numbers, or all that a lookup may read. A lookup's index then runs
+    /// along an axis that no other step has.
     Table(Access),
     /// Makes its input a position below this limit, or fails the run.
     CheckIndex(usize),

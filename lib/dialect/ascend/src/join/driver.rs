@@ -58,7 +58,7 @@ impl<'e> Driver<'_, 'e> {
         let mut outcome = Ok(());
         takes_part.when(|| match member.duty {
             Duty::Call { ref symbol, .. } => {
-                drop(Call::build(&emitter.builder(), symbol, core.value(), buffers))
+                _ = Call::build(&emitter.builder(), symbol, core.value(), buffers)
             }
             Duty::Copy { bytes } => outcome = self.copy([at(0), at(1)], bytes, core, member.cores.len()),
             Duty::CopyRow { bytes, rows, index } => {

@@ -1,4 +1,4 @@
-//! Makes a kernel read other kernels' weights into L2, a few lines after each of its own loads.
+//! Makes a kernel read other kernels' weights into L2, after its own loads.
 //!
 //! One byte fetches a line. It lands in a block of spare memory that nothing reads.
 
@@ -6,40 +6,45 @@ use std::collections::HashMap;
 
 use anyhow::{Context, Result};
 use ge_ir::func::Func;
-use ge_ir::{Block, Builder, Mapping, Operation, Value, scf};
+use ge_ir::{Builder, Mapping, Operation, Value, scf};
 use ge_isa::{BLOCK_BYTES, Instr, MAX_BURSTS, Pipe, Space};
 use ge_target::{CoreKind, Target};
-use ge_task::joining::{LINE_BYTES, LINES_A_GROUP, Launch, Part};
+use ge_task::joining::{LINE_BYTES, Launch, Pace, Part};
+use itertools::Itertools;
 
 use crate::bounds::Analysis;
 use crate::emit::{Emitter, Num};
 use crate::instruction::{self, space_of};
-use crate::{Alloc, Batch, Turn, kernel};
+use crate::{Alloc, Barrier, Batch, SetFlag, Turn, WaitFlag, kernel};
 
 /// With more steps than this, each would be too small.
 const MOST_STEPS: u64 = 64;
 /// Room for each part's share to be rounded up.
 const SPARE_SHARE: u64 = 2;
 
-/// The block that loads from GM most often, and the memory that is free beside the kernel's buffers.
+/// The load from GM that reading ahead follows, and the memory that is free beside the kernel's buffers.
 pub struct Site<'ir> {
-    block: Block<'ir>,
+    /// The load, or the batch or the branch within a loop that holds it.
+    place: Operation<'ir>,
     executions: u64,
     space: Space,
     free: std::ops::Range<usize>,
 }
 
 impl<'ir> Site<'ir> {
-    pub fn find(kernel: Func<'ir>, target: &Target, cores: usize) -> Option<Self> {
+    pub fn find(kernel: Func<'ir>, target: &Target, cores: usize, pace: Pace) -> Option<Self> {
         let mut bounds = Analysis::new(kernel, cores);
         let mut site = |op: Operation<'ir>| {
-            let place = op.ancestor::<Batch>().map_or(op, |batch| *batch);
-            let loops = std::iter::successors(place.ancestor::<scf::For>(), |inner| inner.ancestor());
-            let trips = loops.map(|each| bounds.of(each.upper_bound()).high.max(1) as u64);
-            Some((place.block(), trips.fold(1, u64::saturating_mul), loaded_space(op)?))
+            let (loaded, whole) = (loaded_space(op)?, op.ancestor::<Batch>().map_or(op, |batch| *batch));
+            let place = loops_around(whole)
+                .next()
+                .map_or(Some(whole), |inner| whole.ancestor_in(inner.region().block()))?;
+            let trips = loops_around(place).map(|each| bounds.of(each.upper_bound()).high.max(1) as u64);
+            Some((place, trips.fold(1, u64::saturating_mul), loaded))
         };
-        let (block, executions, loaded) =
-            kernel.descendants().into_iter().filter_map(&mut site).max_by_key(|site| site.1)?;
+        let sites = kernel.descendants().into_iter().filter_map(&mut site);
+        let (place, executions, loaded) =
+            sites.max_by_key(|site| if pace == Pace::Spread { site.1 } else { 0 })?;
         let mut ends = HashMap::new();
         for alloc in kernel.descendants::<Alloc>() {
             let end = ends.entry(alloc.space()).or_insert(0);
@@ -49,12 +54,27 @@ impl<'ir> Site<'ir> {
         let reachable =
             [Space::Ub, Space::L1].into_iter().filter(|&space| space == loaded || !target.is_split());
         let space = reachable.max_by_key(|&space| free(space).len())?;
-        Some(Self { block, executions, space, free: free(space) })
+        Some(Self { place, executions, space, free: free(space) })
+    }
+
+    /// The first op after the load that gives another pipe work. The load's flag is set before that.
+    fn end(&self) -> Option<Operation<'ir>> {
+        let gives_work = |op: Operation| {
+            let is_flag = op.is::<SetFlag>() || op.is::<WaitFlag>() || op.is::<Barrier>();
+            !is_flag && instruction::pipe_of(op).is_ok_and(|pipe| pipe.is_some_and(|pipe| pipe != Pipe::Mte2))
+        };
+        let later = std::iter::successors(self.place.next(), |op| op.next());
+        later.find_or_last(|&op| gives_work(op) || op.descendants().into_iter().any(gives_work))
     }
 
     pub fn spare_lines(&self) -> u64 {
         (self.free.len() / BLOCK_BYTES) as u64 / SPARE_SHARE
     }
+}
+
+/// The innermost first.
+fn loops_around(op: Operation<'_>) -> impl Iterator<Item = scf::For<'_>> {
+    std::iter::successors(op.ancestor::<scf::For>(), |inner| inner.ancestor())
 }
 
 /// Where an op brings bytes of GM to, if it does.
@@ -69,7 +89,7 @@ pub fn copy_of<'ir>(
     original: Func<'ir>,
     symbol: &str,
     launch: Launch,
-    parts: &[Part],
+    (pace, parts): (Pace, &[Part]),
     target: &Target,
 ) -> Result<Func<'ir>> {
     let old = original.entry().arguments();
@@ -90,36 +110,43 @@ pub fn copy_of<'ir>(
     }
 
     let all = target.core_count(launch.takes, launch.cores);
-    let site = Site::find(copy, target, all).context("a kernel that reads ahead has no load")?;
-    let end = site.block.last_op().context("a block is empty")?;
+    let site = Site::find(copy, target, all, pace).context("a kernel that reads ahead has no load")?;
+    let end = site.end().context("a block has no terminator")?;
     let emitter = Emitter::new(copy.entry(), Builder::before(end).located(copy.location()));
     let cubes = if target.is_split() { launch.takes.cores_of(CoreKind::Cube, launch.cores) } else { 0 };
     let (first, cores) =
         if target.is_split() && site.space == Space::L1 { (0, cubes) } else { (cubes, all - cubes) };
     read_ahead(
         &emitter,
-        &site,
+        (&site, pace),
         (emitter.existing(arguments[0]) - first, cores as u64),
         parts.iter().zip(weights),
     )?;
     Ok(copy)
 }
 
-/// Each of the `cores` takes a share of each part's groups, in steps that are spread over the site's executions.
+/// Each of the `cores` takes a share of each part's groups, in one step or in several.
 fn read_ahead<'e, 'p>(
     emitter: &'e Emitter<'e>,
-    site: &Site<'e>,
+    (site, pace): (&Site<'e>, Pace),
     (core, cores): (Num<'e>, u64),
     parts: impl Iterator<Item = (&'p Part, Value<'e>)>,
 ) -> Result<()> {
     let int = |number: u64| emitter.int(number as i64);
-    let pause = site.executions.div_ceil(MOST_STEPS);
-    let steps = site.executions / pause;
-    // The count never wraps, since no block may be written twice.
-    let turn = emitter.existing(Turn::build(&emitter.builder(), 1 << 40).turn());
-    let step = turn.div_unsigned(int(pause));
+    let (is_due, step, steps) = if pace == Pace::Spread && site.executions > 1 {
+        let pause = site.executions.div_ceil(MOST_STEPS);
+        // The count never wraps, since no block may be written twice.
+        let turn = emitter.existing(Turn::build(&emitter.builder(), 1 << 40).turn());
+        (turn.rem_unsigned(int(pause)).lt(1), turn.div_unsigned(int(pause)), site.executions / pause)
+    } else {
+        let left = |each: scf::For<'e>| {
+            let [counter, step, end] = [each.region().block().argument(0), each.step(), each.upper_bound()];
+            (emitter.existing(end) - emitter.existing(counter) - emitter.existing(step)).max(0)
+        };
+        (loops_around(site.place).map(left).fold(int(0), |all, own| all + own).lt(1), int(0), 1)
+    };
     let mut outcome = Ok(());
-    turn.rem_unsigned(int(pause)).lt(1).when(|| {
+    is_due.when(|| {
         let landing =
             Alloc::build(&emitter.builder(), site.space, site.free.len()).set_address(site.free.start);
         let mut used = 0;
@@ -143,12 +170,12 @@ fn read_ahead<'e, 'p>(
                             .start_of(landing.buffer())
                             .plus((line * int(share) + first_group + int(start)) * BLOCK_BYTES),
                         src: emitter.start_of(weight).plus(
-                            (group * int(LINES_A_GROUP) + line + int(part.lines.start)) * int(LINE_BYTES),
+                            (group * int(part.period) + line + int(part.lines.start)) * int(LINE_BYTES),
                         ),
                         bursts,
                         bytes: int(1),
                         dst_stride: int(BLOCK_BYTES as u64),
-                        src_stride: int(LINES_A_GROUP * LINE_BYTES),
+                        src_stride: int(part.period * LINE_BYTES),
                     });
                     outcome = std::mem::replace(&mut outcome, Ok(())).and(issued);
                 });

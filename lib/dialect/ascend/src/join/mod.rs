@@ -2,6 +2,7 @@
 
 mod driver;
 mod lookahead;
+mod resident;
 
 use std::collections::HashMap;
 
@@ -9,7 +10,7 @@ use anyhow::Result;
 use ge_ir::func::Func;
 use ge_ir::{Builder, Module, Operation, Options, Pass, PassOption, Statistic, scf};
 use ge_target::{Takes, Target};
-use ge_task::joining::{self, Code, Facts, Launch, Order, Part, Settings};
+use ge_task::joining::{self, Code, Facts, Launch, Order, Pace, Part, Settings};
 
 use self::lookahead::Site;
 use crate::SyncAll;
@@ -20,7 +21,7 @@ const SYNC_ALLS: Statistic = Statistic::new("sync-alls", "Places between their t
 
 pub const PASS: Pass =
     Pass::new("join-launches", "Joins loops of known length, or all NPU tasks, into super kernels", run)
-        .with_options(&[ge_task::SUPER_KERNEL, PassOption::flag("no-prefetch", "Add no prefetch")]);
+        .with_options(&[ge_kernel::SUPER_KERNEL, PassOption::flag("no-prefetch", "Add no prefetch")]);
 
 fn run(module: &mut Module, options: &Options) -> Result<()> {
     let settings =
@@ -32,7 +33,8 @@ fn run(module: &mut Module, options: &Options) -> Result<()> {
     let ready = kernels(module)?.into_iter().filter(|kernel| kernel.has_attribute(SYNCHRONIZED));
     let by_symbol = ready.map(|kernel| (kernel.sym_name().to_owned(), kernel)).collect();
     let mut code = Kernels { target: &target, by_symbol, copies: HashMap::new() };
-    for joined in joining::join(module, settings, &mut code)? {
+    for mut joined in joining::join(module, settings, &mut code)? {
+        joined.body = code.keep_weights(joined.body);
         driver::write(&Builder::at_end(module.body()), &joined, &target)?;
         SUPER_KERNELS.add(1);
         SYNC_ALLS.add_with(|| sync_alls(&joined.body));
@@ -57,7 +59,7 @@ struct Kernels<'a, 'ir> {
     target: &'a Target,
     by_symbol: HashMap<String, Func<'ir>>,
     /// The symbols of the copies that read ahead. Layers repeat, and so do these.
-    copies: HashMap<(String, Vec<Part>), String>,
+    copies: HashMap<(String, Pace, Vec<Part>), String>,
 }
 
 impl Code for Kernels<'_, '_> {
@@ -74,19 +76,25 @@ impl Code for Kernels<'_, '_> {
         let in_l2: Vec<i64> = kernel.attribute(CYCLES_IN_L2).ok().flatten().unwrap_or_default();
         let [cycles_in_l2, spare_cycles] =
             [0, 1].map(|index| in_l2.get(index).map_or(0, |&cycles| cycles.max(0) as u64));
-        let site =
-            (spare_cycles > 0).then(|| Site::find(kernel, self.target, self.target.all_cores())).flatten();
+        let site = (spare_cycles > 0)
+            .then(|| Site::find(kernel, self.target, self.target.all_cores(), Pace::Spread))
+            .flatten();
         let spare_lines = site.map_or(0, |site| site.spare_lines());
         let facts = Facts { sync_alls: syncs.len() / kinds, cycles_in_l2, spare_cycles, spare_lines };
         syncs.iter().all(is_plain).then_some(facts)
     }
 
-    fn reading_ahead(&mut self, launch: Launch, parts: &[Part]) -> Result<String> {
-        let key = (launch.symbol.to_owned(), parts.to_vec());
+    fn reading_ahead(&mut self, launch: Launch, pace: Pace, parts: &[Part]) -> Result<String> {
+        let key = (launch.symbol.to_owned(), pace, parts.to_vec());
         if !self.copies.contains_key(&key) {
             let symbol = format!("{}.ahead{}", launch.symbol, self.copies.len());
-            let copy =
-                lookahead::copy_of(self.by_symbol[launch.symbol], &symbol, launch, parts, self.target)?;
+            let copy = lookahead::copy_of(
+                self.by_symbol[launch.symbol],
+                &symbol,
+                launch,
+                (pace, parts),
+                self.target,
+            )?;
             self.by_symbol.insert(symbol.clone(), copy);
             self.copies.insert(key.clone(), symbol);
         }

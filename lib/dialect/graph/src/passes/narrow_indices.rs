@@ -98,7 +98,7 @@ impl<'ir> Narrower<'ir> {
                 return b.cast(node.inputs[0], I32).map(Some);
             }
             // Saturating keeps the order.
-            Op::Binary(BinaryOp::Min | BinaryOp::Max) => {
+            Op::Binary(BinaryOp::Min | BinaryOp::Max) | Op::Unary(UnaryOp::Relu) => {
                 let saturated = |&input: &Value<'ir>| match self.twins.get(&input) {
                     Some(&twin) => Ok(Some(twin)),
                     None => self.exact(b, input),
@@ -176,6 +176,7 @@ impl<'ir> Narrower<'ir> {
                 Some([ReduceOp::Max, ReduceOp::Min].map(|op| op.identity(from).as_i64().into()))
             }
             Op::Unary(UnaryOp::Neg) => Some([-ranges[0][1], -ranges[0][0]]),
+            Op::Unary(UnaryOp::Relu) => Some(ranges[0].map(|end| end.max(0))),
             Op::Unary(UnaryOp::Abs) => Some([0, ranges[0][1].max(-ranges[0][0])]),
             Op::Binary(BinaryOp::Add) => corners(|a, b| a + b),
             Op::Binary(BinaryOp::Sub) => corners(|a, b| a - b),

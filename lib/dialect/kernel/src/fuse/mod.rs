@@ -18,13 +18,15 @@ pub use record::{not_fused, rule_counts};
 pub use siblings::MERGE_SIBLINGS;
 
 use crate::estimate::Estimator;
-use crate::{Fused, target_of};
+use crate::target::target_to_plan_for;
+use crate::{Fused, SUPER_KERNEL};
 
 pub const OPTIONS: &[PassOption] = &[
     PassOption::flag("no-fuse", "Make one kernel for each source node"),
     PassOption::value("no-fuse-nodes", "Do so for the source nodes whose names fit this glob"),
     PassOption::value("fusion-rules", "A JSON or YAML file of rules, tried before the built-in ones"),
     PassOption::value("fusion-switch-file", "A CANN switch file, which turns rules on and off"),
+    SUPER_KERNEL,
 ];
 
 pub const FORM_KERNELS: Pass =
@@ -52,6 +54,7 @@ pub struct Settings {
     no_fuse: bool,
     no_fuse_nodes: Option<String>,
     notices: Vec<String>,
+    are_joined: bool,
 }
 
 impl Settings {
@@ -72,6 +75,7 @@ impl Settings {
             no_fuse,
             no_fuse_nodes: options.text("no-fuse-nodes").map(str::to_owned),
             notices,
+            are_joined: options.flag("super-kernel"),
         })
     }
 
@@ -100,7 +104,7 @@ pub fn form_kernels(module: &Module, settings: &Settings) -> Result<()> {
 
 /// Forms kernels from the ops that are in none.
 pub fn regroup(module: &Module, settings: &Settings) -> Result<Vec<Fusion>> {
-    let target = target_of(module)?;
+    let target = target_to_plan_for(module, settings.are_joined)?;
     let mut names = write::Names::of(module);
     let mut fusions = Vec::new();
     for function in module.functions() {

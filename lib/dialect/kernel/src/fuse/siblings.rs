@@ -16,7 +16,7 @@ use itertools::Itertools;
 
 use super::{OPTIONS, Settings, open_blocks};
 use crate::estimate::Estimator;
-use crate::target_of;
+use crate::target::target_to_plan_for;
 
 /// How far the element-wise ops after a product are followed, to see whether siblings meet again.
 const MOST_FOLLOWERS: usize = 16;
@@ -30,7 +30,7 @@ fn run(module: &mut Module, options: &Options) -> Result<()> {
     if !settings.rules.is_enabled(RuleSet::SIBLING_MATMULS) {
         return Ok(());
     }
-    let target = target_of(module)?;
+    let target = target_to_plan_for(module, settings.are_joined)?;
     let mut merger = Merger { settings: &settings, estimator: Estimator(&target), estimates: HashMap::new() };
     for function in module.functions() {
         let mut has_merged = false;

@@ -16,6 +16,9 @@ use itertools::Itertools;
 use super::{is_cube_type, on_npu, unfused_ops};
 use crate::Fused;
 
+/// How far a value is followed, to see what it is for.
+const MOST_FOLLOWERS: usize = 32;
+
 /// An operand that must be in a certain layout.
 struct Need<'ir> {
     user: Operation<'ir>,
@@ -102,6 +105,9 @@ fn wanted_layouts(primitive: &Primitive, feature_maps: &HashSet<Value>) -> Vec<O
         {
             vec![Some(Layout::RowMajor), Some(if transpose_b { Layout::FractalZ } else { Layout::FractalZn })]
         }
+        Op::Gather { axis: 2.. } if is_resampling_for_windows(primitive) => {
+            vec![Some(Layout::Nc1hwc0), Some(Layout::RowMajor)]
+        }
         Op::Relayout { .. } => vec![None],
         Op::Reduce { op, .. } if op != ge_ops::ReduceOp::Product => vec![None],
         _ => {
@@ -121,6 +127,24 @@ fn wanted_layouts(primitive: &Primitive, feature_maps: &HashSet<Value>) -> Vec<O
             }
         }
     }
+}
+
+/// Whether it picks rows or columns of whole blocks of channels, which a convolution or a pool soon reads.
+fn is_resampling_for_windows(gather: &Primitive) -> bool {
+    let (ty, mut pending, mut seen) = (&gather.ty, vec![gather.result()], HashSet::new());
+    let fills_blocks =
+        ty.shape[1].as_fixed().is_some_and(|channels| channels * ty.dtype.bytes() >= BLOCK_BYTES);
+    let fits = fills_blocks && gather.inputs[1].rank() == 1 && matches!(ty.dtype.bytes(), 2 | 4);
+    while let Some(value) = pending.pop().filter(|_| fits && seen.len() < MOST_FOLLOWERS) {
+        for user in value.users().into_iter().filter_map(on_npu).filter(|user| seen.insert(user.operation)) {
+            match user.op {
+                Op::Conv { .. } | Op::Pool { .. } if user.inputs[0] == value => return true,
+                Op::Gather { axis: 2.. } => pending.push(user.result()),
+                _ => pending.extend(carries_blocks(&user).then(|| user.result())),
+            }
+        }
+    }
+    false
 }
 
 /// Whether the op leaves every block of channels whole, and so works on NC1HWC0 as it is.

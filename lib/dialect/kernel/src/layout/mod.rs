@@ -22,7 +22,7 @@ pub const SHAPE_FOR_CUBE: Pass = Pass::new(
 
 pub const SHAPE_FOR_VECTOR: Pass = Pass::new(
     "shape-for-vector",
-    "Rewrites concats of short runs as choices, and wide pools as one for each axis",
+    "Rewrites concats that grow or have short runs, and wide pools",
     shape_for_vector,
 );
 
@@ -53,7 +53,7 @@ fn shape_for_cube(module: &mut Module, _: &Options) -> Result<()> {
 }
 
 fn shape_for_vector(module: &mut Module, _: &Options) -> Result<()> {
-    for primitive in unfused_ops(module).into_iter().filter_map(on_npu) {
+    for primitive in unfused_ops(module).into_iter().rev().filter_map(on_npu) {
         let b = Builder::before(primitive.operation).located(primitive.operation.location());
         if let Some(result) = vector::rewrite(&b, &primitive)? {
             primitive.operation.replace_with(&[result]);

@@ -1,7 +1,7 @@
 //! Rewrites ops that the Vector unit would spend long on as they stand.
 
 use anyhow::Result;
-use ge_graph::{GraphBuilder, GraphValue, Primitive};
+use ge_graph::{Concat, GraphBuilder, GraphValue, Primitive};
 use ge_ir::{Builder, Value};
 use ge_isa::BLOCK_BYTES;
 use ge_ops::{Op, Predicate, ReduceOp, Window};
@@ -11,16 +11,30 @@ use ge_tensor::{DType, Dim, Layout, TensorType};
 const MOST_INTERLEAVED: usize = 8;
 /// With fewer runs than this, their moves take no longer than the kernel's start.
 const FEW_RUNS: usize = 1024;
+/// How many ops back an earlier concat is looked for.
+const FARTHEST_CONCAT: usize = 256;
 /// A pass for each axis must save this share of the work, since each goes through memory.
 const SEPARATION_GAIN: usize = 3;
 
 pub fn rewrite<'ir>(b: &Builder<'ir>, node: &Primitive<'ir>) -> Result<Option<Value<'ir>>> {
     match &node.op {
         _ if node.ty.layout != Layout::RowMajor => Ok(None),
+        Op::Concat { axis } if node.ty.shape[..*axis].iter().all(Dim::is_one) => extend_earlier(b, node),
         Op::Concat { axis } => interleave(b, node, *axis),
         Op::Pool { op, window } => separate(b, node, *op, window),
         _ => Ok(None),
     }
+}
+
+/// A concat that starts with all the parts of an earlier one extends that. Both can then be made in place.
+fn extend_earlier<'ir>(b: &Builder<'ir>, node: &Primitive<'ir>) -> Result<Option<Value<'ir>>> {
+    let [start @ .., last] = &node.inputs[..] else { return Ok(None) };
+    let Some(&newest) = start.last().filter(|_| start.len() > 1) else { return Ok(None) };
+    let is_start = |other: &Primitive<'ir>| other.op == node.op && other.inputs == start;
+    let before = std::iter::successors(node.operation.previous(), |op| op.previous());
+    let mut between = before.take_while(|&op| Some(op) != newest.defining_op()).take(FARTHEST_CONCAT);
+    let earlier = between.find_map(|op| op.view::<Concat>().and_then(|_| Primitive::of(op)).filter(is_start));
+    earlier.map(|earlier| b.push(node.op.clone(), &[earlier.result(), *last])).transpose()
 }
 
 /// A concat of very short runs would store each run by itself. As a choice among its entries, it is put

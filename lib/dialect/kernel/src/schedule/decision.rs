@@ -1,11 +1,16 @@
 //! One region's schedule and config: the search, its refusals, and the record on a kernel.
 
 use anyhow::{Error, Result, anyhow, bail, ensure};
+use ge_ops::Op;
 use ge_schedule::scalar::{self, ScalarPlan};
 use ge_schedule::{Config, Plan, Region, Schedule, Unsupported};
 use ge_target::{Takes, Target};
 
 use crate::{Fused, ScheduleKind};
+
+const DEPTH_TILE: &str = "tile_k";
+/// How much longer a loop's first trip may take for the sake of the others.
+const FIRST_TRIP_SLACK: f64 = 1.25;
 
 pub enum Decision {
     Tiled(Plan),
@@ -33,6 +38,26 @@ impl Decision {
             plan = scalar::plan(region.computation, plan.cores.min(square.isqrt() as usize))?;
         }
         Ok(Self::Scalar(plan, unsupported))
+    }
+
+    /// Prefers to load a matmul's weights in one piece, since a super kernel then keeps them for the next trip.
+    pub fn search_for_loop(
+        region: Region,
+        target: &Target,
+        max_cores: usize,
+        fixed: &Config,
+    ) -> Result<Self> {
+        let (usual, graph) = (Self::search(region, target, max_cores, fixed)?, region.computation);
+        let product = graph.nodes.iter().find(|node| matches!(node.op, Op::MatMul { .. }));
+        let depth = product.and_then(|node| graph.ty(node.inputs[0]).shape.last()?.as_fixed());
+        let (Self::Tiled(plan), Some(depth), None) = (&usual, depth, fixed.get(DEPTH_TILE)) else {
+            return Ok(usual);
+        };
+        let whole = ge_schedule::configure(region, target, max_cores, &fixed.clone().with(DEPTH_TILE, depth));
+        Ok(whole
+            .ok()
+            .filter(|whole| whole.cycles as f64 <= plan.cycles as f64 * FIRST_TRIP_SLACK)
+            .map_or(usual, Self::Tiled))
     }
 
     pub fn record(&self, kernel: Fused, pinned: &Config) {

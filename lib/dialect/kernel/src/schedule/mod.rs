@@ -9,7 +9,7 @@ pub(crate) mod uncached;
 use std::hash::Hash;
 
 use anyhow::Result;
-use ge_graph::Custom;
+use ge_graph::{Custom, While};
 use ge_ir::{Builder, Mapping, Module, Options, Pass, Remark, Statistic, func};
 use ge_ops::{Computation, ValueId};
 use ge_schedule::tile::workspace_with_rings;
@@ -23,7 +23,8 @@ pub use split::SPLIT_REDUCTIONS;
 
 use self::decision::{Decision, only_cores};
 use crate::fuse::{self, Settings};
-use crate::{Engine, Fused, ScheduleKind, target_of};
+use crate::target::target_to_plan_for;
+use crate::{Engine, Fused, ScheduleKind};
 
 /// On a hand-written kernel's function: the most cores that it may run on.
 pub const CUSTOM_MAX_CORES: &str = "ascend.max_cores";
@@ -40,7 +41,7 @@ const SEARCHES: Statistic = Statistic::new("searches", "Distinct kernels among t
 const SCALAR: Statistic = Statistic::new("scalar", "Kernels that no tiled schedule takes");
 
 fn run(module: &mut Module, options: &Options) -> Result<()> {
-    let target = target_of(module)?;
+    let target = target_to_plan_for(module, options.flag("super-kernel"))?;
     // A kernel that tasks launch is reviewed together with them.
     let kernels = module.operation().descendants::<Fused>();
     review::review(kernels.into_iter().filter(|kernel| !kernel.is_planned()), &target)?;
@@ -67,11 +68,12 @@ fn schedule_all<'ir>(module: &'ir Module, target: &Target, spare_misfits: bool) 
                 fixed.set(Config::SPLIT_K, split.clone());
             }
             kernel.set_uncached(&uncached);
-            requests.push((kernel, (region, uncached, fixed)));
+            requests.push((kernel, ((region, uncached, fixed), kernel.ancestor::<While>().is_some())));
         }
     }
-    let decide = |(computation, uncached, fixed): &Question| {
-        Decision::search(Region { computation, uncached }, target, target.vector_cores(), fixed)
+    let decide = |((computation, uncached, fixed), repeats): &(Question, bool)| {
+        let search = if *repeats { Decision::search_for_loop } else { Decision::search };
+        search(Region { computation, uncached }, target, target.vector_cores(), fixed)
     };
     let mut misfits = Vec::new();
     for (kernels, decision) in answer_each_once(requests, decide) {

@@ -6,19 +6,21 @@ use ge_schedule::{Config, Region, Setting};
 use ge_target::Target;
 
 use super::{Question, answer_each_once, fixed_region, unscheduled};
-use crate::{Fused, target_of};
+use crate::target::target_to_plan_for;
+use crate::{Fused, SUPER_KERNEL};
 
 /// Without it, `split_k` is 1 unless the user says otherwise.
 pub const SPLIT_REDUCTIONS: Pass = Pass::new(
     "split-reductions",
     "Spreads a long reduction or a deep K over the cores, where that pays",
     run,
-);
+)
+.with_options(&[SUPER_KERNEL]);
 
 const SPLIT: Statistic = Statistic::new("split", "Kernels whose reduction is shared among cores");
 
-fn run(module: &mut Module, _: &Options) -> Result<()> {
-    let target = target_of(module)?;
+fn run(module: &mut Module, options: &Options) -> Result<()> {
+    let target = target_to_plan_for(module, options.flag("super-kernel"))?;
     let mut requests = Vec::new();
     for (kernel, uncached) in
         unscheduled(module, &target).into_iter().filter(|own| own.0.custom_op().is_none())

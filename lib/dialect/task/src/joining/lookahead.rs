@@ -8,30 +8,46 @@ use std::ops::Range;
 
 use anyhow::Result;
 use ge_target::Target;
+use indexmap::IndexMap;
 
 use super::{Code, Facts, Launch};
 use crate::program::{Home, Marker, Program, Task, View, Work};
 
 pub const LINE_BYTES: u64 = 512;
-pub const LINES_A_GROUP: u64 = 16;
-/// Reading a smaller weight ahead saves less than it costs to issue.
-const LEAST_BYTES: u64 = 32 << 10;
-const MOST_PARTS: usize = 4;
-/// The share of L2 that may be touched between reading a weight and using it.
-const L2_SHARE: f64 = 0.5;
-/// The share of a kernel's time in which DRAM can serve it without holding it up.
-const HIDDEN_SHARE: f64 = 0.7;
+const LINES_A_GROUP: u64 = 16;
+/// A smaller weight is read whole or not at all. Its kernel would lose only the latency of a miss.
+const LARGE_BYTES: u64 = 64 << 10;
+const MOST_PARTS: usize = 6;
+/// In kernels.
+const FARTHEST: usize = 128;
+/// What is read ahead first and last. Each pair is the share of its own time in which a kernel could hide
+/// DRAM, and the share of L2 that may be touched until it runs. What it cannot hide is worth a longer stay.
+const URGENCIES: [(f64, f64); 2] = [(0.7, 0.8), (0.0, 0.45)];
 
-/// The same `lines` of each of a weight's `groups`.
+/// When a kernel reads ahead.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Pace {
+    /// A little with each of its own loads.
+    Spread,
+    /// After the last of those, since they keep DRAM busy.
+    AtEnd,
+}
+
+/// The same `lines` of each of a weight's `groups`, which have `period` lines.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Part {
     pub groups: u64,
+    pub period: u64,
     pub lines: Range<u64>,
 }
 
 impl Part {
-    pub fn line_count(&self) -> u64 {
-        self.groups * (self.lines.end - self.lines.start)
+    /// A whole weight is one run of lines.
+    fn of(weight: &View, lines: Range<u64>) -> Self {
+        if lines == (0..LINES_A_GROUP) {
+            return Self { groups: weight.bytes().div_ceil(LINE_BYTES), period: 1, lines: 0..1 };
+        }
+        Self { groups: weight.bytes() / (LINES_A_GROUP * LINE_BYTES), period: LINES_A_GROUP, lines }
     }
 }
 
@@ -43,12 +59,28 @@ struct Reader {
     weights: Vec<(View, u64)>,
     /// What else it is the first to touch.
     other_bytes: u64,
-    /// What all tasks have touched by its end.
-    touched: u64,
+    /// What all tasks have read of weights and inputs by its end.
+    streamed: u64,
+    /// Of its other operands.
+    activation_bytes: u64,
+    /// Its time if nothing is read ahead for it.
+    cycles: u64,
     may_read_ahead: bool,
 }
 
 impl Reader {
+    /// When it can read ahead, and the bytes for which DRAM then idles.
+    fn idle(&self, rate: u64) -> (Pace, u64) {
+        let all = self.other_bytes + self.weights.iter().map(|weight| weight.0.bytes()).sum::<u64>();
+        let tail = self.cycles.saturating_mul(rate).saturating_sub(all);
+        match self.facts.spare_cycles.saturating_mul(rate).checked_sub(self.missing_bytes()) {
+            Some(spare) if spare > tail || all < self.facts.cycles_in_l2.saturating_mul(rate) => {
+                (Pace::Spread, spare)
+            }
+            _ => (Pace::AtEnd, tail.min(self.facts.spare_cycles.saturating_mul(rate))),
+        }
+    }
+
     fn missing_bytes(&self) -> u64 {
         let rest = |(view, done): &(View, u64)| view.bytes() - view.bytes() * done / LINES_A_GROUP;
         self.other_bytes + self.weights.iter().map(rest).sum::<u64>()
@@ -56,53 +88,78 @@ impl Reader {
 }
 
 pub fn plan(program: &mut Program, target: &Target, code: &mut dyn Code) -> Result<()> {
-    let (mut readers, rate) = (readers(program, target, code), target.dram_rate);
-    let window = (L2_SHARE * target.l2_bytes() as f64) as u64;
+    let mut readers = readers(program, target, code);
     for index in 0..readers.len() {
         let (reader, later) = readers[index..].split_first_mut().expect("the index is in range");
         let task = &mut program.tasks[reader.task];
         let (Work::Launch(launch), true) = (&mut task.work, reader.may_read_ahead) else { continue };
-        let idle = (reader.facts.spare_cycles * rate).saturating_sub(reader.missing_bytes());
-        let mut lines = (idle / LINE_BYTES).min(reader.facts.spare_lines * launch.cores as u64);
-        let count = later.partition_point(|later| later.touched - reader.touched <= window);
-        let (mut weights, mut parts) = (Vec::<View>::new(), Vec::<Part>::new());
-        // What a kernel could not hide itself comes first.
-        for hidden_share in [HIDDEN_SHARE, 0.0] {
-            for user in &mut later[..count] {
-                let hidden = (hidden_share * (user.facts.cycles_in_l2 * rate) as f64) as u64;
-                let mut wanted = user.missing_bytes().saturating_sub(hidden) / LINE_BYTES;
-                for (weight, done) in &mut user.weights {
-                    let groups = weight.bytes() / (LINES_A_GROUP * LINE_BYTES);
-                    let more = (lines / groups).min(wanted.div_ceil(groups)).min(LINES_A_GROUP - *done);
-                    match weights.iter().position(|known| known == weight) {
-                        Some(known) => parts[known].lines.end += more,
-                        None if more == 0 || parts.len() == MOST_PARTS => continue,
-                        None => {
-                            weights.push(weight.clone());
-                            parts.push(Part { groups, lines: *done..*done + more });
-                        }
-                    }
-                    (*done, lines, wanted) =
-                        (*done + more, lines - more * groups, wanted.saturating_sub(more * groups));
-                }
-            }
-        }
-        if !parts.is_empty() {
-            let own = Launch {
-                symbol: &launch.call.kernel,
-                takes: launch.takes,
-                cores: launch.cores,
-                inputs: task.inputs.len(),
-            };
-            launch.call.kernel = code.reading_ahead(own, &parts)?;
-            task.inputs.extend(weights);
+        let (pace, idle) = reader.idle(target.dram_rate);
+        let lines = (idle.max(LARGE_BYTES) / LINE_BYTES).min(reader.facts.spare_lines * launch.cores as u64);
+        let mut choice = Choice { lines, parts: IndexMap::new() };
+        choice.fill(reader.streamed, later, target);
+        if !choice.parts.is_empty() {
+            let (takes, cores, inputs) = (launch.takes, launch.cores, task.inputs.len());
+            let parts: Vec<_> =
+                choice.parts.iter().map(|(weight, lines)| Part::of(weight, lines.clone())).collect();
+            launch.call.kernel = code.reading_ahead(
+                Launch { symbol: &launch.call.kernel, takes, cores, inputs },
+                pace,
+                &parts,
+            )?;
+            task.inputs.extend(choice.parts.into_keys());
         }
     }
     Ok(())
 }
 
+/// What one kernel reads ahead, and the `lines` that it still has time for.
+struct Choice {
+    lines: u64,
+    parts: IndexMap<View, Range<u64>>,
+}
+
+impl Choice {
+    fn fill(&mut self, streamed: u64, later: &mut [Reader], target: &Target) {
+        for (weight, done) in later.iter_mut().take(1).flat_map(|next| &mut next.weights) {
+            if weight.bytes() < LARGE_BYTES {
+                self.take(weight, done, u64::MAX);
+            }
+        }
+        for (hidden_share, l2_share) in URGENCIES {
+            let mut activation_bytes = 0;
+            for user in later.iter_mut().take(FARTHEST) {
+                // Activations take each other's places.
+                activation_bytes = user.activation_bytes.max(activation_bytes);
+                let touched = user.streamed.saturating_sub(user.missing_bytes() / 2) + activation_bytes;
+                if touched.saturating_sub(streamed) as f64 > l2_share * target.l2_bytes() as f64 {
+                    break;
+                }
+                let hidden = (hidden_share * (user.facts.cycles_in_l2 * target.dram_rate) as f64) as u64;
+                let mut wanted = user.missing_bytes().saturating_sub(hidden) / LINE_BYTES;
+                for (weight, done) in user.weights.iter_mut().filter(|weight| weight.0.bytes() >= LARGE_BYTES)
+                {
+                    wanted = wanted.saturating_sub(self.take(weight, done, wanted));
+                }
+            }
+        }
+    }
+
+    /// Adds about `wanted` lines of a weight, of whose groups so many lines are `done`. Returns how many it added.
+    fn take(&mut self, weight: &View, done: &mut u64, wanted: u64) -> u64 {
+        let groups = weight.bytes().div_ceil(LINES_A_GROUP * LINE_BYTES);
+        let more = (self.lines / groups).min(wanted.div_ceil(groups)).min(LINES_A_GROUP - *done);
+        let is_crumb = weight.bytes() < LARGE_BYTES && more < LINES_A_GROUP;
+        if more == 0 || is_crumb || (self.parts.len() == MOST_PARTS && !self.parts.contains_key(weight)) {
+            return 0;
+        }
+        self.parts.entry(weight.clone()).or_insert(*done..*done).end += more;
+        (*done, self.lines) = (*done + more, self.lines - more * groups);
+        more * groups
+    }
+}
+
 fn readers(program: &Program, target: &Target, code: &dyn Code) -> Vec<Reader> {
-    let (mut readers, mut seen, mut touched, mut depth) = (Vec::new(), HashSet::new(), 0, 0);
+    let (mut readers, mut seen, mut streamed, mut depth) = (Vec::new(), HashSet::new(), 0, 0);
     let mut arena_end = 0;
     for (index, task) in program.tasks.iter().enumerate() {
         depth += i32::from(task.marker() == Some(Marker::While))
@@ -115,26 +172,25 @@ fn readers(program: &Program, target: &Target, code: &dyn Code) -> Vec<Reader> {
             .collect();
         let Work::Launch(launch) = &task.work else { continue };
         // A kernel has no time to read most rows of a table.
-        let most_read = launch.cycles.unwrap_or(0).saturating_mul(target.dram_rate) + LEAST_BYTES;
+        let most_read = launch.cycles.unwrap_or(0).saturating_mul(target.dram_rate) + LARGE_BYTES;
         let is_read_whole = |view: &&View| view.bytes() <= most_read;
         let (weights, others): (Vec<_>, Vec<_>) = fresh
             .into_iter()
             .filter(is_read_whole)
-            .partition(|view| matches!(home(view), Home::Weight(_)) && view.bytes() >= LEAST_BYTES);
+            .partition(|view| matches!(home(view), Home::Weight(_)) && view.bytes() > 0);
         let grown = written_end(program, task).saturating_sub(arena_end);
         arena_end += grown;
-        touched += task
-            .views()
-            .filter(|view| program.area(view).is_some() || is_read_whole(view))
-            .map(View::bytes)
-            .sum::<u64>();
+        let (given, made): (Vec<_>, Vec<_>) = task.views().partition(|view| program.area(view).is_none());
+        streamed += given.into_iter().filter(is_read_whole).map(View::bytes).sum::<u64>();
         readers.push(Reader {
             task: index,
             facts: code.facts(&launch.call.kernel, launch.takes).unwrap_or_default(),
             weights: weights.into_iter().map(|weight| (weight.clone(), 0)).collect(),
             other_bytes: others.into_iter().map(View::bytes).sum::<u64>()
                 + grown.min(task.written().map(View::bytes).sum()),
-            touched,
+            streamed,
+            activation_bytes: made.into_iter().map(View::bytes).sum(),
+            cycles: launch.cycles.unwrap_or(0),
             may_read_ahead: depth == 0 && task.super_kernel.is_some(),
         });
     }

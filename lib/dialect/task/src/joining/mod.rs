@@ -11,7 +11,7 @@ use ge_ir::{Builder, Module};
 use ge_target::{Takes, Target};
 use ge_tensor::DType;
 
-pub use self::lookahead::{LINE_BYTES, LINES_A_GROUP, Part};
+pub use self::lookahead::{LINE_BYTES, Pace, Part};
 use crate::dialect;
 use crate::program::{Area, Marker, Program, Task, Work};
 
@@ -34,7 +34,7 @@ pub trait Code {
 
     /// The symbol of a copy of a launch's kernel that also reads `parts` into L2. It takes their weights
     /// after its own inputs.
-    fn reading_ahead(&mut self, launch: Launch, parts: &[Part]) -> Result<String>;
+    fn reading_ahead(&mut self, launch: Launch, pace: Pace, parts: &[Part]) -> Result<String>;
 }
 
 #[derive(Clone, Copy)]
@@ -63,12 +63,14 @@ pub struct SuperKernel {
     pub body: Vec<Order>,
 }
 
+#[derive(Clone)]
 pub enum Order {
     SyncAll,
     Run(Member),
     Repeat { trips: usize, body: Vec<Order> },
 }
 
+#[derive(Clone)]
 pub struct Member {
     /// Its place among the super kernel's tasks.
     pub number: usize,
@@ -79,10 +81,13 @@ pub struct Member {
     pub duty: Duty,
 }
 
+#[derive(Clone)]
 pub enum Duty {
     Call {
         symbol: String,
         sync_alls: usize,
+        /// Which of its buffers never change.
+        weights: Vec<usize>,
     },
     Copy {
         bytes: usize,

@@ -128,9 +128,11 @@ impl Planner<'_> {
         let duty = match &task.work {
             Work::Launch(launch) => {
                 let symbol = launch.call.kernel.clone();
+                let weights =
+                    task.inputs.iter().positions(|view| self.program.area(view).is_none()).collect();
                 let sync_alls = self.code.facts(&symbol, launch.takes).map_or(0, |facts| facts.sync_alls);
                 return (
-                    Duty::Call { symbol, sync_alls },
+                    Duty::Call { symbol, sync_alls, weights },
                     launch.takes,
                     launch.cores,
                     launch.cycles.unwrap_or(0),

@@ -34,6 +34,7 @@ pub const PLAN_TASKS: Pass = Pass::pipeline(
     "plan-tasks",
     "Puts tasks around the kernels, on streams, with buffers at offsets",
     &[
+        ge_kernel::SLICE_BATCHES,
         // A split changes the loops whose tiles the search then chooses.
         ge_kernel::SPLIT_REDUCTIONS,
         // Streams and memory depend on each kernel's cores and workspace.
@@ -92,7 +93,7 @@ const ASSIGN_STREAMS: Pass = Pass::new(
         })
     },
 )
-.with_options(&[STREAMS, crate::SUPER_KERNEL]);
+.with_options(&[STREAMS, ge_kernel::SUPER_KERNEL]);
 
 const INSERT_PREFETCH: Pass = Pass::new(
     "insert-prefetch",

@@ -73,6 +73,10 @@ impl Arguments {
             for (task, symbol) in kernels {
                 write!(text, "\n{symbol}, for task \"{}\":\n{}", task.name, code.disassemble(symbol)?)?;
             }
+            for joined in executable.tasks.super_kernels().into_iter().filter(|_| self.node.is_none()) {
+                let (symbol, count) = (&joined.symbol, joined.tasks.len());
+                write!(text, "\n{symbol}, which carries out {count} tasks:\n{}", code.disassemble(symbol)?)?;
+            }
         }
         Ok(())
     }

@@ -85,7 +85,11 @@ impl Compiler {
             "the reference evaluates one device, so it cannot be compared with several\n  \
              help: leave out --data-parallel, --rank-table, --gradients and --shard, and give one rank's batch"
         );
-        let options = CompileOptions { dump_ir: None, ..options.resolved()? };
+        let mut options = CompileOptions { dump_ir: None, ..options.resolved()? };
+        // Each kernel's result is compared whole. Slicing changes no value.
+        if options.passes.is_empty() {
+            options.disable_pass.push(ge_kernel::SLICE_BATCHES.name().into());
+        }
         let tolerance = tolerance.unwrap_or_else(|| default_tolerance(&model, options.precision));
         let compiler = self.sharing_kernels();
         let keeping = RunOptions { keep_results: true, ..RunOptions::default() };

@@ -41,9 +41,12 @@ impl Walk<'_> {
         shape: &[usize],
         position: &Index,
     ) -> Result<Recipe, Stop> {
-        let table = self.stored(node.inputs[0], Layout::RowMajor, "a gather's table")?;
+        // Blocks of channels stay whole if one of the later axes is looked up.
+        let layout =
+            Some(self.region.ty(node.inputs[0]).layout).filter(|&own| own == Layout::Nc1hwc0 && dim > 1);
+        let table = self.stored(node.inputs[0], layout.unwrap_or(Layout::RowMajor), "a gather's table")?;
         let mut strides = row_major(table.shape);
-        let lookup = Lookup { axes: AxisSet::EMPTY, limit: table.shape[dim], stride: strides[dim] };
+        let lookup = Lookup { axes: AxisSet::EMPTY, limit: table.shape[dim], stride: table.strides()[dim] };
         strides.splice(dim..=dim, vec![0; rank]);
         let mut access = table.at(self.domain, &self.domain.restride(position, shape, &strides)?)?;
         access.lookup = Some(lookup);

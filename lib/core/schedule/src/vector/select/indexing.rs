@@ -8,7 +8,7 @@ use super::{Selection, too_large};
 use crate::Unsupported;
 use crate::nest::{Access, Axis, AxisSet, Index, Lookup, Node, NodeId, Ranking, Scattering};
 use crate::tile::{Compose, Elementwise, holder};
-use crate::vector::steps::{Action, StepId};
+use crate::vector::steps::{Action, Step, StepId};
 
 /// A row of this many bytes is worth a move of its own.
 const LONG_ROW_BYTES: usize = 64;
@@ -32,7 +32,7 @@ impl Selection<'_> {
             return Ok(self.steps.map(Action::Pick(axis), &[table, index], dtype));
         }
         if !access.offset.axes().meets(lookup.axes) {
-            let index = self.as_integer(node.inputs[0]);
+            let index = self.row_numbers(node.inputs[0]);
             return Ok(self.steps.add(Action::Load(access.clone()), &[index], dtype, node.axes));
         }
         // Each index has a table of its own, so the start of that becomes a part of the index.
@@ -57,10 +57,26 @@ impl Selection<'_> {
         ))
     }
 
+    /// The scalar unit reads them where they arrive, and need not wait for the Vector unit.
+    fn row_numbers(&mut self, node: NodeId) -> StepId {
+        let step = self.as_integer(node);
+        match self.steps[step].clone() {
+            Step { action: Action::Load(access), inputs, dtype, axes }
+                if inputs.is_empty() && access.blocked.is_none() =>
+            {
+                self.steps.add(Action::Table(access), &[], dtype, axes)
+            }
+            _ => step,
+        }
+    }
+
     /// The axis along which a table lies in UB, if it is to be looked up there.
     fn table_axis(&mut self, access: &Access, lookup: Lookup) -> Option<Axis> {
         let (bytes, first) = (access.dtype.bytes(), self.nest.sizes.len());
-        let is_short = bytes < 8 && lookup.stride as usize * bytes < LONG_ROW_BYTES && lookup.limit > 1;
+        let is_short = bytes < 8
+            && access.blocked.is_none()
+            && lookup.stride as usize * bytes < LONG_ROW_BYTES
+            && lookup.limit > 1;
         let tables =
             self.tables.as_mut().filter(|tables| is_short && first + tables.len() < AxisSet::CAPACITY)?;
         if !tables.contains(&lookup.limit) {

@@ -1,7 +1,7 @@
 //! ONNX's quantised ops. Those with scales become dequantise, a float op and quantise, which is the one
 //! form that the int8 rewrites take to the Cube.
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 use ge_tensor::{DType, MAX_RANK};
 
 use super::windows::sliding;
