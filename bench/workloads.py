@@ -12,6 +12,25 @@ from bench.tools import Arrays, Ge, Workload
 ZOO = Path(os.environ.get("GE_ZOO", "~/.cache/ge-zoo")).expanduser()
 SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
 MODELS = ("resnet18", "resnet50", "bert", "vit")
+# The models of bench/zoo.py that take one fixed shape, with their titles.
+ARCHITECTURES = {
+    "resnet18": "ResNet-18",
+    "resnet50": "ResNet-50",
+    "bert": "BERT-base, 128 tokens",
+    "vit": "ViT-B/16",
+    "llama": "SmolLM2-135M, 64 tokens",
+    "untrained_mobilenet_v3": "MobileNetV3-Large",
+    "untrained_shufflenet_v2": "ShuffleNetV2",
+    "untrained_resnext50": "ResNeXt-50",
+    "untrained_efficientnet_b0": "EfficientNet-B0",
+    "untrained_inception_v3": "Inception-v3",
+    "untrained_densenet121": "DenseNet-121",
+    "untrained_xception": "Xception",
+    "untrained_convnext_t": "ConvNeXt-T",
+    "untrained_mobilevit_s": "MobileViT-S",
+    "untrained_mixer_s": "MLP-Mixer-S",
+    "untrained_swin_t": "Swin-T",
+}
 
 
 def pretrained(name: str) -> Workload:
@@ -43,8 +62,12 @@ class Graph:
         self.arrays: Arrays = {}
 
     def input(self, *shape: int) -> str:
+        return self.given(self.random.standard_normal(shape).astype(np.float16))
+
+    def given(self, array: Any) -> str:
+        """An input with these values."""
         name = f"input{len(self.arrays)}"
-        self.arrays[name] = self.random.standard_normal(shape).astype(np.float16)
+        self.arrays[name] = array
         return name
 
     def constant(self, value: Any, dtype: Any = np.float16) -> str:
@@ -53,23 +76,24 @@ class Graph:
         return name
 
     def op(self, kind: str, *inputs: str, **attributes: Any) -> str:
-        name = f"{kind}{len(self.nodes)}"
-        self.nodes.append(helper.make_node(kind, inputs, [name], name=name, **attributes))
-        return name
+        return self.ops(1, kind, *inputs, **attributes)[0]
 
-    def halves(self, value: str) -> list[str]:
-        """Splits the last axis."""
-        names = [f"{value}.low", f"{value}.high"]
-        self.nodes.append(helper.make_node("Split", [value], names, name=f"{value}.split", axis=-1, num_outputs=2))
+    def ops(self, results: int, kind: str, *inputs: str, **attributes: Any) -> list[str]:
+        """A node with several results."""
+        name = f"{kind}{len(self.nodes)}"
+        names = [f"{name}.{index}" for index in range(results)]
+        self.nodes.append(helper.make_node(kind, inputs, names, name=name, **attributes))
         return names
 
     def finish(self, ge: Ge, *results: str) -> Workload:
-        f16 = helper.np_dtype_to_tensor_dtype(np.dtype(np.float16))
-        inputs = [helper.make_tensor_value_info(name, f16, array.shape) for name, array in self.arrays.items()]
-        outputs = [helper.make_tensor_value_info(output, f16, None) for output in results]
+        inputs = [
+            helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(array.dtype), array.shape)
+            for name, array in self.arrays.items()
+        ]
+        outputs = [helper.make_empty_tensor_value_info(name) for name in results]
         graph = helper.make_graph(self.nodes, "graph", inputs, outputs, self.constants)
         path = ge.path(".onnx")
-        model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", self.opset)])
+        model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", self.opset)], ir_version=10)
         path.write_bytes(model.SerializeToString())
         return Workload(path, ge.save(self.arrays))
 

@@ -208,6 +208,9 @@ EXPORTERS: dict[str, Callable[[], Exportable]] = {
     "untrained_densenet121": partial(untrained, torchvision.models.densenet121),
     "untrained_inception_v3": partial(from_timm, "inception_v3", 299),
     "untrained_xception": partial(from_timm, "legacy_xception", 299),
+    "untrained_convnext_t": partial(from_timm, "convnext_tiny"),
+    "untrained_mobilevit_s": partial(from_timm, "mobilevit_s", 256),
+    "untrained_mixer_s": partial(from_timm, "mixer_s16_224"),
     "untrained_swin_t": partial(from_timm, "swin_tiny_patch4_window7_224"),
 }
 

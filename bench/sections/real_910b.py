@@ -51,7 +51,7 @@ def workload(ge: Ge, op: str, shapes: list[list[int]]) -> Workload:
             residual = graph.op("Add", first, graph.input(*shapes[1]))
             return graph.finish(ge, graph.op("RMSNormalization", residual, *weights(2)), residual)
         case "SwiGlu":
-            gate, up = graph.halves(first)
+            gate, up = graph.ops(2, "Split", first, axis=-1, num_outputs=2)
             return graph.finish(ge, graph.op("Mul", graph.op("Mul", gate, graph.op("Sigmoid", gate)), up))
     raise ValueError(f"{MEASURED} has the unknown op {op}")
 
