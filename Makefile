@@ -51,7 +51,7 @@ install: build
 # libLLVM unable to find those.
 wheel: packages $(PYTHON)
 	rm -f dist/*.whl target/wheels/*.whl
-	.venv/bin/maturin build --profile $(PROFILE) --out target/wheels
+	.venv/bin/maturin build --profile $(PROFILE) $(if $(filter dev,$(PROFILE)),--features like-tests) --out target/wheels
 	PATH="$(CURDIR)/.venv/bin:$$PATH" auditwheel repair --wheel-dir dist target/wheels/*.whl
 
 # Tests the installed wheel: first on its own, and then with PyTorch and TensorFlow.

@@ -3,9 +3,9 @@
 //! The planners reason forwards, with clocks and a graph of conflicts. The checks work out
 //! backwards what each task leads to, and then replay the tasks over the bytes that they touch.
 
-use std::collections::HashMap;
+use rangemap::RangeMap;
 
-use crate::range_map::RangeMap;
+use crate::dependence::{in_order, with_nearest_writers};
 use crate::{Access, Slot, Usage};
 
 /// Two tasks that touch the same bytes, one of them writing, with nothing to order them.
@@ -29,28 +29,16 @@ pub struct Overlap {
 /// Checks that streams and events order every pair of conflicting accesses.
 pub fn streams(slots: &[Slot], tasks: &[Vec<Access>]) -> Result<(), Race> {
     let paths = Paths::new(slots);
-    // For each byte, the accesses since the last write, that one included, as (task, writes).
-    let mut buffers: HashMap<usize, RangeMap<Vec<(usize, bool)>>> = HashMap::new();
-    for (later, accesses) in tasks.iter().enumerate() {
-        for access in accesses {
-            for history in buffers.entry(access.buffer).or_default().runs(access.bytes.clone()) {
-                let rivals = match history.first() {
-                    _ if access.writes => &history[..],
-                    Some((_, true)) => &history[..1],
-                    _ => &[],
-                };
-                let unordered = rivals.iter().find(|&&(task, _)| task != later && !paths.leads(task, later));
-                if let Some(&(earlier, _)) = unordered {
-                    return Err(Race { earlier, later, buffer: access.buffer });
-                }
-                if access.writes {
-                    history.clear();
-                }
-                history.push((later, access.writes));
-            }
+    let mut races = Vec::new();
+    let mut check = |task: usize, access: &Access, writer: usize| {
+        let (earlier, later) = (task.min(writer), task.max(writer));
+        if !paths.leads(earlier, later) {
+            races.push(Race { earlier, later, buffer: access.buffer });
         }
-    }
-    Ok(())
+    };
+    with_nearest_writers(in_order(tasks), &mut check);
+    with_nearest_writers(in_order(tasks).rev(), &mut check);
+    races.into_iter().min_by_key(|race| (race.later, race.earlier)).map_or(Ok(()), Err)
 }
 
 /// Checks that buffers share bytes only if one is done with before the other is first touched.
@@ -72,17 +60,21 @@ pub fn packing(slots: &[Slot], buffers: &[Usage], offsets: &[u64]) -> Result<(),
         (0..buffers.len()).filter(|&buffer| !buffers[buffer].tasks.is_empty()).collect();
     by_start.sort_by_key(|&buffer| buffers[buffer].tasks[0]);
 
-    let mut owners: RangeMap<Option<usize>> = RangeMap::default();
+    let mut owners: RangeMap<u64, usize> = RangeMap::new();
     for buffer in by_start {
         let first_tasks = one_per_stream(&mut buffers[buffer].tasks.iter());
         let bytes = offsets[buffer]..offsets[buffer].saturating_add(buffers[buffer].bytes);
-        for previous in owners.replace(bytes, Some(buffer)).into_iter().flatten() {
+        if bytes.is_empty() {
+            continue;
+        }
+        for (_, &previous) in owners.overlapping(&bytes) {
             for &last in &last_tasks[previous] {
                 if let Some(&first) = first_tasks.iter().find(|&&first| !paths.leads(last, first)) {
                     return Err(Overlap { buffers: [previous, buffer], tasks: [last, first] });
                 }
             }
         }
+        owners.insert(bytes, buffer);
     }
     Ok(())
 }

@@ -9,7 +9,6 @@ mod dependence;
 mod minimalloc;
 mod order;
 mod pack;
-mod range_map;
 mod streams;
 
 pub use dependence::{Access, dependences};
