@@ -4,6 +4,7 @@
 //! they are whole. It is written under another name and then renamed, so several processes may share
 //! a folder. A cache that cannot be read or written costs time, and never fails a compilation.
 
+use std::fs::File;
 use std::hash::Hash;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError};
@@ -14,10 +15,15 @@ use ge_files::{Inputs, Outputs};
 use ge_model::Model;
 use ge_tensor::Bytes;
 use indexmap::IndexMap;
+use itertools::Itertools;
 use xxhash_rust::xxh3::Xxh3;
 
 /// How many kernels stay in memory. The least recently used one goes first.
 const KERNELS_IN_MEMORY: usize = 2048;
+
+/// Limits a folder, in MiB. It belongs to the machine and not to a model, so it is no compile option.
+const LIMIT_VARIABLE: &str = "GE_CACHE_LIMIT_MB";
+const DEFAULT_LIMIT_MIB: u64 = 10 << 10;
 
 #[derive(Clone)]
 pub struct Key(Xxh3);
@@ -70,9 +76,47 @@ fn store(path: &Path, write: impl FnOnce(&mut dyn std::io::Write) -> Result<()>)
     }
 }
 
+/// Marks an entry as just used, so that it is the last to be removed.
+fn touch(path: &Path) {
+    let _ = File::open(path).and_then(|file| file.set_modified(SystemTime::now()));
+}
+
+/// Removes the least recently used entries until the folder is within its limit.
+pub fn trim(folder: &Path) -> Result<()> {
+    let mebibytes = std::env::var(LIMIT_VARIABLE).map_or(Ok(DEFAULT_LIMIT_MIB), |text| {
+        text.trim().parse().with_context(|| {
+            format!("{LIMIT_VARIABLE} is `{text}`\n  help: give a whole number of MiB, such as 4096")
+        })
+    })?;
+    trim_to(folder, mebibytes.saturating_mul(1 << 20));
+    Ok(())
+}
+
+fn trim_to(folder: &Path, limit: u64) {
+    let is_entry = |path: &PathBuf| {
+        let hash = path.file_name().and_then(|name| name.to_str()?.strip_suffix(".bin"));
+        hash.is_some_and(|hash| hash.len() == 32 && hash.bytes().all(|digit| digit.is_ascii_hexdigit()))
+    };
+    let files = ["models", "kernels"].into_iter().flat_map(|kind| folder.join(kind).read_dir()).flatten();
+    let entries = files.flatten().map(|file| file.path()).filter(is_entry).filter_map(|path| {
+        let facts = path.metadata().ok()?;
+        Some((facts.modified().ok()?, facts.len(), path))
+    });
+    let mut kept = 0;
+    for (_, bytes, path) in entries.sorted().rev() {
+        if kept + bytes <= limit {
+            kept += bytes;
+        } else {
+            // Another process may have been quicker.
+            let _ = std::fs::remove_file(path);
+        }
+    }
+}
+
 /// The entry is a `.gom` file, which has its own checksum, and then the key.
 pub fn load_model(folder: &Path, key: &Key) -> Option<Model> {
     let path = key.path(folder, "models", "bin");
+    touch(&path);
     // It is none of the command's inputs: a damaged one is to be replaced.
     let loaded = Inputs::default().protect(|| ge_files::map(&path)).and_then(|entry| {
         let model = entry.strip_suffix(&key.0.digest128().to_le_bytes());
@@ -98,7 +142,9 @@ pub struct KernelCache {
 impl KernelCache {
     pub fn load(&self, folder: Option<&Path>, key: &Key) -> Option<Bytes> {
         let from_disk = || {
-            let file = Bytes::from(std::fs::read(key.path(folder?, "kernels", "bin")).ok()?);
+            let path = key.path(folder?, "kernels", "bin");
+            touch(&path);
+            let file = Bytes::from(std::fs::read(path).ok()?);
             let (checksum, object) = file.split_first_chunk()?;
             (key.checksum(object) == *checksum).then(|| file.slice_ref(object))
         };
@@ -136,6 +182,25 @@ mod tests {
     #[test]
     fn a_program_finds_its_own_file() {
         assert_eq!(own_file(), Some(std::env::current_exe().unwrap()));
+    }
+
+    #[test]
+    fn a_full_folder_loses_what_was_used_longest_ago_and_none_of_the_users_files() {
+        let folder = tempfile::tempdir().unwrap();
+        let keys = [0, 1, 2].map(|number| Key::new().with(number));
+        let path = |key: &Key| key.path(folder.path(), "kernels", "bin");
+        for (seconds, key) in (0..).zip(&keys) {
+            KernelCache::default().store(Some(folder.path()), key, vec![0; 84].into());
+            let time = SystemTime::UNIX_EPOCH + std::time::Duration::from_secs(seconds);
+            File::open(path(key)).unwrap().set_modified(time).unwrap();
+        }
+        let stranger = folder.path().join("kernels/mine.bin");
+        std::fs::write(&stranger, [0; 1000]).unwrap();
+
+        KernelCache::default().load(Some(folder.path()), &keys[0]).unwrap();
+        trim_to(folder.path(), 250);
+        assert_eq!(keys.each_ref().map(|key| path(key).exists()), [true, false, true]);
+        assert!(stranger.exists());
     }
 
     #[test]

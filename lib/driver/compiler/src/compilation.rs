@@ -70,6 +70,7 @@ impl<'a> Compilation<'a> {
         }
         if let (Ok(model), Some((folder, key))) = (&model, entry) {
             cache::store_model(&folder, &key, model);
+            cache::trim(&folder)?;
         }
         model
     }

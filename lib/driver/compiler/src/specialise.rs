@@ -74,7 +74,9 @@ impl Specialiser for OnFirstUse {
         compilation.target = self.target.clone();
         compilation.bank = script.bank.as_deref().map(Bank::parse).transpose()?;
         compilation.on_kernels = self.on_kernels.clone();
-        compilation.specialise(script, segment, sizes)
+        let executable = compilation.specialise(script, segment, sizes)?;
+        self.cache_dir.as_deref().map(crate::cache::trim).transpose()?;
+        Ok(executable)
     }
 }
 
