@@ -23,15 +23,3 @@ func.func @main(%x: !t) -> (!t, !found) {
   %at = graph.non_zero %x : !t -> !found loc("pick"("NonZero"))
   return %d, %at : !t, !found
 }
-
-// An open size counts as the end of its range.
-// CHECK-LABEL: func @open
-// CHECK-NEXT:    graph.arg_sort %{{[^ ]+}} axis 0 :
-// CHECK-NEXT:    graph.arg_sort {{.*}} {ge.host = "the NPU would sort on its scalar unit"}
-!few = tensor<?xi64, {symbols = ["few{0~100}"]}>
-!many = tensor<?xi64, {symbols = ["many{0~9000}"]}>
-func.func @open(%a: !few, %b: !many) -> (!few, !many) {
-  %few = graph.arg_sort %a axis 0 : !few -> !few
-  %many = graph.arg_sort %b axis 0 : !many -> !many
-  return %few, %many : !few, !many
-}

@@ -59,6 +59,18 @@ func.func @paddings(%x: !map) -> (!map, !map) {
   return %a, %b : !map, !map
 }
 
+// At a dilation of 4, only the middle tap reaches these 4 values. At 3, all do.
+// CHECK-LABEL: func @idle_taps
+// CHECK:         graph.constant dense<2.0{{.*}}> : tensor<1x1x1xf32>
+// CHECK:         graph.conv {{.*}} dilations [4] before [0] after [0]
+// CHECK-NEXT:    graph.conv {{.*}} dilations [3] before [3] after [3]
+func.func @idle_taps(%x: !map) -> (!map, !map) {
+  %w = graph.constant dense<[[[1.0, 2.0, 3.0]]]> : tensor<1x1x3xf32>
+  %a = graph.conv %x, %w strides [1] dilations [4] before [4] after [4] : !map, tensor<1x1x3xf32> -> !map
+  %b = graph.conv %x, %w strides [1] dilations [3] before [3] after [3] : !map, tensor<1x1x3xf32> -> !map
+  return %a, %b : !map, !map
+}
+
 // CHECK-LABEL: func @flattened_gemm
 // CHECK-NEXT:    %[[Y:.+]] = graph.matmul %arg0, %arg1 transposed
 // CHECK-NEXT:    return %[[Y]]

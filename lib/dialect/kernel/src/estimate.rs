@@ -3,9 +3,12 @@
 use std::collections::BTreeSet;
 
 use ge_fusion::CostModel;
+use ge_ir::Module;
 use ge_ops::{Computation, ValueId};
 use ge_target::Target;
 use ge_tensor::{Bindings, Symbol};
+
+use crate::target::{target_of, target_to_plan_for};
 
 /// A symbolic region is priced with each symbol at the first of these that leaves no tensor empty.
 const REPRESENTATIVE_SIZES: [i64; 3] = [32, 256, 2048];
@@ -22,6 +25,28 @@ impl CostModel for Estimator<'_> {
         );
         let plan = plan.map_err(|unsupported| unsupported.reason)?;
         Ok(target.costs.launch_us + target.microseconds(plan.total_cycles(target)))
+    }
+}
+
+/// Only weights are read ahead, so a region without a product finds DRAM as slow as it is.
+pub struct ByWeights {
+    with_weights: Target,
+    without: Target,
+}
+
+impl ByWeights {
+    pub fn new(module: &Module, are_joined: bool) -> anyhow::Result<Self> {
+        let with_weights = target_to_plan_for(module, are_joined)?;
+        let mut without = with_weights.clone();
+        without.dram_rate = target_of(module)?.dram_rate;
+        Ok(Self { with_weights, without })
+    }
+}
+
+impl CostModel for ByWeights {
+    fn microseconds(&self, region: &Computation) -> Result<f64, String> {
+        let has_weights = region.nodes.iter().any(|node| node.op.is_contraction());
+        Estimator(if has_weights { &self.with_weights } else { &self.without }).microseconds(region)
     }
 }
 

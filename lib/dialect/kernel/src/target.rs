@@ -60,7 +60,7 @@ pub(crate) fn target_to_plan_for(module: &Module, are_joined: bool) -> Result<Ta
     if are_joined {
         let sync_all = target.cost(&Instr::<(), u64>::SyncAll {});
         target.costs.launch_us = target.microseconds(sync_all.busy + sync_all.latency);
-        target.dram_rate *= std::env::var("GAIN").map_or(READ_AHEAD_GAIN, |g| g.parse().unwrap());
+        target.dram_rate *= READ_AHEAD_GAIN;
         target.skip_startup();
     }
     Ok(target)

@@ -81,7 +81,7 @@ impl Regions {
         let dtype = self.dtype(x);
         match self.random.usize(..8) {
             0 | 1 => {
-                let op = self.pick(&[Relu, Neg, Abs, Tanh, Sigmoid, Erf]);
+                let op = self.pick(&[Relu, Neg, Abs, Tanh, Sigmoid, Erf, Atan]);
                 self.push(Op::Unary(op), &[x])
             }
             2 => {
@@ -209,6 +209,66 @@ impl Regions {
         x
     }
 
+    fn indices(&mut self, shape: &[usize], limit: usize) -> ValueId {
+        let (dtype, limit) = (self.pick(&[I32, I64]), limit as i64);
+        let values =
+            (0..shape.iter().product()).map(|_| Scalar::Int(self.random.i64(-limit..limit))).collect_vec();
+        self.add_input(Tensor::from_scalars(dtype, shape, values))
+    }
+
+    /// Sorts, running totals, scatters and lookups, with ops around them.
+    pub fn indexing(&mut self) -> ValueId {
+        let mut shape = (0..self.random.usize(1..4)).map(|_| self.pick(SIZES)).collect_vec();
+        let (rank, axis) = (shape.len(), self.random.usize(..shape.len()));
+        if shape.iter().product::<usize>() < 40 * shape[axis] {
+            shape[axis] = self.pick(&[31, 300, 1000, 4099]);
+        }
+        let dtype = self.pick(&[F32, F32, F16, F16, Bf16, I8, I32]);
+        let (x, length) = (self.input(dtype, &shape, Layout::RowMajor), shape[axis]);
+        let combiners: &[_] =
+            if dtype == I8 { &[ReduceOp::Max] } else { &[ReduceOp::Sum, ReduceOp::Max, ReduceOp::Min] };
+        let y = match self.random.usize(..5) {
+            0 => {
+                let descending = self.one_in(2);
+                let order = self.push(Op::ArgSort { axis, descending }, &[x]);
+                shape[axis] = self.pick(&[1, 3, 8, 50, 100]).min(length);
+                let best =
+                    Op::Slice { starts: dims(vec![0; rank]), steps: vec![1; rank], sizes: dims(shape) };
+                let best = self.push(best, &[order]);
+                let is_stored = self.one_in(2);
+                self.outputs.extend(is_stored.then_some(best));
+                self.push(Op::GatherElements { axis }, &[x, best])
+            }
+            1 => {
+                let op = self.pick(combiners);
+                self.push(Op::Cumulative { op, axis }, &[x])
+            }
+            2 => {
+                let rows = std::mem::replace(&mut shape[0], self.pick(&[1, 2, 19, 300]));
+                let (indices, updates) =
+                    (self.indices(&shape[..1], rows), self.input(dtype, &shape, Layout::RowMajor));
+                let combine = Some(self.pick(combiners)).filter(|_| self.one_in(2));
+                self.push(Op::Scatter { combine }, &[x, indices, updates])
+            }
+            3 => {
+                shape[axis] = self.pick(SIZES);
+                let indices = self.indices(&shape, length);
+                self.push(Op::GatherElements { axis }, &[x, indices])
+            }
+            _ => {
+                let count = self.pick(LONG_SIZES);
+                let indices = self.indices(&[count], length);
+                self.push(Op::Gather { axis }, &[x, indices])
+            }
+        };
+        match self.random.usize(..4) {
+            0 if dtype.is_float() => self.elementwise(y),
+            1 if dtype.is_float() => self.reduction(y, vec![axis]),
+            2 => self.movement(y),
+            _ => y,
+        }
+    }
+
     fn window(&mut self, input: &[usize]) -> Window {
         let mut window = Window::new(&[1, 1]);
         for (axis, size) in input.iter().enumerate() {
@@ -247,6 +307,10 @@ impl Regions {
                 self.window(&shape[2..]),
             );
             x = self.push(Op::Pool { op, window }, &[x]);
+        } else if self.one_in(4) {
+            let (axis, count) = (self.pick(&[2, 3]), self.pick(&[1, 14, 40]));
+            let indices = self.indices(&[count], shape[axis]);
+            x = self.push(Op::Gather { axis }, &[x, indices]);
         } else if dtype != I8 && self.one_in(2) {
             let axes = self.pick::<&[usize]>(&[&[1], &[2, 3], &[1, 2, 3], &[3]]);
             x = self.reduction(x, axes.to_vec());

@@ -4,7 +4,7 @@
 
 use std::ops::Range;
 
-use ge_ops::{Computation, Op, ReduceOp, ValueId, Window};
+use ge_ops::{Computation, Op, ReduceOp, UnaryOp, ValueId, Window};
 use ge_schedule::Config;
 use ge_target::Target;
 use ge_tensor::{DType, Layout, Tensor, dims};
@@ -100,6 +100,67 @@ fn vector_regions_agree_with_the_reference() {
 }
 
 #[test]
+fn sorts_scans_scatters_and_lookups_agree_with_the_reference() {
+    check(Regions::indexing);
+}
+
+#[test]
+fn a_sort_keeps_ties_in_order_and_puts_nan_last() {
+    let values = [0.0, f32::NAN, -0.0, f32::INFINITY, 1.0, -f32::NAN, f32::NEG_INFINITY, 1.0, 0.0];
+    let integers = [0, i32::MIN, -1, i32::MAX, 1, i32::MIN, -2, 1, 0];
+    for input in [Tensor::from_vec(&[9], values.to_vec()), Tensor::from_vec(&[9], integers.to_vec())] {
+        for descending in [false, true] {
+            let inputs = [input.clone()];
+            assert!(
+                assert_plans_agree(&each_of([Op::ArgSort { axis: 0, descending }], &inputs), &inputs) > 0
+            );
+        }
+    }
+}
+
+#[test]
+fn sines_are_right_at_every_exponent() {
+    let sized = (0..4096_u32).map(|index| f32::from_bits(index.wrapping_mul(0x9e37_79b9)));
+    let angles = sized.chain([0.0, 1.0, f32::MAX, f32::INFINITY, std::f32::consts::PI]).collect_vec();
+    let (inputs, target) = ([Tensor::from_vec(&[angles.len()], angles)], Target::default());
+    for (dtype, tolerance) in [(DType::F32, 3e-7), (DType::F16, 1e-3)] {
+        for op in [UnaryOp::Sin, UnaryOp::Cos, UnaryOp::Atan] {
+            let inputs = [inputs[0].cast(dtype)];
+            let region = each_of([Op::Unary(op)], &inputs);
+            let plan = ge_schedule::plan(&region, &target, target.cores).unwrap();
+            let actual = run_tiled(&region, &inputs, &target, &plan).unwrap().0[0].to_f64();
+            let expected = ge_reference::evaluate(&region, &inputs).unwrap()[0].to_f64();
+            for (x, got, wanted) in itertools::izip!(inputs[0].to_f64(), actual, expected) {
+                assert!(
+                    (got - wanted).abs() <= tolerance || (got.is_nan() && wanted.is_nan()),
+                    "{op}({x}) = {got}"
+                );
+            }
+        }
+    }
+}
+
+#[test]
+fn an_index_out_of_range_fails_wherever_it_is_looked_up() {
+    for (dtype, index) in [(DType::I32, 40), (DType::I32, -41), (DType::I64, 1 << 32)] {
+        let indices = (0..300).map(|place| ge_ops::Scalar::Int(if place == 299 { index } else { -40 }));
+        let inputs = [
+            Tensor::random(DType::F32, &[6, 40], 0),
+            Tensor::from_scalars(dtype, &[6, 50], indices.collect_vec()),
+        ];
+        let region = region(&inputs, |builder, values| {
+            Ok(vec![builder.push(Op::GatherElements { axis: 1 }, values)?])
+        });
+        for way in ["rows", "on_chip"] {
+            let (target, fixed) = (Target::default(), Config::default().with("lookup", way));
+            let plan = ge_schedule::configure(&region, &target, target.cores, &fixed).unwrap();
+            let error = run_tiled(&region, &inputs, &target, &plan).map(drop).unwrap_err();
+            assert!(format!("{error:#}").contains(&index.to_string()), "{error:#}");
+        }
+    }
+}
+
+#[test]
 fn feature_maps_agree_with_the_reference() {
     check(Regions::feature_map);
 }
@@ -146,9 +207,14 @@ fn every_schedule_agrees_in_any_number_of_stages() {
             .with(Config::STAGES, [1, 3, 4, 5, 6, 7, 8][seed as usize % 7])
             .with(Config::CORES, 1)
     };
-    for generate in
-        [Regions::web, Regions::feature_map, Regions::product, Regions::convolution, Regions::attention]
-    {
+    for generate in [
+        Regions::web,
+        Regions::indexing,
+        Regions::feature_map,
+        Regions::product,
+        Regions::convolution,
+        Regions::attention,
+    ] {
         let planned = check_with(generate, staged);
         assert!(4 * planned > seeds().count(), "only {planned} regions have a plan");
     }

@@ -17,8 +17,7 @@ use itertools::Itertools;
 pub use record::{not_fused, rule_counts};
 pub use siblings::MERGE_SIBLINGS;
 
-use crate::estimate::Estimator;
-use crate::target::target_to_plan_for;
+use crate::estimate::ByWeights;
 use crate::{Fused, SUPER_KERNEL};
 
 pub const OPTIONS: &[PassOption] = &[
@@ -104,7 +103,7 @@ pub fn form_kernels(module: &Module, settings: &Settings) -> Result<()> {
 
 /// Forms kernels from the ops that are in none.
 pub fn regroup(module: &Module, settings: &Settings) -> Result<Vec<Fusion>> {
-    let target = target_to_plan_for(module, settings.are_joined)?;
+    let costs = ByWeights::new(module, settings.are_joined)?;
     let mut names = write::Names::of(module);
     let mut fusions = Vec::new();
     for function in module.functions() {
@@ -115,7 +114,7 @@ pub fn regroup(module: &Module, settings: &Settings) -> Result<Vec<Fusion>> {
         for block in open_blocks(*function).into_iter().filter(|&block| has_loose_ops(block)) {
             copy_generators_into(block);
             let read = read::BlockGraph::new(block, settings)?;
-            let fusion = ge_fusion::fuse(&read.graph, &settings.rules, &Estimator(&target));
+            let fusion = ge_fusion::fuse(&read.graph, &settings.rules, &costs);
             explain::explain(&fusion, &read.ops);
             write::apply(read, &fusion, &mut names);
             fusions.push(fusion);

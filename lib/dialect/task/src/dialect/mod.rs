@@ -8,7 +8,7 @@ pub(crate) use read::read;
 pub(crate) use write::write;
 
 /// On a task or a loop: the function that carries it out, with its neighbours.
-const SUPER_KERNEL: &str = "super_kernel";
+pub(crate) const SUPER_KERNEL: &str = "super_kernel";
 /// On a loop: how often it repeats.
 pub(crate) const TRIPS: &str = "trips";
 

@@ -7,7 +7,7 @@ mod phases;
 use std::ops::Range;
 
 use anyhow::Result;
-use ge_ir::{Builder, Module};
+use ge_ir::{Builder, Module, Operation};
 use ge_target::{Takes, Target};
 use ge_tensor::DType;
 
@@ -100,11 +100,12 @@ pub enum Duty {
     },
 }
 
-/// Whether [`join`] may find anything to do.
+/// Whether [`join`] may find anything to do, or has been at work.
 pub fn may_join(module: &Module, joins_all: bool) -> bool {
-    let has_trips = |repeat: dialect::While| repeat.has_attribute(dialect::TRIPS);
+    let is_marked =
+        |op: Operation| op.has_attribute(dialect::TRIPS) || op.has_attribute(dialect::SUPER_KERNEL);
     crate::program_of(module)
-        .is_ok_and(|program| joins_all || program.descendants().into_iter().any(has_trips))
+        .is_ok_and(|program| joins_all || program.descendants().into_iter().any(is_marked))
 }
 
 /// Marks the tasks of each super kernel, and returns what those must do. A program that has some stays as it is.

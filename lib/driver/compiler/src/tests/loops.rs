@@ -48,3 +48,21 @@ fn modelled_time_is_linear_in_the_rounds() {
 fn a_table_that_the_round_reads_keeps_its_old_row() {
     time_us(5, "graph.gather %rows, %i axis 0 : !table, !count");
 }
+
+#[test]
+fn a_loop_of_known_length_is_one_launch_that_reads_its_weights_once() {
+    let rows = vec![(1..=256).map(|column| column as f32 / 65536.0 + 0.001).collect::<Vec<_>>(); 256];
+    let text = collecting(9, "graph.matmul %state, %weights : !row, !square")
+        .replace("%yes =", &format!("%weights = graph.constant dense<{rows:?}> : !square\n%yes ="))
+        .replace("!row =", "!square = tensor<256x256xf32>\n!row =");
+    let inputs = [1, 9].map(|rows| Tensor::random(DType::F32, &[rows, 256], rows as u64));
+    let run = agrees(
+        &mut start(compile(parse(&text), &CompileOptions::default()).unwrap()).unwrap(),
+        &text,
+        &inputs,
+    );
+    let products: Vec<_> = run.tasks.iter().filter(|task| task.cube_macs > 0).collect();
+    assert_eq!((run.super_kernels, products.len()), (1, 9));
+    let weights = 256 * 256 * 4;
+    assert!(products[0].gm_bytes > weights && products[1..].iter().all(|task| task.gm_bytes < weights / 4));
+}

@@ -21,7 +21,13 @@ fn settings(seed: u64) -> (CompileOptions, f64) {
     let (precision, tolerance) = PRECISIONS[seed % PRECISIONS.len()];
     let target = Some(targets[seed % targets.len()].into());
     (
-        CompileOptions { target, precision: Some(precision), no_fuse: seed % 5 == 4, ..Default::default() },
+        CompileOptions {
+            target,
+            precision: Some(precision),
+            no_fuse: seed % 7 == 4,
+            super_kernel: seed % 3 == 1,
+            ..Default::default()
+        },
         tolerance,
     )
 }

@@ -160,3 +160,48 @@ fn transpose_broadcast_and_gather_move_elements() {
     let gather = Instr::VGather { dtype, dst, base: 64, offsets: 32, repeats: 1, mask: 0b101 };
     assert_eq!(compute(dtype, &counting, &[gather])[..3], [96.0, 4.0, 104.0]);
 }
+
+/// Runs `instr` on 64 numbers at the start of UB, and gives as many from byte 1024.
+fn packed_by(instr: Instr, values: &[f32], count: usize) -> Vec<f32> {
+    let mut program = Program::default();
+    program.copy_in(Space::Ub, 0, INPUT, 4 * values.len() as u64).sync(Pipe::Mte2, Pipe::V).npu(instr);
+    program.sync(Pipe::V, Pipe::Mte3).copy_out(OUTPUT, 1024, 4 * count as u64);
+    decode(DType::F32, program.run(1, &encode(DType::F32, values), 4 * count).unwrap().0)
+}
+
+#[test]
+fn blocks_reduce_and_lanes_compress() {
+    let (dtype, src, dst, repeats) = (DType::F32, Strided::dense(0), 1024, 1);
+    let mut values: Vec<f32> = (0..64_u8).map(f32::from).collect();
+    let sums = Instr::VBlockReduce { op: VReduceOp::Sum, dtype, dst, src, repeats, mask: 0x3ff };
+    assert_eq!(packed_by(sums, &values, 3), [28.0, 17.0, 0.0]);
+    let fourths = Instr::VCompressStride { dtype, dst, src, repeats, first: 1, step: 4 };
+    assert_eq!(packed_by(fourths, &values, 3), [1.0, 5.0, 9.0]);
+    // The bits of 1.0 are those from 23 to 29.
+    values.extend([1.0, 0.0]);
+    let picked = Instr::VCompress { dtype, dst, src, bits: 256, count: 2048, repeats };
+    assert_eq!(packed_by(picked, &values, 8), [23.0, 24.0, 25.0, 26.0, 27.0, 28.0, 29.0, 0.0]);
+}
+
+#[test]
+fn sorting_and_merging_keep_equal_scores_in_order() {
+    let scores = (0..32_u8).map(|place| f32::from(place % 16));
+    let values: Vec<f32> = scores.chain((0..32_u8).map(f32::from)).collect();
+    let sort = Instr::VSort { dst: 1024, scores: 0, indices: 128, repeats: 1 };
+    assert_eq!(packed_by(sort, &values, 6), [15.0, 15.0, 15.0, 31.0, 14.0, 14.0]);
+
+    let lists = [9.0, 0.0, 5.0, 1.0, 3.0, 2.0, 1.0, 3.0, 8.0, 4.0, 5.0, 5.0, 4.0, 6.0, 0.0, 7.0];
+    let (dst_stride, src_stride, length, last_length) = (0, 0, 4, 4);
+    let merge = Instr::VMerge {
+        dst: 1024,
+        src: 0,
+        repeats: 1,
+        lists: 2,
+        length,
+        last_length,
+        list_stride: 32,
+        dst_stride,
+        src_stride,
+    };
+    assert_eq!(packed_by(merge, &lists, 10), [9.0, 0.0, 8.0, 4.0, 5.0, 1.0, 5.0, 5.0, 4.0, 6.0]);
+}

@@ -30,9 +30,12 @@ pub fn shuffle(
     let dtype = dst.dtype;
     let mut loops = dims(shape, &[dst, src], None);
     let has_no_padding = loops.iter().map(|dim| dim.count).product::<usize>() * dtype.bytes() == bytes;
-    let is_aligned = src.address.offset.as_const().is_some_and(|offset| offset % BLOCK_BYTES as i64 == 0);
+    // The shape may be rounded up past the source's end, which only a table of offsets can avoid.
+    let reach: i64 = loops.iter().map(|dim| (dim.count as i64 - 1) * dim.strides[1]).sum();
+    let is_aligned_and_inside =
+        |first: i64| first % BLOCK_BYTES as i64 == 0 && first + reach <= last_offset as i64;
     if has_no_padding
-        && is_aligned
+        && src.address.offset.as_const().is_some_and(is_aligned_and_inside)
         && let Some(tiles) = as_transposed_tiles(&loops, dtype.bytes() as i64)
     {
         return transpose(b, tiles, dst, src);

@@ -8,8 +8,15 @@ use ge_tensor::Dim;
 use crate::passes::rules::{Replacement, Rule, as_node, private_producer};
 use crate::{Broadcast, GraphBuilder, GraphValue, Primitive, Reshape};
 
-pub const RULES: &[Rule] =
-    &[absorb_pad, absorb_transpose, absorb_broadcast, shared_weights, outer_product, unflatten_rows];
+pub const RULES: &[Rule] = &[
+    absorb_pad,
+    drop_idle_taps,
+    absorb_transpose,
+    absorb_broadcast,
+    shared_weights,
+    outer_product,
+    unflatten_rows,
+];
 
 /// Only where the window's own padding holds the same value.
 fn absorb_pad<'ir>(node: &Primitive<'ir>, b: &Builder<'ir>) -> Replacement<'ir> {
@@ -39,6 +46,42 @@ fn padded(window: &Window, before: &[Dim], after: &[Dim]) -> Option<Window> {
         more[..2].iter().all(Dim::is_zero).then(|| (0..window.rank()).map(sum).collect::<Option<Vec<_>>>())?
     };
     Some(Window { before: add(&window.before, before)?, after: add(&window.after, after)?, ..window.clone() })
+}
+
+/// A widely dilated window on a small map has taps that only ever meet the zeros of its padding.
+fn drop_idle_taps<'ir>(node: &Primitive<'ir>, b: &Builder<'ir>) -> Replacement<'ir> {
+    let mut op = node.op.clone();
+    let (Op::Conv { window, pad_value, .. }, &[x, mut weights]) = (&mut op, &node.inputs[..]) else {
+        return Ok(None);
+    };
+    if pad_value.as_f64() != 0.0 || !weights.is_constant() {
+        return Ok(None);
+    }
+    let Some((axis, [front, back])) = (0..window.rank())
+        .filter_map(|axis| Some((axis, idle_taps(window, axis, x.shape()[axis + 2].as_fixed()?)?)))
+        .next()
+    else {
+        return Ok(None);
+    };
+    window.size[axis] -= front + back;
+    window.before[axis] -= front * window.dilations[axis];
+    window.after[axis] -= back * window.dilations[axis];
+    if window.before[axis].max(window.after[axis]) >= window.extent(axis) {
+        return Ok(None);
+    }
+    weights = b.slice(weights, axis + 2, front, window.size[axis])?;
+    b.fold(op, &[x, weights]).map(Some)
+}
+
+/// How many of the first and of the last taps never reach an input of this `length`, if some but not all do not.
+fn idle_taps(window: &Window, axis: usize, length: usize) -> Option<[usize; 2]> {
+    let padded = window.before[axis] + length + window.after[axis];
+    let travel = padded.checked_sub(window.extent(axis))?;
+    let idle = |padding: usize| {
+        padding.saturating_sub(travel).div_ceil(window.dilations[axis]).min(padding / window.dilations[axis])
+    };
+    let ends = [idle(window.before[axis]), idle(window.after[axis])];
+    (1..window.size[axis]).contains(&(ends[0] + ends[1])).then_some(ends)
 }
 
 /// Leaves the right operand's innermost axis where it was in memory.
