@@ -5,6 +5,7 @@
 #include "mlir/CAPI/Support.h"
 #include "mlir/CAPI/Utils.h"
 #include "mlir/IR/BuiltinDialect.h"
+#include "mlir/IR/DialectImplementation.h"
 #include "mlir/IR/DialectResourceBlobManager.h"
 #include "mlir/IR/Remarks.h"
 #include "mlir/Interfaces/SideEffectInterfaces.h"
@@ -134,6 +135,34 @@ private:
   std::deque<OpPassManager> nested;
 };
 
+// Stands in for a dialect that is not linked, so that its generic form parses.
+class OpaqueDialect : public Dialect {
+public:
+  OpaqueDialect(MLIRContext *context, StringRef name, StringRef help, TypeID id)
+      : Dialect(name, context, id), help(help) {
+    allowUnknownOperations();
+    allowUnknownTypes();
+  }
+
+  Attribute parseAttribute(DialectAsmParser &parser, Type type) const override {
+    return OpaqueAttr::get(StringAttr::get(getContext(), getNamespace()),
+                           parser.getFullSymbolSpec(),
+                           type ? type : NoneType::get(getContext()));
+  }
+
+  std::optional<ParseOpHook> getParseOperationHook(StringRef) const override {
+    return ParseOpHook(refuse);
+  }
+
+private:
+  static ParseResult refuse(OpAsmParser &parser, OperationState &state) {
+    auto *dialect = static_cast<OpaqueDialect *>(state.name.getDialect());
+    return parser.emitError(parser.getNameLoc(), dialect->help);
+  }
+
+  StringRef help;
+};
+
 DialectResourceBlobManager &blobManager(MLIRContext *context) {
   return DenseResourceElementsHandle::getManagerInterface(context)
       .getBlobManager();
@@ -141,6 +170,17 @@ DialectResourceBlobManager &blobManager(MLIRContext *context) {
 } // namespace
 
 extern "C" {
+
+void geInsertOpaqueDialect(MlirDialectRegistry registry, MlirStringRef name,
+                           MlirStringRef help, const void *identity) {
+  TypeID id = TypeID::getFromOpaquePointer(identity);
+  unwrap(registry)->insert(id, unwrap(name), [=](MLIRContext *context) {
+    return context->getOrLoadDialect(unwrap(name), id, [&] {
+      return std::make_unique<OpaqueDialect>(context, unwrap(name),
+                                             unwrap(help), id);
+    });
+  });
+}
 
 void geRegisterPass(const PassSpec *spec) {
   registerPass([spec] { return std::make_unique<RustPass>(spec); });
@@ -339,8 +379,13 @@ void geReleaseUnusedBlobs(MlirOperation module) {
   walker.addWalk([&](DenseResourceElementsAttr elements) {
     used.insert(elements.getRawHandle().getKey());
   });
-  unwrap(module)->walk(
-      [&](Operation *op) { walker.walk(op->getAttrDictionary()); });
+  unwrap(module)->walk([&](Operation *op) {
+    walker.walk(op->getAttrDictionary());
+    // The dictionary lacks the properties of an op that is not registered.
+    if (!op->isRegistered())
+      if (Attribute properties = op->getPropertiesAsAttribute())
+        walker.walk(properties);
+  });
 
   auto &manager = blobManager(unwrap(module)->getContext());
   SmallVector<StringRef> unused;

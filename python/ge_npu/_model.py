@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 
 from numpy.typing import ArrayLike
 
-from ge_npu import _arrays, _native
+from ge_npu import _arrays, _jax, _native
 from ge_npu._arrays import Array, Spec
 from ge_npu._native import Error
 from ge_npu._ops import Host
@@ -27,8 +27,9 @@ _latest_run: _native.Record | None = None
 class Model:
     """A compiled model, from `compile` or `load`. Several threads may run it at once."""
 
-    def __init__(self, native: _native.Model) -> None:
+    def __init__(self, native: _native.Model, unused_inputs: frozenset[str] = frozenset()) -> None:
         self._native = native
+        self._unused_inputs = unused_inputs
         self._latest_run: _native.Record | None = None
         self._seeds = itertools.count()
 
@@ -78,7 +79,8 @@ class Model:
             raise Error(f"seed is {seed!r}\n  help: give a whole number from 0 to 2**64 - 1")
         profile = profile or os.environ.get("GE_PROFILING_OUTPUT")
         folder = _path(profile, "profile") if profile else None
-        arrays = [(name, _arrays.pack(value, f'input "{name}"')) for name, value in inputs.items()]
+        used = {name: value for name, value in inputs.items() if name not in self._unused_inputs}
+        arrays = [(name, _arrays.pack(value, f'input "{name}"')) for name, value in used.items()]
         seed = next(self._seeds) if seed is None else seed
         outputs, record = self._native.run(arrays, bool(check), threads, folder, seed)
         _latest_run = self._latest_run = record
@@ -95,17 +97,22 @@ class Model:
 
 
 def compile(model: Any, **options: Any) -> Model:
-    """Compiles an .onnx, .pb, .pt2, .mlir or .mlirbc file, or a `torch.export.ExportedProgram`.
+    """Compiles an .onnx, .pb, .pt2, .mlir or .mlirbc file, a `torch.export.ExportedProgram`, or what
+    `jax.jit(f).lower(...)` gives.
 
     The options are those of `ge compile --help`, with `_` for `-`: `precision="fp16"`,
     `no_fuse=True`, `host_ops=["Erf"]`. `input_shape` may also be a dict: `{"x": [1, -1]}`.
     """
+    if _jax.is_lowered(model):
+        program = _jax.program_of(model)
+        native = _native.compile_foreign(program.text, program.name, program.inputs, encode_options(options), Host())
+        return Model(native, program.unused)
     torch = sys.modules.get("torch")
     is_program = torch is not None and isinstance(model, torch.export.ExportedProgram)
     if not is_program and not isinstance(model, str | os.PathLike):
         raise Error(
             f"the model must be a file's path or an exported program, not {type(model).__name__}\n"
-            "  help: save it to a file, or for a PyTorch module give torch.export.export(module, args)"
+            "  help: save it to a file, or give torch.export.export(module, args) or jax.jit(f).lower(*args)"
         )
     if is_program or Path(model).suffix.lower() == ".pt2":
         return _compile_with_torch(model, options)

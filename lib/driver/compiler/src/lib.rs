@@ -32,9 +32,9 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use ge_files::Inputs;
-use ge_import::CustomOps;
+use ge_import::{CustomOps, ImportOptions};
 use ge_ir::{Dialect, Module, Pass, Registry};
 use ge_model::{Model, Port};
 use ge_runtime::{Arrays, RunOptions, Session};
@@ -165,6 +165,24 @@ impl Compiler {
         let compilation = Compilation::new(self, options.resolved()?)?;
         let import_options = source::import_options(&compilation.options, None)?;
         compilation.run(ge_import::import_aten(&self.registry, graph, constants, &import_options)?)
+    }
+
+    /// Compiles another compiler's IR, which errors call `name`. `input_names` rename its first arguments.
+    pub fn compile_foreign(
+        &self,
+        text: &str,
+        name: &str,
+        input_names: &[String],
+        options: &CompileOptions,
+    ) -> Result<Model> {
+        let compilation = Compilation::new(self, options.resolved()?)?;
+        let module = Module::parse(&self.registry, text, name)?;
+        let (main, named) = (module.main()?, input_names.len());
+        ensure!(named <= main.entry().argument_count(), "{name} has fewer than {named} arguments");
+        main.set_argument_names(input_names);
+        let import = |options: &ImportOptions| source::convert_if_foreign(self, module, name, options);
+        let module = source::with_import_options(self, &compilation.options, None, None, import)?;
+        compilation.run(module)
     }
 
     /// Compiles IR of any level, made with [`Self::registry`].

@@ -10,6 +10,8 @@ pub fn registry() -> Registry {
         .with(ge_task::DIALECT, ge_task::PASSES)
         .with(ge_tile::DIALECT, ge_tile::PASSES)
         .with(ge_ascend::DIALECT, ge_ascend::PASSES)
+        .with_opaque_dialects(&ge_import::OPAQUE_DIALECTS)
+        .with_passes(ge_import::PASSES)
         .with_passes(ge_codegen::PASSES)
         .with_passes(ge_custom::PASSES)
 }

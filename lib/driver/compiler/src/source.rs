@@ -57,7 +57,13 @@ pub fn read_choosing_sizes(
     let import = match ge_files::extension(path).as_str() {
         "onnx" => ge_import::import_onnx,
         "pb" => ge_import::import_tensorflow,
-        _ if is_ir(path) => return read_ir(compiler, path, options),
+        _ if is_ir(path) => {
+            let ir = decode_ir(ge_files::map(path)?).context(name.clone())?;
+            let module = parse_ir(compiler, &ir, &name)?;
+            return with_import_options(compiler, options, inputs, choose_sizes, |import_options| {
+                convert_if_foreign(compiler, module, &name, import_options)
+            });
+        }
         "gom" => bail!("{name}: this is compiled already\n  help: give the source model, or use `ge run`"),
         _ if path.join("saved_model.pb").is_file() => ge_import::import_tensorflow,
         _ => {
@@ -67,14 +73,23 @@ pub fn read_choosing_sizes(
             )
         }
     };
+    with_import_options(compiler, options, inputs, choose_sizes, |options| {
+        import(&compiler.registry, path, options)
+    })
+}
+
+/// Calls `import` with options that include the user's own ops.
+pub fn with_import_options(
+    compiler: &Compiler,
+    options: &CompileOptions,
+    inputs: Option<&Arrays>,
+    choose_sizes: Option<ChooseSizes>,
+    import: impl FnOnce(&ImportOptions) -> Result<Module>,
+) -> Result<Module> {
     let library = options.custom_ops.as_deref().map(ge_custom::Library::load).transpose()?;
     let users_ops = UsersOps { library, host: compiler.host_ops.as_deref() };
     let custom_ops = Some(&users_ops as &dyn CustomOps);
-    import(
-        &compiler.registry,
-        path,
-        &ImportOptions { custom_ops, choose_sizes, ..import_options(options, inputs)? },
-    )
+    import(&ImportOptions { custom_ops, choose_sizes, ..import_options(options, inputs)? })
 }
 
 pub fn import_options<'a>(options: &CompileOptions, inputs: Option<&Arrays>) -> Result<ImportOptions<'a>> {
@@ -92,15 +107,35 @@ pub fn import_options<'a>(options: &CompileOptions, inputs: Option<&Arrays>) -> 
     })
 }
 
-fn read_ir(compiler: &Compiler, path: &Path, options: &CompileOptions) -> Result<Module> {
-    let name = path.display().to_string();
-    for (flag, value) in [("--input-shape", &options.input_shape), ("--out-nodes", &options.out_nodes)] {
+fn parse_ir(compiler: &Compiler, ir: &[u8], name: &str) -> Result<Module> {
+    Module::parse(&compiler.registry, ir, name).map_err(|error| match ir.starts_with(BYTECODE_MAGIC) {
+        true => ge_import::explain_bytecode(error, ir),
+        false => error,
+    })
+}
+
+/// Another compiler's IR is imported as any model is. Our own has been imported already.
+pub fn convert_if_foreign(
+    compiler: &Compiler,
+    mut module: Module,
+    name: &str,
+    options: &ImportOptions,
+) -> Result<Module> {
+    if ge_import::is_foreign(&compiler.registry, &module) {
+        let names_file = |error: &anyhow::Error| error.to_string().starts_with(name);
+        let in_file = |error| if names_file(&error) { error } else { error.context(name.to_owned()) };
+        ge_ir::catch_panic(|| ge_import::import_mlir(&mut module, options)).map_err(in_file)?;
+        return Ok(module);
+    }
+    let given =
+        [("--input-shape", !options.input_shapes.is_empty()), ("--out-nodes", !options.out_nodes.is_empty())];
+    for (flag, is_given) in given {
         ensure!(
-            value.is_none(),
+            !is_given,
             "{name}: {flag} applies when a model is imported\n  help: give it to ge-translate"
         );
     }
-    Module::parse(&compiler.registry, decode_ir(ge_files::map(path)?).context(name.clone())?, &name)
+    Ok(module)
 }
 
 /// A user's IR as MLIR's parser wants it: bytecode as it is, and text as plain UTF-8.

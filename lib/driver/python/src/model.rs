@@ -46,6 +46,26 @@ pub fn compile_aten(
 }
 
 #[pyfunction]
+pub fn compile_foreign(
+    py: Python,
+    text: &str,
+    name: &str,
+    input_names: Vec<String>,
+    options: &str,
+    host: Py<PyAny>,
+) -> PyResult<Model> {
+    let host = Arc::new(Host(host));
+    guarded(py, || {
+        let (options, compiler) = (parse_options(options)?, Compiler::new().with_host_ops(host.clone()));
+        Model::compiled(
+            || compiler.compile_foreign(text, name, &input_names, &options),
+            host.clone(),
+            &options,
+        )
+    })
+}
+
+#[pyfunction]
 pub fn load(py: Python, path: PathBuf, cache_dir: Option<PathBuf>, host: Py<PyAny>) -> PyResult<Model> {
     guarded(py, || Ok(Model::new(ge_model::Model::load(&path)?, Arc::new(Host(host)), cache_dir)))
 }

@@ -27,9 +27,18 @@ impl std::error::Error for NodeError {}
 
 /// Names the node that failed, and shows its inputs under the user's names for them.
 pub fn node_error(error: Error, name: &str, op_type: &str, inputs: &[(&str, Expr)]) -> Error {
+    error_of(format!("node {name:?} ({op_type})"), error, inputs)
+}
+
+/// Whether the error already says in which node it arose.
+pub fn names_node(error: &Error) -> bool {
+    error.is::<NodeError>()
+}
+
+/// As [`node_error`], with the words for the node.
+pub fn error_of(node: String, error: Error, inputs: &[(&str, Expr)]) -> Error {
     const SHOWN: usize = 9;
-    let node = format!("node {name:?} ({op_type})");
-    if error.is::<NodeError>() {
+    if names_node(&error) {
         return error.context(node);
     }
     // A shape rule lists the operands of a primitive, which the user has never seen.
@@ -92,6 +101,10 @@ impl Unsupported {
     }
 
     pub fn refuse(self) -> Result<()> {
+        self.refuse_with("implement them with --custom-ops, or end the model before them with --out-nodes")
+    }
+
+    pub fn refuse_with(self, help: &str) -> Result<()> {
         if self.kinds.is_empty() {
             return Ok(());
         }
@@ -105,8 +118,6 @@ impl Unsupported {
                 let _ = write!(message, "\n    try: {advice}");
             }
         }
-        bail!(
-            "{message}\n  help: implement them with --custom-ops, or end the model before them with --out-nodes"
-        )
+        bail!("{message}\n  help: {help}")
     }
 }

@@ -8,7 +8,7 @@ use ge_ir::func::Func;
 use ge_ir::{Builder, Location, Module, Operation, Region, Registry, Type};
 use ge_ops::{Requirement, SEED_INPUT};
 
-use crate::draft::{BlockId, Body, Call, CallKind, Definition, Draft, Value, ValueId, refuse_lists};
+use crate::draft::{BlockId, Body, Call, CallKind, Definition, Draft, Source, Value, ValueId, refuse_lists};
 use crate::given;
 
 /// The module attribute that counts the nodes of the source model's top-level graph.
@@ -20,15 +20,29 @@ pub fn emit(
     outputs: &[(String, ValueId)],
     source_nodes: usize,
 ) -> Result<Module> {
+    let module = Module::new(registry);
+    emit_function(&module, "main", draft, outputs, source_nodes, &[])?;
+    Ok(module)
+}
+
+/// Adds the model to a module. `origins` are the locations that the draft's sources refer to.
+pub fn emit_function<'ir>(
+    module: &'ir Module,
+    name: &str,
+    draft: &Draft,
+    outputs: &[(String, ValueId)],
+    source_nodes: usize,
+    origins: &[Location<'ir>],
+) -> Result<()> {
     for (name, id) in outputs {
         refuse_lists(&[draft.expr(*id)]).with_context(|| format!("output {name:?}"))?;
     }
-    let module = Module::new(registry);
     module.operation().set_attribute(SOURCE_NODES, source_nodes as i64);
     let values = draft.values();
     let output_ids: Vec<_> = outputs.iter().map(|(_, id)| *id).collect();
     let mut emitter = Emitter {
         values: &values,
+        origins,
         detached: given::detached_results(&values, &output_ids),
         blocks: by_block(&values),
         is_needed: needed(&values, &output_ids),
@@ -42,7 +56,7 @@ pub fn emit(
         _ => None,
     };
     let (ids, names): (Vec<_>, Vec<_>) = values.iter().enumerate().filter_map(input).unzip();
-    let main = Func::create(&builder, "main", &emitter.types(&builder, &ids));
+    let main = Func::create(&builder, name, &emitter.types(&builder, &ids));
     emitter.emitted.extend(ids.into_iter().zip(main.entry().arguments()));
     emitter.fill(&builder.inside(main.entry()), BlockId::MAIN)?;
     main.finish(&emitter.operands(&output_ids));
@@ -51,7 +65,7 @@ pub fn emit(
     if output_ids.iter().any(|id| values[id.0].rank.is_some()) {
         ge_graph::set_result_ranks(main, output_ids.iter().map(|&id| draft.expr(id).rank_in_run()).collect());
     }
-    Ok(module)
+    Ok(())
 }
 
 /// Whether the outputs need each value. Ops that define a symbol or check something always are.
@@ -87,6 +101,7 @@ fn by_block(values: &[Value]) -> HashMap<BlockId, Vec<ValueId>> {
 
 struct Emitter<'a, 'ir> {
     values: &'a [Value],
+    origins: &'a [Location<'ir>],
     blocks: HashMap<BlockId, Vec<ValueId>>,
     detached: HashMap<ValueId, ValueId>,
     is_needed: Vec<bool>,
@@ -125,7 +140,8 @@ impl<'ir> Emitter<'_, 'ir> {
                 continue;
             }
             let Value { ty, definition, source, tensor, .. } = &self.values[id.0];
-            let builder = builder.located(match (source, tensor) {
+            let builder = builder.located(match (source.as_deref(), tensor) {
+                (Some(&Source { origin: Some(origin), .. }), _) => self.origins[origin],
                 (Some(source), Some(tensor)) => {
                     Location::source_of_tensor(context, &source.name, &source.op_type, tensor)
                 }

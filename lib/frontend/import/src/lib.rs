@@ -9,6 +9,7 @@ mod draft;
 mod emit;
 mod given;
 mod input_shapes;
+mod mlir;
 mod model_file;
 mod onnx;
 mod options;
@@ -20,6 +21,7 @@ mod tensorflow;
 pub use aten::import_aten;
 pub use emit::SOURCE_NODES;
 pub use input_shapes::{Extent, InputShapes};
+pub use mlir::{OPAQUE_DIALECTS, PASSES, explain_bytecode, import_mlir, is_foreign};
 pub use onnx::{import_onnx, import_onnx_bytes};
 pub use options::{ChooseSizes, CustomOp, CustomOps, ImportOptions};
 pub use tensorflow::{import_tensorflow, import_tensorflow_bytes};
@@ -29,5 +31,6 @@ pub fn supported_ops() -> String {
     let introduction = "# Supported ops\n\n\
         This page is generated from the importers' tables. [Importing models](importing.md) explains the limits\n\
         that hold for all ops.\n";
-    [introduction, &onnx::reference(), &tensorflow::reference(), &aten::reference()].concat()
+    [introduction, &onnx::reference(), &tensorflow::reference(), &aten::reference(), &mlir::reference()]
+        .concat()
 }

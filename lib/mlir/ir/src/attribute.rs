@@ -114,7 +114,7 @@ impl<'ir> Attribute<'ir> {
         exists.then(|| Self::wrap(mlir!(mlirArrayAttrGetElement(self.raw, index as isize))))
     }
 
-    /// The elements of an array or of a dense array of integers.
+    /// The elements of an array or of a dense array of integers or bools.
     fn elements(self) -> Result<Vec<Self>> {
         let integer = |value: i64| value.to_attribute(self.context());
         if mlir!(mlirAttributeIsADenseI64Array(self.raw)) {
@@ -126,6 +126,10 @@ impl<'ir> Attribute<'ir> {
             return Ok(all
                 .map(|at| integer(mlir!(mlirDenseI32ArrayGetElement(self.raw, at)).into()))
                 .collect());
+        }
+        if mlir!(mlirAttributeIsADenseBoolArray(self.raw)) {
+            let flag = |at| mlir!(mlirDenseBoolArrayGetElement(self.raw, at)).to_attribute(self.context());
+            return Ok((0..mlir!(mlirDenseArrayGetNumElements(self.raw))).map(flag).collect());
         }
         ensure!(mlir!(mlirAttributeIsAArray(self.raw)), "{self} is not an array");
         let all = 0..mlir!(mlirArrayAttrGetNumElements(self.raw));

@@ -33,6 +33,13 @@ pub struct PassSpec {
 pub struct RunningPass(*mut c_void);
 
 unsafe extern "C" {
+    /// The texts must live as long as the process. `identity` is an address, aligned to 8, of this dialect's own.
+    pub fn geInsertOpaqueDialect(
+        registry: MlirDialectRegistry,
+        name: MlirStringRef,
+        help: MlirStringRef,
+        identity: *const c_void,
+    );
     pub fn geRegisterPass(spec: *const PassSpec);
     /// `values` has one entry for each option, empty if it is not set.
     pub fn geRunNestedPass(parent: RunningPass, spec: *const PassSpec, values: *const MlirStringRef) -> bool;

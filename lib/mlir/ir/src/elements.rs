@@ -96,6 +96,14 @@ impl FromAttribute<'_> for Tensor {
 }
 
 impl Attribute<'_> {
+    /// A `dense` tensor of `index`, as one of i64. `None` for any other attribute.
+    pub fn indices(self) -> Option<Tensor> {
+        let ty = mlir!(mlirAttributeIsADenseElements(self.raw))
+            .then(|| Type::wrap(mlir!(mlirAttributeGetType(self.raw))));
+        let (sizes, _) = ty?.shape_and_element().filter(|(_, element)| element.is_index())?;
+        from_inline(self, DType::I64, &sizes.into_iter().collect::<Option<Vec<_>>>()?).ok()
+    }
+
     /// The type of a tensor attribute. Unlike its data, this is always present.
     pub fn tensor_type(self) -> Result<TensorType> {
         ensure!(mlir!(mlirAttributeIsAElements(self.raw)), "{self} is not a tensor");

@@ -61,7 +61,7 @@ pub use module::{Context, FORMAT_VERSION, Module, Weights};
 pub use operation::{Effects, Operation, View};
 pub use pass::{Options, Pass, PassOption};
 pub use place::Place;
-pub use registry::{Dialect, Registry};
+pub use registry::{Dialect, OpaqueDialect, Registry};
 pub use remark::Remark;
 pub use rewrite::Rewrite;
 pub use statistic::Statistic;

@@ -10,7 +10,7 @@ use std::fmt;
 use mlir_sys::*;
 
 use crate::ffi::{self, string_ref};
-use crate::{Attribute, Context, ToAttribute};
+use crate::{Attribute, Context, Place, ToAttribute};
 
 /// How many entries of one level make a group of the next.
 const GROUP_SIZE: usize = 32;
@@ -66,6 +66,13 @@ impl<'ir> Location<'ir> {
     /// For the op that gives one of a node's outputs, which the user's model calls `tensor`.
     pub fn source_of_tensor(context: Context<'ir>, name: &str, op_type: &str, tensor: &str) -> Self {
         Self::unknown(context).within(tensor).within(op_type).within(name)
+    }
+
+    /// For an op of another compiler's IR, which keeps its place in a file under the name.
+    pub fn as_node(self, name: &str, op_type: &str) -> Self {
+        let context = self.context();
+        let place = self.position().map_or(Self::unknown(context), |position| Self::at(context, &position));
+        place.within(op_type).within(name)
     }
 
     fn within(self, name: &str) -> Self {
@@ -143,13 +150,23 @@ impl<'ir> Location<'ir> {
         self.position().map(|position| (position.file, position.line))
     }
 
+    /// The context that starts an error with the place in a file, even if the op has a name.
+    pub fn place_in_file(self) -> Option<Place> {
+        self.position().map(|position| Place::new(self, position.to_string()))
+    }
+
     pub(crate) fn at(context: Context<'ir>, Position { file, line, column }: &Position) -> Self {
         Self::wrap(mlir!(mlirLocationFileLineColGet(context.raw, string_ref(file), *line, *column)))
     }
 
     /// The first place in a file that it holds, also under a name: `loc("conv1"("model.mlir":3:8))`.
+    /// Of a stack of calls under a name, that is the innermost.
     pub(crate) fn position(self) -> Option<Position> {
-        let mut all = self.leaves().flat_map(|leaf| std::iter::successors(Some(leaf), |outer| outer.inner()));
+        let below = |outer: &Self| match mlir!(mlirLocationIsACallSite(outer.raw)) {
+            true => Some(Self::wrap(mlir!(mlirLocationCallSiteGetCallee(outer.raw)))),
+            false => outer.inner(),
+        };
+        let mut all = self.leaves().flat_map(|leaf| std::iter::successors(Some(leaf), below));
         let place = all.find(|leaf| mlir!(mlirLocationIsAFileLineColRange(leaf.raw)))?.raw;
         let file = mlir!(ffi::text(mlirIdentifierStr(mlirLocationFileLineColRangeGetFilename(place))));
         let line = mlir!(mlirLocationFileLineColRangeGetStartLine(place));

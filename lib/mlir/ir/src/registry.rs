@@ -3,7 +3,8 @@
 use melior::dialect::{DialectHandle, DialectRegistry};
 use mlir_sys::MlirDialectHandle;
 
-use crate::Pass;
+use crate::ffi::string_ref;
+use crate::{Pass, bridge};
 
 /// One of our dialects. `include_dialect!` defines it as `DIALECT`.
 #[derive(Clone, Copy)]
@@ -25,10 +26,19 @@ impl Dialect {
     }
 }
 
+/// A dialect that is not linked. Its generic form parses, and nothing verifies its ops.
+#[repr(align(8))]
+pub struct OpaqueDialect {
+    pub name: &'static str,
+    /// The error for an op in the dialect's own syntax.
+    pub refusal: &'static str,
+}
+
 /// Our dialects and passes. MLIR's own are always available.
 #[derive(Clone, Default)]
 pub struct Registry {
     dialects: Vec<Dialect>,
+    opaque_dialects: &'static [OpaqueDialect],
     passes: Vec<Pass>,
 }
 
@@ -45,6 +55,12 @@ impl Registry {
             self.dialects.push(dialect);
         }
         self.with_passes(passes)
+    }
+
+    /// Sets the dialects that are read without being linked.
+    #[must_use]
+    pub fn with_opaque_dialects(self, opaque_dialects: &'static [OpaqueDialect]) -> Self {
+        Self { opaque_dialects, ..self }
     }
 
     /// A pipeline brings its steps along. The first pass of a name wins.
@@ -80,6 +96,13 @@ impl Registry {
         for dialect in &self.dialects {
             // SAFETY: the generated function returns the handle of a dialect that is linked in.
             unsafe { DialectHandle::from_raw((dialect.handle)()) }.insert_dialect(&registry);
+        }
+        // A tool that links one of them has the real thing.
+        let is_linked = |opaque: &&OpaqueDialect| self.dialects.iter().any(|known| known.name == opaque.name);
+        for dialect in self.opaque_dialects.iter().filter(|opaque| !is_linked(opaque)) {
+            let (name, refusal) = (string_ref(dialect.name), string_ref(dialect.refusal));
+            let identity = std::ptr::from_ref(dialect).cast();
+            mlir!(bridge::geInsertOpaqueDialect(registry.to_raw(), name, refusal, identity));
         }
         registry
     }

@@ -104,6 +104,15 @@ impl<'ir> Type<'ir> {
         mlir!(mlirTypeIsAInteger(self.raw)).then(|| mlir!(mlirIntegerTypeGetWidth(self.raw)))
     }
 
+    /// The sizes and the element type of a ranked tensor or a vector, whatever its encoding. `?` is `None`.
+    pub fn shape_and_element(self) -> Option<(Vec<Option<usize>>, Self)> {
+        (self.is_tensor() || mlir!(mlirTypeIsAVector(self.raw))).then(|| {
+            let size = |axis| mlir!(mlirShapedTypeGetDimSize(self.raw, axis as isize)).try_into().ok();
+            let sizes = (0..mlir!(mlirShapedTypeGetRank(self.raw))).map(size).collect();
+            (sizes, Self::wrap(mlir!(mlirShapedTypeGetElementType(self.raw))))
+        })
+    }
+
     /// The inverse of [`Type::element`].
     pub fn to_dtype(self) -> Result<DType> {
         let context = self.context();

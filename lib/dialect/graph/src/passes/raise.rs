@@ -1,4 +1,4 @@
-//! Recognises softmax, the norms and GELU where an exporter spelled them out.
+//! Recognises softmax, the norms, the sigmoid and GELU where an exporter spelled them out.
 //!
 //! The axes and the epsilon are read from the graph. Any other constant must be the formula's own,
 //! to within the rounding of its type.
@@ -7,17 +7,17 @@ use std::collections::BTreeMap;
 use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_PI};
 
 use ge_ir::{Builder, Pass, Value};
-use ge_ops::BinaryOp::{Add, Div, Mul, Sub};
-use ge_ops::UnaryOp::{Erf, Exp, Reciprocal, Rsqrt, Sqrt, Tanh};
+use ge_ops::BinaryOp::{Add, Div, Max, Mul, Sub};
+use ge_ops::UnaryOp::{Erf, Exp, Neg, Reciprocal, Relu, Rsqrt, Sigmoid, Sqrt, Tanh};
 use ge_ops::{Op, ReduceOp};
-use ge_tensor::DType;
+use ge_tensor::{DType, Scalar};
 
 use super::rules::{self, Replacement, binary_operands, splat_number, unary_operand};
-use crate::{GraphBuilder, GraphValue, Primitive};
+use crate::{Cast, GraphBuilder, GraphValue, Primitive};
 
 pub const PASS: Pass =
     Pass::new("raise-named-ops", "Recognises spelled-out softmax, norms and GELU", |module, _| {
-        rules::apply(module, &[&[softmax, unshifted_softmax, rms_norm, layer_norm, gelu]])
+        rules::apply(module, &[&[softmax, unshifted_softmax, norm, scaled_norm, layer_norm, sigmoid, gelu]])
     });
 
 /// The longest path through any spelling of GELU's polynomials.
@@ -50,7 +50,18 @@ fn reduction(value: Value<'_>, kind: ReduceOp) -> Option<(Value<'_>, Vec<usize>)
 /// `x`, if `value` is `x` minus its own reduction along `axes`.
 fn shifted<'ir>(value: Value<'ir>, kind: ReduceOp, axes: &[usize]) -> Option<Value<'ir>> {
     let (x, shift) = binary_operands(value, Sub)?;
+    // TOSA starts a maximum at the lowest finite number.
+    let is_floor = |floor| {
+        splat_number(floor).is_some_and(|floor| kind == ReduceOp::Max && floor <= -largest(x.dtype()))
+    };
+    let shift =
+        binary_operands(shift, Max).filter(|&(_, floor)| is_floor(floor)).map_or(shift, |(shift, _)| shift);
     (reduction(shift, kind)? == (x, axes.to_vec())).then_some(x)
+}
+
+/// The largest finite number of a float type.
+fn largest(dtype: DType) -> f64 {
+    Scalar::from_bits(dtype, Scalar::highest(dtype).to_bits(dtype) - 1).as_f64()
 }
 
 fn softmax<'ir>(node: &Primitive<'ir>, b: &Builder<'ir>) -> Replacement<'ir> {
@@ -67,17 +78,55 @@ fn unshifted_softmax<'ir>(node: &Primitive<'ir>, b: &Builder<'ir>) -> Replacemen
     shifted(node.inputs[0], ReduceOp::Max, axes).map(|x| b.fold(node.op.clone(), &[x])).transpose()
 }
 
-fn rms_norm<'ir>(node: &Primitive<'ir>, b: &Builder<'ir>) -> Replacement<'ir> {
-    let found = quotients(node, true).into_iter().find_map(|(x, guarded)| {
-        let (mean, epsilon) = match binary_operands(guarded, Add) {
-            Some((mean, epsilon)) => (mean, splat_number(epsilon)?),
-            None => (guarded, 0.0),
-        };
-        let (squares, axes) = reduction(mean, ReduceOp::Mean)?;
-        (binary_operands(squares, Mul)? == (x, x))
-            .then_some((x, Op::RmsNorm { axes, epsilon: epsilon.into() }))
-    });
+fn norm<'ir>(node: &Primitive<'ir>, b: &Builder<'ir>) -> Replacement<'ir> {
+    let found = quotients(node, true).into_iter().find_map(|(x, guarded)| as_norm(x, guarded));
     found.map(|(x, norm)| b.fold(norm, &[x])).transpose()
+}
+
+/// Flax multiplies the reciprocal root by the gain first.
+fn scaled_norm<'ir>(node: &Primitive<'ir>, b: &Builder<'ir>) -> Replacement<'ir> {
+    let both_ways = |value| binary_operands(value, Mul).into_iter().flat_map(|(a, b)| [(a, b), (b, a)]);
+    let found = both_ways(node.result()).find_map(|(x, factor)| {
+        both_ways(factor).find_map(|(root, gain)| Some((as_norm(x, unary_operand(root, Rsqrt)?)?, gain)))
+    });
+    found.map(|((x, norm), gain)| b.mul(b.fold(norm, &[x])?, gain)).transpose()
+}
+
+/// The norm that `dividend / sqrt(guarded)` is, with its operand.
+fn as_norm<'ir>(dividend: Value<'ir>, guarded: Value<'ir>) -> Option<(Value<'ir>, Op)> {
+    let (power, epsilon) = match binary_operands(guarded, Add) {
+        Some((power, epsilon)) => (power, splat_number(epsilon)?.into()),
+        None => (guarded, 0.0.into()),
+    };
+    if let Some((_, axes)) = mean_square(power).filter(|(x, _)| *x == dividend) {
+        return Some((dividend, Op::RmsNorm { axes, epsilon }));
+    }
+    let (x, axes) = variance(power)?;
+    (shifted(dividend, ReduceOp::Mean, &axes)? == x).then_some((x, Op::LayerNorm { axes, epsilon }))
+}
+
+/// `x`, if the value is `x * x`.
+fn squared(square: Value<'_>) -> Option<Value<'_>> {
+    binary_operands(square, Mul).filter(|(a, b)| a == b).map(|(x, _)| x)
+}
+
+fn mean_square(value: Value<'_>) -> Option<(Value<'_>, Vec<usize>)> {
+    let (squares, axes) = reduction(value, ReduceOp::Mean)?;
+    Some((squared(squares)?, axes))
+}
+
+/// The operand and the axes of a variance that is taken in a wider type, as torch-mlir does, or as the mean
+/// square less the squared mean, as JAX does.
+fn variance(value: Value<'_>) -> Option<(Value<'_>, Vec<usize>)> {
+    if let Some(wide) = value.producer::<Cast>() {
+        let (centred, axes) = mean_square(wide.input())?;
+        let x = shifted(centred, ReduceOp::Mean, &axes)?.producer::<Cast>()?.input();
+        return centred.dtype().holds_all(x.dtype()).then_some((x, axes));
+    }
+    let (power, offset) = binary_operands(unary_operand(value, Relu).unwrap_or(value), Sub)?;
+    mean_square(power).filter(|found| {
+        Some(found) == squared(offset).and_then(|mean| reduction(mean, ReduceOp::Mean)).as_ref()
+    })
 }
 
 /// The RMS norm of centred values.
@@ -85,6 +134,13 @@ fn layer_norm<'ir>(node: &Primitive<'ir>, b: &Builder<'ir>) -> Replacement<'ir> 
     let Op::RmsNorm { axes, epsilon } = &node.op else { return Ok(None) };
     let norm = |x| b.fold(Op::LayerNorm { axes: axes.clone(), epsilon: *epsilon }, &[x]);
     shifted(node.inputs[0], ReduceOp::Mean, axes).map(norm).transpose()
+}
+
+fn sigmoid<'ir>(node: &Primitive<'ir>, b: &Builder<'ir>) -> Replacement<'ir> {
+    let sum = unary_operand(node.result(), Reciprocal).and_then(|sum| binary_operands(sum, Add));
+    let odds = sum.filter(|&(_, one)| splat_number(one) == Some(1.0)).map(|(odds, _)| odds);
+    let x = odds.and_then(|odds| unary_operand(unary_operand(odds, Exp)?, Neg));
+    x.filter(|x| x.tensor() == node.ty).map(|x| b.unary(Sigmoid, x)).transpose()
 }
 
 /// Expands the products on both sides of the `erf` or `tanh`, so that their grouping does not matter.

@@ -18,6 +18,9 @@ enum Label {
     Letter(char),
 }
 
+/// Stands for [`Expr::matmul_transposed`].
+type Multiply<'a, 'd> = &'a dyn Fn(Expr<'d>, Expr<'d>) -> Result<Expr<'d>>;
+
 /// A value with a label for each axis.
 struct Term<'d> {
     value: Expr<'d>,
@@ -26,6 +29,10 @@ struct Term<'d> {
 
 impl<'d> Expr<'d> {
     pub fn einsum(equation: &str, operands: &[Self]) -> Result<Self> {
+        Self::einsum_by(equation, operands, &Self::matmul_transposed)
+    }
+
+    pub(super) fn einsum_by(equation: &str, operands: &[Self], multiply: Multiply<'_, 'd>) -> Result<Self> {
         let compact: String = equation.split_whitespace().collect();
         let (inputs, output) =
             compact.split_once("->").map_or((&*compact, None), |(left, right)| (left, Some(right)));
@@ -55,7 +62,7 @@ impl<'d> Expr<'d> {
         let mut product = rest.next().context("there is no input")?;
         while let Some(next) = rest.next() {
             let later = rest.as_slice().iter().flat_map(|term| &term.labels);
-            product = product.contract(next, &later.chain(&output).copied().collect_vec())?;
+            product = product.contract(next, &later.chain(&output).copied().collect_vec(), multiply)?;
         }
         product.keeping(&output)?.arranged(&output)
     }
@@ -109,7 +116,7 @@ impl<'d> Term<'d> {
     }
 
     /// Multiplies two terms, and sums over the labels that are not `needed` later.
-    fn contract(self, other: Self, needed: &[Label]) -> Result<Self> {
+    fn contract(self, other: Self, needed: &[Label], multiply: Multiply<'_, 'd>) -> Result<Self> {
         let left = self.keeping(&[needed, &other.labels].concat())?;
         let right = other.keeping(&[needed, &left.labels].concat())?;
         let (shared, rows): (Vec<_>, Vec<_>) =
@@ -126,8 +133,7 @@ impl<'d> Term<'d> {
         };
         let (a, b) = (matrices(&left, &rows)?, matrices(&right, &columns)?);
         let last = batch.len() + 1;
-        let product =
-            if summed.is_empty() { a * b.swap_axes(last - 1, last)? } else { a.matmul_transposed(b)? };
+        let product = if summed.is_empty() { a * b.swap_axes(last - 1, last)? } else { multiply(a, b)? };
         let value =
             product.replace_axis(last, &right.sizes(&columns))?.replace_axis(last - 1, &left.sizes(&rows))?;
         Ok(Self { value, labels: [batch, rows, columns].concat() })

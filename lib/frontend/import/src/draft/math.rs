@@ -6,7 +6,7 @@ use anyhow::Result;
 use ge_ops::{BinaryOp, Op, UnaryOp};
 use ge_tensor::{DType, Scalar};
 
-use super::{Definition, Expr, Operand};
+use super::{Expr, Operand};
 
 /// Whether rounding to a 16-bit float costs the number no more than its last place. It does not hold for
 /// one that overflows, or that lands among the subnormal numbers.
@@ -30,15 +30,6 @@ impl<'d> Expr<'d> {
             1.0 => self,
             _ if rounds_well(factor, self.dtype()) => self * factor,
             _ => self.widened(|x| x * factor),
-        }
-    }
-
-    fn operands_of(self, wanted: &Op) -> Vec<Self> {
-        match &self.draft().values()[self.id().0].definition {
-            Definition::Op(op, operands) if op == wanted => {
-                operands.iter().map(|&id| self.draft().expr(id)).collect()
-            }
-            _ => Vec::new(),
         }
     }
 
@@ -139,6 +130,36 @@ impl<'d> Expr<'d> {
     /// Also holds for -0.
     fn has_minus_sign(self) -> Self {
         self.lt(0.0) | self.reciprocal().lt(0.0)
+    }
+
+    pub fn with_sign_of(self, other: Self) -> Self {
+        other.has_minus_sign().select(-self.abs(), self.abs())
+    }
+
+    /// Rounds to the nearest whole number, and ties away from zero.
+    pub fn round_away(self) -> Self {
+        let whole = self.trunc();
+        (self - whole).abs().ge(0.5).select(whole + self.sign(), whole)
+    }
+
+    pub fn cbrt(self) -> Self {
+        self.widened(|x| x.abs().pow(1.0 / 3.0).with_sign_of(x))
+    }
+
+    /// Refines Winitzki's approximation by Newton's method.
+    pub fn inverse_erf(self) -> Self {
+        const SHAPE: f64 = 0.147;
+        self.widened(|x| {
+            let size = x.abs();
+            let log = (-size.square()).log1p();
+            let middle = log * 0.5 + 2.0 / (PI * SHAPE);
+            let refine = |y: Self, _| {
+                let excess = size.lt(0.5).select(y.erf() - size, (1.0 - size) - y.erfc());
+                y - excess * y.square().exp() * (PI.sqrt() / 2.0)
+            };
+            let guess = ((middle.square() - log / SHAPE).sqrt() - middle).relu().sqrt();
+            size.eq(1.0).select(f64::INFINITY, (0..3).fold(guess, refine)).with_sign_of(x)
+        })
     }
 
     /// The angle of the point (`x`, this value).

@@ -19,13 +19,13 @@ impl Expr<'_> {
         self.product(right, true)
     }
 
-    /// This value in at least f32. A matrix product gives its sums as they were before it rounded them.
+    /// This value in at least f32. A product gives its sums as they were before it rounded them.
     pub fn unrounded(self) -> Result<Self> {
-        let definition = self.draft().values()[self.id().0].definition.clone();
-        match definition {
-            Definition::Op(Op::MatMul { transpose_b, result }, operands) if result.is_half() => {
-                let operands: Vec<_> = operands.into_iter().map(|id| self.draft().expr(id)).collect();
-                self.draft().op(Op::MatMul { transpose_b, result: result.accumulator() }, &operands)
+        let Some((mut op, operands)) = self.producer() else { return Ok(self.widen()) };
+        match &mut op {
+            Op::MatMul { result, .. } | Op::Conv { result, .. } if result.is_half() => {
+                *result = result.accumulator();
+                self.draft().op(op, &operands)
             }
             _ => Ok(self.widen()),
         }

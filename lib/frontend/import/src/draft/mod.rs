@@ -6,11 +6,13 @@
 
 mod activations;
 mod attention;
+mod bits;
 mod blocks;
 mod branches;
 mod carrier;
 mod cases;
 mod convolution;
+mod coordinates;
 mod detection;
 mod einsum;
 mod elementwise;
@@ -20,6 +22,7 @@ mod expr;
 mod growth;
 mod indexing;
 mod known;
+mod labelled;
 mod limits;
 mod lists;
 mod loops;
@@ -29,6 +32,8 @@ mod movement;
 mod narrow;
 mod normalization;
 mod operands;
+mod origins;
+mod overwriting;
 mod packing;
 mod pooling;
 mod quantization;
@@ -50,11 +55,13 @@ use std::collections::BTreeSet;
 use std::rc::Rc;
 
 use anyhow::{Error, Result};
+pub use bits::integer_like;
 pub use cases::{Question, Undecided};
 pub use detection::Suppression;
 pub use expr::{Expr, Operand, resolve_axis};
 use ge_ops::Op;
 use ge_tensor::{DType, Dim, Scalar, Symbol, Tensor, TensorType};
+pub use labelled::{Label, Labelled};
 pub use lists::{List, refuse_lists};
 pub use loops::Step;
 pub use movement::{BlockOrder, Border, EarlyStart};
@@ -103,8 +110,15 @@ impl Draft {
 
     /// Runs an importer. What it adds belongs to the named node.
     pub fn within<T>(&self, name: &str, op_type: &str, import: impl FnOnce() -> Result<T>) -> Result<T> {
-        let source = Source { name: name.to_owned(), op_type: op_type.to_owned() };
-        let outer = self.source.replace(Some(Rc::new(source)));
+        self.within_source(
+            Source { name: name.to_owned(), op_type: op_type.to_owned(), origin: None },
+            import,
+        )
+    }
+
+    pub fn within_source<T>(&self, source: Source, import: impl FnOnce() -> Result<T>) -> Result<T> {
+        let source = Rc::new(source);
+        let (name, outer) = (&source.name, self.source.replace(Some(source.clone())));
         let first = self.values().len();
         let import = || self.spend(name.len() / 8).and_then(|()| self.draws.at_node(name, import));
         let (result, input) = self.known.watch(import);

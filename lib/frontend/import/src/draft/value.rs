@@ -23,6 +23,8 @@ impl BlockId {
 pub struct Source {
     pub name: String,
     pub op_type: String,
+    /// For an op that was IR already: which of the locations that are given to the emitter is its own.
+    pub origin: Option<usize>,
 }
 
 #[derive(Clone, Debug)]

@@ -3,6 +3,8 @@
 //! Those dialects have only signless integers, so unsigned tensors become signless, in a function's
 //! signature too. Layouts are dropped.
 
+mod movement;
+mod products;
 mod scalar;
 mod structured;
 

@@ -1,7 +1,7 @@
 //! The arithmetic on single elements inside a `linalg.generic`.
 
 use ge_ir::{Attribute, Builder, Type, Value};
-use ge_ops::{BinaryOp, Op, Predicate, UnaryOp};
+use ge_ops::{BinaryOp, Op, Predicate, ReduceOp, UnaryOp};
 use ge_tensor::{DType, Scalar};
 
 use super::signless;
@@ -105,6 +105,12 @@ impl<'ir> Scalars<'ir> {
             Op::Bitcast(to) => self.apply("arith.bitcast", &[x], to),
             _ => unreachable!("named ops have been expanded"),
         }
+    }
+
+    /// Joins the first element to the last, which is a total and may be wider.
+    pub fn accumulate(&self, op: ReduceOp, elements: &[Element<'ir>]) -> Element<'ir> {
+        let total = elements[elements.len() - 1];
+        self.binary(op.combiner(), total, self.cast(elements[0], total.dtype))
     }
 
     fn unary(&self, op: UnaryOp, x: Element<'ir>) -> Element<'ir> {

@@ -1,10 +1,10 @@
-//! Each primitive as `linalg.generic` and `tensor` ops.
+//! Each primitive as ops of `linalg` and `tensor`: a named one where it fits, and else a generic.
 //!
 //! A nest's first loops are the result's axes, and any further ones are reduced.
 
 use anyhow::{Context, Result, bail};
-use ge_ir::{Attribute, Builder, Type, Value};
-use ge_ops::{BinaryOp, Op, Predicate, ReduceOp, Window};
+use ge_ir::{Attribute, Builder, OpBuilder, Type, Value};
+use ge_ops::{BinaryOp, Op, Predicate, ReduceOp};
 use ge_tensor::{DType, Dim, Layout, Scalar, Tensor, TensorType, fixed_dims};
 
 use super::scalar::{Element, Scalars};
@@ -19,15 +19,15 @@ pub struct Operand<'ir> {
 }
 
 /// An operand, and an affine expression of the loops for each of its axes.
-type Access<'a, 'ir> = (&'a Operand<'ir>, Vec<String>);
+pub type Access<'a, 'ir> = (&'a Operand<'ir>, Vec<String>);
 
-fn loops(numbers: impl IntoIterator<Item = usize>) -> Vec<String> {
+pub fn loops(numbers: impl IntoIterator<Item = usize>) -> Vec<String> {
     numbers.into_iter().map(|number| format!("d{number}")).collect()
 }
 
 impl<'ir> Operand<'ir> {
     /// Follows the loops from the first on, but for the axes that it broadcasts to `shape`.
-    fn broadcast_to(&self, shape: &[usize]) -> Access<'_, 'ir> {
+    pub fn broadcast_to(&self, shape: &[usize]) -> Access<'_, 'ir> {
         let index = |(axis, size): (usize, &usize)| {
             if self.shape[axis] == *size { format!("d{axis}") } else { "0".to_owned() }
         };
@@ -55,7 +55,6 @@ impl<'ir> Structured<'ir> {
     ) -> Result<Value<'ir>> {
         let number = |dim: &Dim| dim.as_int().with_context(|| format!("the size {dim} is open"));
         let sizes = |dims: &[Dim]| fixed_dims(dims).context("a padding is open");
-        let copy = |access: Access<'_, 'ir>| self.map(&[access], dtype, shape, |_, elements| elements[0]);
         let result = match op {
             _ if shape.contains(&0) => self.empty(dtype, shape),
             _ if op.is_elementwise() => {
@@ -67,15 +66,10 @@ impl<'ir> Structured<'ir> {
             Op::Iota { axis } => self.map(&[], dtype, shape, |s, _| s.cast(s.position(*axis), dtype)),
             Op::Relayout { .. } => inputs[0].clone(),
             Op::Reshape { .. } => self.reshape(&inputs[0], shape),
-            Op::Broadcast { .. } => copy(inputs[0].broadcast_to(shape)),
-            Op::Transpose { perm } => copy((
-                &inputs[0],
-                loops((0..perm.len()).flat_map(|axis| perm.iter().position(|&from| from == axis))),
-            )),
+            Op::Broadcast { .. } => self.broadcast(&inputs[0], shape),
+            Op::Transpose { perm } => self.transpose(&inputs[0], perm, shape),
             Op::Slice { starts, steps, .. } => {
-                let index =
-                    |axis: usize| Ok(format!("d{axis} * {} + {}", steps[axis], number(&starts[axis])?));
-                copy((&inputs[0], (0..shape.len()).map(index).collect::<Result<_>>()?))
+                self.slice(&inputs[0], &starts.iter().map(number).collect::<Result<Vec<_>>>()?, steps, shape)
             }
             Op::Concat { axis } => self.concat(inputs, *axis, shape),
             Op::Pad { before, after, value } => self.pad(&inputs[0], &sizes(before)?, &sizes(after)?, *value),
@@ -119,54 +113,81 @@ impl<'ir> Structured<'ir> {
         s.extract(tensor, &vec![s.to_index(s.number(0, DType::I64)); tensor.rank()], DType::Bool).value
     }
 
-    fn ty(&self, dtype: DType, shape: &[usize]) -> Type<'ir> {
+    pub fn ty(&self, dtype: DType, shape: &[usize]) -> Type<'ir> {
         self.b.tensor_type(&TensorType::new(signless(dtype), shape))
     }
 
-    fn empty(&self, dtype: DType, shape: &[usize]) -> Operand<'ir> {
+    pub fn empty(&self, dtype: DType, shape: &[usize]) -> Operand<'ir> {
         let value = self.b.op("tensor.empty").results(&[self.ty(dtype, shape)]).insert().result(0);
         Operand { value, dtype, shape: shape.to_vec() }
     }
 
-    /// `body` gets an element of each input, then that of `start`.
-    fn generic(
+    pub fn parse(&self, text: &str) -> Attribute<'ir> {
+        Attribute::parse(self.b.context(), text).expect("the text is an attribute")
+    }
+
+    /// Inserts a linalg op that has all but its body. `body` gets an element of each input, then that of `start`.
+    pub fn finish(
+        &self,
+        op: OpBuilder<'_, 'ir>,
+        inputs: &[&Operand<'ir>],
+        start: Operand<'ir>,
+        body: impl FnOnce(&Scalars<'ir>, &[Element<'ir>]) -> Element<'ir>,
+    ) -> Operand<'ir> {
+        let op = op.results(&[start.value.ty()]).regions(1).insert();
+        let block = op.region(0).add_block(&[]);
+        let scalars = Scalars { b: self.b.inside(block) };
+        let element = |operand: &Operand| Element {
+            value: block.add_argument(scalars.ty(operand.dtype)),
+            dtype: operand.dtype,
+        };
+        let result = body(&scalars, &inputs.iter().copied().chain([&start]).map(element).collect::<Vec<_>>());
+        scalars.b.op("linalg.yield").operands(&[result.value]).insert();
+        Operand { value: op.result(0), ..start }
+    }
+
+    /// A linalg op with its `ins` and its `outs`.
+    pub fn start<'a>(
+        &self,
+        name: &'a str,
+        inputs: &[&Operand<'ir>],
+        start: &Operand<'ir>,
+    ) -> OpBuilder<'a, 'ir> {
+        let values: Vec<_> = inputs.iter().map(|input| input.value).collect();
+        self.b.op(name).operands(&values).operands(&[start.value]).record_segments()
+    }
+
+    /// The maps of the inputs, and then that of a result which follows the first `rank` loops.
+    pub fn maps(&self, inputs: &[Access<'_, 'ir>], rank: usize, reduced: usize) -> Vec<Attribute<'ir>> {
+        let all_loops = loops(0..rank + reduced).join(", ");
+        let map =
+            |axes: &Vec<String>| self.parse(&format!("affine_map<({all_loops}) -> ({})>", axes.join(", ")));
+        inputs.iter().map(|(_, axes)| axes).chain([&loops(0..rank)]).map(map).collect()
+    }
+
+    pub fn generic(
         &self,
         inputs: &[Access<'_, 'ir>],
         start: Operand<'ir>,
         reduced: usize,
         body: impl FnOnce(&Scalars<'ir>, &[Element<'ir>]) -> Element<'ir>,
     ) -> Operand<'ir> {
-        let parse =
-            |text: String| Attribute::parse(self.b.context(), &text).expect("the text is an attribute");
-        let rank = start.shape.len();
-        let all_loops = loops(0..rank + reduced).join(", ");
-        let output = (&start, loops(0..rank));
-        let accesses = || inputs.iter().chain([&output]);
-        let maps: Vec<_> = accesses()
-            .map(|(_, axes)| parse(format!("affine_map<({all_loops}) -> ({})>", axes.join(", "))))
-            .collect();
+        let (rank, operands) =
+            (start.shape.len(), inputs.iter().map(|&(input, _)| input).collect::<Vec<_>>());
         let kind = |number| {
-            parse(format!("#linalg.iterator_type<{}>", if number < rank { "parallel" } else { "reduction" }))
+            self.parse(&format!(
+                "#linalg.iterator_type<{}>",
+                if number < rank { "parallel" } else { "reduction" }
+            ))
         };
-        let values: Vec<_> = inputs.iter().map(|(input, _)| input.value).collect();
-        let op = self.b.op("linalg.generic").operands(&values).operands(&[start.value]).record_segments();
-        let op = op
-            .attribute("indexing_maps", maps)
+        let op = self
+            .start("linalg.generic", &operands, &start)
+            .attribute("indexing_maps", self.maps(inputs, rank, reduced))
             .attribute("iterator_types", (0..rank + reduced).map(kind).collect::<Vec<_>>());
-        let op = op.results(&[start.value.ty()]).regions(1).insert();
-
-        let block = op.region(0).add_block(&[]);
-        let scalars = Scalars { b: self.b.inside(block) };
-        let element = |(operand, _): &Access| Element {
-            value: block.add_argument(scalars.ty(operand.dtype)),
-            dtype: operand.dtype,
-        };
-        let result = body(&scalars, &accesses().map(element).collect::<Vec<_>>());
-        scalars.b.op("linalg.yield").operands(&[result.value]).insert();
-        Operand { value: op.result(0), ..start }
+        self.finish(op, &operands, start, body)
     }
 
-    fn map(
+    pub fn map(
         &self,
         inputs: &[Access<'_, 'ir>],
         dtype: DType,
@@ -176,73 +197,30 @@ impl<'ir> Structured<'ir> {
         self.generic(inputs, self.empty(dtype, shape), 0, body)
     }
 
-    fn fill(&self, value: Scalar, dtype: DType, shape: &[usize]) -> Operand<'ir> {
-        self.map(&[], dtype, shape, |s, _| s.number(value, dtype))
+    pub fn fill(&self, value: Scalar, dtype: DType, shape: &[usize]) -> Operand<'ir> {
+        let number =
+            Operand { value: Scalars { b: self.b }.number(value, dtype).value, dtype, shape: Vec::new() };
+        let empty = self.empty(dtype, shape);
+        self.finish(self.start("linalg.fill", &[&number], &empty), &[&number], empty, |_, elements| {
+            elements[0]
+        })
     }
 
-    fn cast(&self, x: &Operand<'ir>, dtype: DType) -> Operand<'ir> {
+    pub fn cast(&self, x: &Operand<'ir>, dtype: DType) -> Operand<'ir> {
         if x.dtype == dtype {
             return x.clone();
         }
         self.map(&[x.broadcast_to(&x.shape)], dtype, &x.shape, |s, elements| s.cast(elements[0], dtype))
     }
 
-    fn reshape(&self, x: &Operand<'ir>, shape: &[usize]) -> Operand<'ir> {
-        let sizes =
-            self.constant(&Tensor::from_vec(&[shape.len()], shape.iter().map(|&size| size as i64).collect()));
-        let op = self.b.op("tensor.reshape").operands(&[x.value, sizes]).results(&[self.ty(x.dtype, shape)]);
-        Operand { value: op.insert().result(0), dtype: x.dtype, shape: shape.to_vec() }
-    }
-
-    fn insert(&self, part: &Operand<'ir>, whole: Operand<'ir>, offsets: &[usize]) -> Operand<'ir> {
-        if part.shape.contains(&0) {
-            return whole;
-        }
-        let op = self.b.op("tensor.insert_slice").operands(&[part.value]).operands(&[whole.value]);
-        let op = op.operands(&[]).operands(&[]).operands(&[]).record_segments().results(&[whole.value.ty()]);
-        let op = op.attribute("static_offsets", offsets).attribute("static_sizes", &part.shape);
-        Operand {
-            value: op.attribute("static_strides", vec![1_usize; offsets.len()]).insert().result(0),
-            ..whole
-        }
-    }
-
-    fn concat(&self, parts: &[Operand<'ir>], axis: usize, shape: &[usize]) -> Operand<'ir> {
-        let (mut whole, mut offsets) = (self.empty(parts[0].dtype, shape), vec![0; shape.len()]);
-        for part in parts {
-            whole = self.insert(part, whole, &offsets);
-            offsets[axis] += part.shape[axis];
-        }
-        whole
-    }
-
-    fn pad(&self, x: &Operand<'ir>, before: &[usize], after: &[usize], value: Scalar) -> Operand<'ir> {
-        let shape: Vec<_> =
-            (0..x.shape.len()).map(|axis| before[axis] + x.shape[axis] + after[axis]).collect();
-        if shape == x.shape { x.clone() } else { self.insert(x, self.fill(value, x.dtype, &shape), before) }
-    }
-
-    /// Joins the elements of the first input, in the type that sums of it are kept in.
-    fn accumulate(
-        &self,
-        op: ReduceOp,
-        inputs: &[Access<'_, 'ir>],
-        shape: &[usize],
-        reduced: usize,
-    ) -> Operand<'ir> {
-        let dtype = inputs[0].0.dtype;
-        let start = self.fill(op.identity(dtype), dtype.accumulator(), shape);
-        self.generic(inputs, start, reduced, |s, elements| {
-            let total = elements[inputs.len()];
-            s.binary(op.combiner(), total, s.cast(elements[0], total.dtype))
-        })
-    }
-
     fn reduce(&self, op: ReduceOp, x: &Operand<'ir>, axes: &[usize], shape: &[usize]) -> Operand<'ir> {
-        let followed = |axis| {
-            axes.iter().position(|&other| other == axis).map_or(axis, |position| shape.len() + position)
-        };
-        let totals = self.accumulate(op, &[(x, loops((0..shape.len()).map(followed)))], shape, axes.len());
+        let kept: Vec<_> =
+            (0..shape.len()).filter(|axis| !axes.contains(axis)).map(|axis| shape[axis]).collect();
+        let start = self.fill(op.identity(x.dtype), x.dtype.accumulator(), &kept);
+        let reduce =
+            self.b.op("linalg.reduce").operands(&[x.value, start.value]).attribute("dimensions", axes);
+        let totals =
+            self.reshape(&self.finish(reduce, &[x], start, |s, elements| s.accumulate(op, elements)), shape);
         if op != ReduceOp::Mean {
             return self.cast(&totals, x.dtype);
         }
@@ -293,65 +271,6 @@ impl<'ir> Structured<'ir> {
         })
     }
 
-    fn sum_products(&self, inputs: [Access<'_, 'ir>; 2], shape: &[usize], reduced: usize) -> Operand<'ir> {
-        let dtype = inputs[0].0.dtype.accumulator();
-        self.generic(&inputs, self.fill(Scalar::ZERO, dtype, shape), reduced, |s, elements| {
-            s.binary(
-                BinaryOp::Add,
-                elements[2],
-                s.binary(BinaryOp::Mul, s.cast(elements[0], dtype), s.cast(elements[1], dtype)),
-            )
-        })
-    }
-
-    fn matmul(&self, inputs: &[Operand<'ir>], transpose_b: bool, shape: &[usize]) -> Operand<'ir> {
-        let (row, column, depth) = (shape.len() - 2, shape.len() - 1, shape.len());
-        let access = |side: usize, matrix: [usize; 2]| {
-            let (operand, batch) = inputs[side].broadcast_to(&shape[..inputs[side].shape.len() - 2]);
-            (operand, [batch, loops(matrix)].concat())
-        };
-        let right = if transpose_b { [column, depth] } else { [depth, column] };
-        self.sum_products([access(0, [row, depth]), access(1, right)], shape, 1)
-    }
-
-    fn pad_for(&self, x: &Operand<'ir>, window: &Window, value: Scalar) -> Operand<'ir> {
-        self.pad(x, &[&[0, 0], &window.before[..]].concat(), &[&[0, 0], &window.after[..]].concat(), value)
-    }
-
-    fn conv(
-        &self,
-        inputs: &[Operand<'ir>],
-        window: &Window,
-        group_width: Option<usize>,
-        padding: Scalar,
-        shape: &[usize],
-    ) -> Operand<'ir> {
-        let (rank, weights) = (shape.len(), &inputs[1]);
-        let (width, depth) = (group_width.unwrap_or(shape[1]), weights.shape[1]);
-        let mut missing = vec![0; rank];
-        missing[1] = shape[1].div_ceil(width) * depth - inputs[0].shape[1];
-        let x = self.pad(&self.pad_for(&inputs[0], window, padding), &vec![0; rank], &missing, Scalar::ZERO);
-        let channel = group_width
-            .map_or(format!("d{rank}"), |width| format!("(d1 floordiv {width}) * {depth} + d{rank}"));
-        let read = [vec!["d0".to_owned(), channel], under_window(window, rank + 1)].concat();
-        self.sum_products(
-            [(&x, read), (weights, loops([1].into_iter().chain(rank..2 * rank - 1)))],
-            shape,
-            rank - 1,
-        )
-    }
-
-    fn pool(&self, op: ReduceOp, x: &Operand<'ir>, window: &Window, shape: &[usize]) -> Operand<'ir> {
-        let (rank, padded) = (shape.len(), self.pad_for(x, window, op.identity(x.dtype)));
-        // Only its shape counts: it gives the reduced loops their lengths.
-        let taps = self.empty(x.dtype, &window.size);
-        let inputs = [
-            (&padded, [loops(0..2), under_window(window, rank)].concat()),
-            (&taps, loops(rank..2 * rank - 2)),
-        ];
-        self.cast(&self.accumulate(op, &inputs, shape, window.rank()), x.dtype)
-    }
-
     fn gather(
         &self,
         table: &Operand<'ir>,
@@ -382,18 +301,4 @@ impl<'ir> Structured<'ir> {
             },
         )
     }
-}
-
-/// The padded input's spatial indices, where the loops from `first_tap` on run over the window.
-fn under_window(window: &Window, first_tap: usize) -> Vec<String> {
-    let index = |axis: usize| {
-        format!(
-            "d{} * {} + d{} * {}",
-            axis + 2,
-            window.strides[axis],
-            first_tap + axis,
-            window.dilations[axis]
-        )
-    };
-    (0..window.rank()).map(index).collect()
 }

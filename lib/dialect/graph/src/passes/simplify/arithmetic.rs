@@ -6,7 +6,6 @@ use ge_ops::UnaryOp::{self, Abs, Ceil, Cos, Floor, Neg, Not, Reciprocal, Relu, R
 use ge_ops::{Op, ReduceOp};
 use ge_tensor::{DType, Dim, Scalar};
 
-use crate::passes::digits::epsilon;
 use crate::passes::rules::{Replacement, Rule, as_node, private_producer, reaches, splat_number};
 use crate::{Broadcast, GraphBuilder, GraphValue, Primitive};
 
@@ -19,7 +18,6 @@ pub const RULES: &[Rule] = &[
     known_choice,
     nested_cast,
     narrow_sum,
-    mean,
 ];
 
 /// Computes on the small operands, and broadcasts the result if it is still too small.
@@ -171,22 +169,4 @@ fn narrow_sum<'ir>(node: &Primitive<'ir>, b: &Builder<'ir>) -> Replacement<'ir> 
     let narrowed: Vec<_> =
         last.inputs.iter().map(|&input| b.cast(input, DType::I32)).collect::<anyhow::Result<_>>()?;
     as_node(b, last).fold(last.op.clone(), &narrowed).map(Some)
-}
-
-/// A sum times one over its length.
-fn mean<'ir>(node: &Primitive<'ir>, b: &Builder<'ir>) -> Replacement<'ir> {
-    let (Op::Binary(Mul), &[total, factor]) = (&node.op, &node.inputs[..]) else { return Ok(None) };
-    let Some(factor) = factor.splat().filter(|_| node.ty.dtype.is_float()) else { return Ok(None) };
-    let Some(sum) = private_producer(total) else { return Ok(None) };
-    let Op::Reduce { op: ReduceOp::Sum, axes } = &sum.op else { return Ok(None) };
-    let shape = sum.inputs[0].shape();
-    let length = axes.iter().map(|&axis| &shape[axis]).product::<Dim>().as_fixed();
-    let is_mean = length.is_some_and(|length| {
-        let (exact, dtype) = (1.0 / length as f64, node.ty.dtype);
-        // Among the subnormals, the nearest number may be far off.
-        Scalar::from(exact).cast(dtype) == factor && (factor.as_f64() / exact - 1.0).abs() <= epsilon(dtype)
-    });
-    is_mean
-        .then(|| as_node(b, &sum).fold(Op::Reduce { op: ReduceOp::Mean, axes: axes.clone() }, &sum.inputs))
-        .transpose()
 }

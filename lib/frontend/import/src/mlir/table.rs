@@ -1,0 +1,72 @@
+//! The table of importers for ops of MLIR dialects.
+
+use std::collections::BTreeMap;
+use std::sync::LazyLock;
+
+use anyhow::Result;
+
+use super::node::Node;
+use super::{linalg, ops, stablehlo};
+use crate::draft::Expr;
+use crate::table::listing;
+
+crate::table::define_importer!();
+
+#[derive(Clone, Copy)]
+pub struct Entry {
+    pub importer: Importer,
+    /// Whether it is a formula that holds for single elements and for whole tensors alike.
+    pub works_on_elements: bool,
+}
+
+const ON_ELEMENTS: &[&[Importer]] = &[
+    ops::arith::IMPORTERS,
+    ops::math::IMPORTERS,
+    ops::tensor::ON_ELEMENTS,
+    ops::tosa::IMPORTERS,
+    linalg::ON_ELEMENTS,
+    stablehlo::elementwise::IMPORTERS,
+];
+
+const ON_TENSORS: &[&[Importer]] = &[
+    ops::control::IMPORTERS,
+    ops::tensor::IMPORTERS,
+    ops::torch::IMPORTERS,
+    linalg::IMPORTERS,
+    stablehlo::control::IMPORTERS,
+    stablehlo::indexing::IMPORTERS,
+    stablehlo::movement::IMPORTERS,
+    stablehlo::products::IMPORTERS,
+    stablehlo::reductions::IMPORTERS,
+];
+
+static TABLE: LazyLock<BTreeMap<&str, Entry>> = LazyLock::new(|| {
+    let entries = |families: &'static [&[Importer]], works_on_elements| {
+        let importers = families.iter().copied().flatten();
+        importers.map(move |&importer| (importer.op_type, Entry { importer, works_on_elements }))
+    };
+    entries(ON_ELEMENTS, true).chain(entries(ON_TENSORS, false)).collect()
+});
+
+pub fn find(name: &str) -> Option<Entry> {
+    TABLE.get(name).copied()
+}
+
+const LINALG_REFERENCE: &str = "\nEvery named op that `--linalg-generalize-named-ops` takes counts as a generic: \
+    products, convolutions\nand pools in all layouts, quantised ones too, `fill`, `transpose`, `broadcast`, \
+    `reduce`, `map` and the\nelement-wise ones.\n";
+
+const TOSA_REFERENCE: &str = "\n## TOSA\n\nAll ops that MLIR's own conversions turn into those above, on floats \
+    and on integers of 8 to 64 bits.\nThat leaves out `custom`, the variables, and the ops on `i48`, `i4` and \
+    floats of under 16 bits.\n";
+
+pub fn reference() -> String {
+    let is_stablehlo =
+        |name: &str| ["stablehlo.", "chlo.", "sdy."].iter().any(|prefix| name.starts_with(prefix));
+    let rows = |wanted| {
+        let rows = TABLE.values().map(|entry| (entry.importer.op_type, entry.importer.note));
+        rows.filter(move |(name, _)| is_stablehlo(name) == wanted)
+    };
+    let linalg = listing("linalg on tensors, and the dialects around it", rows(false));
+    [&linalg, LINALG_REFERENCE, TOSA_REFERENCE, &listing("StableHLO, in generic form", rows(true))].concat()
+}
