@@ -12,7 +12,7 @@ macro_rules! define_importer {
 
         #[derive(Clone, Copy)]
         pub struct Importer {
-            op_type: &'static str,
+            pub op_type: &'static str,
             $($(#[$doc])* pub $field: $ty,)*
             function: Function,
             /// A limit that users should know of.

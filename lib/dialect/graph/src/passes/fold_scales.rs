@@ -105,7 +105,10 @@ fn scale_scores<'ir>(node: &Primitive<'ir>, b: &Builder<'ir>) -> Replacement<'ir
         return Ok(None);
     }
     let unscaled = |input: Value<'ir>| {
-        let product = private_producer(input).filter(|product| product.op == Op::Binary(Mul))?;
+        // torch-mlir merges the batch and the heads in between.
+        let reshape = private_producer(input).filter(|reshape| matches!(reshape.op, Op::Reshape { .. }));
+        let scaled = reshape.map_or(input, |reshape| reshape.inputs[0]);
+        let product = private_producer(scaled).filter(|product| product.op == Op::Binary(Mul))?;
         Some((
             product.inputs[0],
             splat_number(product.inputs[1]).filter(|factor| (0.01..=1.0).contains(factor))?,
@@ -116,6 +119,8 @@ fn scale_scores<'ir>(node: &Primitive<'ir>, b: &Builder<'ir>) -> Replacement<'ir
     if node.inputs == [left, right] || !reaches(node.result(), |user| matches!(user.op, Op::Softmax { .. })) {
         return Ok(None);
     }
-    let scores = b.fold(node.op.clone(), &[left, right])?;
+    let [left_shape, right_shape] = [0, 1].map(|side| node.inputs[side].shape());
+    let scores =
+        b.fold(node.op.clone(), &[b.reshape(left, &left_shape)?, b.reshape(right, &right_shape)?])?;
     b.mul(scores, b.number(left_factor * right_factor, scores)).map(Some)
 }

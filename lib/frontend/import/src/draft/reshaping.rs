@@ -194,6 +194,11 @@ impl Expr<'_> {
         ensure!(counts.len() == self.rank(), "there are {} repeats for {} axes", counts.len(), self.rank());
         let mut repeated = izip!(0.., counts).filter(|(_, count)| !count.is_one());
         repeated.try_fold(self, |x, (axis, count)| {
+            if x.dim(axis).is_one() {
+                return x.broadcast_to(
+                    &[&x.shape()[..axis], std::slice::from_ref(count), &x.shape()[axis + 1..]].concat(),
+                );
+            }
             x.repeat_on_new_axis(axis, count.clone())?.merge_axes(axis..axis + 2)
         })
     }

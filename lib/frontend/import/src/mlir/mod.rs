@@ -29,9 +29,6 @@ const LINALG: &[&str] = &["linalg", "tensor", "arith", "math", "scf", "tm_tensor
 const TOSA: &[&str] = &["tosa"];
 const STABLEHLO: &[&str] = &["stablehlo", "chlo"];
 
-/// `tosa.apply_scale` stays, since upstream would write it in 64 bits, which the Vector unit lacks.
-const TOSA_TO_LINALG: &str = "func.func(tosa-optional-decompositions,tosa-infer-shapes,\
-    tosa-make-broadcastable,tosa-to-linalg-named,tosa-to-linalg,tosa-to-scf,tosa-to-arith,tosa-to-tensor)";
 const GENERALIZE: &str = "func.func(linalg-generalize-named-ops)";
 
 /// JAX marks its modules so, even one without any op.
@@ -102,7 +99,7 @@ pub fn import_mlir(module: &mut Module, options: &ImportOptions) -> Result<()> {
     module.main()?;
     let source_nodes = names::name_ops(module);
     if has_any(module, TOSA) {
-        module.run_upstream(TOSA_TO_LINALG)?;
+        ops::tosa::lower_to_linalg(module)?;
     }
     if has_any(module, &["linalg"]) {
         module.run_upstream(GENERALIZE)?;

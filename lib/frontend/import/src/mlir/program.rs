@@ -151,7 +151,7 @@ fn refuse_unsupported<'ir>(
     let (mut pending, mut seen) = (vec![(entry, outputs.to_vec())], HashSet::from([entry]));
     while let Some((block, roots)) = pending.pop() {
         for op in liveness::needed(block, &roots, &[]).0 {
-            if table::find(op.name()).is_none() {
+            if table::find(op).is_none() {
                 unsupported.add(op.name().to_owned(), names::node_of(op).0, None);
                 first.get_or_insert(op);
                 continue;

@@ -75,7 +75,7 @@ impl<'a> Scope<'a> {
 
     fn import(&self, op: Operation<'a>) -> Result<Vec<ValueId>> {
         let inputs: Vec<_> = op.operands().into_iter().map(|operand| self.value(operand)).try_collect()?;
-        let entry = table::find(op.name()).with_context(|| format!("{} is not supported", op.name()))?;
+        let entry = table::find(op).with_context(|| format!("{} is not supported", op.name()))?;
         let run = |inputs: &[Expr]| {
             let results = entry.importer.run(Node { op, scope: self, inputs })?;
             ensure!(results.len() == op.result_count(), "it should have {} results", results.len());

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::LazyLock;
 
 use anyhow::Result;
+use ge_ir::Operation;
 
 use super::node::Node;
 use super::{linalg, ops, stablehlo};
@@ -23,7 +24,7 @@ const ON_ELEMENTS: &[&[Importer]] = &[
     ops::arith::IMPORTERS,
     ops::math::IMPORTERS,
     ops::tensor::ON_ELEMENTS,
-    ops::tosa::IMPORTERS,
+    ops::tosa::ON_ELEMENTS,
     linalg::ON_ELEMENTS,
     stablehlo::elementwise::IMPORTERS,
 ];
@@ -32,6 +33,7 @@ const ON_TENSORS: &[&[Importer]] = &[
     ops::control::IMPORTERS,
     ops::tensor::IMPORTERS,
     ops::torch::IMPORTERS,
+    ops::tosa::IMPORTERS,
     linalg::IMPORTERS,
     stablehlo::control::IMPORTERS,
     stablehlo::indexing::IMPORTERS,
@@ -48,8 +50,8 @@ static TABLE: LazyLock<BTreeMap<&str, Entry>> = LazyLock::new(|| {
     entries(ON_ELEMENTS, true).chain(entries(ON_TENSORS, false)).collect()
 });
 
-pub fn find(name: &str) -> Option<Entry> {
-    TABLE.get(name).copied()
+pub fn find(op: Operation) -> Option<Entry> {
+    TABLE.get(ops::tosa::kept_name(op).unwrap_or(op.name())).copied()
 }
 
 const LINALG_REFERENCE: &str = "\nEvery named op that `--linalg-generalize-named-ops` takes counts as a generic: \

@@ -1,13 +1,15 @@
 //! Identities of element-wise ops.
 
+use std::cmp::Ordering;
+
 use ge_ir::{Builder, Value};
 use ge_ops::BinaryOp::{self, Add, And, Div, Max, Min, Mul, Or, Pow, Rem, ShiftLeft, ShiftRight, Sub, Xor};
 use ge_ops::UnaryOp::{self, Abs, Ceil, Cos, Floor, Neg, Not, Reciprocal, Relu, Round, Rsqrt, Sin, Sqrt};
-use ge_ops::{Op, ReduceOp};
+use ge_ops::{Op, Predicate, ReduceOp};
 use ge_tensor::{DType, Dim, Scalar};
 
 use crate::passes::rules::{Replacement, Rule, as_node, private_producer, reaches, splat_number};
-use crate::{Broadcast, GraphBuilder, GraphValue, Primitive};
+use crate::{Broadcast, Cast, GraphBuilder, GraphValue, Primitive};
 
 pub const RULES: &[Rule] = &[
     broadcast_last,
@@ -17,6 +19,7 @@ pub const RULES: &[Rule] = &[
     nested_unary,
     known_choice,
     nested_cast,
+    narrow_comparison,
     narrow_sum,
 ];
 
@@ -146,6 +149,26 @@ fn nested_cast<'ir>(node: &Primitive<'ir>, b: &Builder<'ir>) -> Replacement<'ir>
     // A float saturates where an integer would wrap.
     let changes_rule = middle.is_float() && !from.is_float() && to.is_integer() && !to.holds_all(from);
     (middle.holds_all(from) && !changes_rule).then(|| b.cast(inputs[0], to)).transpose()
+}
+
+/// torch-mlir widens a float to f64, which the Vector unit lacks, to compare it with a number.
+fn narrow_comparison<'ir>(node: &Primitive<'ir>, b: &Builder<'ir>) -> Replacement<'ir> {
+    let (&Op::Compare(predicate), &[wide, bound]) = (&node.op, &node.inputs[..]) else { return Ok(None) };
+    let narrow = wide.producer::<Cast>().map(Cast::input).filter(|x| x.dtype().is_float());
+    let Some((x, bound)) = narrow.filter(|_| wide.dtype() == DType::F64).zip(splat_number(bound)) else {
+        return Ok(None);
+    };
+    // No narrow value lies between the bound and what it rounds to.
+    let rounded = Scalar::from(bound).cast(x.dtype()).as_f64();
+    let predicate = match (predicate, rounded.partial_cmp(&bound)) {
+        (_, Some(Ordering::Equal) | None) => predicate,
+        (Predicate::Eq | Predicate::Ne, _) => return Ok(None),
+        (Predicate::Gt | Predicate::Ge, Some(Ordering::Greater)) => Predicate::Ge,
+        (Predicate::Gt | Predicate::Ge, Some(Ordering::Less)) => Predicate::Gt,
+        (Predicate::Lt | Predicate::Le, Some(Ordering::Greater)) => Predicate::Lt,
+        (Predicate::Lt | Predicate::Le, Some(Ordering::Less)) => Predicate::Le,
+    };
+    b.broadcast(b.fold(Op::Compare(predicate), &[x, b.number(rounded, x)])?, &node.ty.shape).map(Some)
 }
 
 /// An i64 sum that is only wanted as i32 is taken in i32, which wraps alike and suits the Vector unit.

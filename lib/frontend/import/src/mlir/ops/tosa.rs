@@ -1,13 +1,63 @@
-//! The one op of TOSA that is imported as it is.
+//! TOSA goes through upstream's conversion to linalg, but for the ops where that loses something.
 
 use anyhow::{Result, ensure};
+use ge_ir::{Attribute, Builder, Module, Operation};
 use ge_tensor::DType;
 
 use crate::draft::Expr;
 use crate::mlir::node::Node;
 use crate::mlir::table::Importer;
 
-pub const IMPORTERS: &[Importer] = &[Importer::new("tosa.apply_scale", apply_scale)];
+/// Upstream would write it in 64 bits, which the Vector unit lacks.
+pub const ON_ELEMENTS: &[Importer] = &[Importer::new("tosa.apply_scale", apply_scale)];
+
+pub const IMPORTERS: &[Importer] = &[
+    // Upstream would double its rank.
+    Importer::new("tosa.tile", |n| n.input(0)?.tile(&n.input(1)?.to_sizes("the multiples")?)),
+    // Upstream would write loops over single rows.
+    Importer::new("tosa.scatter", |n| {
+        let [table, rows, updates] = n.operands()?;
+        table.scatter_at(&[rows.positions(0)?, rows], updates, None)
+    }),
+];
+
+const SHAPES: &str = "func.func(tosa-optional-decompositions,tosa-infer-shapes,tosa-make-broadcastable)";
+const TO_LINALG: &str =
+    "func.func(tosa-to-scf,tosa-to-linalg-named,tosa-to-linalg,tosa-to-arith,tosa-to-tensor)";
+
+/// Upstream's passes fail on any TOSA op that they leave, so one that we keep goes through them as a cast
+/// with its name in this attribute.
+const KEPT_OP: &str = "ge.kept_op";
+
+pub fn lower_to_linalg(module: &mut Module) -> Result<()> {
+    module.run_upstream(SHAPES)?;
+    for op in module.operation().descendants::<Operation>() {
+        if IMPORTERS.iter().any(|importer| importer.op_type == op.name()) {
+            keep(op)?;
+        }
+    }
+    module.run_upstream(TO_LINALG)
+}
+
+fn keep(op: Operation) -> Result<()> {
+    let (b, mut operands) = (Builder::before(op), op.operands());
+    for operand in &mut operands {
+        if let Some(shape) = operand.defining_op().filter(|shape| shape.name() == "tosa.const_shape")
+            && let Some(sizes) = shape.required_attribute::<Attribute>("values")?.indices()
+        {
+            let constant = b.op("arith.constant").results(&[b.tensor_type(&sizes.ty())]);
+            *operand = constant.attribute("value", &sizes).insert().result(0);
+        }
+    }
+    let cast = b.op("builtin.unrealized_conversion_cast").operands(&operands).results(&[op.result(0).ty()]);
+    op.replace_with(&cast.attribute(KEPT_OP, op.name()).insert().results());
+    Ok(())
+}
+
+/// The name that an op had before [`lower_to_linalg`] kept it.
+pub fn kept_name(op: Operation<'_>) -> Option<&str> {
+    op.attribute(KEPT_OP).ok()?
+}
 
 const LOW_HALF: i64 = 0xffff;
 
