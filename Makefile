@@ -54,7 +54,7 @@ wheel: packages $(PYTHON)
 	.venv/bin/maturin build --profile $(PROFILE) $(if $(filter dev,$(PROFILE)),--features like-tests) --out target/wheels
 	PATH="$(CURDIR)/.venv/bin:$$PATH" auditwheel repair --wheel-dir dist target/wheels/*.whl
 
-# Tests the installed wheel: first on its own, and then with PyTorch and TensorFlow.
+# Tests the installed wheel: first on its own, and then with PyTorch, TensorFlow and JAX.
 test-wheel: frameworks
 	scripts/check-wheel.sh dist/*.whl
 	$(FRAMEWORKS)/bin/python -m pytest -q python/tests

@@ -78,3 +78,16 @@ func.func @ordinary_halves(%x: tensor<1x4xf16>) -> tensor<1x4xf16> {
   %y = graph.mul %p, %gain : tensor<1x4xf16>, tensor<1x4xf16> -> tensor<1x4xf16>
   return %y : tensor<1x4xf16>
 }
+
+// CHECK-LABEL: func @scores_of_merged_heads
+// CHECK:         %[[Q:.+]] = graph.reshape %arg0
+// CHECK:         %[[SCORES:.+]] = graph.matmul %[[Q]], %arg1
+// CHECK:         graph.mul %[[SCORES]]
+func.func @scores_of_merged_heads(%q: tensor<1x2x2xf32>, %k: !m) -> !m {
+  %scale = graph.splat(0.5) : tensor<1x1x1xf32>
+  %scaled = graph.mul %q, %scale : tensor<1x2x2xf32>, tensor<1x1x1xf32> -> tensor<1x2x2xf32>
+  %merged = graph.reshape %scaled : tensor<1x2x2xf32> -> !m
+  %scores = graph.matmul %merged, %k : !m, !m -> !m
+  %y = graph.softmax %scores [1] : !m -> !m
+  return %y : !m
+}

@@ -103,3 +103,33 @@ func.func @largest_stays_i64(%x: tensor<1x50xi64>) -> tensor<1x1xi32> {
   %y = graph.cast %most : tensor<1x1xi64> -> tensor<1x1xi32>
   return %y : tensor<1x1xi32>
 }
+
+// Two sums merge, the reduced axes are kept, and the division makes a mean. The second divisor is no count.
+// CHECK-LABEL: func @mean_by_axis
+// CHECK:         %[[MEAN:.+]] = graph.reduce mean %arg0 [1, 2]
+// CHECK:         graph.reduce sum %arg0 [2]
+// CHECK:         return %[[MEAN]]
+func.func @mean_by_axis(%x: tensor<2x3x5xf64>) -> (tensor<2x1x1xf64>, tensor<2x3x1xf64>) {
+  %count = graph.splat(15.0) : tensor<1xf64>
+  %rows = graph.reduce sum %x [2] : tensor<2x3x5xf64> -> tensor<2x3x1xf64>
+  %all = graph.reduce sum %rows [1] : tensor<2x3x1xf64> -> tensor<2x1x1xf64>
+  %dropped = graph.reshape %all : tensor<2x1x1xf64> -> tensor<2xf64>
+  %mean = graph.div %dropped, %count : tensor<2xf64>, tensor<1xf64> -> tensor<2xf64>
+  %y = graph.reshape %mean : tensor<2xf64> -> tensor<2x1x1xf64>
+  %three = graph.splat(3.0) : tensor<1x1x1xf64>
+  %again = graph.reduce sum %x [2] : tensor<2x3x5xf64> -> tensor<2x3x1xf64>
+  %z = graph.div %again, %three : tensor<2x3x1xf64>, tensor<1x1x1xf64> -> tensor<2x3x1xf64>
+  return %y, %z : tensor<2x1x1xf64>, tensor<2x3x1xf64>
+}
+
+// 0.1 rounds up in f32, so that value itself is greater. No f32 equals 0.1.
+// CHECK-LABEL: func @compare_in_f32
+// CHECK:         graph.compare ge %arg0, {{.*}} : tensor<4xf32>
+// CHECK:         graph.compare eq {{.*}} : tensor<4xf64>
+func.func @compare_in_f32(%x: !t) -> (tensor<4xi1>, tensor<4xi1>) {
+  %bound = graph.splat(0.1) : tensor<1xf64>
+  %wide = graph.cast %x : !t -> tensor<4xf64>
+  %above = graph.compare gt %wide, %bound : tensor<4xf64>, tensor<1xf64> -> tensor<4xi1>
+  %equal = graph.compare eq %wide, %bound : tensor<4xf64>, tensor<1xf64> -> tensor<4xi1>
+  return %above, %equal : tensor<4xi1>, tensor<4xi1>
+}

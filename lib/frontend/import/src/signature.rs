@@ -13,7 +13,7 @@ use crate::{Extent, ImportOptions};
 /// A longer name is only a name.
 const LONGEST_FORMULA: usize = 256;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum DeclaredSize {
     Fixed(usize),
     /// Axes with the same name have the same size. A name may also be a formula, such as `past + 1`.

@@ -18,8 +18,8 @@ enum Label {
     Letter(char),
 }
 
-/// Stands for [`Expr::matmul_transposed`].
-type Multiply<'a, 'd> = &'a dyn Fn(Expr<'d>, Expr<'d>) -> Result<Expr<'d>>;
+/// Stands for [`Expr::product`].
+type Multiply<'a, 'd> = &'a dyn Fn(Expr<'d>, Expr<'d>, bool) -> Result<Expr<'d>>;
 
 /// A value with a label for each axis.
 struct Term<'d> {
@@ -29,7 +29,7 @@ struct Term<'d> {
 
 impl<'d> Expr<'d> {
     pub fn einsum(equation: &str, operands: &[Self]) -> Result<Self> {
-        Self::einsum_by(equation, operands, &Self::matmul_transposed)
+        Self::einsum_by(equation, operands, &Self::product)
     }
 
     pub(super) fn einsum_by(equation: &str, operands: &[Self], multiply: Multiply<'_, 'd>) -> Result<Self> {
@@ -125,15 +125,21 @@ impl<'d> Term<'d> {
         let columns = right.labels.iter().copied().filter(|label| !shared.contains(label)).collect_vec();
 
         let depth = ge_ops::broadcast_shapes(&[&left.sizes(&summed), &right.sizes(&summed)])?;
-        let matrices = |term: &Self, free: &[Label]| {
+        let matrices = |term: &Self, free: &[Label], sums_last: bool| {
             let outer = [&batch, free].concat();
-            let value = term.arranged(&[&outer[..], &summed].concat())?;
-            let value = value.broadcast_to(&[term.sizes(&outer), depth.clone()].concat())?;
-            value.merge_axes(outer.len()..value.rank())?.merge_axes(batch.len()..outer.len())
+            let (first, second) = if sums_last { (free, &summed[..]) } else { (&summed[..], free) };
+            let mut shape = term.sizes(&outer);
+            let at = if sums_last { outer.len() } else { batch.len() };
+            shape.splice(at..at, depth.iter().cloned());
+            let value = term.arranged(&[&batch, first, second].concat())?.broadcast_to(&shape)?;
+            let split = batch.len() + first.len();
+            value.merge_axes(split..value.rank())?.merge_axes(batch.len()..split)
         };
-        let (a, b) = (matrices(&left, &rows)?, matrices(&right, &columns)?);
+        // The right operand keeps its innermost axis, so that weights stay as they are stored.
+        let transposed = right.labels.last().is_some_and(|label| summed.contains(label));
+        let (a, b) = (matrices(&left, &rows, true)?, matrices(&right, &columns, transposed)?);
         let last = batch.len() + 1;
-        let product = if summed.is_empty() { a * b.swap_axes(last - 1, last)? } else { multiply(a, b)? };
+        let product = if summed.is_empty() { a * b } else { multiply(a, b, transposed)? };
         let value =
             product.replace_axis(last, &right.sizes(&columns))?.replace_axis(last - 1, &left.sizes(&rows))?;
         Ok(Self { value, labels: [batch, rows, columns].concat() })

@@ -79,7 +79,7 @@ impl<'d> Labelled<'d> {
         let letter = |label: &Label| ('a'..='z').nth(all.iter().position(|own| own == label)?);
         let [a, b, result] =
             [&left.labels, &right.labels, &labels].map(|labels| labels.iter().filter_map(letter).join(""));
-        let product = |a, b| operands.multiply(a, b, Expr::matmul_transposed);
+        let product = |a, b, transposed| operands.multiply(a, b, |a, b| a.product(b, transposed));
         let value = Expr::einsum_by(&format!("{a},{b}->{result}"), &[left.value, right.value], &product)?;
         Self::new(value, labels)
     }

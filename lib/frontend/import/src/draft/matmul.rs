@@ -46,7 +46,7 @@ impl Expr<'_> {
             .any(|definition| matches!(definition, Definition::Op(op, _) if op.is_contraction()))
     }
 
-    fn product(self, right: Self, transpose_b: bool) -> Result<Self> {
+    pub(super) fn product(self, right: Self, transpose_b: bool) -> Result<Self> {
         ensure!(self.rank() > 0 && right.rank() > 0, "the operands of a matrix product need an axis each");
         if right.rank() == 1 {
             let product = self.product(right.unsqueeze(0)?, true)?;

@@ -54,7 +54,7 @@ pub fn convert(module: &Module, options: &ImportOptions, source_nodes: usize) ->
     let (output_names, outputs): (Vec<_>, Vec<_>) = outputs(main, options)?.into_iter().unzip();
     refuse_unsupported(&functions, main.entry(), &outputs)?;
 
-    // A `?` has no name, so the sizes that must agree show only in the ops. They get one name on the next try.
+    // A `?` has no name, so the sizes that must agree show only in the ops. The next try declares that.
     let mut inputs = inputs(main)?;
     loop {
         let draft = Draft::default();
@@ -64,7 +64,7 @@ pub fn convert(module: &Module, options: &ImportOptions, source_nodes: usize) ->
         let arguments = declare_inputs(&draft, &inputs, options)?;
         let bindings = main.entry().arguments().into_iter().zip(arguments).collect_vec();
         let results = Scope::new(&program).evaluate(main.entry(), &bindings, &outputs);
-        if share_names(&mut inputs, program.equal_sizes.take()) {
+        if settle_sizes(&mut inputs, program.equal_sizes.take()) {
             continue;
         }
         let results = results.map_err(|error| blame_input_shapes(error, options))?;
@@ -94,21 +94,28 @@ fn inputs(main: Func) -> Result<Vec<DeclaredInput>> {
     main.entry().arguments().into_iter().enumerate().map(input).collect()
 }
 
-/// Gives the later of two input sizes that are equal the name of the earlier. True if that changed anything.
-fn share_names(inputs: &mut [DeclaredInput], equal_sizes: Vec<(Dim, Dim)>) -> bool {
-    let sizes = inputs.iter_mut().flat_map(|input| input.shape.iter_mut().flatten());
-    let mut names = sizes
-        .filter_map(|size| if let DeclaredSize::Named(name) = size { Some(name) } else { None })
-        .collect_vec();
-    let original = names.iter().map(|name| name.to_string()).collect_vec();
+/// Of two input sizes that are equal, the later takes the earlier's name, or an open one the fixed one's value.
+/// True if that changed anything.
+fn settle_sizes(inputs: &mut [DeclaredInput], equal_sizes: Vec<(Dim, Dim)>) -> bool {
+    let mut sizes = inputs.iter_mut().flat_map(|input| input.shape.iter_mut().flatten()).collect_vec();
+    let original = sizes.iter().map(|size| (**size).clone()).collect_vec();
     let place = |size: &Dim| {
-        original.iter().position(|name| size.as_symbol().is_some_and(|symbol| *symbol.name == **name))
+        let name = DeclaredSize::Named(size.as_symbol()?.name.to_string());
+        original.iter().position(|declared| *declared == name)
     };
-    for (a, b) in equal_sizes.iter().filter_map(|(a, b)| place(a).zip(place(b))) {
-        let (kept, dropped) = (names[a.min(b)].clone(), names[a.max(b)].clone());
-        names.iter_mut().filter(|name| ***name == dropped).for_each(|name| name.clone_from(&kept));
+    for (a, b) in equal_sizes {
+        let (kept, dropped) = match (place(&a), place(&b), a.as_fixed().or(b.as_fixed())) {
+            (Some(a), Some(b), _) => (sizes[a.min(b)].clone(), sizes[a.max(b)].clone()),
+            (Some(open), _, Some(size)) | (_, Some(open), Some(size)) => {
+                (DeclaredSize::Fixed(size), sizes[open].clone())
+            }
+            _ => continue,
+        };
+        if matches!(dropped, DeclaredSize::Named(_)) {
+            sizes.iter_mut().filter(|size| ***size == dropped).for_each(|size| size.clone_from(&kept));
+        }
     }
-    !names.iter().map(|name| &**name).eq(&original)
+    !sizes.iter().map(|size| &**size).eq(&original)
 }
 
 fn outputs<'ir>(main: Func<'ir>, options: &ImportOptions) -> Result<Vec<(String, Value<'ir>)>> {

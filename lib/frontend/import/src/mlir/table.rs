@@ -58,7 +58,7 @@ const LINALG_REFERENCE: &str = "\nEvery named op that `--linalg-generalize-named
     products, convolutions\nand pools in all layouts, quantised ones too, `fill`, `transpose`, `broadcast`, \
     `reduce`, `map` and the\nelement-wise ones.\n";
 
-const TOSA_REFERENCE: &str = "\n## TOSA\n\nAll ops that MLIR's own conversions turn into those above, on floats \
+const TOSA_REFERENCE: &str = "\n## TOSA\n\nThe three above, and all ops that MLIR's own conversions turn into linalg, on floats \
     and on integers of 8 to 64 bits.\nThat leaves out `custom`, the variables, and the ops on `i48`, `i4` and \
     floats of under 16 bits.\n";
 

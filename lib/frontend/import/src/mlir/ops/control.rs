@@ -1,9 +1,10 @@
 //! Calls, assertions and `scf`.
 
 use anyhow::{Context, Result, ensure};
-use ge_ir::Value;
+use ge_ir::{Operation, affine};
 use ge_ops::{Op, Predicate};
 use ge_tensor::{DType, Dim};
+use itertools::{Itertools, izip};
 
 use crate::draft::{Expr, Step};
 use crate::mlir::node::Node;
@@ -50,39 +51,33 @@ fn branch(n: Node<'_>) -> Result<Vec<Expr<'_>>> {
 /// Upstream broadcasts an open size of TOSA in a branch: if it is 1, a generic copies the only entry to
 /// every place, and otherwise the tensor stays as it is. Our own broadcast does both.
 fn as_broadcast(n: Node<'_>) -> Result<Option<Expr<'_>>> {
-    let (&[copy], &[kept]) = (&liveness::yielded(n.block(0)?)[..], &liveness::yielded(n.block(1)?)[..])
+    let (&[copied], &[kept]) = (&liveness::yielded(n.block(0)?)[..], &liveness::yielded(n.block(1)?)[..])
     else {
         return Ok(None);
     };
-    let is_copy = |copy: Value| {
-        let op = copy.defining_op().filter(|op| op.name() == "linalg.generic" && op.operand(0) == kept);
-        op.is_some_and(|op| liveness::yielded(op.blocks()[0]) == [op.blocks()[0].argument(0)])
+    let is_copy = |op: &Operation| {
+        op.name() == "linalg.generic"
+            && op.operand_count() == 2
+            && op.operand(0) == kept
+            && liveness::yielded(op.blocks()[0]) == [op.blocks()[0].argument(0)]
     };
-    let ([size, one], Ok(x), true) =
-        (&n.input(0)?.operands_of(&Op::Compare(Predicate::Eq))[..], n.scope.value(kept), is_copy(copy))
+    let test = n.input(0)?.operands_of(&Op::Compare(Predicate::Eq));
+    let (Some(copy), Ok(x), &[size, one]) =
+        (copied.defining_op().filter(is_copy), n.scope.value(kept), &test[..])
     else {
         return Ok(None);
     };
-    let Some(size) = size.as_size()?.filter(|size| size.as_int().is_none()) else { return Ok(None) };
-    if one.as_size()? != Some(Dim::ONE) {
+    let maps: Vec<affine::Map> = copy.required_attribute("indexing_maps")?;
+    let identity = (0..x.rank()).map(affine::Expr::Operand).collect_vec();
+    let changed = izip!(&maps[0].results, &identity).positions(|(index, plain)| index != plain).collect_vec();
+    let [axis] = changed[..] else { return Ok(None) };
+    let is_broadcast = maps[0].results[axis] == affine::Expr::Constant(0)
+        && maps[1].results == identity
+        && [size.as_size()?, one.as_size()?] == [Some(x.dim(axis)), Some(Dim::ONE)];
+    if !is_broadcast || x.dim(axis).as_int().is_some() {
         return Ok(None);
     }
-    let copied = n.run_conditionally(0, &[])?[0];
-    let entry = copied.operands_of(&Op::Broadcast { shape: copied.shape() }).pop();
-    let is_first_entry = |(op, operands): (Op, Vec<Expr>)| match op {
-        Op::Slice { starts, sizes, .. } => {
-            let is_whole_or_tested = |(axis, own): (usize, &Dim)| x.dim(axis) == *own || x.dim(axis) == size;
-            operands[0].is_same(x)
-                && starts.iter().all(Dim::is_zero)
-                && sizes.iter().enumerate().all(is_whole_or_tested)
-        }
-        _ => false,
-    };
-    entry
-        .and_then(Expr::producer)
-        .is_some_and(is_first_entry)
-        .then(|| x.broadcast_to(&copied.shape()))
-        .transpose()
+    x.broadcast_to(&n.scope.evaluate(n.block(0)?, &[], &[copy.operand(1)])?[0].shape()).map(Some)
 }
 
 fn repeat<'a>(n: Node<'a>) -> Result<Vec<Expr<'a>>> {
