@@ -58,17 +58,20 @@ const LINALG_REFERENCE: &str = "\nEvery named op that `--linalg-generalize-named
     products, convolutions\nand pools in all layouts, quantised ones too, `fill`, `transpose`, `broadcast`, \
     `reduce`, `map` and the\nelement-wise ones.\n";
 
-const TOSA_REFERENCE: &str = "\n## TOSA\n\nThe three above, and all ops that MLIR's own conversions turn into linalg, on floats \
-    and on integers of 8 to 64 bits.\nThat leaves out `custom`, the variables, and the ops on `i48`, `i4` and \
-    floats of under 16 bits.\n";
+const TOSA_REFERENCE: &str = "\nAll other ops go through MLIR's own conversion to linalg. That leaves out `custom`, \
+    the variables, the\nFourier transforms, and the ops on `i48`, `i4` and floats of under 16 bits.\n";
 
 pub fn reference() -> String {
-    let is_stablehlo =
-        |name: &str| ["stablehlo.", "chlo.", "sdy."].iter().any(|prefix| name.starts_with(prefix));
-    let rows = |wanted| {
-        let rows = TABLE.values().map(|entry| (entry.importer.op_type, entry.importer.note));
-        rows.filter(move |(name, _)| is_stablehlo(name) == wanted)
+    const TITLES: [&str; 3] =
+        ["linalg on tensors, and the dialects around it", "TOSA", "StableHLO, in generic form"];
+    let section_of = |name: &str| match name.split('.').next() {
+        Some("tosa") => 1,
+        Some("stablehlo" | "chlo" | "sdy") => 2,
+        _ => 0,
     };
-    let linalg = listing("linalg on tensors, and the dialects around it", rows(false));
-    [&linalg, LINALG_REFERENCE, TOSA_REFERENCE, &listing("StableHLO, in generic form", rows(true))].concat()
+    let section = |(number, remark): (usize, &str)| {
+        let rows = TABLE.values().map(|entry| (entry.importer.op_type, entry.importer.note));
+        listing(TITLES[number], rows.filter(|(name, _)| section_of(name) == number)) + remark
+    };
+    [LINALG_REFERENCE, TOSA_REFERENCE, ""].into_iter().enumerate().map(section).collect()
 }

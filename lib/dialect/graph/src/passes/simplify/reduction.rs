@@ -88,9 +88,12 @@ struct Statistic<'a> {
 
 impl Statistic<'_> {
     fn reduction<'ir>(&self, node: &Primitive<'ir>) -> Option<Value<'ir>> {
+        // Those of a norm or a softmax. Copying any other formula would gain nothing.
+        let is_wanted =
+            |reduce: Reduce| matches!(reduce.kind(), ReduceOp::Sum | ReduceOp::Mean | ReduceOp::Max);
         let reshaped = matches!(node.op, Op::Reshape { .. }).then(|| node.inputs[0]);
         reshaped.filter(|x| {
-            node.ty.shape == self.dropped && x.producer::<Reduce>().is_some() && x.shape() == self.shape
+            node.ty.shape == self.dropped && x.producer().is_some_and(is_wanted) && x.shape() == self.shape
         })
     }
 
