@@ -15,6 +15,19 @@ func.func @dense(%x: tensor<?x4xf32>, %w: tensor<4x8xf32>, %bias: tensor<?x8xf32
 
 // -----
 
+// Weights that were broadcast over the batch are stored once.
+// CHECK-LABEL: func @shared_weights
+// CHECK:         graph.matmul %arg0, %{{.+}} : tensor<5x3x2xf32>, tensor<2x2xf32>
+func.func @shared_weights(%x: tensor<5x3x2xf32>, %bias: tensor<5x3x2xf32>) -> tensor<5x3x2xf32> {
+  %w = arith.constant dense<[[1.0, 2.0], [3.0, 4.0]]> : tensor<2x2xf32>
+  %empty = tensor.empty() : tensor<5x2x2xf32>
+  %copies = linalg.broadcast ins(%w : tensor<2x2xf32>) outs(%empty : tensor<5x2x2xf32>) dimensions = [0]
+  %y = linalg.batch_matmul ins(%x, %copies : tensor<5x3x2xf32>, tensor<5x2x2xf32>) outs(%bias : tensor<5x3x2xf32>) -> tensor<5x3x2xf32>
+  return %y : tensor<5x3x2xf32>
+}
+
+// -----
+
 // A convolution is found by its maps, in any layout. Its operands stay 16 bits wide.
 // CHECK-LABEL: func @depthwise
 // CHECK:         graph.conv {{.*}} strides [2] dilations [3] {{.*}} group_width 1 : tensor<1x4x9xf16>, tensor<4x1x2xf16> -> tensor<1x4x3xf32>

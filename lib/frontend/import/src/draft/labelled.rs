@@ -58,6 +58,24 @@ impl<'d> Labelled<'d> {
         Self::new(self.arranged(&kept)?, kept)
     }
 
+    /// Drops the leading axes that are a batch, if they only repeat one matrix. torch-mlir broadcasts weights so,
+    /// and folding would store each copy.
+    fn unrepeated(self, is_batch: impl Fn(&Label) -> bool) -> Result<Self> {
+        let labels = self.labels.iter().copied().skip_while(is_batch).collect_vec();
+        let (shape, merged) =
+            (self.sizes(&labels), self.value.operands_of(&Op::Reshape { shape: self.value.shape() }));
+        let repeated = merged.first().copied().unwrap_or(self.value);
+        match repeated.operands_of(&Op::Broadcast { shape: repeated.shape() })[..] {
+            [one]
+                if [one, repeated].iter().all(|x| x.shape().ends_with(&shape))
+                    && one.element_count() == shape.iter().product() =>
+            {
+                Self::new(one.reshape(&shape)?, labels)
+            }
+            _ => Ok(self),
+        }
+    }
+
     /// Multiplies two tensors, and sums over the labels that are not `kept`. Both must have those.
     pub fn contract(self, other: Self, kept: &[Label]) -> Result<Self> {
         // Aᵀ Bᵀ is (B A)ᵀ, which moves no operand's innermost axis. JAX weighs attention's values so.
@@ -66,6 +84,7 @@ impl<'d> Labelled<'d> {
         let (mut left, mut right) = if swaps { (other, self) } else { (self, other) };
         let operands = Operands::narrowest(left.value, right.value);
         (left.value, right.value) = (operands.left, operands.right);
+        right = right.unrepeated(|label| left.has(label) && kept.contains(label))?;
 
         let mut batch = left.labels.clone();
         batch.retain(|label| right.has(label) && kept.contains(label));
