@@ -74,6 +74,7 @@ $(PYTHON): packages
 
 framework-packages:
 	@scripts/setup.sh python $(FRAMEWORKS) third_party/requirements-frameworks.txt
+	@scripts/setup.sh python .venv-triton third_party/requirements-triton.txt
 
 frameworks: wheel framework-packages
 	$(FRAMEWORKS)/bin/pip install -q --disable-pip-version-check --no-deps --force-reinstall dist/*.whl

@@ -1,5 +1,6 @@
 // RUN: ge-opt %s --weigh-host | FileCheck %s
 // RUN: ge-opt %s --weigh-host=no-host-fallback | FileCheck %s --check-prefix=STAYS
+// RUN: ge-opt %s --weigh-host=prefer-npu | FileCheck %s --check-prefix=STAYS
 // STAYS-NOT: ge.host
 
 // The best few of a long row fit on chip, and all of it in order does not.

@@ -1,4 +1,6 @@
 // RUN: ge-opt %s --split-input-file --schedule-kernels --form-tasks --alias-buffers | FileCheck %s
+// RUN: ge-opt %s --split-input-file --schedule-kernels --form-tasks --alias-buffers=row-major-views \
+// RUN:   | FileCheck %s --check-prefix=ROW-MAJOR
 
 // Row 1 of the input is a view, and both halves of the result are written where they belong.
 // CHECK-LABEL: func @rows
@@ -76,4 +78,26 @@ func.func @branch(%flag: tensor<i1>, %x: !t) -> !t {
     graph.yield %x : !t
   }
   return %y : !t
+}
+
+// -----
+
+// The second block of channels is a run of bytes only in this layout.
+// CHECK-LABEL: func @channels
+// CHECK-NOT:   task.launch "block"
+// CHECK:       task.view "block" %{{.+}} at 128
+
+// ROW-MAJOR-LABEL: func @rows
+// ROW-MAJOR:       task.view "row"
+// ROW-MAJOR-LABEL: func @channels
+// ROW-MAJOR:       task.launch "block"
+!map = tensor<1x32x2x2xf16, {layout = "NC1HWC0"}>
+!block = tensor<1x16x2x2xf16, {layout = "NC1HWC0"}>
+func.func @channels(%x: !map) -> !block {
+  %y = kernel.fused "block" on npu (%x) : (!map) -> !block {
+  ^bb0(%in: !map):
+    %out = graph.slice %in starts [0, 16, 0, 0] steps [1, 1, 1, 1] : !map -> !block
+    kernel.yield %out : !block
+  }
+  return %y : !block
 }

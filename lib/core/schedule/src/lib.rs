@@ -9,7 +9,7 @@ mod config;
 mod cube;
 mod in_place;
 mod kernel;
-mod nest;
+pub mod nest;
 mod plan;
 pub mod program;
 mod region;
@@ -23,6 +23,7 @@ mod tiling;
 mod vector;
 mod view;
 
+pub use attention::{Pattern as AttentionPattern, is_attention};
 pub use config::{Config, Setting};
 pub use in_place::may_overwrite;
 pub use plan::{Plan, Schedule, alternatives, best_split, candidates, configure, generate_tiles, plan};

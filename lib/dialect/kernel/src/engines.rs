@@ -13,14 +13,17 @@ use crate::layout::{on_npu, unfused_ops};
 use crate::target_of;
 
 pub const WEIGH_HOST: Pass = Pass::new("weigh-host", "Moves ops to the host where that is quicker", run)
-    .with_options(&[PassOption::flag("no-host-fallback", "Fail if an op needs the host")]);
+    .with_options(&[
+        PassOption::flag("no-host-fallback", "Fail if an op needs the host"),
+        PassOption::flag("prefer-npu", "Leave an op on the NPU even if the host is quicker"),
+    ]);
 
 /// What an open size is taken to be. One with a range counts as its largest, as the scalar unit can lose
 /// far more time than the host.
 const OPEN_SIZE: i64 = 16;
 
 fn run(module: &mut Module, options: &Options) -> Result<()> {
-    if options.flag("no-host-fallback") {
+    if options.flag("no-host-fallback") || options.flag("prefer-npu") {
         return Ok(());
     }
     let (target, mut has_moved) = (target_of(module)?, false);

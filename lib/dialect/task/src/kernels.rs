@@ -181,6 +181,13 @@ pub fn kernel_in(definition: Operation<'_>) -> Option<Fused<'_>> {
     function?.entry().first_op()?.view()
 }
 
+/// What each kernel of a planned module computes, by symbol. A hand-written one has no entry.
+pub fn regions(module: &Module) -> HashMap<String, Computation> {
+    symbols_in(module.body())
+        .filter_map(|(symbol, op)| Some((symbol.to_owned(), computation_of(kernel_in(op)?)?)))
+        .collect()
+}
+
 fn computation_of(kernel: Fused) -> Option<Computation> {
     kernel.computation().ok().filter(|_| kernel.schedule() != Some(ScheduleKind::Custom))
 }

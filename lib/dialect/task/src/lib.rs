@@ -20,7 +20,7 @@ use ge_ir::Module;
 pub use configs::{record_configs, review_launches};
 pub use dialect::DIALECT;
 pub use export::{host_action, task_list};
-pub use kernels::source_nodes;
+pub use kernels::{regions, source_nodes};
 pub use passes::{PLAN_MEMORY, PLAN_TASKS};
 pub use records::{Record, amend_records, records};
 

@@ -21,7 +21,7 @@ use clap::{CommandFactory, Parser};
 use ge_compiler::Compiler;
 pub use ge_ir::tool::lsp_server_main;
 
-use crate::commands::{atc, check, compare, compile, inspect, pack, run, tune};
+use crate::commands::{atc, check, compare, compile, export, inspect, pack, run, tune};
 pub use crate::logging::start as start_logging;
 pub use crate::opt::opt_main;
 pub use crate::process::on_large_stack;
@@ -37,6 +37,7 @@ enum Command {
     Tune(tune::Arguments),
     Inspect(inspect::Arguments),
     Check(check::Arguments),
+    Export(export::Arguments),
     Pack(pack::Arguments),
     Atc(atc::Arguments),
     /// Print a script that completes ge's commands and options in a shell
@@ -88,6 +89,7 @@ impl Command {
             Self::Inspect(arguments) => arguments.execute(),
             Self::Tune(arguments) => arguments.execute(&compiler),
             Self::Check(arguments) => arguments.execute(&compiler),
+            Self::Export(arguments) => arguments.execute(&compiler),
             Self::Pack(arguments) => arguments.execute(),
             Self::Atc(arguments) => arguments.execute(&compiler),
             Self::Completions { shell } => {

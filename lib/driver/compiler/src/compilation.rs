@@ -15,7 +15,7 @@ use itertools::Itertools;
 use crate::cache::{self, KernelCache, Key};
 use crate::dumps::Dumps;
 use crate::pipeline::{Phase, Pipeline};
-use crate::{Bank, CompileOptions, Compiler, gears, ports, source, stages};
+use crate::{Bank, CompileOptions, Compiler, backend, gears, ports, source, stages};
 
 /// Sees the kernels at their final sizes, before a bank gives them its configs.
 pub type OnKernels = Arc<dyn Fn(&Module) + Send + Sync>;
@@ -41,12 +41,17 @@ impl<'a> Compilation<'a> {
         if switches.is_some_and(|switches| switches.setting(Switches::BATCH_NORM_FOLDING) == Some(false)) {
             pipeline.skip("fold-scales");
         }
+        let mut pass_options = options.for_passes()?;
+        if compiler.regions.is_some() {
+            backend::FLAGS.iter().for_each(|flag| pass_options.set(flag, true));
+            pipeline.skip("join-launches");
+        }
         Ok(Self {
             compiler,
             target: options.target.as_deref().map_or_else(|| Ok(Target::default()), Target::load)?,
             kernels: compiler.kernels.clone().unwrap_or_default(),
             pipeline,
-            pass_options: options.for_passes()?,
+            pass_options,
             bank: None,
             on_kernels: None,
             activity: String::new(),
@@ -58,7 +63,8 @@ impl<'a> Compilation<'a> {
     pub fn run(mut self, module: Module) -> Result<Model> {
         self.options.warn_of_idle();
         self.choose_target(&module)?;
-        let folder = self.options.cache_dir.clone().filter(|_| self.options.dump_ir.is_none());
+        let needs_ir = self.options.dump_ir.is_some() || self.compiler.regions.is_some();
+        let folder = self.options.cache_dir.clone().filter(|_| !needs_ir);
         let entry = folder.map(|folder| self.model_key(&module).map(|key| (folder, key))).transpose()?;
         if let Some(model) = entry.as_ref().and_then(|(folder, key)| cache::load_model(folder, key)) {
             return Ok(model);
@@ -198,7 +204,10 @@ impl<'a> Compilation<'a> {
         if ge_task::has_tasks(&module) {
             ge_task::review_launches(&module)?;
         }
-        self.run_passes(&mut module, Phase::PlanMemory..=Phase::PlanMemory)?;
+        match &self.compiler.regions {
+            Some(kept) => self.plan_for_backend(&mut module, kept)?,
+            None => self.run_passes(&mut module, Phase::PlanMemory..=Phase::PlanMemory)?,
+        }
         let (mut tasks, weights) = ge_task::task_list(&module)?;
         if ge_task::joining::may_join(&module, self.options.super_kernel) {
             return self.generate_joined(module, &tasks);

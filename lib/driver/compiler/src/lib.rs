@@ -6,6 +6,7 @@
 //! let run = compiler.session(model.into(), RunOptions::default(), None)?.run(&inputs)?;
 //! ```
 
+mod backend;
 mod cache;
 mod code;
 mod compare;
@@ -41,7 +42,7 @@ use ge_runtime::{Arrays, RunOptions, Session};
 use ge_tensor::Tensor;
 
 use crate::cache::KernelCache;
-pub use crate::compare::{Cause, Comparison, Culprit, Fault};
+pub use crate::compare::{Cause, Comparison, Culprit, Fault, default_tolerance};
 use crate::compilation::Compilation;
 pub use crate::options::{CompileOptions, Entries, InputFormat, Precision};
 use crate::pipeline::{Addition, Side};
@@ -59,6 +60,8 @@ pub struct Compiler {
     progress: fn(&str),
     /// Only for a series of compilations of one model.
     kernels: Option<KernelCache>,
+    /// Only while it compiles for another back end.
+    regions: Option<backend::KeptRegions>,
 }
 
 impl Default for Compiler {
@@ -76,6 +79,7 @@ impl Compiler {
             host_ops: None,
             progress: |_| {},
             kernels: None,
+            regions: None,
         }
     }
 

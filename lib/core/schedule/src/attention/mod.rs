@@ -11,8 +11,7 @@ use ge_isa::{FRACTAL_ROWS, Space};
 use ge_target::Target;
 use itertools::{Itertools, iproduct};
 
-use self::pattern::Pattern;
-pub use self::pattern::is_attention;
+pub use self::pattern::{Pattern, is_attention};
 use self::running::{Running, Update};
 use crate::config::Key;
 use crate::cube::accumulator::{Accumulator, SUM_BYTES, longest_step, multiply};

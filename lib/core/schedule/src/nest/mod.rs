@@ -20,6 +20,7 @@ pub use split::{Split, Workspace};
 pub struct NodeId(pub usize);
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub enum Kind {
     /// With a [`Lookup`], its one input is the index.
     Load(Access),

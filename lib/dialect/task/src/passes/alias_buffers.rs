@@ -5,17 +5,20 @@
 
 use std::collections::HashSet;
 
+use ge_tensor::Layout;
 use itertools::Itertools;
 
 use crate::kernels::Kernels;
 use crate::movement::{Run, runs_of_outputs};
 use crate::program::{Area, Merger, Program, Task, View, Work};
 
-pub fn run(program: &mut Program, kernels: &mut Kernels) {
+pub fn run(program: &mut Program, kernels: &mut Kernels, only_row_major: bool) {
     let mut aliaser = Aliaser::new(program);
     let mut removed = vec![false; program.tasks.len()];
     for (index, task) in program.tasks.iter().enumerate() {
+        let is_row_major = |view: &View| view.ty.layout == Layout::RowMajor;
         if let Work::Launch(launch) = &task.work
+            && (!only_row_major || task.inputs.iter().chain(&task.outputs).all(is_row_major))
             && let Some(runs) = kernels.computation(&launch.call.kernel).and_then(runs_of_outputs)
         {
             removed[index] = aliaser.alias_movement(index, &runs);

@@ -65,12 +65,13 @@ const FORM_TASKS: Pass =
     });
 
 const ALIAS_BUFFERS: Pass =
-    Pass::new("alias-buffers", "Replaces tasks that only move bytes by views", |module, _| {
+    Pass::new("alias-buffers", "Replaces tasks that only move bytes by views", |module, options| {
         change(module, |program, kernels| {
-            alias_buffers::run(program, kernels);
+            alias_buffers::run(program, kernels, options.flag("row-major-views"));
             Ok(())
         })
-    });
+    })
+    .with_options(&[PassOption::flag("row-major-views", "Make no view of a tensor in a blocked layout")]);
 
 const ORDER_TASKS: Pass =
     Pass::new("order-tasks", "Orders tasks for a low peak of memory and few dispatches", |module, _| {

@@ -4,6 +4,7 @@ pub mod atc;
 pub mod check;
 pub mod compare;
 pub mod compile;
+pub mod export;
 pub mod inspect;
 pub mod pack;
 pub mod run;
