@@ -6,7 +6,7 @@
 
 // A float saturates, so a position that is clamped afterwards is exact in 32 bits.
 // CHECK-LABEL: func @clamped
-// CHECK-NOT:     i64
+// CHECK-NOT:     xi64
 // CHECK:         graph.gather {{.*}} tensor<64xi32> -> tensor<64xf32>
 func.func @clamped(%x: !f, %table: tensor<300xf32>) -> !f {
   %last = graph.splat(99) : !one

@@ -61,7 +61,7 @@ func.func @paddings(%x: !map) -> (!map, !map) {
 
 // At a dilation of 4, only the middle tap reaches these 4 values. At 3, all do.
 // CHECK-LABEL: func @idle_taps
-// CHECK:         graph.constant dense<2.0{{.*}}> : tensor<1x1x1xf32>
+// CHECK:         graph.splat(2.0{{.*}}) : tensor<1x1x1xf32>
 // CHECK:         graph.conv {{.*}} dilations [4] before [0] after [0]
 // CHECK-NEXT:    graph.conv {{.*}} dilations [3] before [3] after [3]
 func.func @idle_taps(%x: !map) -> (!map, !map) {

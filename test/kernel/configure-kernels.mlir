@@ -38,7 +38,8 @@ func.func @main(%x: !t, %w: !t) -> (!order, !t) {
   } loc(fused["block:0/product"("MatMul"), "act"("Relu")])
   %order = kernel.fused "sort" on npu (%y) : (!t) -> !order {
   ^bb0(%in: !t):
-    %out = graph.arg_sort %in axis 0 : !t -> !order
+    %wide = graph.cast %in : !t -> !order
+    %out = graph.arg_sort %wide axis 0 : !order -> !order
     kernel.yield %out : !order
   } loc("sort"("TopK"))
   %sine = kernel.fused "sine" on host (%y) : (!t) -> !t {

@@ -36,11 +36,11 @@ func.func @chain(%x: !short) -> !short {
 // CHECK-LABEL: func @misfit
 // CHECK:         kernel.fused "relu" {{.*}}schedule = "vector"
 // CHECK:         kernel.fused "arg_sort" {{.*}}reason = "{{.+}}", schedule = "scalar"
-func.func @misfit(%x: tensor<64xf32>) -> tensor<64xi64> {
-  %y = kernel.fused "both" on npu (%x) {rule = "Mine"} : (tensor<64xf32>) -> tensor<64xi64> {
-  ^bb0(%in: tensor<64xf32>):
-    %positive = graph.relu %in : tensor<64xf32> -> tensor<64xf32>
-    %order = graph.arg_sort %positive axis 0 : tensor<64xf32> -> tensor<64xi64>
+func.func @misfit(%x: tensor<64xi64>) -> tensor<64xi64> {
+  %y = kernel.fused "both" on npu (%x) {rule = "Mine"} : (tensor<64xi64>) -> tensor<64xi64> {
+  ^bb0(%in: tensor<64xi64>):
+    %positive = graph.relu %in : tensor<64xi64> -> tensor<64xi64>
+    %order = graph.arg_sort %positive axis 0 : tensor<64xi64> -> tensor<64xi64>
     kernel.yield %order : tensor<64xi64>
   }
   return %y : tensor<64xi64>

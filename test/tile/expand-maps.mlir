@@ -32,17 +32,17 @@ func.func @composed() attributes {tile.kernel} {
   return
 }
 
-// The Vector unit has no sine.
+// The Vector unit has no general power.
 // CHECK-LABEL: func @scalar_unit
-// CHECK:         tile.each (%x) -> %y
-// CHECK:           graph.sin
+// CHECK:         tile.each (%x, %x) -> %y
+// CHECK:           graph.pow
 func.func @scalar_unit() attributes {tile.kernel} {
   %x = tile.alloc : !tile
   %y = tile.alloc : !tile
   tile.map (%x) -> %y : (!tile) -> !tile {
   ^bb0(%a: f32):
-    %sine = math.sin %a : f32
-    tile.yield %sine : f32
+    %power = math.powf %a, %a : f32
+    tile.yield %power : f32
   }
   return
 }

@@ -31,11 +31,11 @@
 // LIST-NEXT:   (S) 10 ops-in
 // LIST-NOT:  simplify-ops
 
-func.func @main(%x: tensor<64xf32>) -> tensor<64xf32> {
+func.func @main(%x: tensor<64xf32>, %at: tensor<64xi32>) -> tensor<64xf32> {
   %a = graph.exp %x : tensor<64xf32> -> tensor<64xf32>
   // expected-remark @+1 {{fused graph.exp, graph.tanh by}}
   %b = graph.tanh %a : tensor<64xf32> -> tensor<64xf32>
   // expected-remark @+1 {{not fused with graph.tanh: }}
-  %c = graph.cumulative sum %b axis 0 : tensor<64xf32> -> tensor<64xf32>
+  %c = graph.gather %b, %at axis 0 : tensor<64xf32>, tensor<64xi32> -> tensor<64xf32>
   return %c : tensor<64xf32>
 }

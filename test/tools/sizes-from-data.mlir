@@ -1,6 +1,6 @@
 // RUN: ge check %s | FileCheck %s
 // CHECK-DAG: task "hits" runs on the host
-// CHECK-DAG: task "running" runs on the slow scalar schedule
+// CHECK-DAG: task "order" runs on the slow scalar schedule
 
 // The bank goes into the compiled model, and gives the time that the tuner reports.
 // RUN: ge tune %s -o %t.json --budget 20 > %t.log
@@ -15,10 +15,10 @@
 
 !at = tensor<1x?xi64, {symbols = ["found"]}>
 !picked = tensor<1x?xf32, {symbols = ["found"]}>
-func.func @main(%x: tensor<64xf32>) -> !picked {
+func.func @main(%x: tensor<64xf32>) -> (!picked, !at) {
   %positive = graph.relu %x : tensor<64xf32> -> tensor<64xf32> loc("positive"("Relu"))
   %at = graph.non_zero %positive : tensor<64xf32> -> !at loc("hits"("NonZero"))
   %picked = graph.gather %x, %at axis 0 : tensor<64xf32>, !at -> !picked loc("pick"("Gather"))
-  %sums = graph.cumulative sum %picked axis 1 : !picked -> !picked loc("running"("CumSum"))
-  return %sums : !picked
+  %order = graph.arg_sort %at axis 1 : !at -> !at loc("order"("TopK"))
+  return %picked, %order : !picked, !at
 }

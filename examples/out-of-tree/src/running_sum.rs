@@ -1,4 +1,4 @@
-//! A schedule for running sums down the columns of a matrix, which GE leaves to the scalar unit.
+//! A schedule for running sums down the columns of a matrix, in order. GE's own adds by doubling.
 
 use ge_ir::Pass;
 use ge_isa::{Space, VBinaryOp};
@@ -11,7 +11,7 @@ use ge_tensor::DType::F32;
 const LANES: usize = 64;
 
 pub const PASS: Pass =
-    Pass::new("schedule-running-sums", "Puts running sums on the Vector unit", |module, _| {
+    Pass::new("schedule-running-sums", "Adds up running sums in order", |module, _| {
         ge_tile::apply_schedule(module, schedule)
     });
 
