@@ -10,10 +10,9 @@ use ge_tensor::DType::F32;
 /// How many columns a core sums at a time.
 const LANES: usize = 64;
 
-pub const PASS: Pass =
-    Pass::new("schedule-running-sums", "Adds up running sums in order", |module, _| {
-        ge_tile::apply_schedule(module, schedule)
-    });
+pub const PASS: Pass = Pass::new("schedule-running-sums", "Adds up running sums in order", |module, _| {
+    ge_tile::apply_schedule(module, schedule)
+});
 
 fn schedule(region: &Computation, target: &Target) -> Option<Program> {
     let [Node { op: ge_ops::Op::Cumulative { op: ReduceOp::Sum, axis: 0 }, ty, .. }] = &region.nodes[..]

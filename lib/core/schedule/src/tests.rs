@@ -78,8 +78,9 @@ fn regions_get_the_schedule_that_their_ops_ask_for() {
     assert_eq!(schedule(&[Op::Softmax { axes: vec![1] }]), Ok(Schedule::Vector));
     assert_eq!(schedule(&[MATMUL, Op::Softmax { axes: vec![1] }]), Ok(Schedule::Cube));
     assert_eq!(schedule(&[MATMUL, Op::Softmax { axes: vec![1] }, MATMUL]), Ok(Schedule::Attention));
-    let refused = schedule(&[Op::Cumulative { op: ReduceOp::Sum, axis: 0 }]);
-    assert_eq!(refused.unwrap_err().reason, "cumulative has no tiled form");
+    assert_eq!(schedule(&[Op::Cumulative { op: ReduceOp::Sum, axis: 0 }]), Ok(Schedule::Vector));
+    let refused = schedule(&[Op::Cast(DType::I64), Op::ArgSort { axis: 0, descending: false }]);
+    assert_eq!(refused.unwrap_err().reason, "the Vector unit cannot sort i64");
 }
 
 #[test]

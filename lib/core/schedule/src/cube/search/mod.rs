@@ -22,6 +22,8 @@ use crate::{Config, Unsupported};
 const VARIANTS_KEPT: usize = 2;
 /// If so many of the best tilings overflow UB, the rest will too.
 const SPARE_ATTEMPTS: usize = 40;
+/// A tiling within this factor of the best rough cost may still be the best.
+const NEARLY_BEST: f64 = 1.25;
 /// One in so many of the tilings that fit, the fastest, is also tried with smaller slices.
 const REFINED_SHARE: usize = 3;
 
@@ -40,9 +42,14 @@ pub fn search(stage: &CubeStage, terms: Terms, try_out: TryOut) -> Result<(), Un
             candidates.extend(costed.k_smallest_by(VARIANTS_KEPT, |a, b| a.0.total_cmp(&b.0)));
         }
     }
-    let best =
-        candidates.into_iter().k_smallest_by(terms.breadth + SPARE_ATTEMPTS, |a, b| a.0.total_cmp(&b.0));
-    let tilings = best.filter_map(|(_, candidate)| {
+    candidates.sort_by(|a, b| a.0.total_cmp(&b.0));
+    // The rough cost misses that waits for DRAM add to the loads. So what loads least also gets a turn.
+    let near = candidates.iter().take_while(|other| other.0 <= NEARLY_BEST * candidates[0].0);
+    let leanest = near.position_min_by_key(|(_, candidate)| candidate.loaded_bytes() as u64);
+    if let Some(rank) = leanest.filter(|&rank| rank >= terms.breadth) {
+        candidates[terms.breadth - 1..=rank].rotate_right(1);
+    }
+    let tilings = candidates.into_iter().take(terms.breadth + SPARE_ATTEMPTS).filter_map(|(_, candidate)| {
         let chains = (0..wishes.chains.len())
             .map(|chain| rough.chain_tiling(&candidate, chain))
             .collect::<Option<_>>()?;

@@ -66,6 +66,12 @@ impl Candidate<'_> {
         self.rounds[0] as f64 * self.rounds[1] as f64
     }
 
+    /// About what one core loads.
+    pub fn loaded_bytes(&self) -> f64 {
+        let times = |side: usize| if self.kept[side] { self.rounds[0] as f64 } else { self.tiles_per_core() };
+        [ROWS, COLUMNS].into_iter().map(|side| times(side) * self.sides[side].l1_bytes()).sum()
+    }
+
     fn sums(&self) -> f64 {
         (self.sides[ROWS].length * self.sides[COLUMNS].length) as f64
     }

@@ -78,12 +78,8 @@ pub fn estimate(program: &Program, target: &Target, refetched_bytes: u64) -> Est
         misses.fresh.insert(argument, miss(bytes, &moved));
         dram_bytes += bytes as u64;
     }
-    // A short sample seems to take no time while another pipe is further ahead, however many it stands for.
-    let loading =
-        scripts.iter().map(|script| script.busy_cycles[Pipe::Mte2 as usize] + script.load_latencies);
-    let floor = (loading.fold(0.0, f64::max) as u64).max(dram_bytes / target.dram_rate);
     Estimate {
-        cycles: play::play(&scripts, &misses, target).max(floor),
+        cycles: play::play(&scripts, &misses, target).max(dram_bytes / target.dram_rate),
         busy_cycles: scripts.iter().flat_map(|script| script.busy_cycles).fold(0.0, f64::max) as u64,
         load_cycles: scripts.iter().map(|script| script.busy_cycles[Pipe::Mte2 as usize]).fold(0.0, f64::max)
             as u64,

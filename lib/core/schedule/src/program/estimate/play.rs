@@ -12,6 +12,7 @@ use super::sync_all_cycles;
 use super::unroll::{Event, ISSUE_INSTRUCTIONS, PIPES, Script, Uncached, Work};
 
 const S: usize = Pipe::S as usize;
+const MTE2: usize = Pipe::Mte2 as usize;
 
 pub struct Misses {
     /// By argument, for a first touch.
@@ -87,8 +88,17 @@ struct Player<'a> {
     skipped: u64,
     /// That of those which both have, and which so is no part of the times that they tell each other.
     skipped_jointly: u64,
-    /// When each open sample began.
-    samples: Vec<u64>,
+    /// How many loads have waited for DRAM.
+    missed_loads: usize,
+    /// The start of each open sample.
+    samples: Vec<Progress>,
+}
+
+struct Progress {
+    elapsed: u64,
+    /// When the pipe that loads is free.
+    loaded: u64,
+    missed_loads: usize,
 }
 
 impl<'a> Player<'a> {
@@ -104,6 +114,7 @@ impl<'a> Player<'a> {
             dram: Dram::default(),
             skipped: 0,
             skipped_jointly: 0,
+            missed_loads: 0,
             samples: Vec::new(),
         }
     }
@@ -120,8 +131,26 @@ impl<'a> Player<'a> {
         (self.drained() - self.skipped).max(self.dram.idle_from())
     }
 
-    fn elapsed(&self) -> u64 {
-        self.skipped + self.skipped_jointly + self.latest()
+    fn progress(&self) -> Progress {
+        let skipped = self.skipped + self.skipped_jointly;
+        Progress {
+            elapsed: skipped + self.latest(),
+            loaded: skipped + self.queues[MTE2].free,
+            missed_loads: self.missed_loads,
+        }
+    }
+
+    /// The time of so many `more` samples like the one that ends now.
+    fn extrapolate(&mut self, more: f64) -> u64 {
+        let (start, end) = (self.samples.pop().expect("a sample starts before it ends"), self.progress());
+        let scaled = |cycles: u64| (cycles as f64 * more) as u64;
+        let cycles = scaled(end.elapsed - start.elapsed);
+        // Behind a pipe that is busy for long, a few loads seem to take no time, and yet all of them may.
+        // A wait for DRAM is left out of this, since it may be for writes that do not repeat.
+        if end.missed_loads == start.missed_loads {
+            self.queues[MTE2].free += scaled(end.loaded - start.loaded).saturating_sub(cycles);
+        }
+        cycles
     }
 
     /// Plays until it needs another core. Returns whether it played anything.
@@ -143,10 +172,9 @@ impl<'a> Player<'a> {
                     let Some(arrival) = inbox[counter % COUNTERS].pop_front() else { break };
                     self.queues[S].free = self.queues[S].free.max(arrival.saturating_sub(self.skipped));
                 }
-                Event::StartSample => self.samples.push(self.elapsed()),
+                Event::StartSample => self.samples.push(self.progress()),
                 Event::EndSample { more, is_joint } => {
-                    let start = self.samples.pop().expect("a sample starts before it ends");
-                    let cycles = ((self.elapsed() - start) as f64 * more) as u64;
+                    let cycles = self.extrapolate(more);
                     *(if is_joint { &mut self.skipped_jointly } else { &mut self.skipped }) += cycles;
                 }
             }
@@ -192,6 +220,7 @@ impl<'a> Player<'a> {
             self.dram.write(start, own * miss.bytes);
             return in_l2;
         }
+        self.missed_loads += 1;
         // Cores that read the same lines wait for them together, and so stay in step.
         let share = miss.share.min(1.0);
         let arrival = self.dram.read(start, own * miss.bytes, own * (miss.bytes - 1.0) * share);

@@ -28,8 +28,6 @@ pub struct Script {
     pub cores: usize,
     // The totals include the iterations that are left out.
     pub busy_cycles: [f64; PIPES],
-    /// How long the pipe that loads is held by its own flags.
-    pub load_latencies: f64,
     pub gm_bytes: f64,
     /// For each argument that is not in L2, what the core touches for the first time.
     pub fresh_bytes: FxHashMap<usize, f64>,
@@ -89,7 +87,6 @@ pub fn unroll(program: &Program, body: &[Statement], cores: usize, target: &Targ
         weight: 1.0,
         visited: FxHashSet::default(),
         follows_index: false,
-        unflagged_latency: 0,
         script: Script { slots, cores, ..Script::default() },
     };
     unroller.block(body);
@@ -114,8 +111,6 @@ struct Unroller<'a> {
     visited: FxHashSet<(usize, i64)>,
     /// Whether the next move's address comes from data, and so is new for all that is known.
     follows_index: bool,
-    /// That of the last load, until a flag has waited for it.
-    unflagged_latency: u64,
     script: Script,
 }
 
@@ -126,8 +121,6 @@ impl Unroller<'_> {
                 Statement::Alloc(id) => self.buffers[id.0].current = self.slot_after(*id, 1),
                 Statement::Earlier { buffer, of, by } => {
                     self.script.events.push(Event::FlagLoads);
-                    self.script.load_latencies +=
-                        std::mem::take(&mut self.unflagged_latency) as f64 * self.weight;
                     self.buffers[buffer.0].current =
                         self.slot_after(*of, self.program.buffers[of.0].slots - by);
                 }
@@ -191,9 +184,6 @@ impl Unroller<'_> {
         let (mut work, first) = (Work::default(), self.script.touched.len());
         self.sum_up(statement, 1, &mut work);
         let Some(pipe) = work.pipe else { return };
-        if pipe == Pipe::Mte2 {
-            self.unflagged_latency = work.latency;
-        }
         let (script, bytes) = (&mut self.script, work.gm_bytes as f64 * self.weight);
         work.touched = first..script.touched.len();
         script.busy_cycles[pipe as usize] += work.busy as f64 * self.weight;
