@@ -12,7 +12,9 @@ def rows(ge: Ge) -> Iterator[list[object]]:
     ratios = []
     for name, title in ARCHITECTURES.items():
         workload = pretrained(name)
-        plain, joined = (ge.run(workload, *FP16, "--check", *more)["run"]["time_us"] for more in ([], ["--super-kernel"]))
+        plain, joined = (
+            ge.run(workload, *FP16, "--check", *more)["run"]["time_us"] for more in ([], ["--super-kernel"])
+        )
         limit = limit_us(workload)
         ratios.append(joined / limit)
         yield [title, f"{plain:.0f}", f"{joined:.0f}", f"{limit:.0f}", f"{ratios[-1]:.2f}"]

@@ -155,7 +155,12 @@ impl Steps {
         let all: AxisSet = self.0.iter().map(|step| step.axes).collect();
         let others =
             (all - lane - leading.iter().copied().collect::<AxisSet>()).iter().sorted_by_key(reach).rev();
-        let dtypes = self.0.iter().map(|step| step.dtype).chain(self.accesses().map(|access| access.dtype));
+        let dtypes = self.0.iter().flat_map(|step| match &step.action {
+            Action::Load(access) | Action::Table(access) | Action::Store(access) => {
+                [step.dtype, access.dtype]
+            }
+            _ => [step.dtype; 2],
+        });
         Ok(Frame {
             lane,
             rows: leading.iter().copied().chain(others).collect(),

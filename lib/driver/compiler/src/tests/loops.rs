@@ -54,13 +54,12 @@ fn a_loop_of_known_length_is_one_launch_that_reads_its_weights_once() {
     let rows = vec![(1..=256).map(|column| column as f32 / 65536.0 + 0.001).collect::<Vec<_>>(); 256];
     let text = collecting(9, "graph.matmul %state, %weights : !row, !square")
         .replace("%yes =", &format!("%weights = graph.constant dense<{rows:?}> : !square\n%yes ="))
+        .replace("!square -> !row", "!square -> !row loc(\"product\")")
         .replace("!row =", "!square = tensor<256x256xf32>\n!row =");
     let inputs = [1, 9].map(|rows| Tensor::random(DType::F32, &[rows, 256], rows as u64));
-    let run = agrees(
-        &mut start(compile(parse(&text), &CompileOptions::default()).unwrap()).unwrap(),
-        &text,
-        &inputs,
-    );
+    // Each core loads its weights in one go.
+    let options = CompileOptions { kernel_config: vec!["product:tile_n=32".into()], ..Default::default() };
+    let run = agrees(&mut start(compile(parse(&text), &options).unwrap()).unwrap(), &text, &inputs);
     let products: Vec<_> = run.tasks.iter().filter(|task| task.cube_macs > 0).collect();
     assert_eq!((run.super_kernels, products.len()), (1, 9));
     let weights = 256 * 256 * 4;

@@ -325,3 +325,16 @@ fn rotary_angles_stay_exact_at_late_positions() {
     let y = net.unary(UnaryOp::Cos, angles);
     net.check_at(&[y], Precision::Fp16, 2e-3);
 }
+
+#[test]
+fn a_table_of_bytes_is_padded_to_whole_blocks() {
+    let text = "func.func @main(%table: tensor<20x6xi1>) -> tensor<1x6xf32> {
+        %at = graph.constant dense<[[19, 0, 7, 7, 2, 11]]> : tensor<1x6xi32>
+        %bits = graph.gather_elements %table, %at axis 0 : tensor<20x6xi1>, tensor<1x6xi32> -> tensor<1x6xi1> loc(\"pick\")
+        %y = graph.cast %bits : tensor<1x6xi1> -> tensor<1x6xf32>
+        return %y : tensor<1x6xf32>
+    }";
+    let options = CompileOptions { kernel_config: vec!["pick:lookup=on_chip".into()], ..Default::default() };
+    let table = Tensor::random(ge_tensor::DType::Bool, &[20, 6], 1);
+    agrees(&mut start(compile(parse(text), &options).unwrap()).unwrap(), text, &[table]);
+}

@@ -36,10 +36,10 @@ impl Emitter<'_> {
     /// Whether the step is a load that has been started, and whose tile the Vector unit can use as it is.
     pub(super) fn arrives_ready(&self, scope: Scope, id: StepId) -> bool {
         let (step, staging) = (&self.steps[id], self.staged.get(&(scope, id)));
-        staging.is_some_and(|staging| match step.action {
- Action::Load(_) => staging.is_direct,
- _ => matches!(step.action, Action::Table(_)),
-} && staging.view.dtype == step.dtype)
+        staging.filter(|staging| staging.view.dtype == step.dtype).is_some_and(|staging| match step.action {
+            Action::Load(_) => staging.is_direct,
+            _ => matches!(step.action, Action::Table(_)),
+        })
     }
 
     /// A load's tile once it is complete, in the type that holds its elements.
