@@ -6,7 +6,7 @@ use ge_ops::{Op, ReduceOp, ValueId, Window};
 use ge_reference::Sketch;
 use ge_tensor::{DType, Scalar, Tensor, dims};
 
-use super::{compile, ensure_close, module_of, run, start};
+use super::{agrees, compile, ensure_close, module_of, parse, run, start};
 use crate::{CompileOptions, Precision};
 
 #[derive(Default)]
@@ -335,6 +335,6 @@ fn a_table_of_bytes_is_padded_to_whole_blocks() {
         return %y : tensor<1x6xf32>
     }";
     let options = CompileOptions { kernel_config: vec!["pick:lookup=on_chip".into()], ..Default::default() };
-    let table = Tensor::random(ge_tensor::DType::Bool, &[20, 6], 1);
+    let table = Tensor::random(DType::Bool, &[20, 6], 1);
     agrees(&mut start(compile(parse(text), &options).unwrap()).unwrap(), text, &[table]);
 }
