@@ -36,6 +36,11 @@ pub fn dialects_folder() -> PathBuf {
 
 pub fn build_dialect(llvm: &Llvm, file: &Path, spec: &DialectSpec) -> Result<()> {
     watch(&["dialects/Base.td", "dialects/Dialect.cpp.in", "cmake"]);
+    // Clippy links nothing, and runs a workspace's build scripts anew in a folder of its own.
+    if env::var_os("RUSTC_WORKSPACE_WRAPPER").is_some_and(|tool| Path::new(&tool).ends_with("clippy-driver"))
+    {
+        return Ok(());
+    }
     let mut config = cmake::Config::new(repository().join("cmake"));
     config.define("GE_DIALECT_FILE", file);
     config.define("GE_DIALECT_NAME", &spec.name);
