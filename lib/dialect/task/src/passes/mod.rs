@@ -56,6 +56,9 @@ pub const PLAN_TASKS: Pass = Pass::pipeline(
 );
 
 const STREAMS: PassOption = PassOption::value("streams", "The most streams to compute on (default 8)");
+const DATA_PARALLEL: PassOption =
+    PassOption::value("data-parallel", "The number of devices, eight to a server");
+const RANK_TABLE: PassOption = PassOption::value("rank-table", "An HCCL rank table that lists the devices");
 const NO_REUSE: &[PassOption] = &[PassOption::flag("no-memory-reuse", "Give every buffer bytes of its own")];
 
 const FORM_TASKS: Pass =
@@ -88,13 +91,15 @@ const ASSIGN_STREAMS: Pass = Pass::new(
         // In a super kernel, independent kernels follow each other with no wait, and each can use all cores.
         let is_joined = options.flag("super-kernel") && options.text("streams").is_none();
         let streams = if is_joined { 1 } else { max_streams(options)? };
+        // Gradients that share the cores end late and together, so less of their traffic hides.
+        let may_narrow = options.text("data-parallel").or(options.text("rank-table")).is_none();
         change(module, |program, kernels| {
-            assign_streams::run(program, kernels, streams);
+            assign_streams::run(program, kernels, streams, may_narrow);
             Ok(())
         })
     },
 )
-.with_options(&[STREAMS, ge_kernel::SUPER_KERNEL]);
+.with_options(&[STREAMS, ge_kernel::SUPER_KERNEL, DATA_PARALLEL, RANK_TABLE]);
 
 const INSERT_PREFETCH: Pass = Pass::new(
     "insert-prefetch",
@@ -121,8 +126,8 @@ const INSERT_PREFETCH: Pass = Pass::new(
 const INSERT_ALL_REDUCE: Pass =
     Pass::new("insert-all-reduce", "Averages each gradient over the ranks", insert_all_reduce).with_options(
         &[
-            PassOption::value("data-parallel", "The number of devices, eight to a server"),
-            PassOption::value("rank-table", "An HCCL rank table that lists the devices"),
+            DATA_PARALLEL,
+            RANK_TABLE,
             PassOption::value("gradients", "A glob for the outputs to average"),
             PassOption::value("shard", "The inputs that hold a batch for each rank, separated by commas"),
             PassOption::flag("no-overlap", "Communicate on the compute stream, after all else"),
