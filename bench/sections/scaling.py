@@ -27,6 +27,6 @@ def row(ge: Ge, step: Workload, devices: int, alone_us: float) -> list[object]:
 
 def measure(ge: Ge) -> None:
     step = training_step(ge)
-    alone_us = ge.run(step, "--check")["run"]["time_us"]
+    alone_us = ge.run(step, "--data-parallel", 1, "--check")["run"]["time_us"]
     print(f"\nOne device takes {alone_us:.0f} µs. A server has eight.")
     table(["Devices", "Emulated", "Algorithms", *VARIANTS], (row(ge, step, devices, alone_us) for devices in DEVICES))
