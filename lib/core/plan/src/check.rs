@@ -1,7 +1,8 @@
-//! Checks a plan without trusting what made it.
+//! Checks a plan without trusting the order or the packing that the planners worked out.
 //!
 //! The planners reason forwards, with clocks and a graph of conflicts. The checks work out
 //! backwards what each task leads to, and then replay the tasks over the bytes that they touch.
+//! Which accesses conflict is found by the same walk as for planning; the tests hold that against brute force.
 
 use rangemap::RangeMap;
 
