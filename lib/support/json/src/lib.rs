@@ -1,11 +1,11 @@
-//! Refuses a repeated key in JSON or YAML, of which the parsers would keep the last in silence.
+//! Refuses a repeated key in JSON, of which the parser would keep the last in silence.
 
 use std::collections::HashSet;
 use std::fmt;
 
 use serde::de::{self, Deserialize, DeserializeOwned, Deserializer, MapAccess, SeqAccess, Visitor};
 
-/// Parses a user's JSON, whose keys must be [distinct](DistinctKeys).
+/// Parses a user's JSON, whose keys must differ in more than letter case and outer spaces.
 pub fn parse<T: DeserializeOwned>(text: &str) -> serde_json::Result<T> {
     serde_json::from_str::<DistinctKeys>(text)?;
     serde_json::from_str(text)
@@ -13,7 +13,7 @@ pub fn parse<T: DeserializeOwned>(text: &str) -> serde_json::Result<T> {
 
 /// Parses from any document in which no object has a key twice. Letter case and spaces around a key
 /// do not count, since our formats ignore them.
-pub struct DistinctKeys;
+struct DistinctKeys;
 
 impl<'de> Deserialize<'de> for DistinctKeys {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {

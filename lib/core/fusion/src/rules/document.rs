@@ -1,143 +1,133 @@
-//! A file of rules as a tree of values, each of which can be traced back to its line.
+//! A file of rules as a tree of values, each with its line.
 
+use std::collections::HashSet;
 use std::fmt;
 
 use anyhow::{Result, anyhow};
-use ge_json::DistinctKeys;
-use serde::de::{self, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
-use serde_json::Value;
+use serde::de::{self, Deserialize, Deserializer, IgnoredAny, MapAccess, SeqAccess, Visitor};
+use serde_json::{Map, Value};
+use serde_saphyr::{DuplicateKeyPolicy, Spanned};
 
-pub struct Document {
-    text: String,
-    is_json: bool,
-    root: Value,
-}
+pub struct Document(Spanned<Node>);
 
-/// A part of the document, and the way to it.
+/// A part of the document.
 #[derive(Clone)]
 pub struct Item<'a> {
     pub value: &'a Value,
-    pub path: Vec<Turn<'a>>,
-}
-
-#[derive(Clone, Copy)]
-pub enum Turn<'a> {
-    /// As the file spells it.
-    Key(&'a str),
-    Index(usize),
+    pub line: u64,
+    /// The way to it, such as `[2].match_rules[0].op_type`.
+    pub path: String,
+    children: &'a [Spanned<Node>],
 }
 
 impl Document {
-    /// Reads JSON or YAML.
+    /// Reads YAML, and so JSON too.
     pub fn parse(text: &str) -> Result<Self> {
         // Text from a web page may have spaces that do not break, which neither format knows.
         let text = text.replace('\u{a0}', " ");
-        let json_error = match ge_json::parse(&text) {
-            Ok(root) => return Ok(Self { text, is_json: true, root }),
-            Err(error) => error,
+        let options = serde_saphyr::options! {
+            // Tensors are called `y`, `n` and `01`.
+            strict_booleans: true,
+            leading_zero_numbers_as_strings: true,
+            allow_numeric_underscores: false,
+            // `Node` refuses a repeated key itself, in any letter case.
+            duplicate_keys: DuplicateKeyPolicy::LastWins,
+            with_snippet: false,
         };
-        match serde_norway::from_str::<DistinctKeys>(&text).and_then(|_| serde_norway::from_str(&text)) {
-            Ok(root) => Ok(Self { text, is_json: false, root }),
-            // JSON's messages are the better ones for a file that is meant as JSON.
-            Err(_) if text.trim_start().starts_with(['{', '[']) => {
-                Err(anyhow!("not valid JSON: {json_error}"))
+        serde_saphyr::from_str_with_options(&text, options).map(Self).map_err(|error| {
+            match ge_json::parse::<IgnoredAny>(&text) {
+                // JSON's messages are the better ones for a file that is meant as JSON.
+                Err(error) if text.trim_start().starts_with(['{', '[']) => anyhow!("not valid JSON: {error}"),
+                _ => anyhow!("not valid YAML: {error}"),
             }
-            Err(yaml_error) => Err(anyhow!("not valid YAML: {yaml_error}")),
-        }
+        })
     }
 
     pub fn root(&self) -> Item<'_> {
-        Item { value: &self.root, path: Vec::new() }
-    }
-
-    /// The parsers keep no places, but their errors have one. So this parses the text again, and
-    /// fails on purpose at the end of the path.
-    pub fn line_of(&self, path: &[Turn]) -> usize {
-        let line = if self.is_json {
-            let outcome = FailAt(path).deserialize(&mut serde_json::Deserializer::from_str(&self.text));
-            outcome.err().map(|error| error.line())
-        } else {
-            let outcome = FailAt(path).deserialize(serde_norway::Deserializer::from_str(&self.text));
-            outcome.err().and_then(|error| error.location()).map(|location| location.line())
-        };
-        line.unwrap_or(1)
+        Item::new(&self.0, String::new())
     }
 }
 
 impl<'a> Item<'a> {
+    fn new(node: &'a Spanned<Node>, path: String) -> Self {
+        Self { value: &node.value.value, line: node.defined.line(), path, children: &node.value.children }
+    }
+
     /// `None` unless it is an object.
     pub fn entries(&self) -> Option<Vec<(&'a str, Self)>> {
-        let entry = |(key, value): (&'a String, _)| (key.trim(), self.child(Turn::Key(key), value));
-        Some(self.value.as_object()?.iter().map(entry).collect())
+        let keys = self.value.as_object()?.keys().map(|key| key.trim());
+        let entry = |(key, child)| (key, Self::new(child, format!("{}.{key}", self.path)));
+        Some(keys.zip(self.children).map(entry).collect())
     }
 
     /// Keys may have any letter case. An empty value is as good as none.
     pub fn get(&self, key: &str) -> Option<Self> {
-        let mut entries = self.value.as_object()?.iter();
-        let (name, value) = entries.find(|(name, _)| name.trim().eq_ignore_ascii_case(key))?;
-        (!value.is_null()).then(|| self.child(Turn::Key(name), value))
+        let (_, item) = self.entries()?.into_iter().find(|(name, _)| name.eq_ignore_ascii_case(key))?;
+        (!item.value.is_null()).then_some(item)
     }
 
     /// A lone value counts as a list of one.
     pub fn elements(&self) -> Vec<Self> {
-        let element = |(index, value)| self.child(Turn::Index(index), value);
-        match self.value.as_array() {
-            Some(values) => values.iter().enumerate().map(element).collect(),
-            None => vec![self.clone()],
+        let element = |(index, child)| Self::new(child, format!("{}[{index}]", self.path));
+        match self.value.is_array() {
+            true => self.children.iter().enumerate().map(element).collect(),
+            false => vec![self.clone()],
         }
     }
+}
 
-    fn child(&self, turn: Turn<'a>, value: &'a Value) -> Self {
-        Self { value, path: [&self.path[..], &[turn]].concat() }
+#[derive(Default)]
+struct Node {
+    value: Value,
+    /// A list's elements, or an object's values in the order of its keys.
+    children: Vec<Spanned<Node>>,
+}
+
+impl<'de> Deserialize<'de> for Node {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        deserializer.deserialize_any(Self::default())
     }
 }
 
-/// Such as `match_rules[0].op_type`.
-pub fn describe(path: &[Turn]) -> String {
-    let spell = |turn: &Turn| match turn {
-        Turn::Key(key) => format!(".{}", key.trim()),
-        Turn::Index(index) => format!("[{index}]"),
-    };
-    path.iter().map(spell).collect::<String>().trim_start_matches('.').to_owned()
+macro_rules! scalars {
+    ($($visit:ident($ty:ty)),*) => {$(
+        fn $visit<E>(self, value: $ty) -> Result<Self, E> {
+            Ok(Self { value: value.into(), ..self })
+        }
+    )*};
 }
 
-/// Follows a path, and fails where it ends. A visitor fails on any scalar by default.
-struct FailAt<'a>(&'a [Turn<'a>]);
+impl<'de> Visitor<'de> for Node {
+    type Value = Self;
 
-impl<'de> DeserializeSeed<'de> for FailAt<'_> {
-    type Value = ();
-
-    fn deserialize<D: Deserializer<'de>>(self, deserializer: D) -> Result<(), D::Error> {
-        deserializer.deserialize_any(self)
-    }
-}
-
-impl<'de> Visitor<'de> for FailAt<'_> {
-    type Value = ();
-
-    fn expecting(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str("more of the path")
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("a value")
     }
 
-    fn visit_seq<A: SeqAccess<'de>>(self, mut list: A) -> Result<(), A::Error> {
-        if let [Turn::Index(index), rest @ ..] = self.0 {
-            for _ in 0..*index {
-                list.next_element::<IgnoredAny>()?;
+    scalars!(visit_bool(bool), visit_i64(i64), visit_u64(u64), visit_f64(f64), visit_str(&str));
+
+    fn visit_unit<E>(self) -> Result<Self, E> {
+        Ok(self)
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(mut self, mut list: A) -> Result<Self, A::Error> {
+        while let Some(child) = list.next_element()? {
+            self.children.push(child);
+        }
+        Ok(Self { value: self.children.iter().map(|child| child.value.value.clone()).collect(), ..self })
+    }
+
+    fn visit_map<A: MapAccess<'de>>(mut self, mut object: A) -> Result<Self, A::Error> {
+        let (mut entries, mut seen) = (Map::new(), HashSet::new());
+        while let Some(Spanned { value: key, defined, .. }) = object.next_key::<Spanned<String>>()? {
+            if !seen.insert(key.trim().to_lowercase()) {
+                let line = defined.line();
+                return Err(de::Error::custom(format!("the key {key:?} is given twice at line {line}")));
             }
-            list.next_element_seed(FailAt(rest))?;
+            let child: Spanned<Self> = object.next_value()?;
+            entries.insert(key, child.value.value.clone());
+            self.children.push(child);
         }
-        Err(de::Error::custom("the path ends here"))
-    }
-
-    fn visit_map<A: MapAccess<'de>>(self, mut object: A) -> Result<(), A::Error> {
-        if let [Turn::Key(wanted), rest @ ..] = self.0 {
-            while let Some(key) = object.next_key::<String>()? {
-                if key == *wanted {
-                    return object.next_value_seed(FailAt(rest));
-                }
-                object.next_value::<IgnoredAny>()?;
-            }
-        }
-        Err(de::Error::custom("the path ends here"))
+        Ok(Self { value: entries.into(), ..self })
     }
 }

@@ -6,15 +6,15 @@ use std::ops::RangeInclusive;
 use anyhow::{Result, ensure};
 use ge_tensor::DType;
 
-use super::document::{self, Document, Item};
+use super::document::{Document, Item};
 use super::pattern::Attribute;
-use super::{Constraints, OpType, Pattern, Rule, Step};
+use super::rule::{Constraints, Rule};
+use super::{OpType, Pattern, Step};
 
 /// The version of the format. A rule's own `version` is a free label.
 const FORMAT_VERSION: usize = 1;
 const MOST_STEPS: usize = 64;
 const MOST_REPEATS: usize = 64;
-/// Finding a problem's line takes a pass over the file.
 const MOST_PROBLEMS: usize = 50;
 /// A message lists the words that it knows if they are no more than this.
 const MOST_CHOICES: usize = 20;
@@ -54,12 +54,18 @@ const DTYPE_NAMES: &[(&str, DType)] = &[
     ("bool", DType::Bool),
 ];
 
+impl Rule {
+    /// Reads one rule or a list, in JSON or YAML. The error lists the problems, each with its line.
+    pub fn parse(text: &str) -> Result<Vec<Self>> {
+        rules(&Document::parse(text)?)
+    }
+}
+
 /// One rule for each of the document's elements. The error lists every problem, with its line.
 pub fn rules(document: &Document) -> Result<Vec<Rule>> {
     let root = document.root();
     ensure!(!root.value.is_null(), "the file holds no rule");
-    let mut reader =
-        Reader { document, rule: String::new(), rule_depth: 0, problems: Vec::new(), unlisted: 0 };
+    let mut reader = Reader { rule: String::new(), path_to_rule: 0, problems: Vec::new(), unlisted: 0 };
     let elements = root.elements();
     let rules: Vec<_> =
         elements.iter().enumerate().filter_map(|(index, item)| reader.rule(index, item)).collect();
@@ -70,26 +76,25 @@ pub fn rules(document: &Document) -> Result<Vec<Rule>> {
 }
 
 /// Each method returns `None` once it has recorded a problem, so that one run finds them all.
-struct Reader<'a> {
-    document: &'a Document,
+struct Reader {
     /// What messages call the rule that is being read.
     rule: String,
     /// The length of the path to that rule.
-    rule_depth: usize,
+    path_to_rule: usize,
     problems: Vec<String>,
     unlisted: usize,
 }
 
-impl Reader<'_> {
+impl Reader {
     /// Names `item`, and gives the line of `culprit`, which lies in it.
     fn record(&mut self, item: &Item, culprit: &Item, problem: impl Display) {
         if self.problems.len() == MOST_PROBLEMS {
             self.unlisted += 1;
             return;
         }
-        let mut place = format!("line {}: {}", self.document.line_of(&culprit.path), self.rule);
-        if item.path.len() > self.rule_depth {
-            place += &format!(", {}", document::describe(&item.path[self.rule_depth..]));
+        let mut place = format!("line {}: {}", culprit.line, self.rule);
+        if item.path.len() > self.path_to_rule {
+            place += &format!(", {}", item.path[self.path_to_rule..].trim_start_matches('.'));
         }
         self.problems.push(format!("{place}: {problem}"));
     }
@@ -139,7 +144,7 @@ impl Reader<'_> {
     }
 
     fn rule(&mut self, index: usize, item: &Item) -> Option<Rule> {
-        (self.rule, self.rule_depth) = (format!("rule {}", index + 1), item.path.len());
+        (self.rule, self.path_to_rule) = (format!("rule {}", index + 1), item.path.len());
         let name = item.get("fusion_pattern").map(|name| self.rule_name(&name));
         if let Some(Some(name)) = &name {
             self.rule = format!("rule {name:?}");

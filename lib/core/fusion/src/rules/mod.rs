@@ -4,63 +4,22 @@ mod document;
 mod file;
 mod op_type;
 mod pattern;
+mod rule;
 mod switches;
 
 use std::path::Path;
 
 use anyhow::{Context, Result, bail};
 use document::Document;
-use ge_tensor::DType;
 pub(crate) use op_type::OpType;
 pub(crate) use pattern::{Attribute, Pattern, Step};
+pub(crate) use rule::Constraints;
+pub use rule::{Check, Rule};
 pub use switches::Switches;
 
 use crate::{Graph, NodeId};
 
 const BUILT_IN: &str = include_str!("built_in.yaml");
-
-/// A test in Rust of the nodes that a pattern matched, in the graph's order.
-///
-/// The error is the reason, which a warning gives if the rule forms no kernel.
-pub type Check = fn(&Graph, &[NodeId]) -> Result<(), String>;
-
-/// Allows some ops to share a kernel. The cost model decides whether they do.
-#[derive(Clone, Debug)]
-pub struct Rule {
-    pub(crate) name: String,
-    pub(crate) enabled: bool,
-    pub(crate) is_built_in: bool,
-    /// `None` in a rule that only changes the built-in one of its name.
-    pub(crate) pattern: Option<Pattern>,
-    /// The types of op that may join the kernel around the pattern.
-    pub(crate) absorbs: Vec<OpType>,
-    pub(crate) constraints: Constraints,
-    pub(crate) check: Option<Check>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct Constraints {
-    pub max_hidden_dim: Option<usize>,
-    pub supported_dtypes: Option<Vec<DType>>,
-}
-
-impl Rule {
-    /// Reads one rule or a list, in JSON or YAML. The error lists the problems, each with its line.
-    pub fn parse(text: &str) -> Result<Vec<Self>> {
-        file::rules(&Document::parse(text)?)
-    }
-
-    /// Its `fusion_pattern`, by which reports and switches know it.
-    pub fn name(&self) -> &str {
-        &self.name
-    }
-
-    /// Adds a test of feasibility that a pattern cannot express.
-    #[must_use]
-    pub fn with_check(self, check: Check) -> Self {
-        Self { check: Some(check), ..self }
-    }
-}
 
 /// The rules of one compilation: the user's, then the built-in ones.
 #[derive(Clone, Debug)]
@@ -71,7 +30,7 @@ pub struct RuleSet {
 impl RuleSet {
     /// The rule that lets matrix products of one input become one. It is a rewrite of the graph and
     /// forms no kernel, so it has no pattern.
-    pub const SIBLING_MATMULS: &str = "SiblingMatMuls";
+    pub const SIBLING_MATMULS: &str = switches::SIBLING_MATMULS;
 
     /// All enabled.
     pub fn built_in() -> Self {
@@ -98,7 +57,7 @@ impl RuleSet {
     pub(crate) fn add_text(&mut self, text: &str) -> Result<()> {
         let document = Document::parse(text)?;
         for (rule, item) in file::rules(&document)?.into_iter().zip(document.root().elements()) {
-            self.add(rule).with_context(|| format!("line {}", document.line_of(&item.path)))?;
+            self.add(rule).with_context(|| format!("line {}", item.line))?;
         }
         Ok(())
     }

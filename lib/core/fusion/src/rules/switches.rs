@@ -5,18 +5,17 @@ use std::path::Path;
 use anyhow::{Context, Result, bail};
 use serde_json::Value;
 
-use super::RuleSet;
-
 const ALL: &str = "ALL";
 const GRAPH_SECTION: &str = "GraphFusion";
 const UB_SECTION: &str = "UBFusion";
+pub(super) const SIBLING_MATMULS: &str = "SiblingMatMuls";
 
 /// CANN's passes, each with the nearest of our rules.
 const CANN_PASSES: &[(&str, &str)] = &[
     ("TransposeReshapeFusionPass", "MovementChain"),
     ("ReshapeTransposeFusionPass", "MovementChain"),
     ("ConvBatchnormFusionPass", Switches::BATCH_NORM_FOLDING),
-    ("SameInputConv2dPass", RuleSet::SIBLING_MATMULS),
+    ("SameInputConv2dPass", SIBLING_MATMULS),
     ("V200RequantFusionPass", "ElementwiseWeb"),
     ("TbeEltwiseFusionPass", "ElementwiseWeb"),
     ("AutomaticUbFusion", "ElementwiseWeb"),
@@ -25,14 +24,14 @@ const CANN_PASSES: &[(&str, &str)] = &[
 ];
 
 /// What `ALL` covers under `GraphFusion`. Under `UBFusion` it covers the other rules.
-const GRAPH_RULES: &[&str] = &["MovementChain", Switches::BATCH_NORM_FOLDING, RuleSet::SIBLING_MATMULS];
+const GRAPH_RULES: &[&str] = &["MovementChain", Switches::BATCH_NORM_FOLDING, SIBLING_MATMULS];
 
 /// Our name for a CANN pass. Any other name stays.
 pub(super) fn our_name(name: &str) -> &str {
     CANN_PASSES.iter().find(|(pass, _)| pass.eq_ignore_ascii_case(name)).map_or(name, |(_, ours)| ours)
 }
 
-/// What a switch file turns on and off. [`RuleSet::apply`] gives it its effect.
+/// What a switch file turns on and off. [`crate::RuleSet::apply`] gives it its effect.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Switches {
     named: Vec<(String, bool)>,

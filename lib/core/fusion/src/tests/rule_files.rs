@@ -1,6 +1,6 @@
 use std::path::{Path, PathBuf};
 
-use crate::{RuleSet, Switches};
+use crate::{Rule, RuleSet, Switches};
 
 fn example(name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../examples/fusion").join(name)
@@ -70,6 +70,38 @@ fn each_problem_has_its_own_line() {
     assert_eq!(lines(json), [4, 10, 6]);
     assert_eq!(lines("- fusion_pattern: ConvPool\n\n- fusion_pattern: Unheard"), [3]);
     assert!(problems(&"- 7\n".repeat(1000)).ends_with("\nand 950 more"));
+}
+
+#[test]
+fn a_rule_reads_the_same_however_it_was_saved() {
+    let read = |text: &str| format!("{:?}", Rule::parse(text).unwrap());
+    let json = r#"{"fusion_pattern":"Mine","description":"\ud83d\ude00 \/","match_rules":[
+        {"op_type":"LayerNorm","inputs":["y","n","01"],"outputs":["1_0"],"attrs":{"epsilon":1e-06}}]}"#;
+    let yaml = "fusion_pattern: Mine # A comment.
+version: 1.0
+match_rules:
+- op_type: LayerNorm
+  inputs: [
+  y, n, 01
+  ]
+  outputs: 1_0
+  attrs: {epsilon: 1.0e-06}";
+    let tabbed = json.replace(',', ",\r\n\t").replace(':', ":\t");
+    let marked = format!("%YAML 1.1\n---\n{yaml}\n...\n").replace('\n', "\r\n");
+    for text in [yaml, &tabbed, &format!("\t[{json}]"), &marked, &yaml.replace(' ', "\u{a0}")] {
+        assert_eq!(read(text), read(json), "{text}");
+    }
+}
+
+#[test]
+fn an_empty_file_and_a_repeated_key_are_refused() {
+    for text in ["", "# Nothing yet.\n", "null"] {
+        assert_eq!(problems(text), "the file holds no rule");
+    }
+    for again in ["enabled", "Enabled"] {
+        let message = problems(&format!("fusion_pattern: ConvPool\nenabled: on\n{again}: off"));
+        assert!(message.contains(&format!("the key {again:?} is given twice at line 3")), "{message}");
+    }
 }
 
 #[test]
