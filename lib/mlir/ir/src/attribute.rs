@@ -7,7 +7,7 @@ use anyhow::{Result, anyhow, ensure};
 use ge_tensor::{DType, Dim, Scalar, TensorType};
 use mlir_sys::*;
 
-use crate::ffi::{self, string_ref};
+use crate::ffi;
 use crate::{Context, Type, diagnostic};
 
 handle! {
@@ -27,7 +27,8 @@ pub trait ToAttribute {
         Self: Sized,
     {
         let elements: Vec<_> = list.iter().map(|element| element.to_attribute(context).raw).collect();
-        Attribute::wrap(mlir!(mlirArrayAttrGet(context.raw, elements.len() as isize, elements.as_ptr())))
+        // SAFETY: the list goes with its length, and is copied.
+        Attribute::wrap(unsafe { mlirArrayAttrGet(context.raw, elements.len() as isize, elements.as_ptr()) })
     }
 }
 
@@ -46,45 +47,50 @@ pub struct Symbol<T>(pub T);
 impl<'ir> Attribute<'ir> {
     /// Reads MLIR's syntax, such as `array<i64: 1, 2>`.
     pub fn parse(context: Context<'ir>, text: &str) -> Result<Self> {
-        let parse = |text| Self::nullable(mlir!(mlirAttributeParseGet(context.raw, text)));
+        // SAFETY: `with_terminated` puts the null behind the text.
+        let parse = |text| Self::nullable(unsafe { mlirAttributeParseGet(context.raw, text) });
         diagnostic::capture(context, || ffi::with_terminated(text, parse))
     }
 
     /// A constant of an integer or index type, wrapped to its width. Panics for any other type.
     pub fn integer(ty: Type<'ir>, value: i64) -> Self {
-        assert!(ty.integer_bits().is_some() || mlir!(mlirTypeIsAIndex(ty.raw)), "{ty} is not an integer");
-        Self::wrap(mlir!(mlirIntegerAttrGet(ty.raw, value)))
+        assert!(ty.integer_bits().is_some() || ty.is_index(), "{ty} is not an integer");
+        // SAFETY: it is an integer or index type.
+        Self::wrap(unsafe { mlirIntegerAttrGet(ty.raw, value) })
     }
 
     /// A constant of a float type, rounded to it. Panics for any other type.
     pub fn float(ty: Type<'ir>, value: f64) -> Self {
-        assert!(mlir!(mlirTypeIsAFloat(ty.raw)), "{ty} is not a float");
-        Self::wrap(mlir!(mlirFloatAttrDoubleGet(ty.context().raw, ty.raw, value)))
+        assert!(mlir!(mlirTypeIsAFloat(ty)), "{ty} is not a float");
+        // SAFETY: it is a float type.
+        Self::wrap(unsafe { mlirFloatAttrDoubleGet(ty.context().raw, ty.raw, value) })
     }
 
     /// Has no value: it is there or it is not. See [`Operation::set_flag`](crate::Operation::set_flag).
     pub fn unit(context: Context<'ir>) -> Self {
-        Self::wrap(mlir!(mlirUnitAttrGet(context.raw)))
+        Self::wrap(mlir!(mlirUnitAttrGet(context)))
     }
 
     /// `array<i32: ...>`, which some upstream ops use.
     pub fn i32_array(context: Context<'ir>, values: &[i32]) -> Self {
-        Self::wrap(mlir!(mlirDenseI32ArrayGet(context.raw, values.len() as isize, values.as_ptr())))
+        // SAFETY: the list goes with its length, and is copied.
+        Self::wrap(unsafe { mlirDenseI32ArrayGet(context.raw, values.len() as isize, values.as_ptr()) })
     }
 
     /// The names must be distinct and not empty. They may come in any order.
     pub fn dictionary(context: Context<'ir>, entries: &[(&str, Self)]) -> Self {
         let entries: Vec<_> = entries.iter().map(|(name, value)| value.named(name)).collect();
-        Self::wrap(mlir!(mlirDictionaryAttrGet(context.raw, entries.len() as isize, entries.as_ptr())))
+        // SAFETY: the list goes with its length, and is copied.
+        Self::wrap(unsafe { mlirDictionaryAttrGet(context.raw, entries.len() as isize, entries.as_ptr()) })
     }
 
     pub(crate) fn named(self, name: &str) -> MlirNamedAttribute {
-        let name = mlir!(mlirIdentifierGet(self.context().raw, string_ref(name)));
+        let name = mlir!(mlirIdentifierGet(self.context(), name));
         MlirNamedAttribute { name, attribute: self.raw }
     }
 
     pub fn context(self) -> Context<'ir> {
-        Context::wrap(mlir!(mlirAttributeGetContext(self.raw)))
+        Context::wrap(mlir!(mlirAttributeGetContext(self)))
     }
 
     /// Converts it to a Rust value: `attribute.get::<Vec<usize>>()?`.
@@ -94,12 +100,15 @@ impl<'ir> Attribute<'ir> {
 
     /// The entries of a dictionary, sorted by name.
     pub fn entries(self) -> Result<Vec<(&'ir str, Self)>> {
-        ensure!(mlir!(mlirAttributeIsADictionary(self.raw)), "{self} is not a dictionary");
-        let entry = |at| {
-            let entry = mlir!(mlirDictionaryAttrGetElement(self.raw, at));
-            (mlir!(ffi::text(mlirIdentifierStr(entry.name))), Self::wrap(entry.attribute))
-        };
-        Ok((0..mlir!(mlirDictionaryAttrGetNumElements(self.raw))).map(entry).collect())
+        ensure!(mlir!(mlirAttributeIsADictionary(self)), "{self} is not a dictionary");
+        // SAFETY: it is a dictionary, each index is below its length, and the context keeps the names.
+        unsafe {
+            let entries = (0..mlirDictionaryAttrGetNumElements(self.raw))
+                .map(|at| mlirDictionaryAttrGetElement(self.raw, at));
+            Ok(entries
+                .map(|entry| (ffi::text(mlirIdentifierStr(entry.name)), Self::wrap(entry.attribute)))
+                .collect())
+        }
     }
 
     /// One entry of a dictionary. `None` for any other kind of attribute.
@@ -109,47 +118,52 @@ impl<'ir> Attribute<'ir> {
 
     /// One element of an array, `[a, b]`. Read an `array<i64: ...>` with [`Attribute::get`].
     pub fn element(self, index: usize) -> Option<Self> {
-        let is_array = mlir!(mlirAttributeIsAArray(self.raw));
-        let exists = is_array && index < mlir!(mlirArrayAttrGetNumElements(self.raw)) as usize;
-        exists.then(|| Self::wrap(mlir!(mlirArrayAttrGetElement(self.raw, index as isize))))
+        // SAFETY: the kind is tested before the length is read, and the length before the element.
+        unsafe {
+            let exists =
+                mlirAttributeIsAArray(self.raw) && index < mlirArrayAttrGetNumElements(self.raw) as usize;
+            exists.then(|| Self::wrap(mlirArrayAttrGetElement(self.raw, index as isize)))
+        }
     }
 
     /// The elements of an array or of a dense array of integers or bools.
     fn elements(self) -> Result<Vec<Self>> {
-        let integer = |value: i64| value.to_attribute(self.context());
-        if mlir!(mlirAttributeIsADenseI64Array(self.raw)) {
-            let all = 0..mlir!(mlirDenseArrayGetNumElements(self.raw));
-            return Ok(all.map(|at| integer(mlir!(mlirDenseI64ArrayGetElement(self.raw, at)))).collect());
+        let (raw, context) = (self.raw, self.context());
+        let integer = |value: i64| value.to_attribute(context);
+        // SAFETY: each branch reads the kind of array that it has tested for, at indices below its length.
+        unsafe {
+            let dense = || 0..mlirDenseArrayGetNumElements(raw);
+            Ok(if mlirAttributeIsADenseI64Array(raw) {
+                dense().map(|at| integer(mlirDenseI64ArrayGetElement(raw, at))).collect()
+            } else if mlirAttributeIsADenseI32Array(raw) {
+                dense().map(|at| integer(mlirDenseI32ArrayGetElement(raw, at).into())).collect()
+            } else if mlirAttributeIsADenseBoolArray(raw) {
+                dense().map(|at| mlirDenseBoolArrayGetElement(raw, at).to_attribute(context)).collect()
+            } else {
+                ensure!(mlirAttributeIsAArray(raw), "{self} is not an array");
+                let all = 0..mlirArrayAttrGetNumElements(raw);
+                all.map(|at| Self::wrap(mlirArrayAttrGetElement(raw, at))).collect()
+            })
         }
-        if mlir!(mlirAttributeIsADenseI32Array(self.raw)) {
-            let all = 0..mlir!(mlirDenseArrayGetNumElements(self.raw));
-            return Ok(all
-                .map(|at| integer(mlir!(mlirDenseI32ArrayGetElement(self.raw, at)).into()))
-                .collect());
-        }
-        if mlir!(mlirAttributeIsADenseBoolArray(self.raw)) {
-            let flag = |at| mlir!(mlirDenseBoolArrayGetElement(self.raw, at)).to_attribute(self.context());
-            return Ok((0..mlir!(mlirDenseArrayGetNumElements(self.raw))).map(flag).collect());
-        }
-        ensure!(mlir!(mlirAttributeIsAArray(self.raw)), "{self} is not an array");
-        let all = 0..mlir!(mlirArrayAttrGetNumElements(self.raw));
-        Ok(all.map(|at| Self::wrap(mlir!(mlirArrayAttrGetElement(self.raw, at)))).collect())
     }
 
     pub(crate) fn is_integer(self) -> bool {
-        mlir!(mlirAttributeIsAInteger(self.raw))
+        mlir!(mlirAttributeIsAInteger(self))
     }
 
     /// Extends an unsigned type with zeros, and any other with its sign.
     fn integer_value(self) -> Result<i64> {
         ensure!(self.is_integer(), "{self} is not an integer");
-        let ty = Type::wrap(mlir!(mlirAttributeGetType(self.raw)));
+        let ty = Type::wrap(mlir!(mlirAttributeGetType(self)));
         let bits = ty.integer_bits();
         ensure!(bits.is_none_or(|bits| bits <= i64::BITS), "{self} is wider than 64 bits");
-        if bits.is_some() && mlir!(mlirIntegerTypeIsUnsigned(ty.raw)) {
-            return Ok(mlir!(mlirIntegerAttrGetValueUInt(self.raw)).cast_signed());
-        }
-        Ok(mlir!(mlirIntegerAttrGetValueSInt(self.raw)))
+        // SAFETY: it is an integer of at most 64 bits, and only an integer type is asked for its sign.
+        Ok(unsafe {
+            match bits.is_some() && mlirIntegerTypeIsUnsigned(ty.raw) {
+                true => mlirIntegerAttrGetValueUInt(self.raw).cast_signed(),
+                false => mlirIntegerAttrGetValueSInt(self.raw),
+            }
+        })
     }
 }
 
@@ -181,7 +195,10 @@ macro_rules! convert_integer {
 
             fn list_to_attribute<'ir>(list: &[Self], context: Context<'ir>) -> Attribute<'ir> {
                 let list: Vec<i64> = list.iter().map(|&value| value as i64).collect();
-                Attribute::wrap(mlir!(mlirDenseI64ArrayGet(context.raw, list.len() as isize, list.as_ptr())))
+                // SAFETY: the list goes with its length, and is copied.
+                Attribute::wrap(unsafe {
+                    mlirDenseI64ArrayGet(context.raw, list.len() as isize, list.as_ptr())
+                })
             }
         }
 
@@ -206,15 +223,20 @@ convert!(
 );
 convert!(
     bool,
-    |value, context| Attribute::wrap(mlir!(mlirBoolAttrGet(context.raw, (*value).into()))),
+    |value, context| {
+        // SAFETY: any number is taken for a truth value.
+        Attribute::wrap(unsafe { mlirBoolAttrGet(context.raw, (*value).into()) })
+    },
     |attribute| {
-        ensure!(mlir!(mlirAttributeIsABool(attribute.raw)), "{attribute} is neither true nor false");
-        Ok(mlir!(mlirBoolAttrGetValue(attribute.raw)))
+        ensure!(mlir!(mlirAttributeIsABool(attribute)), "{attribute} is neither true nor false");
+        // SAFETY: it is a bool.
+        Ok(unsafe { mlirBoolAttrGetValue(attribute.raw) })
     }
 );
 convert!(f64, |value, context| Attribute::float(Type::element(context, DType::F64), *value), |attribute| {
-    ensure!(mlir!(mlirAttributeIsAFloat(attribute.raw)), "{attribute} is not a float");
-    Ok(mlir!(mlirFloatAttrGetValueDouble(attribute.raw)))
+    ensure!(mlir!(mlirAttributeIsAFloat(attribute)), "{attribute} is not a float");
+    // SAFETY: it is a float.
+    Ok(unsafe { mlirFloatAttrGetValueDouble(attribute.raw) })
 });
 convert!(
     f32,
@@ -236,7 +258,7 @@ convert!(
         Scalar::Int(value) => value.to_attribute(context),
         Scalar::Float(value) => value.to_attribute(context),
     },
-    |attribute| if mlir!(mlirAttributeIsABool(attribute.raw)) {
+    |attribute| if mlir!(mlirAttributeIsABool(attribute)) {
         Ok(Scalar::Int(attribute.get::<bool>()?.into()))
     } else if attribute.is_integer() {
         attribute.get().map(Scalar::Int)
@@ -258,14 +280,15 @@ convert!(
 
 impl ToAttribute for str {
     fn to_attribute<'ir>(&self, context: Context<'ir>) -> Attribute<'ir> {
-        Attribute::wrap(mlir!(mlirStringAttrGet(context.raw, string_ref(self))))
+        Attribute::wrap(mlir!(mlirStringAttrGet(context, self)))
     }
 }
 
 impl<'ir> FromAttribute<'ir> for &'ir str {
     fn from_attribute(attribute: Attribute<'ir>) -> Result<Self> {
-        ensure!(mlir!(mlirAttributeIsAString(attribute.raw)), "{attribute} is not a string");
-        Ok(mlir!(ffi::text(mlirStringAttrGetValue(attribute.raw))))
+        ensure!(mlir!(mlirAttributeIsAString(attribute)), "{attribute} is not a string");
+        // SAFETY: it is a string, which the context keeps for `'ir`.
+        Ok(unsafe { ffi::text(mlirStringAttrGetValue(attribute.raw)) })
     }
 }
 
@@ -285,14 +308,15 @@ impl<'ir> FromAttribute<'ir> for Attribute<'ir> {
 impl ToAttribute for Type<'_> {
     fn to_attribute<'ir>(&self, context: Context<'ir>) -> Attribute<'ir> {
         assert!(self.context() == context, "{self} belongs to another module");
-        Attribute::wrap(mlir!(mlirTypeAttrGet(self.raw)))
+        Attribute::wrap(mlir!(mlirTypeAttrGet(*self)))
     }
 }
 
 impl<'ir> FromAttribute<'ir> for Type<'ir> {
     fn from_attribute(attribute: Attribute<'ir>) -> Result<Self> {
-        ensure!(mlir!(mlirAttributeIsAType(attribute.raw)), "{attribute} is not a type");
-        Ok(Self::wrap(mlir!(mlirTypeAttrGetValue(attribute.raw))))
+        ensure!(mlir!(mlirAttributeIsAType(attribute)), "{attribute} is not a type");
+        // SAFETY: it holds a type.
+        Ok(Self::wrap(unsafe { mlirTypeAttrGetValue(attribute.raw) }))
     }
 }
 
@@ -312,14 +336,15 @@ impl<T: FromStr> FromAttribute<'_> for Keyword<T> {
 
 impl ToAttribute for Symbol<&str> {
     fn to_attribute<'ir>(&self, context: Context<'ir>) -> Attribute<'ir> {
-        Attribute::wrap(mlir!(mlirFlatSymbolRefAttrGet(context.raw, string_ref(self.0))))
+        Attribute::wrap(mlir!(mlirFlatSymbolRefAttrGet(context, self.0)))
     }
 }
 
 impl<'ir> FromAttribute<'ir> for Symbol<&'ir str> {
     fn from_attribute(attribute: Attribute<'ir>) -> Result<Self> {
-        ensure!(mlir!(mlirAttributeIsAFlatSymbolRef(attribute.raw)), "{attribute} is not a symbol");
-        Ok(Self(mlir!(ffi::text(mlirFlatSymbolRefAttrGetValue(attribute.raw)))))
+        ensure!(mlir!(mlirAttributeIsAFlatSymbolRef(attribute)), "{attribute} is not a symbol");
+        // SAFETY: it is a symbol, whose name the context keeps for `'ir`.
+        Ok(Self(unsafe { ffi::text(mlirFlatSymbolRefAttrGetValue(attribute.raw)) }))
     }
 }
 

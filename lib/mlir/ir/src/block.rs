@@ -4,7 +4,7 @@ use std::iter;
 
 use mlir_sys::*;
 
-use crate::{Context, Location, Operation, Type, Value, View, bridge};
+use crate::{Context, Location, Operation, Type, Value, View};
 
 handle! {
     /// The body of an op. Ours hold one block.
@@ -21,24 +21,28 @@ impl<'ir> Region<'ir> {
     /// The entry block, which must exist.
     #[track_caller]
     pub fn block(self) -> Block<'ir> {
-        Block::wrap(mlir!(mlirRegionGetFirstBlock(self.raw)))
+        Block::wrap(mlir!(mlirRegionGetFirstBlock(self)))
     }
 
     /// The entry block first. A region has several only after control flow has been lowered.
     pub fn blocks(self) -> Vec<Block<'ir>> {
-        let first = Block::nullable(mlir!(mlirRegionGetFirstBlock(self.raw)));
-        iter::successors(first, |block| Block::nullable(mlir!(mlirBlockGetNextInRegion(block.raw)))).collect()
+        let first = Block::nullable(mlir!(mlirRegionGetFirstBlock(self)));
+        iter::successors(first, |&block| Block::nullable(mlir!(mlirBlockGetNextInRegion(block)))).collect()
     }
 
     /// Whether it has no block, as after `build` or in a declaration.
     pub fn is_empty(self) -> bool {
-        mlir!(mlirRegionGetFirstBlock(self.raw)).ptr.is_null()
+        mlir!(mlirRegionGetFirstBlock(self)).ptr.is_null()
     }
 
     /// Appends a block with arguments of these types.
     pub fn add_block(self, arguments: &[Type<'ir>]) -> Block<'ir> {
-        let block = Block::wrap(mlir!(mlirBlockCreate(0, std::ptr::null(), std::ptr::null())));
-        mlir!(mlirRegionAppendOwnedBlock(self.raw, block.raw));
+        // SAFETY: no arguments are read, and the region takes a block that nothing else owns.
+        let block = Block::wrap(unsafe {
+            let block = mlirBlockCreate(0, std::ptr::null(), std::ptr::null());
+            mlirRegionAppendOwnedBlock(self.raw, block);
+            block
+        });
         for &ty in arguments {
             block.add_argument(ty);
         }
@@ -48,14 +52,15 @@ impl<'ir> Region<'ir> {
     /// Moves the blocks of `source` into this region, which must be empty.
     pub fn take_body(self, source: Self) {
         assert!(self.is_empty(), "the region already has a body");
-        mlir!(mlirRegionTakeBody(self.raw, source.raw));
+        // SAFETY: this region is empty, so no block is freed.
+        unsafe { mlirRegionTakeBody(self.raw, source.raw) };
     }
 }
 
 impl<'ir> Block<'ir> {
     /// The op whose region holds it.
     pub fn parent(self) -> Operation<'ir> {
-        Operation::wrap(mlir!(mlirBlockGetParentOperation(self.raw)))
+        Operation::wrap(mlir!(mlirBlockGetParentOperation(self)))
     }
 
     pub fn context(self) -> Context<'ir> {
@@ -63,14 +68,15 @@ impl<'ir> Block<'ir> {
     }
 
     pub fn argument_count(self) -> usize {
-        mlir!(mlirBlockGetNumArguments(self.raw)) as usize
+        mlir!(mlirBlockGetNumArguments(self)) as usize
     }
 
     /// Panics if there is none at `index`.
     #[track_caller]
     pub fn argument(self, index: usize) -> Value<'ir> {
         assert!(index < self.argument_count(), "the block has no argument {index}");
-        Value::wrap(mlir!(mlirBlockGetArgument(self.raw, index as isize)))
+        // SAFETY: the index is in range.
+        Value::wrap(unsafe { mlirBlockGetArgument(self.raw, index as isize) })
     }
 
     pub fn arguments(self) -> Vec<Value<'ir>> {
@@ -80,16 +86,16 @@ impl<'ir> Block<'ir> {
     /// Appends one. For a function's entry block, [`Func::update_type`](crate::func::Func::update_type)
     /// must follow.
     pub fn add_argument(self, ty: Type<'ir>) -> Value<'ir> {
-        Value::wrap(mlir!(mlirBlockAddArgument(self.raw, ty.raw, Location::unknown(ty.context()).raw)))
+        Value::wrap(mlir!(mlirBlockAddArgument(self, ty, Location::unknown(ty.context()))))
     }
 
     pub fn first_op(self) -> Option<Operation<'ir>> {
-        Operation::nullable(mlir!(mlirBlockGetFirstOperation(self.raw)))
+        Operation::nullable(mlir!(mlirBlockGetFirstOperation(self)))
     }
 
     /// The terminator, in a block that has one.
     pub fn last_op(self) -> Option<Operation<'ir>> {
-        Operation::nullable(mlir!(bridge::geLastOp(self.raw)))
+        Operation::nullable(mlir!(geLastOp(self)))
     }
 
     /// A snapshot, so the block may change while it is visited.

@@ -99,7 +99,8 @@ impl<'ir> Builder<'ir> {
         assert!(!op.is_erased(), "{} is erased", op.name());
         if self.before != Some(op) {
             self.check_place();
-            mlir!(mlirOperationRemoveFromParent(op.raw));
+            // SAFETY: it is not erased, and a block owns it again at once.
+            unsafe { mlirOperationRemoveFromParent(op.raw) };
             self.insert(op);
         }
     }
@@ -111,7 +112,7 @@ impl<'ir> Builder<'ir> {
         assert!(!op.is_erased(), "{} is erased", op.name());
         assert!(op.context() == self.context(), "{} belongs to another module", op.name());
         self.check_place();
-        let copy = Operation::wrap(mlir!(mlirOperationClone(op.raw)));
+        let copy = Operation::wrap(mlir!(mlirOperationClone(op)));
         self.insert(copy);
         for user in std::iter::once(copy).chain(copy.descendants::<Operation>()) {
             for (index, operand) in user.operands().iter().enumerate() {
@@ -130,9 +131,12 @@ impl<'ir> Builder<'ir> {
     }
 
     fn insert(&self, op: Operation<'ir>) {
-        match self.before {
-            Some(before) => mlir!(mlirBlockInsertOwnedOperationBefore(self.block.raw, before.raw, op.raw)),
-            None => mlir!(mlirBlockAppendOwnedOperation(self.block.raw, op.raw)),
+        // SAFETY: each caller passes an op that is in no block, after `check_place` found `before` in ours.
+        unsafe {
+            match self.before {
+                Some(before) => mlirBlockInsertOwnedOperationBefore(self.block.raw, before.raw, op.raw),
+                None => mlirBlockAppendOwnedOperation(self.block.raw, op.raw),
+            }
         }
     }
 }
@@ -212,19 +216,23 @@ impl<'ir> OpBuilder<'_, 'ir> {
     }
 
     fn create(&self) -> MlirOperation {
-        let regions: Vec<_> = (0..self.regions).map(|_| mlir!(mlirRegionCreate())).collect();
-        let mut state = mlir!(mlirOperationStateGet(string_ref(self.name), self.builder.location.raw));
         let Self { operands, results, attributes, successors, .. } = self;
-        mlir!(mlirOperationStateAddOperands(&mut state, operands.len() as isize, operands.as_ptr().cast()));
-        mlir!(mlirOperationStateAddResults(&mut state, results.len() as isize, results.as_ptr().cast()));
-        mlir!(mlirOperationStateAddAttributes(&mut state, attributes.len() as isize, attributes.as_ptr()));
-        mlir!(mlirOperationStateAddOwnedRegions(&mut state, regions.len() as isize, regions.as_ptr()));
-        mlir!(mlirOperationStateAddSuccessors(
-            &mut state,
-            successors.len() as isize,
-            successors.as_ptr().cast()
-        ));
-        state.enableResultTypeInference = self.infers_results;
-        mlir!(mlirOperationCreate(&mut state))
+        // SAFETY: each list goes with its length, and a handle has the layout of the raw one. The state
+        // copies the lists and takes the new regions, and creating the op frees the state.
+        unsafe {
+            let regions: Vec<_> = (0..self.regions).map(|_| mlirRegionCreate()).collect();
+            let mut state = mlirOperationStateGet(string_ref(self.name), self.builder.location.raw);
+            mlirOperationStateAddOperands(&mut state, operands.len() as isize, operands.as_ptr().cast());
+            mlirOperationStateAddResults(&mut state, results.len() as isize, results.as_ptr().cast());
+            mlirOperationStateAddAttributes(&mut state, attributes.len() as isize, attributes.as_ptr());
+            mlirOperationStateAddOwnedRegions(&mut state, regions.len() as isize, regions.as_ptr());
+            mlirOperationStateAddSuccessors(
+                &mut state,
+                successors.len() as isize,
+                successors.as_ptr().cast(),
+            );
+            state.enableResultTypeInference = self.infers_results;
+            mlirOperationCreate(&mut state)
+        }
     }
 }

@@ -42,18 +42,21 @@ impl ToAttribute for Tensor {
         if is_small || self.is_empty() || is_splat {
             return inline(self, ty);
         }
-        let name = format!("weights{}", mlir!(bridge::geBlobCount(context.raw)));
+        let name = format!("weights{}", mlir!(geBlobCount(context)));
         let nothing = std::ptr::null_mut();
-        let attribute = Attribute::wrap(mlir!(mlirUnmanagedDenseResourceElementsAttrGet(
-            ty.raw,
-            string_ref(&name),
-            nothing,
-            0,
-            1,
-            false,
-            None,
-            nothing
-        )));
+        // SAFETY: the type is a tensor, and a blob of no bytes needs no data and no deleter.
+        let attribute = Attribute::wrap(unsafe {
+            mlirUnmanagedDenseResourceElementsAttrGet(
+                ty.raw,
+                string_ref(&name),
+                nothing,
+                0,
+                1,
+                false,
+                None,
+                nothing,
+            )
+        });
         share_bytes(attribute, self.clone());
         attribute
     }
@@ -64,9 +67,11 @@ fn inline<'ir>(tensor: &Tensor, ty: Type<'ir>) -> Attribute<'ir> {
     Attribute::wrap(if tensor.dtype() == DType::Bool {
         // MLIR packs bools into bits.
         let flags: Vec<i32> = stored.iter().map(|&flag| flag.into()).collect();
-        mlir!(mlirDenseElementsAttrBoolGet(ty.raw, flags.len() as isize, flags.as_ptr()))
+        // SAFETY: there is a flag for each element of `ty`, or one for all. They are copied.
+        unsafe { mlirDenseElementsAttrBoolGet(ty.raw, flags.len() as isize, flags.as_ptr()) }
     } else {
-        mlir!(mlirDenseElementsAttrRawBufferGet(ty.raw, stored.len(), stored.as_ptr().cast()))
+        // SAFETY: the bytes go with their length, which MLIR checks against `ty`. They are copied.
+        unsafe { mlirDenseElementsAttrRawBufferGet(ty.raw, stored.len(), stored.as_ptr().cast()) }
     })
 }
 
@@ -76,7 +81,8 @@ fn share_bytes(attribute: Attribute<'_>, tensor: Tensor) {
     }
     let key = attribute.raw.ptr.cast_mut();
     let bytes = string_ref(&tensor.stored_bytes()[..]);
-    mlir!(bridge::geSetBlob(attribute.raw, bytes, tensor.dtype().bytes(), release, key));
+    // SAFETY: it is a resource, and `BLOB_OWNERS` keeps the bytes in place until MLIR calls `release`.
+    unsafe { bridge::geSetBlob(attribute.raw, bytes, tensor.dtype().bytes(), release, key) };
     blob_owners().insert(key.addr(), tensor);
     BLOBS_CHANGED.set(true);
 }
@@ -85,9 +91,9 @@ impl FromAttribute<'_> for Tensor {
     fn from_attribute(attribute: Attribute<'_>) -> Result<Self> {
         let ty = attribute.tensor_type()?;
         let shape = ty.fixed_shape().context("a constant must have a fixed shape")?;
-        if mlir!(mlirAttributeIsADenseResourceElements(attribute.raw)) {
+        if mlir!(mlirAttributeIsADenseResourceElements(attribute)) {
             from_blob(attribute, &ty, &shape)
-        } else if mlir!(mlirAttributeIsADenseElements(attribute.raw)) {
+        } else if mlir!(mlirAttributeIsADenseElements(attribute)) {
             Ok(from_inline(attribute, ty.dtype, &shape)?.to_layout(ty.layout))
         } else {
             bail!("a constant must be `dense` or `dense_resource`")
@@ -98,28 +104,35 @@ impl FromAttribute<'_> for Tensor {
 impl Attribute<'_> {
     /// A `dense` tensor of `index`, as one of i64. `None` for any other attribute.
     pub fn indices(self) -> Option<Tensor> {
-        let ty = mlir!(mlirAttributeIsADenseElements(self.raw))
-            .then(|| Type::wrap(mlir!(mlirAttributeGetType(self.raw))));
+        let ty =
+            mlir!(mlirAttributeIsADenseElements(self)).then(|| Type::wrap(mlir!(mlirAttributeGetType(self))));
         let (sizes, _) = ty?.shape_and_element().filter(|(_, element)| element.is_index())?;
         from_inline(self, DType::I64, &sizes.into_iter().collect::<Option<Vec<_>>>()?).ok()
     }
 
     /// The type of a tensor attribute. Unlike its data, this is always present.
     pub fn tensor_type(self) -> Result<TensorType> {
-        ensure!(mlir!(mlirAttributeIsAElements(self.raw)), "{self} is not a tensor");
-        Type::wrap(mlir!(mlirAttributeGetType(self.raw))).to_tensor_type()
+        ensure!(mlir!(mlirAttributeIsAElements(self)), "{self} is not a tensor");
+        Type::wrap(mlir!(mlirAttributeGetType(self))).to_tensor_type()
     }
 }
 
+/// `attribute` must be `dense`, of this type and shape.
 fn from_inline(attribute: Attribute<'_>, dtype: DType, shape: &[usize]) -> Result<Tensor> {
-    let is_splat = mlir!(mlirDenseElementsAttrIsSplat(attribute.raw));
+    // SAFETY: both callers have found it to be `dense`.
+    let is_splat = unsafe { mlirDenseElementsAttrIsSplat(attribute.raw) };
     let count = if is_splat { 1 } else { shape.iter().product() };
     let bytes: Vec<u8> = if dtype == DType::Bool {
-        let flag = |at| mlir!(mlirDenseElementsAttrGetBoolValue(attribute.raw, at as isize));
+        // SAFETY: it holds `count` bools.
+        let flag = |at| unsafe { mlirDenseElementsAttrGetBoolValue(attribute.raw, at as isize) };
         (0..count).map(|at| flag(at).into()).collect()
     } else {
-        let data = mlir!(mlirDenseElementsAttrGetRawData(attribute.raw)).cast();
-        mlir!(ffi::bytes(MlirStringRef { data, length: count * dtype.bytes() })).to_vec()
+        let length = count * dtype.bytes();
+        // SAFETY: it stores `count` elements of `dtype`, which are copied at once.
+        unsafe {
+            ffi::bytes(MlirStringRef { data: mlirDenseElementsAttrGetRawData(attribute.raw).cast(), length })
+        }
+        .to_vec()
     };
     if is_splat {
         let bits = bytes.iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte));
@@ -133,13 +146,16 @@ fn from_blob(attribute: Attribute<'_>, ty: &TensorType, shape: &[usize]) -> Resu
         return Ok(tensor.clone());
     }
     let mut data = string_ref("");
+    // SAFETY: the one caller has found it to be a resource.
+    let has_blob = unsafe { bridge::geBlobData(attribute.raw, &mut data) };
     ensure!(
-        mlir!(bridge::geBlobData(attribute.raw, &mut data)) && data.length > 0,
+        has_blob && data.length > 0,
         "the IR was written without its weights\n  \
          help: start from the source model, or from the output of ge-translate or ge-opt"
     );
     // The parser owns these bytes. They are copied once, and the copy then takes their place.
-    let tensor = Tensor::from_packed(ty.dtype, shape, ty.layout, mlir!(ffi::bytes(data)).to_vec())?;
+    // SAFETY: the blob lives until `share_bytes` replaces it.
+    let tensor = Tensor::from_packed(ty.dtype, shape, ty.layout, unsafe { ffi::bytes(data) }.to_vec())?;
     share_bytes(attribute, tensor.clone());
     Ok(tensor)
 }

@@ -4,15 +4,6 @@ use std::ffi::c_void;
 
 use mlir_sys::{MlirStringCallback, MlirStringRef};
 
-/// Calls MLIR with raw handles taken from our wrappers.
-macro_rules! mlir {
-    ($call:expr) => {
-        // SAFETY: a wrapper is never null and cannot outlive its module, which frees nothing while
-        // it is borrowed. Each caller checks the indices and kinds that the C function assumes.
-        unsafe { $call }
-    };
-}
-
 /// Declares a wrapper that is `Copy`, and is compared and hashed by address.
 macro_rules! handle {
     ($(#[$doc:meta])* $name:ident($raw:ty)) => {
@@ -32,6 +23,14 @@ macro_rules! handle {
             #[track_caller]
             pub(crate) fn wrap(raw: $raw) -> Self {
                 Self::nullable(raw).expect(concat!("a missing or erased ", stringify!($name)))
+            }
+        }
+
+        impl crate::ffi::Argument for $name<'_> {
+            type Raw = $raw;
+
+            fn into_raw(self) -> $raw {
+                self.raw
             }
         }
 
@@ -56,7 +55,8 @@ macro_rules! printed_by {
     ($name:ident, $print:ident) => {
         impl std::fmt::Display for $name<'_> {
             fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-                f.write_str(&crate::ffi::collect_text(|sink, data| mlir!($print(self.raw, sink, data))))
+                // SAFETY: `collect_text` gives a callback with its own data.
+                f.write_str(&crate::ffi::collect_text(|sink, data| unsafe { $print(self.raw, sink, data) }))
             }
         }
 
@@ -66,6 +66,21 @@ macro_rules! printed_by {
             }
         }
     };
+}
+
+/// A handle or a text, whose borrow shows that it is live.
+pub trait Argument {
+    type Raw;
+
+    fn into_raw(self) -> Self::Raw;
+}
+
+impl Argument for &str {
+    type Raw = MlirStringRef;
+
+    fn into_raw(self) -> Self::Raw {
+        string_ref(self)
+    }
 }
 
 pub fn string_ref(bytes: &(impl AsRef<[u8]> + ?Sized)) -> MlirStringRef {

@@ -28,6 +28,8 @@ extern crate self as ge_ir;
 
 #[macro_use]
 mod ffi;
+#[macro_use]
+mod safe;
 
 mod attribute;
 mod block;

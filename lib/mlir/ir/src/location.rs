@@ -55,7 +55,7 @@ impl fmt::Display for Position {
 impl<'ir> Location<'ir> {
     /// For an op that does the work of no source node.
     pub fn unknown(context: Context<'ir>) -> Self {
-        Self::wrap(mlir!(mlirLocationUnknownGet(context.raw)))
+        Self::wrap(mlir!(mlirLocationUnknownGet(context)))
     }
 
     /// For an op that does the work of one node: `loc("conv1"("Conv"))`.
@@ -76,11 +76,11 @@ impl<'ir> Location<'ir> {
     }
 
     fn within(self, name: &str) -> Self {
-        Self::wrap(mlir!(mlirLocationNameGet(self.context().raw, string_ref(name), self.raw)))
+        Self::wrap(mlir!(mlirLocationNameGet(self.context(), name, self)))
     }
 
     pub fn context(self) -> Context<'ir> {
-        Context::wrap(mlir!(mlirLocationGetContext(self.raw)))
+        Context::wrap(mlir!(mlirLocationGetContext(self)))
     }
 
     /// The nodes of both, with `self`'s first.
@@ -118,7 +118,9 @@ impl<'ir> Location<'ir> {
     fn list(context: Context<'ir>, entries: &[Self], metadata: Option<Attribute<'ir>>) -> Self {
         let metadata = metadata.map_or(mlir!(mlirAttributeGetNull()), |metadata| metadata.raw);
         let count = entries.len() as isize;
-        Self::wrap(mlir!(mlirLocationFusedGet(context.raw, count, entries.as_ptr().cast(), metadata)))
+        // SAFETY: the list goes with its length, and a handle has the layout of the raw one.
+        // The metadata may be null.
+        Self::wrap(unsafe { mlirLocationFusedGet(context.raw, count, entries.as_ptr().cast(), metadata) })
     }
 
     /// Each node once, in the order of merging.
@@ -156,22 +158,33 @@ impl<'ir> Location<'ir> {
     }
 
     pub(crate) fn at(context: Context<'ir>, Position { file, line, column }: &Position) -> Self {
-        Self::wrap(mlir!(mlirLocationFileLineColGet(context.raw, string_ref(file), *line, *column)))
+        // SAFETY: the name is copied, and any line and column will do.
+        Self::wrap(unsafe { mlirLocationFileLineColGet(context.raw, string_ref(file), *line, *column) })
     }
 
     /// The first place in a file that it holds, also under a name: `loc("conv1"("model.mlir":3:8))`.
     /// Of a stack of calls under a name, that is the innermost.
     pub(crate) fn position(self) -> Option<Position> {
-        let below = |outer: &Self| match mlir!(mlirLocationIsACallSite(outer.raw)) {
-            true => Some(Self::wrap(mlir!(mlirLocationCallSiteGetCallee(outer.raw)))),
-            false => outer.inner(),
-        };
+        let below = |outer: &Self| outer.call().map(|[callee, _]| callee).or_else(|| outer.inner());
         let mut all = self.leaves().flat_map(|leaf| std::iter::successors(Some(leaf), below));
-        let place = all.find(|leaf| mlir!(mlirLocationIsAFileLineColRange(leaf.raw)))?.raw;
-        let file = mlir!(ffi::text(mlirIdentifierStr(mlirLocationFileLineColRangeGetFilename(place))));
-        let line = mlir!(mlirLocationFileLineColRangeGetStartLine(place));
-        let column = mlir!(mlirLocationFileLineColRangeGetStartColumn(place));
-        Some(Position { file: file.to_owned(), line: line as u32, column: column as u32 })
+        let place = all.find(|&leaf| mlir!(mlirLocationIsAFileLineColRange(leaf)))?.raw;
+        // SAFETY: it is a place in a file, whose name is copied at once.
+        Some(unsafe {
+            Position {
+                file: ffi::text(mlirIdentifierStr(mlirLocationFileLineColRangeGetFilename(place))).to_owned(),
+                line: mlirLocationFileLineColRangeGetStartLine(place) as u32,
+                column: mlirLocationFileLineColRangeGetStartColumn(place) as u32,
+            }
+        })
+    }
+
+    /// The callee and the caller of a call site.
+    fn call(self) -> Option<[Self; 2]> {
+        let is_call = mlir!(mlirLocationIsACallSite(self));
+        // SAFETY: it is a call site.
+        is_call.then(|| unsafe {
+            [mlirLocationCallSiteGetCallee(self.raw), mlirLocationCallSiteGetCaller(self.raw)].map(Self::wrap)
+        })
     }
 
     fn leaves(self) -> impl Iterator<Item = Self> {
@@ -183,9 +196,8 @@ impl<'ir> Location<'ir> {
                 }
                 if location.is_fused() {
                     pending.extend(location.children().into_iter().rev());
-                } else if mlir!(mlirLocationIsACallSite(location.raw)) {
-                    pending.push(Self::wrap(mlir!(mlirLocationCallSiteGetCallee(location.raw))));
-                    pending.push(Self::wrap(mlir!(mlirLocationCallSiteGetCaller(location.raw))));
+                } else if let Some(call) = location.call() {
+                    pending.extend(call);
                 } else {
                     return Some(location);
                 }
@@ -201,27 +213,34 @@ impl<'ir> Location<'ir> {
     }
 
     fn inner(self) -> Option<Self> {
-        self.name().map(|_| Self::wrap(mlir!(mlirLocationNameGetChildLoc(self.raw))))
+        // SAFETY: it has a name.
+        self.name().map(|_| Self::wrap(unsafe { mlirLocationNameGetChildLoc(self.raw) }))
     }
 
     fn name(self) -> Option<&'ir str> {
-        let is_named = mlir!(mlirLocationIsAName(self.raw));
-        is_named.then(|| mlir!(ffi::text(mlirIdentifierStr(mlirLocationNameGetName(self.raw)))))
+        let is_named = mlir!(mlirLocationIsAName(self));
+        // SAFETY: it has a name, which the context keeps for `'ir`.
+        is_named.then(|| unsafe { ffi::text(mlirIdentifierStr(mlirLocationNameGetName(self.raw))) })
     }
 
     fn is_fused(self) -> bool {
-        mlir!(mlirLocationIsAFused(self.raw))
+        mlir!(mlirLocationIsAFused(self))
     }
 
     fn children(self) -> Vec<Self> {
-        let mut children = vec![self; mlir!(mlirLocationFusedGetNumLocations(self.raw)) as usize];
-        mlir!(mlirLocationFusedGetLocations(self.raw, children.as_mut_ptr().cast()));
-        children
+        assert!(self.is_fused());
+        // SAFETY: it is fused. The vector has room for each child, whose handle has the layout of the raw one.
+        unsafe {
+            let mut children = vec![self; mlirLocationFusedGetNumLocations(self.raw) as usize];
+            mlirLocationFusedGetLocations(self.raw, children.as_mut_ptr().cast());
+            children
+        }
     }
 
     /// Zero for anything but a group.
     fn level(self) -> u32 {
-        let metadata = self.is_fused().then(|| mlir!(mlirLocationFusedGetMetadata(self.raw)));
+        // SAFETY: it is fused.
+        let metadata = self.is_fused().then(|| unsafe { mlirLocationFusedGetMetadata(self.raw) });
         let level = metadata.and_then(Attribute::nullable).and_then(|level| level.get::<u32>().ok());
         level.unwrap_or(0).min(usize::BITS)
     }

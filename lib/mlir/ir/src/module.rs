@@ -27,10 +27,10 @@ impl Context<'_> {
     /// Creating an op of a dialect that is not loaded would give an unregistered op.
     #[track_caller]
     pub(crate) fn load_op(self, name: &str) {
-        let is_known = || mlir!(mlirContextIsRegisteredOperation(self.raw, string_ref(name)));
+        let is_known = || mlir!(mlirContextIsRegisteredOperation(self, name));
         if !is_known() {
             let dialect = name.split('.').next().unwrap_or(name);
-            mlir!(mlirContextGetOrLoadDialect(self.raw, string_ref(dialect)));
+            mlir!(mlirContextGetOrLoadDialect(self, dialect));
             assert!(is_known(), "{name} is not an op of a registered dialect");
         }
     }
@@ -63,7 +63,8 @@ impl Module {
     pub fn new(registry: &Registry) -> Self {
         let context = new_context(registry);
         let location = Location::unknown(Context::wrap(context.to_raw()));
-        let raw = mlir!(mlirModuleGetOperation(mlirModuleCreateEmpty(location.raw)));
+        // SAFETY: the module was just made, and is destroyed once, by its owner here.
+        let raw = unsafe { mlirModuleGetOperation(mlirModuleCreateEmpty(location.raw)) };
         let module = Self { raw, owner: Owner::Rust { context, registry: registry.clone() } };
         module.operation().set_attribute(VERSION_ATTRIBUTE, FORMAT_VERSION);
         module
@@ -82,7 +83,8 @@ impl Module {
     /// copied. Erase it afterwards.
     pub fn parse_nested(&self, source: impl AsRef<[u8]>, name: &str) -> Result<Operation<'_>> {
         let nested = parse_module(self.context(), source.as_ref(), name)?;
-        mlir!(mlirBlockAppendOwnedOperation(self.body().raw, nested.raw));
+        // SAFETY: the op is new, so nothing else owns it.
+        unsafe { mlirBlockAppendOwnedOperation(self.body().raw, nested.raw) };
         Ok(nested)
     }
 
@@ -149,14 +151,16 @@ impl Module {
     pub fn to_text(&self, weights: Weights) -> String {
         self.operation().print_with_locations(|flags| {
             if weights == Weights::Omitted {
-                mlir!(mlirOpPrintingFlagsElideLargeResourceString(flags, 0));
+                // SAFETY: the flags live during the call.
+                unsafe { mlirOpPrintingFlagsElideLargeResourceString(flags, 0) };
             }
         })
     }
 
     /// MLIR's binary format, with locations and weights. [`Module::parse`] reads it.
     pub fn to_bytecode(&self) -> Vec<u8> {
-        ffi::collect_bytes(|sink, data| mlir!(mlirOperationWriteBytecode(self.raw, sink, data)))
+        // SAFETY: `collect_bytes` gives a callback with its own data.
+        ffi::collect_bytes(|sink, data| unsafe { mlirOperationWriteBytecode(self.raw, sink, data) })
     }
 
     /// Runs a pass or a pipeline. A panic in it becomes an error.
@@ -191,7 +195,8 @@ impl Module {
         manager.enable_verifier(cfg!(debug_assertions));
         let anchored = format!("builtin.module({pipeline})");
         melior::utility::parse_pass_pipeline(manager.as_operation_pass_manager(), &anchored)?;
-        let run = || mlir!(mlirPassManagerRunOnOp(manager.to_raw(), self.raw));
+        // SAFETY: the borrow is exclusive, so no handle points at what the passes free.
+        let run = || unsafe { mlirPassManagerRunOnOp(manager.to_raw(), self.raw) };
         diagnostic::capture(self.context(), || (run().value != 0).then_some(()))
     }
 
@@ -200,7 +205,8 @@ impl Module {
         // SAFETY: the borrow is exclusive, so no handle exists.
         unsafe { operation::free_erased(self.context().raw) };
         if elements::take_blobs_changed() {
-            mlir!(bridge::geReleaseUnusedBlobs(self.raw));
+            // SAFETY: the borrow is exclusive, so no handle can read a blob that no op uses.
+            unsafe { bridge::geReleaseUnusedBlobs(self.raw) };
         }
     }
 }
@@ -210,9 +216,11 @@ impl Drop for Module {
         match self.owner {
             Owner::PassManager(_) => self.free_garbage(),
             Owner::Rust { .. } => {
-                // SAFETY: no handle outlives the module.
-                unsafe { operation::free_erased(self.context().raw) };
-                mlir!(mlirOperationDestroy(self.raw));
+                // SAFETY: we own the module, and no handle outlives it.
+                unsafe {
+                    operation::free_erased(self.context().raw);
+                    mlirOperationDestroy(self.raw);
+                }
             }
         }
     }
@@ -235,16 +243,19 @@ fn parse_module<'ir>(context: Context<'ir>, source: &[u8], name: &str) -> Result
     let source = source.strip_prefix("\u{feff}".as_bytes()).unwrap_or(source);
     // A newer syntax may not parse at all, so the version is looked for first.
     check_version(version_in_text(source)).with_context(|| name.to_owned())?;
-    let parse = || mlir!(bridge::geParseModule(context.raw, string_ref(source), string_ref(name)));
+    // SAFETY: both texts live during the call, and the bridge copies them.
+    let parse = || unsafe { bridge::geParseModule(context.raw, string_ref(source), string_ref(name)) };
     let module = diagnostic::capture(context, || Operation::nullable(parse()))?;
-    check_text(module).inspect_err(|_| mlir!(mlirOperationDestroy(module.raw)))?;
+    // SAFETY: we own the op, and the error holds no handle to it.
+    check_text(module).inspect_err(|_| unsafe { mlirOperationDestroy(module.raw) })?;
     Ok(module)
 }
 
 /// MLIR's strings may hold any bytes, written as `\FF`. Ours are names, and must be text.
 pub(crate) fn check_text(module: Operation) -> Result<()> {
     let mut text = mlir!(mlirAttributeGetNull());
-    match Operation::nullable(mlir!(bridge::geFindBrokenText(module.raw, &raw mut text))) {
+    // SAFETY: `text` is a place for one attribute.
+    match Operation::nullable(unsafe { bridge::geFindBrokenText(module.raw, &raw mut text) }) {
         Some(op) => Err(op.error(format!(
             "the string {} is not UTF-8\n  help: write its letters in UTF-8, or rename it",
             Attribute::wrap(text)

@@ -7,7 +7,7 @@ use std::iter;
 use anyhow::{Context as _, Result};
 use mlir_sys::*;
 
-use crate::ffi::{self, string_ref};
+use crate::ffi;
 use crate::{
     Attribute, Block, Context, FromAttribute, Location, Place, Region, ToAttribute, Value, bridge, diagnostic,
 };
@@ -23,8 +23,11 @@ thread_local! {
 /// No handle into that module may be used afterwards.
 pub(crate) unsafe fn free_erased(context: MlirContext) {
     UNLINKED.with_borrow_mut(|ops| {
-        for op in ops.extract_if(.., |op| mlir!(mlirOperationGetContext(*op)).ptr == context.ptr) {
-            mlir!(bridge::geDestroyUnlinkedOp(op));
+        // SAFETY: the list owns its ops, and holds each once. The caller promises that no handle is left.
+        unsafe {
+            for op in ops.extract_if(.., |op| mlirOperationGetContext(*op).ptr == context.ptr) {
+                bridge::geDestroyUnlinkedOp(op);
+            }
         }
     });
 }
@@ -62,7 +65,8 @@ pub struct Effects {
 impl<'ir> Operation<'ir> {
     /// With its dialect's prefix.
     pub fn name(self) -> &'ir str {
-        mlir!(ffi::text(mlirIdentifierStr(mlirOperationGetName(self.raw))))
+        // SAFETY: the context keeps the name for `'ir`.
+        unsafe { ffi::text(mlirIdentifierStr(mlirOperationGetName(self.raw))) }
     }
 
     /// The typed view, if it is that kind of op: `op.view::<func::Func>()`.
@@ -76,17 +80,17 @@ impl<'ir> Operation<'ir> {
     }
 
     pub fn context(self) -> Context<'ir> {
-        Context::wrap(mlir!(mlirOperationGetContext(self.raw)))
+        Context::wrap(mlir!(mlirOperationGetContext(self)))
     }
 
     /// The source nodes whose work it does.
     pub fn location(self) -> Location<'ir> {
-        Location::wrap(mlir!(mlirOperationGetLocation(self.raw)))
+        Location::wrap(mlir!(mlirOperationGetLocation(self)))
     }
 
     /// To add to what it has, pass [`Location::and`] of the two.
     pub fn set_location(self, location: Location<'ir>) {
-        mlir!(mlirOperationSetLocation(self.raw, location.raw));
+        mlir!(mlirOperationSetLocation(self, location));
     }
 
     /// For a message: its source node, else its place in a file, else its name.
@@ -106,17 +110,18 @@ impl<'ir> Operation<'ir> {
 
     /// Also verifies the ops in its regions. The error is the first that a verifier reports.
     pub fn verify(self) -> Result<()> {
-        diagnostic::capture(self.context(), || mlir!(mlirOperationVerify(self.raw)).then_some(()))
+        diagnostic::capture(self.context(), || mlir!(mlirOperationVerify(self)).then_some(()))
     }
 
     /// Whether it may be erased once its results are unused. A terminator may not.
     pub fn is_pure(self) -> bool {
-        mlir!(bridge::geIsPure(self.raw))
+        mlir!(geIsPure(self))
     }
 
     /// Both are false for an op that declares no effects, though it may have some.
     pub fn operand_effects(self, index: usize) -> Effects {
-        let bits = mlir!(bridge::geOperandEffects(self.raw, index as u32));
+        // SAFETY: the bridge only compares the index, so it may be out of range.
+        let bits = unsafe { bridge::geOperandEffects(self.raw, index as u32) };
         Effects { reads: bits & 1 != 0, writes: bits & 2 != 0 }
     }
 }
@@ -124,14 +129,15 @@ impl<'ir> Operation<'ir> {
 /// Operands, results and regions.
 impl<'ir> Operation<'ir> {
     pub fn operand_count(self) -> usize {
-        mlir!(mlirOperationGetNumOperands(self.raw)) as usize
+        mlir!(mlirOperationGetNumOperands(self)) as usize
     }
 
     /// Panics if there is none at `index`.
     #[track_caller]
     pub fn operand(self, index: usize) -> Value<'ir> {
         assert!(index < self.operand_count(), "{} has no operand {index}", self.name());
-        Value::wrap(mlir!(mlirOperationGetOperand(self.raw, index as isize)))
+        // SAFETY: the index is in range.
+        Value::wrap(unsafe { mlirOperationGetOperand(self.raw, index as isize) })
     }
 
     /// A snapshot, with all groups of operands in one list.
@@ -150,24 +156,27 @@ impl<'ir> Operation<'ir> {
     /// The value's type is not checked until the op is verified.
     pub fn set_operand(self, index: usize, value: Value<'ir>) {
         assert!(index < self.operand_count(), "{} has no operand {index}", self.name());
-        mlir!(mlirOperationSetOperand(self.raw, index as isize, value.raw));
+        // SAFETY: the index is in range.
+        unsafe { mlirOperationSetOperand(self.raw, index as isize, value.raw) };
     }
 
     /// The count may change, unless the op has several groups of operands.
     pub fn set_operands(self, values: &[Value<'ir>]) {
-        assert!(mlir!(bridge::geTakesOperands(self.raw)), "{} takes no operands", self.name());
-        mlir!(mlirOperationSetOperands(self.raw, values.len() as isize, values.as_ptr().cast()));
+        assert!(mlir!(geTakesOperands(self)), "{} takes no operands", self.name());
+        // SAFETY: the op has room for operands, and a handle has the layout of the raw one.
+        unsafe { mlirOperationSetOperands(self.raw, values.len() as isize, values.as_ptr().cast()) };
     }
 
     pub fn result_count(self) -> usize {
-        mlir!(mlirOperationGetNumResults(self.raw)) as usize
+        mlir!(mlirOperationGetNumResults(self)) as usize
     }
 
     /// Panics if there is none at `index`.
     #[track_caller]
     pub fn result(self, index: usize) -> Value<'ir> {
         assert!(index < self.result_count(), "{} has no result {index}", self.name());
-        Value::wrap(mlir!(mlirOperationGetResult(self.raw, index as isize)))
+        // SAFETY: the index is in range.
+        Value::wrap(unsafe { mlirOperationGetResult(self.raw, index as isize) })
     }
 
     pub fn results(self) -> Vec<Value<'ir>> {
@@ -180,14 +189,15 @@ impl<'ir> Operation<'ir> {
     }
 
     pub fn region_count(self) -> usize {
-        mlir!(mlirOperationGetNumRegions(self.raw)) as usize
+        mlir!(mlirOperationGetNumRegions(self)) as usize
     }
 
     /// Panics if there is none at `index`.
     #[track_caller]
     pub fn region(self, index: usize) -> Region<'ir> {
         assert!(index < self.region_count(), "{} has no region {index}", self.name());
-        Region::wrap(mlir!(mlirOperationGetRegion(self.raw, index as isize)))
+        // SAFETY: the index is in range.
+        Region::wrap(unsafe { mlirOperationGetRegion(self.raw, index as isize) })
     }
 
     pub fn regions(self) -> Vec<Region<'ir>> {
@@ -219,7 +229,7 @@ impl<'ir> Operation<'ir> {
 /// Attributes by name. Declared ones have typed accessors on the op's view.
 impl<'ir> Operation<'ir> {
     fn find_attribute(self, name: &str) -> Option<Attribute<'ir>> {
-        Attribute::nullable(mlir!(mlirOperationGetAttributeByName(self.raw, string_ref(name))))
+        Attribute::nullable(mlir!(mlirOperationGetAttributeByName(self, name)))
     }
 
     pub fn has_attribute(self, name: &str) -> bool {
@@ -239,18 +249,18 @@ impl<'ir> Operation<'ir> {
 
     /// All of them, declared or not, sorted by name.
     pub fn attributes(self) -> Vec<(&'ir str, Attribute<'ir>)> {
-        Attribute::wrap(mlir!(bridge::geAttributes(self.raw))).entries().expect("a dictionary")
+        Attribute::wrap(mlir!(geAttributes(self))).entries().expect("a dictionary")
     }
 
     /// Adds or replaces one. A name that the op does not declare should have a prefix, such as `ge.`.
     pub fn set_attribute(self, name: &str, value: impl ToAttribute) {
         let value = value.to_attribute(self.context());
-        mlir!(mlirOperationSetAttributeByName(self.raw, string_ref(name), value.raw));
+        mlir!(mlirOperationSetAttributeByName(self, name, value));
     }
 
     /// Does nothing if it is absent.
     pub fn remove_attribute(self, name: &str) {
-        mlir!(bridge::geRemoveAttribute(self.raw, string_ref(name)));
+        mlir!(geRemoveAttribute(self, name));
     }
 
     /// Adds or removes a unit attribute.
@@ -267,12 +277,12 @@ impl<'ir> Operation<'ir> {
     /// The block that holds it. Panics for the module, and for an erased op.
     #[track_caller]
     pub fn block(self) -> Block<'ir> {
-        Block::wrap(mlir!(mlirOperationGetBlock(self.raw)))
+        Block::wrap(mlir!(mlirOperationGetBlock(self)))
     }
 
     /// The op whose region holds it. `None` for the module.
     pub fn parent(self) -> Option<Self> {
-        Self::nullable(mlir!(mlirOperationGetParentOperation(self.raw)))
+        Self::nullable(mlir!(mlirOperationGetParentOperation(self)))
     }
 
     /// The nearest `V` around it.
@@ -287,22 +297,23 @@ impl<'ir> Operation<'ir> {
 
     /// The op after it in its block.
     pub fn next(self) -> Option<Self> {
-        self.is_linked().then(|| mlir!(mlirOperationGetNextInBlock(self.raw))).and_then(Self::nullable)
+        // SAFETY: it is in a block.
+        self.is_linked().then(|| unsafe { mlirOperationGetNextInBlock(self.raw) }).and_then(Self::nullable)
     }
 
     /// The op before it in its block.
     pub fn previous(self) -> Option<Self> {
-        Self::nullable(mlir!(bridge::gePreviousOp(self.raw)))
+        Self::nullable(mlir!(gePreviousOp(self)))
     }
 
     fn is_linked(self) -> bool {
-        !mlir!(mlirOperationGetBlock(self.raw)).ptr.is_null()
+        !mlir!(mlirOperationGetBlock(self)).ptr.is_null()
     }
 
     /// Whether it, or an op around it, has been erased.
     pub fn is_erased(self) -> bool {
         let root = iter::successors(Some(self), |op| op.parent()).last().unwrap_or(self);
-        mlir!(mlirModuleFromOperation(root.raw)).ptr.is_null()
+        mlir!(mlirModuleFromOperation(root)).ptr.is_null()
     }
 
     /// Removes it, with all that it holds. Its results must be unused.
@@ -310,7 +321,8 @@ impl<'ir> Operation<'ir> {
     pub fn erase(self) {
         assert!(self.is_linked(), "{} is already erased", self.name());
         assert!(self.is_unused(), "{} is erased while its results are used", self.name());
-        mlir!(bridge::geUnlinkOp(self.raw));
+        // SAFETY: it is in a block, and `UNLINKED` owns it from here on.
+        unsafe { bridge::geUnlinkOp(self.raw) };
         UNLINKED.with_borrow_mut(|ops| ops.push(self.raw));
     }
 
@@ -328,23 +340,29 @@ impl<'ir> Operation<'ir> {
 impl Operation<'_> {
     /// Text that parses back by itself, with locations and without the data of large tensors.
     pub fn to_text(self) -> String {
-        self.print_with_locations(|flags| mlir!(mlirOpPrintingFlagsUseLocalScope(flags)))
+        // SAFETY: the flags live during the call.
+        self.print_with_locations(|flags| unsafe { mlirOpPrintingFlagsUseLocalScope(flags) })
     }
 
     pub(crate) fn print_with_locations(self, set_flags: impl FnOnce(MlirOpPrintingFlags)) -> String {
-        let flags = mlir!(mlirOpPrintingFlagsCreate());
-        mlir!(mlirOpPrintingFlagsEnableDebugInfo(flags, true, false));
-        set_flags(flags);
-        let text =
-            ffi::collect_text(|sink, data| mlir!(mlirOperationPrintWithFlags(self.raw, flags, sink, data)));
-        mlir!(mlirOpPrintingFlagsDestroy(flags));
-        text
+        // SAFETY: the flags are destroyed once, after their last use.
+        // `collect_text` gives a callback with its own data.
+        unsafe {
+            let flags = mlirOpPrintingFlagsCreate();
+            mlirOpPrintingFlagsEnableDebugInfo(flags, true, false);
+            set_flags(flags);
+            let text =
+                ffi::collect_text(|sink, data| mlirOperationPrintWithFlags(self.raw, flags, sink, data));
+            mlirOpPrintingFlagsDestroy(flags);
+            text
+        }
     }
 }
 
 impl Display for Operation<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&ffi::collect_text(|sink, data| mlir!(mlirOperationPrint(self.raw, sink, data))))
+        // SAFETY: `collect_text` gives a callback with its own data.
+        f.write_str(&ffi::collect_text(|sink, data| unsafe { mlirOperationPrint(self.raw, sink, data) }))
     }
 }
 

@@ -102,7 +102,8 @@ impl Registry {
         for dialect in self.opaque_dialects.iter().filter(|opaque| !is_linked(opaque)) {
             let (name, refusal) = (string_ref(dialect.name), string_ref(dialect.refusal));
             let identity = std::ptr::from_ref(dialect).cast();
-            mlir!(bridge::geInsertOpaqueDialect(registry.to_raw(), name, refusal, identity));
+            // SAFETY: the dialect and its texts are static, so its address is aligned and its own.
+            unsafe { bridge::geInsertOpaqueDialect(registry.to_raw(), name, refusal, identity) };
         }
         registry
     }

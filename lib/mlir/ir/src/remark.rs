@@ -21,12 +21,13 @@ impl Operation<'_> {
     /// `ge-opt --remarks-filter=PASS` shows it, and so does `GE_LOG=PASS=debug` in any tool.
     pub fn remark(self, kind: Remark, name: &'static str, message: impl FnOnce() -> String) {
         let is_logged = tracing::enabled!(tracing::Level::DEBUG);
-        if !is_logged && !mlir!(bridge::geTakesRemarks(self.context().raw)) {
+        if !is_logged && !mlir!(geTakesRemarks(self.context())) {
             return;
         }
         let (message, pass) = (message(), statistic::running_pass().unwrap_or_default());
         tracing::debug!("{}: {message}", self.describe());
         let [name, pass, message] = [name, pass, &message].map(string_ref);
-        mlir!(bridge::geRemark(self.raw, kind, name, pass, message));
+        // SAFETY: `name` and the pass's name are static, and the message is copied.
+        unsafe { bridge::geRemark(self.raw, kind, name, pass, message) };
     }
 }

@@ -37,17 +37,22 @@ impl OptCommand {
     pub fn parse(registry: &Registry, arguments: impl IntoIterator<Item = OsString>) -> Self {
         register_upstream_passes();
         for pass in registry.passes() {
-            mlir!(bridge::geRegisterPass(spec_of(pass)));
+            // SAFETY: `spec_of` leaks the spec, so it lives as long as the process.
+            unsafe { bridge::geRegisterPass(spec_of(pass)) };
         }
         let (dialects, overview) = (registry.to_mlir(), string_ref(OVERVIEW));
         let (mut input, mut output) = (string_ref(""), string_ref(""));
         let needs_input = with_argv(with_default_flags(arguments.into_iter().collect()), |argc, argv| {
             let dialects = dialects.to_raw();
-            mlir!(bridge::geParseOptCommand(argc, argv, overview, dialects, &raw mut input, &raw mut output))
+            // SAFETY: `with_argv` leaks the arguments, and the rest outlives the call.
+            unsafe {
+                bridge::geParseOptCommand(argc, argv, overview, dialects, &raw mut input, &raw mut output)
+            }
         });
         // SAFETY: the bridge keeps both names until it parses another command line.
         let path = |name| PathBuf::from(OsString::from_vec(unsafe { ffi::bytes(name) }.to_vec()));
-        let statistics = mlir!(bridge::geTakeStatisticsFlags());
+        // SAFETY: the flags were registered above, and the bridge returns one of the enum's values.
+        let statistics = unsafe { bridge::geTakeStatisticsFlags() };
         Self { input: needs_input.then(|| path(input)), output: path(output), dialects, statistics }
     }
 
@@ -57,7 +62,9 @@ impl OptCommand {
         let (dialects, source, name) = (self.dialects.to_raw(), string_ref(source), string_ref(name));
         let mut succeeded = false;
         let run = |print, printed| {
-            succeeded = mlir!(bridge::geRunOptCommand(dialects, source, name, as_bytecode, print, printed));
+            // SAFETY: the texts outlive the call, and `collect_bytes` gives a callback with its own data.
+            succeeded =
+                unsafe { bridge::geRunOptCommand(dialects, source, name, as_bytecode, print, printed) };
         };
         let (output, report) = statistic::collect(self.statistics, || ffi::collect_bytes(run));
         std::io::stderr().write_all(report.as_bytes()).ok();
@@ -80,7 +87,8 @@ fn with_default_flags(mut arguments: Vec<OsString>) -> Vec<OsString> {
 pub fn lsp_server_main(registry: &Registry, arguments: impl IntoIterator<Item = OsString>) -> u8 {
     let dialects = registry.to_mlir();
     let code = with_argv(arguments.into_iter().collect(), |argc, argv| {
-        mlir!(bridge::geLspServerMain(argc, argv, dialects.to_raw()))
+        // SAFETY: `with_argv` leaks the arguments, and the registry outlives the server.
+        unsafe { bridge::geLspServerMain(argc, argv, dialects.to_raw()) }
     });
     u8::from(code != 0)
 }
@@ -166,11 +174,15 @@ pub(crate) fn run_nested(parent: RunningPass, pass: &Pass, options: &Options) ->
         _ => string_ref(""),
     };
     let values: Vec<_> = pass.all_options().into_iter().map(value).collect();
-    ensure!(mlir!(bridge::geRunNestedPass(parent, spec_of(pass), values.as_ptr())), AlreadyReported);
+    // SAFETY: the parent is running, and there is a live value for each option of the leaked spec.
+    let succeeded = unsafe { bridge::geRunNestedPass(parent, spec_of(pass), values.as_ptr()) };
+    ensure!(succeeded, AlreadyReported);
     Ok(())
 }
 
 pub(crate) fn run_nested_upstream(parent: RunningPass, pipeline: &str) -> Result<()> {
-    ensure!(mlir!(bridge::geRunNestedPipeline(parent, string_ref(pipeline))), AlreadyReported);
+    // SAFETY: the parent is running, and the text outlives the call.
+    let succeeded = unsafe { bridge::geRunNestedPipeline(parent, string_ref(pipeline)) };
+    ensure!(succeeded, AlreadyReported);
     Ok(())
 }

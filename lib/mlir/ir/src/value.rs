@@ -24,7 +24,7 @@ pub struct Use<'ir> {
 
 impl<'ir> Value<'ir> {
     pub fn ty(self) -> Type<'ir> {
-        Type::wrap(mlir!(mlirValueGetType(self.raw)))
+        Type::wrap(mlir!(mlirValueGetType(self)))
     }
 
     /// Fails unless it is a ranked tensor whose element type and encoding GE knows.
@@ -34,7 +34,7 @@ impl<'ir> Value<'ir> {
 
     /// In place, so its producer and its users must be valid with the new type.
     pub fn set_type(self, ty: Type<'ir>) {
-        mlir!(mlirValueSetType(self.raw, ty.raw));
+        mlir!(mlirValueSetType(self, ty));
     }
 
     /// [`Value::set_type`], with [`Type::tensor`].
@@ -48,12 +48,14 @@ impl<'ir> Value<'ir> {
 
     /// That of its defining op, or the argument's own.
     pub fn location(self) -> Location<'ir> {
-        Location::wrap(mlir!(mlirValueGetLocation(self.raw)))
+        Location::wrap(mlir!(mlirValueGetLocation(self)))
     }
 
     /// `None` for a block's argument.
     pub fn defining_op(self) -> Option<Operation<'ir>> {
-        mlir!(mlirValueIsAOpResult(self.raw)).then(|| Operation::wrap(mlir!(mlirOpResultGetOwner(self.raw))))
+        let is_result = mlir!(mlirValueIsAOpResult(self));
+        // SAFETY: it is a result.
+        is_result.then(|| Operation::wrap(unsafe { mlirOpResultGetOwner(self.raw) }))
     }
 
     /// The defining op, if it is a `V`.
@@ -63,9 +65,12 @@ impl<'ir> Value<'ir> {
 
     /// Its position among its op's results or its block's arguments.
     pub fn index(self) -> usize {
-        match self.defining_op() {
-            Some(_) => mlir!(mlirOpResultGetResultNumber(self.raw)) as usize,
-            None => mlir!(mlirBlockArgumentGetArgNumber(self.raw)) as usize,
+        // SAFETY: a value is a result or else an argument, and each arm asks it as what it is.
+        unsafe {
+            match self.defining_op() {
+                Some(_) => mlirOpResultGetResultNumber(self.raw) as usize,
+                None => mlirBlockArgumentGetArgNumber(self.raw) as usize,
+            }
         }
     }
 
@@ -73,19 +78,21 @@ impl<'ir> Value<'ir> {
     pub fn block(self) -> Block<'ir> {
         match self.defining_op() {
             Some(op) => op.block(),
-            None => Block::wrap(mlir!(mlirBlockArgumentGetOwner(self.raw))),
+            // SAFETY: a value that no op defines is an argument.
+            None => Block::wrap(unsafe { mlirBlockArgumentGetOwner(self.raw) }),
         }
     }
 
     fn use_list(self) -> impl Iterator<Item = Use<'ir>> {
         let present = |operand: MlirOpOperand| (!operand.ptr.is_null()).then_some(operand);
-        let first = present(mlir!(mlirValueGetFirstUse(self.raw)));
-        iter::successors(first, move |&operand| present(mlir!(mlirOpOperandGetNextUse(operand)))).map(
-            |operand| Use {
-                user: Operation::wrap(mlir!(mlirOpOperandGetOwner(operand))),
-                index: mlir!(mlirOpOperandGetOperandNumber(operand)) as usize,
-            },
-        )
+        // SAFETY: the operand is not null, and no caller changes the IR while it iterates.
+        let next = move |&operand: &MlirOpOperand| present(unsafe { mlirOpOperandGetNextUse(operand) });
+        iter::successors(present(mlir!(mlirValueGetFirstUse(self))), next).map(|operand| {
+            // SAFETY: as for `next`.
+            let (user, index) =
+                unsafe { (mlirOpOperandGetOwner(operand), mlirOpOperandGetOperandNumber(operand)) };
+            Use { user: Operation::wrap(user), index: index as usize }
+        })
     }
 
     /// In no particular order.
@@ -117,7 +124,8 @@ impl<'ir> Value<'ir> {
     /// [`Value::replace_uses_if`].
     pub fn replace_all_uses_with(self, replacement: Self) {
         if self != replacement {
-            mlir!(mlirValueReplaceAllUsesOfWith(self.raw, replacement.raw));
+            // SAFETY: they differ, as MLIR requires.
+            unsafe { mlirValueReplaceAllUsesOfWith(self.raw, replacement.raw) };
         }
     }
 

@@ -53,42 +53,49 @@ impl Expr {
     }
 
     fn to_mlir(&self, context: Context) -> MlirAffineExpr {
-        match self {
-            Self::Constant(value) => mlir!(mlirAffineConstantExprGet(context.raw, *value)),
-            Self::Operand(position) => mlir!(mlirAffineDimExprGet(context.raw, *position as isize)),
-            Self::Binary(operator, operands) => {
-                let (left, right) = (operands.0.to_mlir(context), operands.1.to_mlir(context));
-                match operator {
-                    Operator::Add => mlir!(mlirAffineAddExprGet(left, right)),
-                    Operator::Mul => mlir!(mlirAffineMulExprGet(left, right)),
-                    Operator::Mod => mlir!(mlirAffineModExprGet(left, right)),
-                    Operator::FloorDiv => mlir!(mlirAffineFloorDivExprGet(left, right)),
-                    Operator::CeilDiv => mlir!(mlirAffineCeilDivExprGet(left, right)),
+        // SAFETY: the expressions that are combined were just made in this context.
+        unsafe {
+            match self {
+                Self::Constant(value) => mlirAffineConstantExprGet(context.raw, *value),
+                Self::Operand(position) => mlirAffineDimExprGet(context.raw, *position as isize),
+                Self::Binary(operator, operands) => {
+                    let (left, right) = (operands.0.to_mlir(context), operands.1.to_mlir(context));
+                    match operator {
+                        Operator::Add => mlirAffineAddExprGet(left, right),
+                        Operator::Mul => mlirAffineMulExprGet(left, right),
+                        Operator::Mod => mlirAffineModExprGet(left, right),
+                        Operator::FloorDiv => mlirAffineFloorDivExprGet(left, right),
+                        Operator::CeilDiv => mlirAffineCeilDivExprGet(left, right),
+                    }
                 }
             }
         }
     }
 
     fn from_mlir(raw: MlirAffineExpr, dimensions: usize) -> Self {
-        let operator = if mlir!(mlirAffineExprIsAConstant(raw)) {
-            return Self::Constant(mlir!(mlirAffineConstantExprGetValue(raw)));
-        } else if mlir!(mlirAffineExprIsADim(raw)) {
-            return Self::Operand(mlir!(mlirAffineDimExprGetPosition(raw)) as usize);
-        } else if mlir!(mlirAffineExprIsASymbol(raw)) {
-            return Self::Operand(dimensions + mlir!(mlirAffineSymbolExprGetPosition(raw)) as usize);
-        } else if mlir!(mlirAffineExprIsAAdd(raw)) {
-            Operator::Add
-        } else if mlir!(mlirAffineExprIsAMul(raw)) {
-            Operator::Mul
-        } else if mlir!(mlirAffineExprIsAMod(raw)) {
-            Operator::Mod
-        } else if mlir!(mlirAffineExprIsAFloorDiv(raw)) {
-            Operator::FloorDiv
-        } else {
-            Operator::CeilDiv
-        };
-        let left = Self::from_mlir(mlir!(mlirAffineBinaryOpExprGetLHS(raw)), dimensions);
-        left.with(operator, Self::from_mlir(mlir!(mlirAffineBinaryOpExprGetRHS(raw)), dimensions))
+        // SAFETY: `raw` is a part of a live map. Each kind is tested before it is read, and what is
+        // neither a constant, a dimension nor a symbol is binary.
+        unsafe {
+            let operator = if mlirAffineExprIsAConstant(raw) {
+                return Self::Constant(mlirAffineConstantExprGetValue(raw));
+            } else if mlirAffineExprIsADim(raw) {
+                return Self::Operand(mlirAffineDimExprGetPosition(raw) as usize);
+            } else if mlirAffineExprIsASymbol(raw) {
+                return Self::Operand(dimensions + mlirAffineSymbolExprGetPosition(raw) as usize);
+            } else if mlirAffineExprIsAAdd(raw) {
+                Operator::Add
+            } else if mlirAffineExprIsAMul(raw) {
+                Operator::Mul
+            } else if mlirAffineExprIsAMod(raw) {
+                Operator::Mod
+            } else if mlirAffineExprIsAFloorDiv(raw) {
+                Operator::FloorDiv
+            } else {
+                Operator::CeilDiv
+            };
+            let left = Self::from_mlir(mlirAffineBinaryOpExprGetLHS(raw), dimensions);
+            left.with(operator, Self::from_mlir(mlirAffineBinaryOpExprGetRHS(raw), dimensions))
+        }
     }
 }
 
@@ -96,20 +103,25 @@ impl ToAttribute for Map {
     fn to_attribute<'ir>(&self, context: Context<'ir>) -> Attribute<'ir> {
         let mut results: Vec<_> = self.results.iter().map(|result| result.to_mlir(context)).collect();
         let (operands, count) = (self.operands as isize, results.len() as isize);
-        let map = mlir!(mlirAffineMapGet(context.raw, operands, 0, count, results.as_mut_ptr()));
-        Attribute::wrap(mlir!(mlirAffineMapAttrGet(map)))
+        // SAFETY: the list goes with its length, and is copied.
+        Attribute::wrap(unsafe {
+            mlirAffineMapAttrGet(mlirAffineMapGet(context.raw, operands, 0, count, results.as_mut_ptr()))
+        })
     }
 }
 
 impl FromAttribute<'_> for Map {
     fn from_attribute(attribute: Attribute<'_>) -> Result<Self> {
-        ensure!(mlir!(mlirAttributeIsAAffineMap(attribute.raw)), "{attribute} is not an affine map");
-        let map = mlir!(mlirAffineMapAttrGetValue(attribute.raw));
-        let dimensions = mlir!(mlirAffineMapGetNumDims(map)) as usize;
-        let result = |at| Expr::from_mlir(mlir!(mlirAffineMapGetResult(map, at)), dimensions);
-        Ok(Self {
-            operands: mlir!(mlirAffineMapGetNumInputs(map)) as usize,
-            results: (0..mlir!(mlirAffineMapGetNumResults(map))).map(result).collect(),
-        })
+        ensure!(mlir!(mlirAttributeIsAAffineMap(attribute)), "{attribute} is not an affine map");
+        // SAFETY: it is a map, and each index is below the count of its results.
+        unsafe {
+            let map = mlirAffineMapAttrGetValue(attribute.raw);
+            let dimensions = mlirAffineMapGetNumDims(map) as usize;
+            let result = |at| Expr::from_mlir(mlirAffineMapGetResult(map, at), dimensions);
+            Ok(Self {
+                operands: mlirAffineMapGetNumInputs(map) as usize,
+                results: (0..mlirAffineMapGetNumResults(map)).map(result).collect(),
+            })
+        }
     }
 }

@@ -4,8 +4,8 @@ use std::ffi::c_void;
 use std::ptr::NonNull;
 
 use anyhow::Result;
+use mlir_sys::{mlirBlockAppendOwnedOperation, mlirOperationDestroy};
 use mlir_sys::{mlirModuleCreateEmpty, mlirModuleGetOperation, mlirTranslateModuleToLLVMIR};
-use mlir_sys::{mlirOperationClone, mlirOperationDestroy, mlirRegisterAllLLVMTranslations};
 
 use crate::{Attribute, Builder, Location, Operation, Symbol, Value, diagnostic, ffi};
 
@@ -43,12 +43,14 @@ pub fn callees<'ir>(function: LLVMFunc<'ir>) -> impl Iterator<Item = &'ir str> {
 /// Unlike the IR, the bytes can go to another thread.
 pub fn to_bitcode(definitions: &[Operation<'_>]) -> Result<Vec<u8>> {
     let context = definitions.first().expect("something to translate").context();
-    mlir!(mlirRegisterAllLLVMTranslations(context.raw));
+    mlir!(mlirRegisterAllLLVMTranslations(context));
     let location = Location::unknown(context);
-    let module = Operation::wrap(mlir!(mlirModuleGetOperation(mlirModuleCreateEmpty(location.raw))));
+    // SAFETY: the module was just made, and is destroyed once, by its owner here.
+    let module = Operation::wrap(unsafe { mlirModuleGetOperation(mlirModuleCreateEmpty(location.raw)) });
     for definition in definitions {
-        let copy = mlir!(mlirOperationClone(definition.raw));
-        mlir!(mlir_sys::mlirBlockAppendOwnedOperation(module.region(0).block().raw, copy));
+        let copy = mlir!(mlirOperationClone(*definition));
+        // SAFETY: the op is new, so nothing else owns it.
+        unsafe { mlirBlockAppendOwnedOperation(module.region(0).block().raw, copy) };
     }
     // SAFETY: each LLVM object is used only here, and is disposed of once, after its last use.
     unsafe {

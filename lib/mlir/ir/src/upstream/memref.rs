@@ -31,25 +31,26 @@ pub struct Strided {
 impl<'ir> MemRef<'ir> {
     /// Fails for any other type, and for a layout that has no strides or a space that is no string.
     pub fn of(ty: Type<'ir>) -> Result<Self> {
-        ensure!(ty.is_memref(), "{ty} is not a ranked memref");
-        let axes = 0..mlir!(mlirShapedTypeGetRank(ty.raw)) as isize;
-        let shape: Vec<_> = axes.map(|axis| mlir!(mlirShapedTypeGetDimSize(ty.raw, axis))).collect();
+        let parts = ty.shaped().filter(|_| ty.is_memref());
+        let (shape, element) = parts.with_context(|| format!("{ty} is not a ranked memref"))?;
+        // SAFETY: it is a ranked memref.
+        let (is_row_major, space) = unsafe {
+            let is_strided = mlirAttributeIsAStridedLayout(mlirMemRefTypeGetLayout(ty.raw));
+            let is_row_major = !is_strided && mlirAffineMapIsIdentity(mlirMemRefTypeGetAffineMap(ty.raw));
+            (is_row_major, mlirMemRefTypeGetMemorySpace(ty.raw))
+        };
         let mut layout = None;
-        if is_strided(ty) || !mlir!(mlirAffineMapIsIdentity(mlirMemRefTypeGetAffineMap(ty.raw))) {
+        if !is_row_major {
             let Strided { offset, strides } =
                 layout.insert(Strided { offset: 0, strides: vec![0; shape.len()] });
-            let found = mlir!(mlirMemRefTypeGetStridesAndOffset(ty.raw, strides.as_mut_ptr(), offset));
+            // SAFETY: there is room for a stride for each axis.
+            let found = unsafe { mlirMemRefTypeGetStridesAndOffset(ty.raw, strides.as_mut_ptr(), offset) };
             ensure!(found.value != 0, "the layout of {ty} has no strides");
         }
-        let space = Attribute::nullable(mlir!(mlirMemRefTypeGetMemorySpace(ty.raw))).map(Attribute::get);
+        let space = Attribute::nullable(space).map(Attribute::get);
         let space = space.transpose().with_context(|| format!("the memory space of {ty}"))?;
-        let dtype = Type::wrap(mlir!(mlirShapedTypeGetElementType(ty.raw))).to_dtype()?;
-        Ok(Self { dtype, shape, layout, space })
+        Ok(Self { dtype: element.to_dtype()?, shape, layout, space })
     }
-}
-
-fn is_strided(ty: Type) -> bool {
-    mlir!(mlirAttributeIsAStridedLayout(mlirMemRefTypeGetLayout(ty.raw)))
 }
 
 impl MemRef<'_> {
@@ -59,15 +60,14 @@ impl MemRef<'_> {
         let layout =
             self.layout.as_ref().map_or(mlir!(mlirAttributeGetNull()), |Strided { offset, strides }| {
                 assert_eq!(strides.len(), self.shape.len(), "a memref has a stride for each size");
-                mlir!(mlirStridedLayoutAttrGet(
-                    context.raw,
-                    *offset,
-                    strides.len() as isize,
-                    strides.as_ptr()
-                ))
+                // SAFETY: the list goes with its length, and is copied.
+                unsafe {
+                    mlirStridedLayoutAttrGet(context.raw, *offset, strides.len() as isize, strides.as_ptr())
+                }
             });
         let space = self.space.map_or(mlir!(mlirAttributeGetNull()), |space| space.to_attribute(context).raw);
         let (element, rank) = (Type::element(context, self.dtype).raw, self.shape.len() as isize);
-        Type::wrap(mlir!(mlirMemRefTypeGet(element, rank, self.shape.as_ptr(), layout, space)))
+        // SAFETY: the sizes go with their count, and were checked above. The layout and the space may be null.
+        Type::wrap(unsafe { mlirMemRefTypeGet(element, rank, self.shape.as_ptr(), layout, space) })
     }
 }
