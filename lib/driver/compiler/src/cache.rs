@@ -81,15 +81,19 @@ fn touch(path: &Path) {
     let _ = File::open(path).and_then(|file| file.set_modified(SystemTime::now()));
 }
 
-/// Removes the least recently used entries until the folder is within its limit.
-pub fn trim(folder: &Path) -> Result<()> {
+/// The most bytes that a folder may hold.
+pub fn limit() -> Result<u64> {
     let mebibytes = std::env::var(LIMIT_VARIABLE).map_or(Ok(DEFAULT_LIMIT_MIB), |text| {
         text.trim().parse().with_context(|| {
             format!("{LIMIT_VARIABLE} is `{text}`\n  help: give a whole number of MiB, such as 4096")
         })
     })?;
-    trim_to(folder, mebibytes.saturating_mul(1 << 20));
-    Ok(())
+    Ok(mebibytes.saturating_mul(1 << 20))
+}
+
+/// Removes the least recently used entries until the folder is within its limit.
+pub fn trim(folder: &Path) -> Result<()> {
+    limit().map(|limit| trim_to(folder, limit))
 }
 
 fn trim_to(folder: &Path, limit: u64) {

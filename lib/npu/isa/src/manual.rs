@@ -1,7 +1,7 @@
 //! Writes `docs/instructions.md` from the tables, and tests that it is current.
 
 use crate::define::{Definition, Field};
-use crate::encoding::REGISTER_WORDS;
+use crate::opcode::REGISTER_WORDS;
 use crate::scalar::ScalarOp;
 use crate::table::DEFINITIONS;
 
@@ -104,8 +104,5 @@ fn word_name(field: &Field) -> String {
 #[test]
 fn the_reference_in_the_docs_is_current() {
     let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../../docs/instructions.md");
-    if std::env::var_os("GE_UPDATE_DOCS").is_some() {
-        std::fs::write(path, manual()).unwrap();
-    }
-    assert!(std::fs::read_to_string(path).unwrap() == manual(), "run this test with GE_UPDATE_DOCS=1");
+    ge_files::assert_generated(path, &manual());
 }

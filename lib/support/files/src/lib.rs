@@ -1,5 +1,6 @@
 //! Reading users' files, and writing results that are whole or absent.
 
+mod generated;
 mod inputs;
 mod map;
 mod names;
@@ -7,6 +8,8 @@ mod output;
 mod size;
 mod text;
 
+#[doc(hidden)]
+pub use generated::assert_generated;
 pub use inputs::{Inputs, IsAnInput};
 pub use map::map;
 pub use names::{closest, did_you_mean, extension, matches_glob, safe_file_name};

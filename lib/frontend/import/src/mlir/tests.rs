@@ -1,9 +1,9 @@
 //! What comes in must compute what its own dialect says.
 
 use ge_ir::{Module, Options, Registry};
-use ge_ops::{BinaryOp, Computation, ComputationBuilder, Op, Predicate, ReduceOp, UnaryOp, ValueId};
-use ge_reference::{Difference, RandomGraph};
-use ge_tensor::{DType, Scalar, Tensor};
+use ge_ops::Computation;
+use ge_reference::{Difference, EdgeCases, RandomGraph};
+use ge_tensor::{DType, Tensor};
 
 use super::{OPAQUE_DIALECTS, import_mlir};
 use crate::ImportOptions;
@@ -49,43 +49,11 @@ fn random_graphs_come_back_from_linalg() {
 
 #[test]
 fn each_op_comes_back_from_linalg_at_the_edges() {
-    for dtype in [DType::F32, DType::F16, DType::I32, DType::I8, DType::U8, DType::Bool] {
-        let column = |values: [f64; 8]| Tensor::from_scalars(dtype, &[8], values.map(Scalar::Float));
-        let tensors = [
-            column([-11.0, 11.0, 0.0, 2.5, -0.5, 200.0, f64::NAN, 11.0]),
-            column([4.0, -4.0, 0.0, 2.0, 1.0, 3.0, 1.0, 40.0]),
-            Tensor::from_vec(&[8], vec![3_i64, -1, 3, 0, 0, 5, -8, 3]),
-        ];
-        let mut builder = ComputationBuilder::new();
-        let [a, b, rows] = tensors.each_ref().map(|tensor| builder.input(tensor.ty()));
-        let mut cases: Vec<(Op, Vec<ValueId>)> = vec![(Op::Gather { axis: 0 }, vec![a, rows])];
-        cases.extend(UnaryOp::ALL.iter().map(|&op| (Op::Unary(op), vec![a])));
-        cases.extend(BinaryOp::ALL.iter().map(|&op| (Op::Binary(op), vec![a, b])));
-        cases.extend(Predicate::ALL.iter().map(|&predicate| (Op::Compare(predicate), vec![a, b])));
-        cases.extend(DType::ALL.iter().map(|&to| (Op::Cast(to), vec![a])));
-        cases.extend([false, true].map(|descending| (Op::ArgSort { axis: 0, descending }, vec![a])));
-        cases.push((Op::Scatter { combine: None }, vec![a, rows, b]));
-        for &op in ReduceOp::ALL {
-            cases.push((Op::Reduce { op, axes: vec![0] }, vec![b]));
-            cases.push((Op::Cumulative { op, axis: 0 }, vec![a]));
-            cases.push((Op::Scatter { combine: Some(op) }, vec![a, rows, b]));
-        }
-        let mut apply = |(op, inputs): (Op, Vec<ValueId>)| {
-            let result = builder.push(op.clone(), &inputs).ok()?;
-            Some((op, builder.push(Op::Cast(DType::F32), &[result]).unwrap()))
-        };
-        let (ops, outputs): (Vec<_>, Vec<_>) = cases.into_iter().filter_map(&mut apply).unzip();
-        let computation = builder.finish(&outputs);
-        let expected = ge_reference::evaluate(&computation, &tensors).unwrap();
-        let signless = |x: &Tensor| if x.dtype() == DType::U8 { x.bitcast(DType::I8) } else { x.clone() };
-        let module = there_and_back(&computation, |_| None);
-        let actual = ge_graph::evaluate(module.main().unwrap(), &tensors.each_ref().map(signless)).unwrap();
-        for (op, actual, expected) in itertools::izip!(ops, actual, expected) {
-            let agree =
-                |(a, e): (f32, f32)| a == e || (a.is_nan() && e.is_nan()) || (a - e).abs() <= 1e-5 * e.abs();
-            let all_agree = actual.to_f32().into_iter().zip(expected.to_f32()).all(agree);
-            assert!(all_agree, "{op:?} of {dtype}: {actual:?}, {expected:?}");
-        }
+    let signless = |x: &Tensor| if x.dtype() == DType::U8 { x.bitcast(DType::I8) } else { x.clone() };
+    for cases in EdgeCases::all() {
+        let module = there_and_back(&cases.computation, |_| None);
+        let outputs = ge_graph::evaluate(module.main().unwrap(), &cases.inputs.each_ref().map(signless));
+        cases.check(&outputs.unwrap()).unwrap();
     }
 }
 

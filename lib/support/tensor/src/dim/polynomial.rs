@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use num_integer::gcd;
+
 use super::factor::Factor;
 use super::{Dim, Repr, Symbol};
 
@@ -110,6 +112,7 @@ impl Polynomial {
     }
 
     /// Returns `(whole, rest, d)` such that `self / divisor` is `whole + rest / d`, in lowest terms.
+    /// `divisor` must be positive.
     pub fn split_multiples(&self, divisor: i64) -> (Self, Self, i64) {
         let symbolic_factors = self.terms().filter(|(atoms, _)| !atoms.is_empty()).map(|(_, factor)| factor);
         let common = symbolic_factors.fold(divisor, gcd);
@@ -143,8 +146,4 @@ impl Polynomial {
     fn leading_term(&self) -> Option<(&[Atom], i64)> {
         self.terms().max_by_key(|&(atoms, _)| (atoms.len(), atoms))
     }
-}
-
-fn gcd(a: i64, b: i64) -> i64 {
-    if b == 0 { a.saturating_abs() } else { gcd(b, a.wrapping_rem(b)) }
 }
