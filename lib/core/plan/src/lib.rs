@@ -4,6 +4,7 @@
 //! serves global memory, UB and L1. The [`check`] module judges the results by other methods than
 //! those that made them.
 
+mod buffer;
 pub mod check;
 mod dependence;
 mod minimalloc;
@@ -11,10 +12,11 @@ mod order;
 mod pack;
 mod streams;
 
+pub use buffer::{Buffer, Peak, Usage, peak};
 pub use dependence::{Access, dependences};
 pub use minimalloc::CsvProblem;
-pub use order::{Usage, order_for_low_peak};
-pub use pack::{Buffer, Packing, Peak, pack, pack_across_streams, pack_within, peak};
+pub use order::order_for_low_peak;
+pub use pack::{Packing, pack, pack_across_streams, pack_within};
 pub use streams::{
     Cost, Engine, HappensBefore, Job, Machine, Slot, StreamPlan, Workload, assign_streams, end_times,
 };

@@ -5,7 +5,8 @@ use std::collections::HashMap;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use csv::{ReaderBuilder, StringRecord, Trim, Writer};
 
-use crate::pack::{Buffer, Packing, pack_each_aligned, peak};
+use crate::buffer::{Buffer, peak};
+use crate::pack::{Packing, pack_each_aligned};
 
 /// Steps of search when packing is the whole job: a few seconds at worst.
 const STEPS: u64 = 600_000_000;

@@ -6,15 +6,8 @@
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
+use crate::buffer::{Buffer, Usage, peak};
 use crate::dependence::successors;
-use crate::pack::{Buffer, peak};
-
-/// A buffer, and the tasks that touch it in ascending order. It lives from the first to the last.
-#[derive(Clone, Debug)]
-pub struct Usage {
-    pub bytes: u64,
-    pub tasks: Vec<usize>,
-}
 
 /// The tasks in an order that keeps `dependences`, whose peak is never above the given order's.
 pub fn order_for_low_peak(dependences: &[Vec<usize>], buffers: &[Usage]) -> Vec<usize> {

@@ -6,40 +6,19 @@ use ge_target::{CoreKind, Takes, Target};
 use itertools::Itertools;
 
 use crate::call::{Call, Names};
-use crate::check::{self, Intervals};
+use crate::check;
 use crate::code::Code;
-use crate::core::{Core, Share, Task, Team, Workspace};
+use crate::core::{Core, Share, Team, Workspace};
 use crate::fault::{Fault, Outcome, trap, trap_with};
 use crate::host::Host;
+use crate::intervals::Intervals;
 use crate::l2::L2;
 use crate::memory::Memory;
 use crate::roster::Roster;
 use crate::run::KernelRun;
+use crate::task::{Options, Task};
 use crate::threads::{POISONED, Threads};
 use crate::trace::Trace;
-
-/// How a chip is emulated. None of it changes a result or a modelled time.
-#[derive(Clone, Debug)]
-pub struct Options {
-    /// Whether to look for hazards, such as unordered accesses and reads of unwritten bytes.
-    pub check: bool,
-    /// The host threads to use. 0 means one for each of the host's cores.
-    pub threads: usize,
-    /// What launches record, until [`Chip::set_trace`] changes it.
-    pub trace: Trace,
-    /// Whether to do without the host's SIMD extensions.
-    pub portable: bool,
-    /// A core is in a runaway loop once its instructions and its Vector and Cube cycles add up to
-    /// this, in one task. So is one that does about a 32nd of that work with no new result in global
-    /// memory, or whose record of instructions and atomic adds takes a 64th as many bytes.
-    pub work_limit: u64,
-}
-
-impl Default for Options {
-    fn default() -> Self {
-        Self { check: false, threads: 0, trace: Trace::Off, portable: false, work_limit: 1 << 35 }
-    }
-}
 
 /// Where all cores of a task have stopped.
 #[derive(Clone, Copy, PartialEq, Eq)]

@@ -7,15 +7,15 @@ use ge_isa::Access;
 use ge_target::{L2_LINE_BYTES, Target};
 use rustc_hash::FxHashMap;
 
+use crate::gm_move::Move;
 use crate::memory::split;
-use crate::run::{KernelRun, Move};
-use crate::timing::{Playback, later};
+use crate::time::later;
 
 const LINE: usize = L2_LINE_BYTES as usize;
 
 /// The state of L2 and of DRAM's queue. It holds no data. Times are cycles, and never go back.
 pub struct L2 {
-    target: Target,
+    pub(crate) target: Target,
     /// The lines of each region of memory.
     regions: FxHashMap<usize, Vec<Line>>,
     order: UseOrder,
@@ -24,7 +24,7 @@ pub struct L2 {
     /// When DRAM will have served all that is in its queue.
     idle_at: f64,
     /// When the last task that [`Self::time`] played has ended.
-    last_end: f64,
+    pub(crate) last_end: f64,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -104,19 +104,6 @@ impl L2 {
             idle_at: 0.0,
             last_end: 0.0,
         }
-    }
-
-    /// Times a task that has the chip to itself, after those that were timed in this way before.
-    pub fn time(&mut self, run: KernelRun) -> KernelRun {
-        let mut playback = Playback::start(run, &self.target, self.last_end);
-        playback.play(self, f64::INFINITY);
-        self.last_end = playback.end();
-        playback.finish()
-    }
-
-    /// As [`Self::time`], but returns only the bytes that cross DRAM.
-    pub fn replay(&mut self, run: &KernelRun) -> u64 {
-        self.time(run.clone()).dram_bytes
     }
 
     /// Looks up bytes of global memory that something other than a core starts to move `now`.

@@ -3,16 +3,20 @@
 //! A [`Chip`] launches a kernel of some [`Code`] on its cores, over a global [`Memory`]. Each core
 //! interprets its scalar instructions (`scalar`), and hands every NPU instruction to three parts
 //! that know nothing of each other: `execute` computes values in issue order, `check` looks for
-//! hazards, and `timing` notes costs. A [`Playback`] then times the task, beside others that share [`L2`].
+//! hazards, and `script` notes costs. A [`Playback`] then times the task, beside others that share [`L2`].
 
+mod bitmap;
 mod call;
 mod check;
 mod chip;
 mod code;
 mod core;
+mod core_run;
 mod execute;
 mod fault;
+mod gm_move;
 mod host;
+mod intervals;
 mod l2;
 mod memory;
 mod roster;
@@ -20,23 +24,28 @@ mod rounding;
 mod rules;
 mod run;
 mod scalar;
+mod script;
 mod super_kernel;
+mod task;
 #[cfg(test)]
 mod tests;
 mod threads;
+mod time;
 mod timing;
 mod trace;
 
 pub use call::{Call, Operand, Role};
-pub use check::Intervals;
-pub use chip::{Chip, Options};
+pub use chip::Chip;
 pub use code::Code;
+pub use core_run::{CoreRun, STALLS, Stall};
 pub use fault::Fault;
+pub use intervals::Intervals;
 pub use l2::{L2, Served};
 pub use memory::Memory;
-pub use run::{CoreRun, KernelRun};
-pub use super_kernel::{Member, MemberRun, Progress};
-pub use timing::{Copied, Playback, STALLS, Stall};
+pub use run::{KernelRun, MemberRun};
+pub use super_kernel::{Member, Progress};
+pub use task::Options;
+pub use timing::{Copied, Playback};
 pub use trace::{Event, Trace};
 
 /// The number of pipes, over all kinds of core. Arrays of this length are indexed by `Pipe as usize`.

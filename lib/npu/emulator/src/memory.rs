@@ -9,7 +9,7 @@ use ge_isa::memory_map::MAX_GM_BYTES;
 use ge_tensor::Tensor;
 use memmap2::{MmapMut, MmapRaw};
 
-use crate::check::Bitmap;
+use crate::bitmap::Bitmap;
 use crate::fault::{Outcome, trap};
 use crate::threads::POISONED;
 

@@ -1,42 +1,13 @@
 //! What a launch reports.
 
-use std::ops::Range;
+use ge_target::Takes;
 
-use ge_target::{CoreKind, Takes};
-use itertools::Itertools;
-
-use crate::PIPES;
-use crate::check::Intervals;
-use crate::core::{Finished, Team};
+use crate::core_run::CoreRun;
 use crate::fault::Fault;
+use crate::intervals::Intervals;
 use crate::roster::Roster;
-use crate::super_kernel::MemberRun;
-use crate::timing::{STALLS, Script, Stall};
-use crate::trace::{Event, Trace};
-
-/// What one core did in a task. Times are cycles from its first instruction, after any start-up.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct CoreRun {
-    /// `None` on a coupled chip.
-    pub kind: Option<CoreKind>,
-    /// When its last result became visible.
-    pub cycles: u64,
-    /// How long each pipe was busy. Waiting does not count.
-    pub busy: [u64; PIPES],
-    /// How long each pipe stood still for each reason, before its last instruction ended.
-    pub stalls: [[u64; STALLS]; PIPES],
-    /// The instructions that it executed, of all kinds.
-    pub instructions: u64,
-    /// With [`crate::Trace::Spans`], when each pipe but the scalar one was busy. Where there are
-    /// very many spans, those that lie closest are joined.
-    pub spans: [Vec<Range<u64>>; PIPES],
-    /// For each of those spans, the main reason for the gap before it.
-    pub gaps: [Vec<Stall>; PIPES],
-    /// With [`crate::Trace::Instructions`], its first NPU instructions.
-    pub events: Vec<Event>,
-    /// The NPU instructions that `events` had no room for.
-    pub events_left_out: u64,
-}
+use crate::script::Script;
+use crate::trace::Trace;
 
 /// What a task did. Its times, and what crossed DRAM, are 0 until it has been timed.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -66,26 +37,6 @@ pub struct KernelRun {
 }
 
 impl KernelRun {
-    /// With what its cores leave, now that all have ended.
-    pub(crate) fn with_teams(mut self, teams: Vec<Team>) -> Self {
-        let cores = teams.into_iter().flat_map(Team::into_finished);
-        for (_, core) in cores.sorted_by_key(|(number, _)| *number) {
-            self.add_core(core);
-        }
-        self
-    }
-
-    pub(crate) fn add_core(&mut self, core: Finished) {
-        for (member, stretch) in self.members.iter_mut().zip(&core.script.stretches) {
-            member.gm_bytes += stretch.gm_bytes;
-            member.cube_macs += stretch.cube_macs;
-        }
-        self.gm_bytes += core.gm_bytes;
-        self.cube_macs += core.cube_macs;
-        self.scripts.push(core.script);
-        self.cores.push(core.run);
-    }
-
     /// What it takes of a chip, and how many of those.
     pub fn takes(&self) -> (Takes, usize) {
         (self.roster.takes.unwrap_or_default(), self.roster.teams)
@@ -97,36 +48,16 @@ impl KernelRun {
     }
 }
 
-/// The global memory that one instruction touched: `count` bursts, `stride` apart.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Move {
-    pub address: u64,
-    pub bytes: u64,
-    pub count: u64,
-    pub stride: u64,
-}
-
-impl Move {
-    pub fn single(address: u64, bytes: u64) -> Self {
-        Self { address, bytes, count: 1, stride: bytes }
-    }
-
-    /// From the start of the first burst to the end of the last.
-    pub fn extent(self) -> Range<u64> {
-        self.address..self.address + self.count.saturating_sub(1) * self.stride + self.bytes
-    }
-
-    pub fn bursts(self) -> impl Iterator<Item = Range<u64>> {
-        let starts = (0..self.count).map(move |burst| self.address + burst * self.stride);
-        starts.map(move |start| start..start + self.bytes)
-    }
-
-    /// Whether a burst shares a byte with `range`.
-    pub fn overlaps(self, range: &Range<u64>) -> bool {
-        let ended_before = match range.start.checked_sub(self.address + self.bytes) {
-            Some(distance) => distance / self.stride.max(1) + 1,
-            None => 0,
-        };
-        ended_before < self.count && self.address + ended_before * self.stride < range.end
-    }
+/// What one execution of a member did, from its mark to the next.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct MemberRun {
+    pub member: usize,
+    /// In cycles from the task's start.
+    pub start: f64,
+    pub end: f64,
+    /// The cores that took part, each with its number in the task.
+    pub cores: Vec<(usize, CoreRun)>,
+    pub gm_bytes: u64,
+    pub dram_bytes: u64,
+    pub cube_macs: u64,
 }

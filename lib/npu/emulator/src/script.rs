@@ -4,8 +4,9 @@ use ge_isa::{Access, COUNTERS, Instr, Pipe};
 use ge_target::Target;
 
 use crate::PIPES;
+use crate::core_run::CoreRun;
 use crate::fault::{Outcome, trap};
-use crate::run::{CoreRun, Move};
+use crate::gm_move::Move;
 
 /// Most scripts of small tasks then never grow.
 const USUAL_OPS: usize = 512;
@@ -17,7 +18,7 @@ pub(crate) fn flag_index(from: Pipe, to: Pipe, id: u64) -> usize {
 
 /// An NPU instruction or a scalar access to global memory. There are millions, so it is small.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) struct Op {
+pub(crate) struct Op {
     /// What the scalar unit does first.
     pub scalar_cycles: u16,
     pub pipe: Pipe,
@@ -25,7 +26,7 @@ pub(super) struct Op {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) enum Kind {
+pub(crate) enum Kind {
     Work {
         busy: u32,
         latency: u32,
@@ -69,11 +70,11 @@ pub(crate) struct Stretch {
 /// One core's part in one task, in issue order.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Script {
-    pub(super) ops: Vec<Op>,
-    pub(super) moves: [Vec<Move>; PIPES],
-    pub(super) sets: u32,
+    pub(crate) ops: Vec<Op>,
+    pub(crate) moves: [Vec<Move>; PIPES],
+    pub(crate) sets: u32,
     /// The op of each event that was recorded.
-    pub(super) traced: Vec<usize>,
+    pub(crate) traced: Vec<usize>,
     /// How long each pipe works, which no waiting changes.
     pub busy: [u64; PIPES],
     /// One for each mark.

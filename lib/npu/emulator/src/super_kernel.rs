@@ -4,13 +4,15 @@
 //! kernel by kernel, and each is checked as if it had been launched alone.
 
 use crate::call::{Call, Names, Operand};
-use crate::check::{self, Intervals};
+use crate::check;
 use crate::chip::{Chip, Stop};
 use crate::code::Code;
-use crate::core::{Task, Team};
+use crate::core::Team;
 use crate::fault::{Fault, Outcome, hazard, trap};
+use crate::intervals::Intervals;
 use crate::memory::Memory;
-use crate::run::{CoreRun, KernelRun};
+use crate::run::{KernelRun, MemberRun};
+use crate::task::Task;
 use crate::trace::Trace;
 
 /// One of the kernels of a super kernel.
@@ -29,20 +31,6 @@ pub struct Member<'a> {
 pub enum Progress {
     Starts(usize),
     HasEnded(usize),
-}
-
-/// What one execution of a member did, from its mark to the next.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct MemberRun {
-    pub member: usize,
-    /// In cycles from the task's start.
-    pub start: f64,
-    pub end: f64,
-    /// The cores that took part, each with its number in the task.
-    pub cores: Vec<(usize, CoreRun)>,
-    pub gm_bytes: u64,
-    pub dram_bytes: u64,
-    pub cube_macs: u64,
 }
 
 /// What a member has touched since the last `sync_all`.

@@ -2,16 +2,8 @@
 
 use std::ops::Range;
 
-use crate::encoding::{OPERAND_WORDS, Opcode};
-
-/// A choice that is fixed when an instruction is compiled, and so is part of its opcode.
-pub(crate) trait Modifier: Copy + PartialEq + 'static {
-    /// The values that can be encoded, in the order of their codes.
-    const VALUES: &[Self];
-
-    /// How the value is spelled after the mnemonic. It may be empty.
-    fn suffix(self) -> String;
-}
+use crate::opcode::{OPERAND_WORDS, Opcode, REGISTER_WORDS};
+use crate::operand::{Modifier, Space, Strided};
 
 /// Appends a modifier to the mixed-radix number that tells an instruction's variants apart.
 pub(crate) fn push_modifier<M: Modifier>(variant: u16, value: M, values: &[M]) -> Option<u16> {
@@ -118,6 +110,20 @@ pub struct Definition {
     pub vectors: &'static [Field],
     /// Whether it takes a lane mask, in the first pair of configuration registers.
     pub masked: bool,
+}
+
+/// An operand as the table's generated code hands it over.
+pub(crate) enum Visited<'a, A, I> {
+    Vector(&'a Strided<A>),
+    Address(&'a A, Space),
+    Integer(&'a I),
+    Mask(u128),
+}
+
+/// The lanes that are *off* are stored, so that a full mask is a pair of zeros.
+#[inline]
+pub(crate) fn unpack_mask(words: &[u64; OPERAND_WORDS]) -> u128 {
+    !(u128::from(words[REGISTER_WORDS]) | u128::from(words[REGISTER_WORDS + 1]) << 64)
 }
 
 /// The values that a modifier takes: those that its row lists, or all of its type's.

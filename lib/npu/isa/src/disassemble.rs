@@ -3,7 +3,8 @@
 use std::fmt;
 
 use crate::FULL_MASK;
-use crate::encoding::{Decoded, Visited, decode};
+use crate::define::Visited;
+use crate::encoding::{Decoded, decode};
 use crate::scalar::integer_register;
 use crate::table::Instr;
 

@@ -1,6 +1,6 @@
 //! What the `code` operand of `fail` means.
 
-use crate::encoding::Opcode;
+use crate::opcode::Opcode;
 
 /// What was wrong with the data, when a kernel stopped with `fail`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, strum::FromRepr)]

@@ -2,7 +2,7 @@
 
 use ge_tensor::DType::{self, Bf16, F16, F32, I8, I32, U32};
 
-use crate::encoding::Opcode;
+use crate::opcode::Opcode;
 use crate::operand::{Space, VBinaryOp, VScalarOp, VUnaryOp};
 use crate::table::Instr;
 

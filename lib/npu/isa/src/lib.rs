@@ -15,6 +15,7 @@ mod forms;
 #[cfg(test)]
 mod manual;
 pub mod memory_map;
+mod opcode;
 mod operand;
 mod reflect;
 pub mod scalar;
@@ -26,14 +27,13 @@ mod tests;
 pub use cores::{COUNTERS, CoreKind, MAX_COUNT};
 pub use define::{Definition, Field, ModifierValues};
 pub use disassemble::disassemble;
-pub use encoding::{
-    CONFIG_PAIRS, Decoded, Encoded, OPERAND_WORDS, Opcode, Operand, Part, REGISTER_WORDS, Word, decode,
-};
+pub use encoding::{Decoded, Encoded, Operand, Part, Word, decode};
 pub use fail::{FailCode, Oversized};
 pub use footprint::{Footprint, Steps};
 pub use forms::{is_convertible, is_cube_type, is_vector_type};
 use ge_tensor::DType;
 pub use ge_tensor::{BLOCK_BYTES, FRACTAL_ROWS};
+pub use opcode::{CONFIG_PAIRS, OPERAND_WORDS, Opcode, REGISTER_WORDS};
 pub use operand::{
     Access, Comparison, Pipe, Rounding, Space, Strided, VBinaryOp, VReduceOp, VScalarOp, VUnaryOp,
 };

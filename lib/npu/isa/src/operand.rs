@@ -3,7 +3,14 @@
 use ge_tensor::DType;
 use serde::{Deserialize, Serialize};
 
-use crate::define::Modifier;
+/// A choice that is fixed when an instruction is compiled, and so is part of its opcode.
+pub(crate) trait Modifier: Copy + PartialEq + 'static {
+    /// The values that can be encoded, in the order of their codes.
+    const VALUES: &[Self];
+
+    /// How the value is spelled after the mnemonic. It may be empty.
+    fn suffix(self) -> String;
+}
 
 /// Declares an enum that is part of the opcode. A value's code is its position.
 macro_rules! modifier {

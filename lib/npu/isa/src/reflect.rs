@@ -1,7 +1,8 @@
 //! Takes instructions apart and builds them by name, for code that handles all of them alike.
 
 use crate::define::Definition;
-use crate::encoding::{OPERAND_WORDS, REGISTER_WORDS, Visited};
+use crate::define::Visited;
+use crate::opcode::{OPERAND_WORDS, REGISTER_WORDS};
 use crate::operand::Strided;
 use crate::table::{DEFINITIONS, Instr};
 

@@ -3,14 +3,14 @@
 use ge_tensor::DType::{self, Bf16, F16, F32, I8, I16, I32, U8, U16};
 
 use crate::define::{
-    Definition, Field, Modifier, Opcodes, append_suffix, instructions, opcodes, pop_modifier, push_modifier,
-    suffixes, values,
+    Definition, Field, Opcodes, Visited, append_suffix, instructions, opcodes, pop_modifier, push_modifier,
+    suffixes, unpack_mask, values,
 };
-use crate::encoding::{OPERAND_WORDS, Opcode, REGISTER_WORDS, Visited, unpack_mask};
+use crate::opcode::{OPERAND_WORDS, Opcode, REGISTER_WORDS};
 use crate::operand::Pipe::{Fix, M, Mte1, Mte2, Mte3, S, V};
 use crate::operand::Space::{Bias, Gm, L0a, L0b, L0c, L1, Ub};
 use crate::operand::{
-    Access, Comparison, Pipe, Rounding, Space, Strided, VBinaryOp, VReduceOp, VScalarOp, VUnaryOp,
+    Access, Comparison, Modifier, Pipe, Rounding, Space, Strided, VBinaryOp, VReduceOp, VScalarOp, VUnaryOp,
 };
 
 const FIX_SPACES: &[Space] = &[Gm, L1];

@@ -5,15 +5,6 @@ use ge_tensor::DType;
 
 use crate::Target;
 
-/// The default of [`crate::Costs::queue_depth`].
-pub const QUEUE_DEPTH: usize = 32;
-/// The default of [`crate::Costs::scalar_on_chip_cycles`].
-pub const SCALAR_ON_CHIP_CYCLES: u64 = 3;
-/// The default of [`crate::Costs::scalar_gm_cycles`].
-pub const SCALAR_GM_CYCLES: u64 = 150;
-/// The default of [`crate::Costs::gm_latency`].
-pub const GM_LATENCY: u64 = 150;
-
 const BLOCK: u64 = ge_isa::BLOCK_BYTES as u64;
 const FRACTAL: u64 = ge_isa::FRACTAL_BYTES as u64;
 

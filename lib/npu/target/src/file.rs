@@ -1,13 +1,12 @@
 //! Target files: the built-in ones and a user's own.
 
-use std::ops::RangeInclusive;
 use std::path::Path;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use ge_isa::memory_map::{MAX_BUFFER_BYTES, MAX_GM_BYTES};
 use toml::{Table, Value};
 
-use self::Allowed::{Real, Whole};
+use crate::allowed::Allowed::{self, Whole};
 use crate::{Costs, Target};
 
 /// Version 2 added the keys of [`Costs`] and of split chips. A file that says 1 may use them too.
@@ -20,30 +19,6 @@ const BUILT_IN: [(&str, &str); 5] = [
     ("ascend910b1", include_str!("../targets/ascend910b1.toml")),
     ("ascend910b4", include_str!("../targets/ascend910b4.toml")),
 ];
-
-/// The values that a key may take.
-pub(crate) enum Allowed {
-    Whole(RangeInclusive<i64>),
-    Real(RangeInclusive<f64>),
-}
-
-impl Allowed {
-    fn check(&self, key: &str, value: &Value) -> Result<()> {
-        let (is_allowed, wanted) = match self {
-            Whole(range) => (
-                value.as_integer().is_some_and(|number| range.contains(&number)),
-                format!("a whole number from {} to {}", range.start(), range.end()),
-            ),
-            Real(range) => {
-                let number = value.as_float().or(value.as_integer().map(|whole| whole as f64));
-                let wanted = format!("a number from {} to {}", range.start(), range.end());
-                (number.is_some_and(|number| range.contains(&number)), wanted)
-            }
-        };
-        ensure!(is_allowed, "{key} is {value}\n  help: it must be {wanted}");
-        Ok(())
-    }
-}
 
 const BUFFER_KIB: Allowed = Whole(8..=(MAX_BUFFER_BYTES >> 10) as i64);
 const RATE: Allowed = Whole(1..=1 << 20);
@@ -84,9 +59,15 @@ const SPLIT: &[(&str, Allowed)] = &[
 ];
 const SPLIT_KEY: &str = "split";
 
+impl Default for Target {
+    fn default() -> Self {
+        Self::built_in(Self::DEFAULT_NAME).expect("the default target is built in")
+    }
+}
+
 impl Target {
     /// The target that is used when none is named.
-    pub(crate) const DEFAULT_NAME: &str = "ascend310p";
+    const DEFAULT_NAME: &str = "ascend310p";
 
     /// The names of the built-in targets.
     pub fn built_in_names() -> impl Iterator<Item = &'static str> {
@@ -225,7 +206,7 @@ mod tests {
                     [range.start(), range.end()].map(i64::to_string),
                     [(range.start() - 1).to_string(), (range.end() + 1).to_string(), "8.5".into()],
                 ),
-                Real(range) => (
+                Allowed::Real(range) => (
                     [range.start(), range.end()].map(f64::to_string),
                     ["-0.5".into(), (range.end() + 1.0).to_string(), "nan".into()],
                 ),

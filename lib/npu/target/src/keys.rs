@@ -5,11 +5,19 @@ use std::ops::RangeInclusive;
 
 use serde::{Deserialize, Serialize, Serializer, ser::SerializeMap};
 
-use crate::cost::{GM_LATENCY, QUEUE_DEPTH, SCALAR_GM_CYCLES, SCALAR_ON_CHIP_CYCLES};
-use crate::file::Allowed::{self, Real, Whole};
+use crate::allowed::Allowed::{self, Real, Whole};
 use crate::system::{
     BETWEEN_SERVERS, COLLECTIVE_US, DISPATCH_US, HOST_COPY, HOST_OPERATOR, LAUNCH_US, Link, WITHIN_SERVER,
 };
+
+/// The default of [`Costs::queue_depth`].
+pub const QUEUE_DEPTH: usize = 32;
+/// The default of [`Costs::scalar_on_chip_cycles`].
+pub const SCALAR_ON_CHIP_CYCLES: u64 = 3;
+/// The default of [`Costs::scalar_gm_cycles`].
+pub const SCALAR_GM_CYCLES: u64 = 150;
+/// The default of [`Costs::gm_latency`].
+pub const GM_LATENCY: u64 = 150;
 
 const BUSY: Allowed = Whole(1..=10_000);
 const LATENCY: Allowed = Whole(0..=1_000_000);

@@ -1,5 +1,6 @@
 //! Chip descriptions and costs. The compiler's cost model and the emulator both read them here.
 
+mod allowed;
 mod cost;
 mod file;
 mod keys;
@@ -9,9 +10,9 @@ pub mod system;
 use ge_isa::Space;
 use serde::{Deserialize, Serialize};
 
-pub use cost::{Cost, GM_LATENCY, QUEUE_DEPTH, SCALAR_GM_CYCLES, SCALAR_ON_CHIP_CYCLES};
+pub use cost::Cost;
 pub use ge_isa::CoreKind;
-pub use keys::Costs;
+pub use keys::{Costs, GM_LATENCY, QUEUE_DEPTH, SCALAR_GM_CYCLES, SCALAR_ON_CHIP_CYCLES};
 pub use split::{PREFETCH_BYTES, Takes, VECTOR_CORES_A_GROUP};
 
 /// The size of a line of L2, which is also what one miss moves over DRAM.
@@ -49,9 +50,26 @@ pub struct Target {
     #[serde(default, skip_serializing_if = "is_zero")]
     pub ub_to_l1_rate: u64,
     #[serde(flatten)]
-    split: Option<split::Split>,
+    split: Option<Split>,
     #[serde(flatten)]
     pub costs: Costs,
+}
+
+/// What only a split chip has. Rates are in bytes a cycle.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+struct Split {
+    /// Always true: it is the key by which a file says what it describes.
+    split: bool,
+    bias_kib: usize,
+    cube_gm_write_rate: u64,
+    l1_to_bias_rate: u64,
+    fix_read_rate: u64,
+    fix_to_l1_rate: u64,
+    /// From a `cross_set` until its counter has changed.
+    cross_latency: u64,
+    /// What a task spends before its first instruction, and what each of its cores adds to that.
+    startup_ns: u64,
+    startup_core_ns: u64,
 }
 
 fn is_zero(rate: &u64) -> bool {
@@ -85,11 +103,5 @@ impl Target {
     /// The whole cycles that cover a time.
     pub fn cycles(&self, microseconds: f64) -> u64 {
         (microseconds * self.clock_mhz as f64).ceil() as u64
-    }
-}
-
-impl Default for Target {
-    fn default() -> Self {
-        Self::built_in(Self::DEFAULT_NAME).expect("the default target is built in")
     }
 }

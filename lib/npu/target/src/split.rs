@@ -1,6 +1,6 @@
 //! Chips whose Cube and Vector units are separate cores, and what a task takes of them.
 
-use ge_isa::{BLOCK_BYTES, CoreKind, Instr, Pipe, Space};
+use ge_isa::{BLOCK_BYTES, CoreKind, Instr, Pipe};
 use serde::{Deserialize, Serialize};
 
 use crate::Target;
@@ -10,23 +10,6 @@ pub const VECTOR_CORES_A_GROUP: usize = 2;
 
 /// A prefetch reads in moves of this size.
 pub const PREFETCH_BYTES: u64 = 16 << 10;
-
-/// What only a split chip has. Rates are in bytes a cycle.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub(crate) struct Split {
-    /// Always true: it is the key by which a file says what it describes.
-    split: bool,
-    pub bias_kib: usize,
-    pub cube_gm_write_rate: u64,
-    pub l1_to_bias_rate: u64,
-    pub fix_read_rate: u64,
-    pub fix_to_l1_rate: u64,
-    /// From a `cross_set` until its counter has changed.
-    pub cross_latency: u64,
-    /// What a task spends before its first instruction, and what each of its cores adds to that.
-    startup_ns: u64,
-    startup_core_ns: u64,
-}
 
 /// What the count of a launch counts. A coupled chip has one kind of core, and ignores it.
 #[derive(
@@ -122,25 +105,6 @@ impl Target {
     pub fn prefetch_cycles(&self, bytes: u64) -> u64 {
         let one_move = |bytes: u64| bytes.next_multiple_of(BLOCK_BYTES as u64).div_ceil(self.gm_read_rate);
         bytes / PREFETCH_BYTES * one_move(PREFETCH_BYTES) + one_move(bytes % PREFETCH_BYTES)
-    }
-
-    /// The rate at which one core writes to global memory.
-    pub fn write_rate(&self, kind: CoreKind) -> u64 {
-        match (&self.split, kind) {
-            (Some(split), CoreKind::Cube) => split.cube_gm_write_rate,
-            _ => self.gm_write_rate,
-        }
-    }
-
-    /// Whether one instruction moves data from one memory to the other.
-    pub fn has_path(&self, from: Space, to: Space) -> bool {
-        use Space::{Bias, Gm, L0a, L0b, L0c, L1, Ub};
-        match (from, to) {
-            (Gm, Ub | L1) | (Ub, Gm) | (L1, L0a | L0b) => true,
-            (L0c | L1, Ub) | (Ub, L1) => !self.is_split(),
-            (L0c, Gm | L1) | (L1, Bias) => self.is_split(),
-            _ => false,
-        }
     }
 
     /// Whether some core of the chip has the instruction.

@@ -16,6 +16,6 @@ mod tests;
 
 pub use block::{Block, Related, parse, read};
 pub use format::Format;
-pub use resolve::{Picture, Resolved, per_image_settings};
-pub use role::{Encoding, Role, settings_input_name};
+pub use resolve::{Resolved, per_image_settings};
+pub use role::{Encoding, Picture, Role, settings_input_name};
 pub use settings::Settings;

@@ -3,9 +3,8 @@
 use std::array::from_fn;
 
 use anyhow::{Result, ensure};
-use serde::{Deserialize, Serialize};
 
-use crate::{Block, Encoding, Format, Settings};
+use crate::{Block, Encoding, Format, Picture, Settings};
 
 const MOST_PADDING: usize = 32;
 
@@ -14,14 +13,6 @@ const RGB_TO_YUV: [[i32; 3]; 3] = [[66, 129, 25], [-38, -74, 112], [112, -94, -1
 const YUV_TO_BGR: [[i32; 3]; 3] = [[298, 516, 0], [298, -100, -208], [298, 0, 409]];
 const IDENTITY: [[i32; 3]; 3] = [[256, 0, 0], [0, 256, 0], [0, 0, 256]];
 const YUV_BIAS: [i32; 3] = [16, 128, 128];
-
-/// What a model takes for one image.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Picture {
-    pub channels: usize,
-    /// The height and width, unless one of them is open.
-    pub size: Option<[usize; 2]>,
-}
 
 /// A block, applied to one model.
 #[derive(Clone, Copy, Debug, PartialEq)]

@@ -6,7 +6,13 @@ use std::str::FromStr;
 use anyhow::{Context, Error, Result};
 use serde::{Deserialize, Serialize};
 
-use crate::Picture;
+/// What a model takes for one image.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Picture {
+    pub channels: usize,
+    /// The height and width, unless one of them is open.
+    pub size: Option<[usize; 2]>,
+}
 
 /// What a block expects its bytes to mean. A decoded picture is converted to this.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::Display, strum::EnumString)]

@@ -10,6 +10,7 @@ mod product;
 mod quirks;
 mod reduce;
 mod value;
+mod variables;
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 

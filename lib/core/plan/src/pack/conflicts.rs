@@ -1,6 +1,6 @@
 //! The graph of buffers that may not share bytes.
 
-use super::Buffer;
+use crate::buffer::Buffer;
 
 /// With more pairs than this, the graph would take more time and memory than it saves.
 const MOST_PAIRS: usize = 10_000_000;

@@ -3,7 +3,8 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, BinaryHeap};
 
-use super::{Buffer, Packing, Problem};
+use super::problem::{Packing, Problem};
+use crate::buffer::Buffer;
 
 /// Puts each buffer, from the largest down, at the lowest offset where it fits.
 pub fn largest_first(Problem { buffers, alignments, conflicts }: Problem) -> Packing {

@@ -5,62 +5,19 @@
 
 mod conflicts;
 mod greedy;
+mod problem;
 mod search;
 
-use crate::order::Usage;
+use crate::buffer::{Buffer, Usage, peak};
 use crate::streams::HappensBefore;
 use conflicts::Conflicts;
+pub use problem::Packing;
+use problem::Problem;
 
 /// Steps of search for a compilation: about a tenth of a second at worst.
 const COMPILE_STEPS: u64 = 30_000_000;
 /// Further steps, so that a long list gets as many tries as a short one.
 const STEPS_PER_BUFFER: u64 = 10_000;
-
-/// A buffer that is live from step `first` to step `last`, both included.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Buffer {
-    pub bytes: u64,
-    pub first: usize,
-    pub last: usize,
-}
-
-/// An offset for each buffer, and the size of the memory that holds them all.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Packing {
-    pub offsets: Vec<u64>,
-    pub bytes: u64,
-}
-
-impl Packing {
-    fn new(offsets: Vec<u64>, buffers: &[Buffer]) -> Self {
-        let ends = offsets.iter().zip(buffers).map(|(offset, buffer)| offset + buffer.bytes);
-        Self { bytes: ends.max().unwrap_or(0), offsets }
-    }
-}
-
-/// The most bytes that are live at once, which no packing can beat, and the first step with them.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Peak {
-    pub bytes: u64,
-    pub step: usize,
-}
-
-/// The lower bound for packing `buffers`.
-pub fn peak(buffers: &[Buffer]) -> Peak {
-    let mut changes: Vec<(usize, bool, u64)> = buffers
-        .iter()
-        .flat_map(|buffer| [(buffer.first, false, buffer.bytes), (buffer.last, true, buffer.bytes)])
-        .collect();
-    changes.sort_unstable();
-    let (mut live, mut peak) = (0, Peak::default());
-    for (step, ends, bytes) in changes {
-        live = if ends { live - bytes } else { live + bytes };
-        if live > peak.bytes {
-            peak = Peak { bytes: live, step };
-        }
-    }
-    peak
-}
 
 /// Packs as tightly as it can. Sizes are rounded up to `alignment`, and so are offsets.
 pub fn pack(buffers: &[Buffer], alignment: u64) -> Packing {
@@ -109,14 +66,6 @@ pub fn pack_across_streams(usages: &[Usage], order: &HappensBefore, alignment: u
             .solve(0, COMPILE_STEPS),
         None => greedy::in_time_order(&at_risk, &alignments),
     }
-}
-
-#[derive(Clone, Copy)]
-struct Problem<'a> {
-    buffers: &'a [Buffer],
-    /// What each buffer's offset must be a multiple of.
-    alignments: &'a [u64],
-    conflicts: &'a Conflicts,
 }
 
 impl Problem<'_> {

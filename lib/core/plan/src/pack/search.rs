@@ -11,7 +11,9 @@
 use std::collections::BTreeSet;
 use std::ops::Range;
 
-use super::{Buffer, Conflicts, Packing, Problem};
+use super::conflicts::Conflicts;
+use super::problem::{Packing, Problem};
+use crate::buffer::Buffer;
 
 /// How many capacities share the steps.
 const ROUNDS: u64 = 8;

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use super::{Cost, Engine, Machine};
+use super::machine::{Cost, Engine, Machine};
 use crate::dependence::successors;
 
 /// A task to simulate.

@@ -19,15 +19,15 @@ mod tests;
 mod types;
 
 use anyhow::{Error, Result, anyhow};
-use ge_ir::{Module, OpaqueDialect, Operation, Pass, Registry};
+use ge_ir::{Module, OpaqueDialect, Pass, Registry};
 pub use table::reference;
 
+use self::names::{STABLEHLO, dialect};
 use crate::ImportOptions;
 
 /// The dialects that each pass is for. Any of them also takes what the others do.
 const LINALG: &[&str] = &["linalg", "tensor", "arith", "math", "scf", "tm_tensor"];
 const TOSA: &[&str] = &["tosa"];
-const STABLEHLO: &[&str] = &["stablehlo", "chlo"];
 
 const GENERALIZE: &str = "func.func(linalg-generalize-named-ops)";
 
@@ -73,10 +73,6 @@ pub fn explain_bytecode(error: Error, bytecode: &[u8]) -> Error {
         true => anyhow!("{error:#}\n  this is the bytecode of StableHLO, which {}", how_to_print!()),
         false => error,
     }
-}
-
-fn dialect(op: Operation<'_>) -> &str {
-    op.name().split('.').next().unwrap_or_default()
 }
 
 fn has_any(module: &Module, dialects: &[&str]) -> bool {

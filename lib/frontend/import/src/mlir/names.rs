@@ -7,9 +7,15 @@ use std::path::Path;
 use anyhow::Error;
 use ge_ir::{Location, Module, Operation};
 
-use super::{STABLEHLO, dialect, liveness};
+use super::liveness;
 use crate::diagnostics::{error_of, names_node};
 use crate::draft::Expr;
+
+pub const STABLEHLO: &[&str] = &["stablehlo", "chlo"];
+
+pub fn dialect(op: Operation<'_>) -> &str {
+    op.name().split('.').next().unwrap_or_default()
+}
 
 /// Runs before upstream's passes, so that what they make of an op is named after it. Counts the ops of the
 /// entry function.

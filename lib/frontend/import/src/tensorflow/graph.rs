@@ -11,10 +11,17 @@ use super::dataflow::is_raised;
 use super::node::NodeState;
 use super::proto::{FunctionDef, Named, NodeDef, Value};
 use super::wiring::{self, Port};
-use super::{HOW_TO_FREEZE, table, tensors};
+use super::{table, tensors};
 use crate::diagnostics::{Unsupported, node_error};
 use crate::draft::{Draft, Expr, ValueId};
 use crate::{CustomOp, ImportOptions};
+
+pub const HOW_TO_FREEZE: &str = "
+  help: freeze the model, and compile the file that this writes:
+    from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
+    model = tf.saved_model.load(FOLDER)
+    frozen = convert_variables_to_constants_v2(model.signatures[\"serving_default\"], lower_control_flow=False)
+    tf.io.write_graph(frozen.graph, \".\", \"frozen.pb\", as_text=False)";
 
 /// What all scopes of one model share.
 pub struct Model<'d> {

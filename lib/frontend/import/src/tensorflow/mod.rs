@@ -22,7 +22,7 @@ use itertools::Itertools;
 pub use table::reference;
 
 use self::dataflow::Dataflow;
-use self::graph::{Model, Scope};
+use self::graph::{HOW_TO_FREEZE, Model, Scope};
 use self::proto::{GraphDef, NodeDef, Value};
 use self::wiring::Port;
 use crate::diagnostics::blame_input_shapes;
@@ -32,13 +32,6 @@ use crate::{ImportOptions, emit, model_file};
 
 /// Up to this version of a graph's producer, a placeholder's empty shape could mean any shape.
 const LAST_AMBIGUOUS_PRODUCER: i32 = 21;
-
-const HOW_TO_FREEZE: &str = "
-  help: freeze the model, and compile the file that this writes:
-    from tensorflow.python.framework.convert_to_constants import convert_variables_to_constants_v2
-    model = tf.saved_model.load(FOLDER)
-    frozen = convert_variables_to_constants_v2(model.signatures[\"serving_default\"], lower_control_flow=False)
-    tf.io.write_graph(frozen.graph, \".\", \"frozen.pb\", as_text=False)";
 
 /// Weights stay in the mapped file. An error names the file.
 pub fn import_tensorflow(registry: &Registry, path: &Path, options: &ImportOptions) -> Result<Module> {

@@ -2,21 +2,9 @@
 
 use ge_isa::Pipe;
 
-use super::{Checker, Clock, merge};
+use super::Checker;
+use super::clock::{Knowledge, LastSet, merge};
 use crate::fault::{Outcome, hazard};
-use crate::roster::GROUP;
-
-/// For each member of a group, what is known to be complete there.
-pub(crate) type Knowledge = [Clock; GROUP];
-
-/// The latest `cross_set` of a counter.
-#[derive(Clone, Copy)]
-pub(super) struct LastSet {
-    pipe: Pipe,
-    pc: u64,
-    /// The accesses to global memory that it vouches for.
-    covers: Clock,
-}
 
 impl Checker<'_> {
     /// A counter does not say which set has raised it, so a set that overtakes an earlier one of another

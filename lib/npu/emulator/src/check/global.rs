@@ -1,81 +1,16 @@
 //! Checks one team's accesses to global memory, byte for byte, as they come.
 
-use std::collections::VecDeque;
-
 use ge_isa::{Access, Pipe, Space};
-use rustc_hash::FxHashMap;
 
-use super::bitmap::words;
-use super::{Checker, Stamp};
-use crate::PIPES;
+use super::Checker;
+use super::touched::{Entry, PAGE_BYTES, Use};
+use crate::bitmap::words;
 use crate::fault::{Outcome, hazard};
+use crate::gm_move::Move;
 use crate::memory::split;
-use crate::roster::GROUP;
-use crate::run::Move;
 
-const PAGE_BYTES: u64 = 2048;
-pub(super) const PAGE_WORDS: usize = PAGE_BYTES as usize / 64;
 /// How many of each pipe's latest accesses are kept to be held against those of its own team.
 const REMEMBERED: usize = 1 << 16;
-
-/// A bit for each byte of a page.
-pub(super) type Bits = [u64; PAGE_WORDS];
-
-#[derive(Default)]
-pub(super) struct Page {
-    pub read: Bits,
-    pub written: Bits,
-    pub added: Bits,
-}
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Use {
-    Read,
-    Write,
-    /// An atomic add, which takes effect after all plain writes.
-    Add,
-}
-
-impl Use {
-    pub fn races_with(self, other: Self) -> bool {
-        !matches!(
-            (self, other),
-            (Self::Read, Self::Read) | (Self::Add | Self::Write, Self::Add) | (Self::Add, Self::Write)
-        )
-    }
-
-    pub fn verb(self) -> &'static str {
-        match self {
-            Self::Read => "reads",
-            Self::Write => "writes",
-            Self::Add => "adds to",
-        }
-    }
-}
-
-struct Entry {
-    moved: Move,
-    kind: Use,
-    stamp: Stamp,
-    pc: u64,
-}
-
-/// The bytes that a team has touched since the cores last met.
-#[derive(Default)]
-pub(crate) struct Touched {
-    /// By their addresses.
-    pub(super) pages: FxHashMap<u64, Box<Page>>,
-    /// By member and pipe.
-    recent: [[VecDeque<Entry>; PIPES]; GROUP],
-}
-
-impl Touched {
-    /// A member that used a byte in this way, and its instruction, if one is remembered.
-    pub(super) fn instruction_at(&self, address: u64, kind: Use) -> Option<(usize, u64)> {
-        let is_it = |entry: &&Entry| entry.kind == kind && entry.moved.overlaps(&(address..address + 1));
-        (0..GROUP).find_map(|member| Some((member, self.recent[member].iter().flatten().find(is_it)?.pc)))
-    }
-}
 
 impl Checker<'_> {
     /// Checks and records an access of the current instruction, which lies in bounds.

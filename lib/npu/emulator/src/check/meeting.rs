@@ -2,11 +2,12 @@
 
 use ge_isa::Space;
 
-use super::Intervals;
-use super::global::{Bits, PAGE_WORDS, Page, Touched, Use, address_of};
-use crate::core::Task;
+use super::global::address_of;
+use super::touched::{Bits, PAGE_WORDS, Page, Touched, Use};
 use crate::fault::{Outcome, hazard};
+use crate::intervals::Intervals;
 use crate::memory::split;
+use crate::task::Task;
 
 /// A page's address, a team that touched it, and how.
 type User<'a> = (u64, usize, &'a Page);

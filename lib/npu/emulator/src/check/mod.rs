@@ -6,36 +6,31 @@
 //! every pipe, the latest stamp that is known to be complete. Only flags, barriers, counters and
 //! `sync_all` move clocks.
 
-mod bitmap;
+mod clock;
 mod counters;
 mod global;
-mod intervals;
 mod meeting;
 mod on_chip;
 mod ownership;
+mod shadows;
+mod touched;
 
 use ge_isa::source_map::Site;
 use ge_isa::{Access, COUNTERS, Instr, Pipe};
 
-pub(crate) use bitmap::Bitmap;
-pub(crate) use counters::Knowledge;
-pub(crate) use global::Touched;
-pub use intervals::Intervals;
+pub(crate) use clock::Knowledge;
+use clock::{Clock, LastSet, Stamp, merge};
 pub(crate) use meeting::join_teams;
-pub(crate) use on_chip::Shadows;
 pub(crate) use ownership::{forget_stale_bytes, results_are_whole};
+use shadows::HISTORY;
+pub(crate) use shadows::Shadows;
+pub(crate) use touched::Touched;
 
 use crate::PIPES;
 use crate::call::Names;
-use crate::core::Task;
 use crate::fault::{Outcome, trap};
-use crate::timing::flag_index;
-
-type Stamp = u32;
-type Clock = [Stamp; PIPES];
-
-/// The instructions whose addresses are kept, to name the earlier side of a hazard.
-const HISTORY: usize = 1 << 14;
+use crate::script::flag_index;
+use crate::task::Task;
 
 /// Checks one core for one task.
 pub(crate) struct Checker<'a> {
@@ -61,7 +56,7 @@ pub(crate) struct Checker<'a> {
     others: Knowledge,
     /// Each pipe's latest access to writable global memory.
     last_global: Clock,
-    last_sets: [Option<counters::LastSet>; COUNTERS],
+    last_sets: [Option<LastSet>; COUNTERS],
 }
 
 impl<'a> Checker<'a> {
@@ -172,11 +167,6 @@ impl<'a> Checker<'a> {
     pub fn into_shadows(self) -> Shadows {
         self.shadows
     }
-}
-
-#[inline]
-fn merge(clock: &mut Clock, carried: Clock) {
-    clock.iter_mut().zip(carried).for_each(|(known, carried)| *known = carried.max(*known));
 }
 
 fn verb(access: Access) -> &'static str {

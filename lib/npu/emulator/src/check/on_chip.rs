@@ -3,55 +3,12 @@
 use std::ops::Range;
 
 use ge_isa::{Access, BLOCK_BYTES, Footprint, Pipe, Space};
-use ge_target::Target;
 
-use super::{Checker, Clock, HISTORY, Stamp, verb};
+use super::clock::Clock;
+use super::shadows::Shadow;
+use super::{Checker, verb};
 use crate::PIPES;
 use crate::fault::{Outcome, hazard};
-
-/// The latest write to a block, and each pipe's latest read of it.
-#[derive(Clone, Copy, Default)]
-struct Shadow {
-    reads: Clock,
-    /// What the latest reader had in `reads` before.
-    displaced_read: Stamp,
-    write: Stamp,
-    writer: u32,
-}
-
-impl Shadow {
-    /// A pipe's latest read before the instruction `now`, which may read what it writes.
-    #[inline]
-    fn read_before(&self, pipe: usize, now: Stamp) -> Stamp {
-        if self.reads[pipe] == now { self.displaced_read } else { self.reads[pipe] }
-    }
-}
-
-/// The shadows of all buffers. They outlive a task, so that starting one need not clear them.
-pub(crate) struct Shadows {
-    spaces: Vec<Vec<Shadow>>,
-    /// The stamp of the current instruction.
-    pub(super) now: Stamp,
-    /// The address of each recent instruction, by its stamp.
-    pub(super) history: Box<[u32; HISTORY]>,
-}
-
-impl Shadows {
-    pub fn new(target: &Target) -> Self {
-        let blocks = |space| if space == Space::Gm { 0 } else { target.capacity(space) / BLOCK_BYTES };
-        let spaces = Space::ALL.iter().map(|&space| vec![Shadow::default(); blocks(space)]).collect();
-        Self { spaces, now: 0, history: Box::new([0; HISTORY]) }
-    }
-
-    /// Returns the last stamp before the task. Leaves it most of the stamps.
-    pub(super) fn start_task(&mut self) -> Stamp {
-        if self.now > Stamp::MAX / 16 {
-            self.spaces.iter_mut().for_each(|space| space.fill(Shadow::default()));
-            self.now = 0;
-        }
-        self.now
-    }
-}
 
 impl Checker<'_> {
     /// Checks and records an access of the current instruction, which lies in bounds.

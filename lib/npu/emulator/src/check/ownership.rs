@@ -5,9 +5,10 @@ use std::ops::Range;
 use ge_isa::source_map::Buffer;
 use ge_isa::{Access, Instr, Space};
 
-use super::{Checker, Intervals, verb};
+use super::{Checker, verb};
 use crate::call::{Operand, Role};
 use crate::fault::{Outcome, hazard};
+use crate::intervals::Intervals;
 use crate::memory::Memory;
 
 /// The position of `vgather`'s table among its addresses.

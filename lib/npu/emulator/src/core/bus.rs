@@ -6,7 +6,7 @@ use ge_target::L2_LINE_BYTES;
 
 use super::Core;
 use crate::fault::{Outcome, trap};
-use crate::run::Move;
+use crate::gm_move::Move;
 use crate::scalar::Bus;
 
 /// So many of a core's scalar accesses to global memory each look L2 up.

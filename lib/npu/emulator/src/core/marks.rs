@@ -1,18 +1,9 @@
 //! A core in a super kernel: what it does from one mark to the next is counted apart.
 
-use super::{Core, Pause, Task};
-use crate::PIPES;
-use crate::run::CoreRun;
-use crate::timing::Stretch;
-
-/// A core's totals at a mark.
-pub(super) struct Tally {
-    takes_part: bool,
-    busy: [u64; PIPES],
-    instructions: u64,
-    gm_bytes: u64,
-    cube_macs: u64,
-}
+use super::{Core, Pause, Tally};
+use crate::core_run::CoreRun;
+use crate::script::Stretch;
+use crate::task::Task;
 
 impl<'a> Core<'a> {
     /// If it stands at a mark: the kernel's number, and whether it takes part.

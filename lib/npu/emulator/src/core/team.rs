@@ -8,12 +8,14 @@ use ge_isa::MAX_COUNT;
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
-use super::{Core, Finished, Pause, Task, Workspace};
+use super::{Core, Finished, Pause, Workspace};
 use crate::PIPES;
 use crate::check::{Knowledge, Touched};
 use crate::execute::Sums;
 use crate::fault::{Fault, Outcome, trap_with};
 use crate::roster::partners;
+use crate::run::KernelRun;
+use crate::task::Task;
 
 /// What a team brings when the cores meet.
 pub(crate) struct Share {
@@ -144,5 +146,27 @@ impl<'a> Team<'a> {
              and a Cube core's needs one from each of its Vector cores",
             states.join("; ")
         ))
+    }
+}
+
+impl KernelRun {
+    /// With what its cores leave, now that all have ended.
+    pub(crate) fn with_teams(mut self, teams: Vec<Team>) -> Self {
+        let cores = teams.into_iter().flat_map(Team::into_finished);
+        for (_, core) in cores.sorted_by_key(|(number, _)| *number) {
+            self.add_core(core);
+        }
+        self
+    }
+
+    fn add_core(&mut self, core: Finished) {
+        for (member, stretch) in self.members.iter_mut().zip(&core.script.stretches) {
+            member.gm_bytes += stretch.gm_bytes;
+            member.cube_macs += stretch.cube_macs;
+        }
+        self.gm_bytes += core.gm_bytes;
+        self.cube_macs += core.cube_macs;
+        self.scripts.push(core.script);
+        self.cores.push(core.run);
     }
 }

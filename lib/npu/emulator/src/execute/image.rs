@@ -7,8 +7,8 @@ use ge_isa::{BLOCK_BYTES, FailCode, Instr};
 
 use super::Units;
 use crate::fault::{Fault, Outcome};
+use crate::gm_move::Move;
 use crate::memory::Memory;
-use crate::run::Move;
 
 /// The images and settings in global memory, and the tensor that they stand for.
 struct Images<'a> {

@@ -12,6 +12,7 @@ mod moves;
 mod packing;
 mod shuffle;
 mod sorting;
+mod sums;
 mod vector;
 mod walk;
 
@@ -21,12 +22,12 @@ use ge_isa::{BLOCK_BYTES, FRACTAL_BYTES, Instr, Space};
 use ge_target::Target;
 use memmap2::MmapMut;
 
-pub(crate) use moves::Sums;
+pub(crate) use sums::Sums;
 
 use crate::fault::Outcome;
+use crate::gm_move::Move;
 use crate::host::{Fractal, Host, Lanes, Row};
 use crate::memory::Memory;
-use crate::run::Move;
 
 type Block = [u8; BLOCK_BYTES];
 

@@ -4,7 +4,7 @@ use std::arch::x86_64::*;
 
 use bytemuck::cast;
 
-use super::{Lanes, Strip};
+use super::operands::{Lanes, Strip};
 
 #[inline]
 #[target_feature(enable = "avx2,fma,f16c")]

@@ -7,7 +7,7 @@ use bytemuck::cast;
 use ge_isa::FRACTAL_ROWS;
 use ge_tensor::DType;
 
-use super::{Product, Row};
+use super::operands::{Product, Row};
 
 /// By two tiles of columns, that is 16 sums in flight, for 10 loads.
 const STRIP_ROWS: usize = 8;

@@ -4,7 +4,7 @@ use std::array::from_fn;
 
 use half::f16;
 
-use super::{Lanes, Strip};
+use super::operands::{Lanes, Strip};
 
 #[inline]
 pub fn widen_f16(halves: [u16; 8]) -> Lanes {

@@ -5,9 +5,9 @@ use ge_target::{Takes, Target};
 use ge_tensor::DType;
 
 use super::{INPUT, Program};
+use crate::gm_move::Move;
 use crate::roster::Roster;
-use crate::run::Move;
-use crate::timing::Scribe;
+use crate::script::Scribe;
 use crate::{Copied, CoreRun, Event, KernelRun, L2, Stall, Trace};
 
 const TARGET: &str =

@@ -5,9 +5,11 @@ use std::ops::Range;
 use ge_isa::{Access, Instr, Pipe, Space};
 use ge_target::{L2_LINE_BYTES, Takes, Target};
 
-use super::Scribe;
+use crate::core_run::CoreRun;
+use crate::gm_move::Move;
 use crate::roster::Roster;
-use crate::run::{CoreRun, KernelRun, Move};
+use crate::run::KernelRun;
+use crate::script::Scribe;
 
 /// A copy takes one more core for each piece of this size.
 const BYTES_A_CORE: u64 = 32 << 10;

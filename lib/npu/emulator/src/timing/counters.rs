@@ -2,8 +2,8 @@
 
 use ge_isa::{COUNTERS, MAX_COUNT};
 
-use super::{UNKNOWN, later};
 use crate::roster::partners;
+use crate::time::{UNKNOWN, later};
 
 /// One member's uses of one id, in issue order.
 #[derive(Clone, Default)]

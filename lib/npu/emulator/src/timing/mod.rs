@@ -2,12 +2,12 @@
 //!
 //! A core that runs writes a `script`. Later the scripts of a task's cores are played on their
 //! `pipes`, in step with those of other tasks: moves reach L2 in the order in which they start.
-//! Times are cycles, and DRAM makes them fractions.
 
 mod copy;
 mod counters;
+mod lane;
 mod pipes;
-mod script;
+mod recorder;
 mod team;
 
 use std::cmp::Reverse;
@@ -21,46 +21,12 @@ use itertools::Itertools;
 pub use self::copy::Copied;
 use self::counters::Overflow;
 use self::pipes::{Halt, Pipes};
-pub(crate) use self::script::{Scribe, Script, Stretch, flag_index};
 use self::team::Team;
 use crate::fault::Fault;
 use crate::l2::L2;
 use crate::run::KernelRun;
-
-/// Why a pipe stands still.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Stall {
-    /// It waits for lines that missed L2, or for a flag from a pipe that does.
-    Dram,
-    /// It waits for another pipe's flag, or the scalar unit does.
-    Flag,
-    /// The scalar unit is held by a full queue, and so issues nothing.
-    Queue,
-    /// The scalar unit is still computing its next instruction.
-    Scalar,
-    /// A `barrier` or a `set_flag` waits for the pipe's own results.
-    Latency,
-    /// The core is at a `sync_all` or a `cross_wait`.
-    Cores,
-}
-
-impl Stall {
-    /// In the order of `self as usize`.
-    pub const ALL: [Self; 6] =
-        [Self::Dram, Self::Flag, Self::Queue, Self::Scalar, Self::Latency, Self::Cores];
-}
-
-/// The number of reasons. Arrays of this length are indexed by `Stall as usize`.
-pub const STALLS: usize = Stall::ALL.len();
-
-/// The time of what has not been played yet.
-const UNKNOWN: f64 = f64::INFINITY;
-
-/// As `f64::max`, and quicker, since no time is NaN.
-#[inline]
-pub(crate) fn later(a: f64, b: f64) -> f64 {
-    if a > b { a } else { b }
-}
+use crate::script::Script;
+use crate::time::later;
 
 /// A task on the chip's timeline. Its owner plays each move when no other task has an earlier one.
 pub struct Playback {
@@ -199,5 +165,20 @@ impl Playback {
             self.teams.iter_mut().flat_map(|team| &mut team.cores).for_each(|core| core.pass_sync_all(at));
             self.advance_all();
         }
+    }
+}
+
+impl L2 {
+    /// Times a task that has the chip to itself, after those that were timed in this way before.
+    pub fn time(&mut self, run: KernelRun) -> KernelRun {
+        let mut playback = Playback::start(run, &self.target, self.last_end);
+        playback.play(self, f64::INFINITY);
+        self.last_end = playback.end();
+        playback.finish()
+    }
+
+    /// As [`Self::time`], but returns only the bytes that cross DRAM.
+    pub fn replay(&mut self, run: &KernelRun) -> u64 {
+        self.time(run.clone()).dram_bytes
     }
 }

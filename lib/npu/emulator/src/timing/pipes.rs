@@ -7,12 +7,14 @@ use ge_isa::{Access, Pipe};
 use ge_target::Costs;
 
 use super::counters::Counters;
-use super::script::{Kind, Op, Script};
-use super::{STALLS, Stall, UNKNOWN, later};
+use super::lane::{DramDelay, Lane, Signal};
+use super::recorder::{Recorder, Slot};
 use crate::PIPES;
+use crate::core_run::{CoreRun, STALLS, Stall};
 use crate::l2::{L2, Served};
-use crate::run::CoreRun;
-use crate::trace::{Recorder, Slot, Trace};
+use crate::script::{Kind, Op, Script};
+use crate::time::{UNKNOWN, later};
+use crate::trace::Trace;
 
 const S: usize = Pipe::S as usize;
 
@@ -37,36 +39,6 @@ struct Entry {
     /// The scalar unit's latest stall before it issued the op, which has delayed this pipe too.
     held_by: Stall,
     held_until: f64,
-}
-
-/// How DRAM has delayed the latest data on a pipe. Flags carry it, so that a wait can name its cause.
-#[derive(Clone, Copy, Default)]
-struct DramDelay {
-    cycles: f64,
-    until: f64,
-}
-
-#[derive(Clone, Copy)]
-struct Signal {
-    at: f64,
-    delay: DramDelay,
-}
-
-#[derive(Clone, Copy, Default)]
-struct Lane {
-    /// The ops that have been put in its queue, and those of them that have been played.
-    issued: usize,
-    played: usize,
-    moves_played: usize,
-    /// Whether its next op is a move that starts at `free_at`.
-    is_at_move: bool,
-    free_at: f64,
-    /// When all results so far are visible.
-    visible_at: f64,
-    delay: DramDelay,
-    /// Whether a flag has carried `delay`, so that the next move starts a new one.
-    has_signalled: bool,
-    stalls: [f64; STALLS],
 }
 
 pub(super) struct Pipes {
@@ -391,52 +363,5 @@ impl Pipes {
     pub fn finish(mut self) -> (CoreRun, Script) {
         self.end_stretch();
         (self.take_run(), self.script)
-    }
-}
-
-impl Lane {
-    #[inline]
-    fn stand_until(&mut self, time: f64, reason: Stall) {
-        let until = later(self.free_at, time);
-        self.stalls[reason as usize] += until - self.free_at;
-        self.free_at = until;
-    }
-
-    #[inline]
-    fn occupy(&mut self, issued: f64, busy: f64, latency: f64) -> Slot {
-        let (start, end) = (self.free_at, self.free_at + busy);
-        (self.free_at, self.visible_at) = (end, later(self.visible_at, end + latency));
-        Slot { issued, start, end, visible: end + latency }
-    }
-
-    #[inline]
-    fn signal(&mut self) -> Signal {
-        self.has_signalled = true;
-        Signal { at: self.free_at, delay: self.delay }
-    }
-
-    /// The part of the wait in which the setter was waiting for DRAM counts as that.
-    #[inline]
-    fn wait_for(&mut self, Signal { at, delay }: Signal) {
-        if delay.until > self.free_at {
-            self.stand_until((self.free_at + delay.cycles).min(delay.until).min(at), Stall::Dram);
-            self.delay = delay;
-        }
-        self.stand_until(at, Stall::Flag);
-    }
-
-    /// After a move's busy time. `penalty` is what a miss adds to its latency.
-    #[inline]
-    fn wait_for_dram(&mut self, arrival: f64, penalty: f64) {
-        if std::mem::take(&mut self.has_signalled) {
-            self.delay.cycles = 0.0;
-        }
-        let busy_until = self.free_at;
-        self.stand_until(arrival, Stall::Dram);
-        if self.free_at + penalty > busy_until {
-            // The latencies of moves in a row overlap, so only the first penalty counts.
-            let lost = self.free_at - busy_until + if self.delay.cycles == 0.0 { penalty } else { 0.0 };
-            self.delay = DramDelay { cycles: self.delay.cycles + lost, until: self.free_at + penalty };
-        }
     }
 }

@@ -3,9 +3,9 @@
 use ge_target::Costs;
 
 use super::counters::Counters;
-use super::later;
 use super::pipes::{Halt, Pipes};
 use crate::roster::GROUP;
+use crate::time::later;
 
 pub(super) struct Team {
     /// By member.

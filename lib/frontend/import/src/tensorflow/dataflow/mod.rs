@@ -13,15 +13,9 @@ use anyhow::Result;
 
 pub use self::guards::Dataflow;
 use self::regions::Raising;
+pub use self::regions::is_raised;
 use super::proto::GraphDef;
 use super::wiring::Port;
-
-/// Starts the names of the functions that are made here. TensorFlow allows it in none of its own.
-const RAISED: &str = "^";
-
-pub fn is_raised(function: &str) -> bool {
-    function.starts_with(RAISED)
-}
 
 /// Rewrites the nodes that `outputs` need. The others stay, with nothing that is needed reading them.
 pub fn raise(graph: &mut GraphDef, outputs: &[Port]) -> Result<()> {

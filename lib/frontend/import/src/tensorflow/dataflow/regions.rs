@@ -5,12 +5,18 @@ use std::collections::{HashMap, HashSet};
 use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
 
-use super::RAISED;
 use super::guards::{Dataflow, Guard, Variable};
 use crate::tensorflow::proto::{
     AttrValue, Attribute, FunctionDef, Named, NodeDef, Returned, Signature, Value,
 };
 use crate::tensorflow::wiring::Port;
+
+/// Starts the names of the functions that are made here. TensorFlow allows it in none of its own.
+const RAISED: &str = "^";
+
+pub fn is_raised(function: &str) -> bool {
+    function.starts_with(RAISED)
+}
 
 const DEEPEST_NESTING: usize = 16;
 /// A node may be copied into several functions, and again into those within them.
