@@ -49,7 +49,7 @@ fn issue(code: &mut Vec<u32>, opcode: Opcode, words: [u64; OPERAND_WORDS]) {
 fn program(input: &mut Unstructured, gm: u64) -> Result<Vec<u8>> {
     let mut code = Vec::new();
     while !input.is_empty() {
-        let opcode = Opcode(input.int_in_range(0..=0x6ff)?);
+        let opcode = Opcode(input.int_in_range(0..=0x7ff)?);
         let Some(blank) = Instr::from_opcode(opcode) else {
             code.push(input.arbitrary()?);
             continue;
