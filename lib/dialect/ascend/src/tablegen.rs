@@ -80,8 +80,5 @@ fn write_op(out: &mut String, definition: &'static Definition) -> Result {
 #[test]
 fn the_instruction_ops_are_current() {
     let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../../dialects/AscendInstructions.td");
-    if std::env::var_os("GE_UPDATE_DOCS").is_some() {
-        std::fs::write(path, tablegen()).unwrap();
-    }
-    assert!(std::fs::read_to_string(path).unwrap() == tablegen(), "run this test with GE_UPDATE_DOCS=1");
+    ge_files::assert_generated(path, &tablegen());
 }

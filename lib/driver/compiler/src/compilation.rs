@@ -36,6 +36,10 @@ pub struct Compilation<'a> {
 
 impl<'a> Compilation<'a> {
     pub fn new(compiler: &'a Compiler, options: CompileOptions) -> Result<Self> {
+        if options.cache_dir.is_some() {
+            // A bad limit should not cost a compilation.
+            cache::limit()?;
+        }
         let mut pipeline = Pipeline::new(compiler, &options)?;
         let switches = options.fusion_switch_file.as_deref().map(Switches::load).transpose()?;
         if switches.is_some_and(|switches| switches.setting(Switches::BATCH_NORM_FOLDING) == Some(false)) {

@@ -163,11 +163,5 @@ fn run(module: &Module, inputs: &[Tensor]) -> Vec<Tensor> {
 #[test]
 fn the_list_in_the_docs_is_current() {
     let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../../docs/supported-ops.md");
-    if std::env::var_os("GE_UPDATE_DOCS").is_some() {
-        std::fs::write(path, crate::supported_ops()).unwrap();
-    }
-    assert!(
-        std::fs::read_to_string(path).unwrap() == crate::supported_ops(),
-        "run this test with GE_UPDATE_DOCS=1"
-    );
+    ge_files::assert_generated(path, &crate::supported_ops());
 }
