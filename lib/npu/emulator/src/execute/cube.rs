@@ -4,13 +4,13 @@ use bytemuck::{cast, cast_slice_mut};
 use ge_isa::{BLOCK_BYTES, FRACTAL_ROWS as ROWS, Instr};
 use ge_tensor::DType;
 
-use super::{Buffers, Units, fractals_at};
+use super::{Parts, Units, fractals_at};
 use crate::host::{Host, Product, Row, Strip, simd_fn};
 use crate::rounding::widen;
 
 impl Units<'_> {
     pub(super) fn cube(&mut self, instr: &Instr) {
-        let (host, Buffers { l1, l0a, l0b, l0c, bias: table, .. }) = (self.host, &mut *self.buffers);
+        let (host, Parts { l1, l0a, l0b, l0c, bias: table, .. }) = (self.host, self.buffers.parts());
         let (dtype, [dst, a, b, m, k, n], accumulate) = match *instr {
             Instr::Mmad { dtype, dst, a, b, m, k, n, accumulate } => {
                 (dtype, [dst, a, b, m, k, n], accumulate)
@@ -98,38 +98,64 @@ fn strip_rows(left: usize) -> usize {
     [1, 1, 2, 2, 4, 5, 6, 5, 4, 5, 5, 6, 6, 5, 5, 5, 6][left]
 }
 
+/// So many fractals of `b` stay in the host's first cache.
+const CACHED_FRACTALS: usize = 20;
+
 simd_fn!(
-    /// One column of `b` stays in the host's first cache while the rows of `a` stream past it.
+    /// A few columns of `b` stay in the host's first cache while the rows of `a` stream past them.
     fn multiply_in_strips(dst: &mut [Row], product: Product) {
-        macro_rules! strip {
-            ($rows:literal, $sums:expr, $strip:expr) => {{
-                let sums = $sums.first_chunk_mut().expect("a strip lies within its fractal");
-                match product.dtype {
-                    DType::F32 => simd::multiply::<$rows, 8, false>(sums, $strip),
-                    DType::I8 => simd::multiply::<$rows, 16, true>(sums, $strip),
-                    _ => simd::multiply::<$rows, 16, false>(sums, $strip),
-                }
-            }};
-        }
         let Product { rows, depth_tiles, column_tiles, accumulate, .. } = product;
-        for (column_tile, sums) in
-            dst.chunks_exact_mut(rows.next_multiple_of(ROWS)).take(column_tiles).enumerate()
-        {
-            let mut row = 0;
-            while row < rows {
-                let a = &product.a[row / ROWS * depth_tiles..][..depth_tiles];
-                let b = &product.b[column_tile..];
-                let strip = Strip { a, first_row: row % ROWS, b, b_step: column_tiles, accumulate };
-                let count = strip_rows((rows - row).min(ROWS - row % ROWS));
-                match count {
-                    6 => strip!(6, sums[row..], strip),
-                    5 => strip!(5, sums[row..], strip),
-                    4 => strip!(4, sums[row..], strip),
-                    2 => strip!(2, sums[row..], strip),
-                    _ => strip!(1, sums[row..], strip),
+        let (padded, at_once) = (rows.next_multiple_of(ROWS), (CACHED_FRACTALS / depth_tiles.max(1)).max(1));
+        macro_rules! multiply {
+            ($depth:literal, $integer:literal) => {
+                for columns in (0..column_tiles).step_by(at_once) {
+                    for top in (0..rows).step_by(ROWS) {
+                        let a = &product.a[top / ROWS * depth_tiles..][..depth_tiles];
+                        for column in columns..column_tiles.min(columns + at_once) {
+                            let (sums, b) = (&mut dst[column * padded + top..][..ROWS], &product.b[column..]);
+                            macro_rules! strip {
+                                ($rows:literal, $first_row:expr) => {
+                                    simd::multiply::<$rows, $depth, $integer>(
+                                        sums[$first_row..]
+                                            .first_chunk_mut()
+                                            .expect("a strip lies within its fractal"),
+                                        Strip {
+                                            a,
+                                            first_row: $first_row,
+                                            b,
+                                            b_step: column_tiles,
+                                            accumulate,
+                                        },
+                                    )
+                                };
+                            }
+                            if rows - top >= ROWS {
+                                strip!(6, 0);
+                                strip!(5, 6);
+                                strip!(5, 11);
+                                continue;
+                            }
+                            let mut row = 0;
+                            while top + row < rows {
+                                let count = strip_rows(rows - top - row);
+                                match count {
+                                    6 => strip!(6, row),
+                                    5 => strip!(5, row),
+                                    4 => strip!(4, row),
+                                    2 => strip!(2, row),
+                                    _ => strip!(1, row),
+                                }
+                                row += count;
+                            }
+                        }
+                    }
                 }
-                row += count;
-            }
+            };
+        }
+        match product.dtype {
+            DType::F32 => multiply!(8, false),
+            DType::I8 => multiply!(16, true),
+            _ => multiply!(16, false),
         }
     }
 );

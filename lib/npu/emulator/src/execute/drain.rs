@@ -7,7 +7,7 @@ use ge_tensor::DType;
 use super::arithmetic::{canonical, map1, relu};
 use super::convert::convert;
 use super::walk::{Walk, store};
-use super::{Buffers, CHUNK, Scratch, Sums, Units};
+use super::{CHUNK, Parts, Scratch, Sums, Units};
 use crate::fault::Outcome;
 use crate::host::{Host, Lanes, simd_fn};
 
@@ -47,7 +47,7 @@ impl Places {
 
 impl Units<'_> {
     pub(super) fn drain(&mut self, instr: &Instr, sums: &mut Sums) -> Outcome {
-        let (host, Buffers { ub, l1, l0c, staged, scratch, .. }) = (self.host, &mut *self.buffers);
+        let (host, Parts { ub, l1, l0c, staged, scratch, .. }) = (self.host, self.buffers.parts());
         let (Instr::Drain {
             from,
             to,

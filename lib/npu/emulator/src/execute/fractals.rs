@@ -6,7 +6,7 @@ use bytemuck::cast;
 use ge_isa::{BLOCK_BYTES, FRACTAL_ROWS as ROWS, Instr};
 use ge_tensor::DType;
 
-use super::{Block, Buffers, Units, fractals_at};
+use super::{Block, Parts, Units, fractals_at};
 use crate::host::{Fractal, Lanes, simd_fn};
 
 /// The 512 bytes of a fractal, as the emulated chip holds them.
@@ -72,7 +72,7 @@ impl Units<'_> {
         else {
             unreachable!("{} loads no matrix", instr.mnemonic())
         };
-        let Buffers { l1, l0a, l0b, .. } = self.buffers;
+        let Parts { l1, l0a, l0b, .. } = self.buffers.parts();
         let (rows, depth, is_b) = (rows as usize, depth as usize, matches!(instr, Instr::LoadB { .. }));
         let (lines, across) = if transposed { (depth, rows) } else { (rows, depth) };
         let (blocks, stride) = (l1[src as usize..].as_chunks().0, src_stride as usize / BLOCK_BYTES);

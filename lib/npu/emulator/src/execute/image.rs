@@ -56,7 +56,7 @@ impl Units<'_> {
             current: None,
         };
         for burst in 0..bursts {
-            let blocks = &mut self.buffers.l1[(dst + burst * dst_stride) as usize..]
+            let blocks = &mut self.buffers.parts().l1[(dst + burst * dst_stride) as usize..]
                 [..(bytes as usize).next_multiple_of(BLOCK_BYTES)];
             blocks.fill(0);
             let mut rest: &mut [f32] = bytemuck::cast_slice_mut(&mut blocks[..bytes as usize]);

@@ -6,7 +6,7 @@ use ge_isa::{BLOCK_BYTES, FRACTAL_ROWS as ROWS, Instr};
 use ge_tensor::DType;
 
 use super::fractals::with_widening;
-use super::{Block, Units, fractals_at};
+use super::{Block, Parts, Units, fractals_at};
 use crate::host::{Fractal, Lanes, simd_fn};
 
 /// The operands of `img2col` along one axis.
@@ -62,8 +62,9 @@ impl Units<'_> {
             let [size, pad, kernel, stride, dilation] = operands.map(|operand| operand as usize);
             Axis { size, pad, kernel, stride, dilation }
         };
+        let Parts { l1, l0a, .. } = self.buffers.parts();
         let patch = Patch {
-            blocks: self.buffers.l1.get(src as usize..).unwrap_or_default().as_chunks().0,
+            blocks: l1.get(src as usize..).unwrap_or_default().as_chunks().0,
             plane_stride: plane_stride as usize / BLOCK_BYTES,
             y: axis([height, pad_top, kernel_h, stride_h, dilation_h]),
             x: axis([width, pad_left, kernel_w, stride_w, dilation_w]),
@@ -73,7 +74,7 @@ impl Units<'_> {
             k_blocks: k_blocks as usize,
             padding: super::shuffle::filled_block(pad_value as u32, dtype),
         };
-        unfold(self.host, fractals_at(&mut self.buffers.l0a, dst), dtype, &patch);
+        unfold(self.host, fractals_at(l0a, dst), dtype, &patch);
     }
 }
 

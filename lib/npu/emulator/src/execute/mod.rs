@@ -17,6 +17,7 @@ mod vector;
 mod walk;
 
 use std::io;
+use std::ops::Range;
 
 use ge_isa::{BLOCK_BYTES, FRACTAL_BYTES, Instr, Space};
 use ge_target::Target;
@@ -26,7 +27,7 @@ pub(crate) use sums::Sums;
 
 use crate::fault::Outcome;
 use crate::gm_move::Move;
-use crate::host::{Fractal, Host, Lanes, Row};
+use crate::host::{self, Fractal, Host, Lanes, Row};
 use crate::memory::Memory;
 
 type Block = [u8; BLOCK_BYTES];
@@ -42,40 +43,65 @@ struct Scratch {
     out: [Lanes; CHUNK],
 }
 
-/// A core's on-chip memories. Mappings are aligned for SIMD, and committed only as they are used.
+/// A core's on-chip memories, one after another in a mapping that is aligned for SIMD.
 pub(crate) struct Buffers {
-    ub: MmapMut,
-    l1: MmapMut,
-    /// L0A and L0B hold a [`Fractal`] for each 512 bytes.
-    l0a: MmapMut,
-    l0b: MmapMut,
-    l0c: MmapMut,
+    map: MmapMut,
+    /// Of UB, L1, L0A, L0B and L0C.
+    places: [Range<usize>; 5],
     bias: Vec<Row>,
-    /// What a `fixpipe` has converted, on its way to global memory.
     staged: Vec<Lanes>,
     scratch: Box<Scratch>,
 }
 
+struct Parts<'a> {
+    ub: &'a mut [u8],
+    l1: &'a mut [u8],
+    /// L0A and L0B hold a [`Fractal`] for each 512 bytes.
+    l0a: &'a mut [u8],
+    l0b: &'a mut [u8],
+    l0c: &'a mut [u8],
+    bias: &'a mut [Row],
+    /// What a `fixpipe` has converted, on its way to global memory.
+    staged: &'a mut Vec<Lanes>,
+    scratch: &'a mut Scratch,
+}
+
 impl Buffers {
     pub fn new(target: &Target) -> io::Result<Self> {
-        let plain = |space| MmapMut::map_anon(target.capacity(space));
-        let widened =
-            |space| MmapMut::map_anon(target.capacity(space) / FRACTAL_BYTES * size_of::<Fractal>());
+        let mut end = 0_usize;
+        let places = [Space::Ub, Space::L1, Space::L0a, Space::L0b, Space::L0c].map(|space| {
+            let (start, bytes) = (end.next_multiple_of(align_of::<Scratch>()), target.capacity(space));
+            let is_widened = matches!(space, Space::L0a | Space::L0b);
+            end = start + if is_widened { bytes / FRACTAL_BYTES * size_of::<Fractal>() } else { bytes };
+            start..end
+        });
         let zeros = [[0; 8]; CHUNK];
         Ok(Self {
-            ub: plain(Space::Ub)?,
-            l1: plain(Space::L1)?,
-            l0a: widened(Space::L0a)?,
-            l0b: widened(Space::L0b)?,
-            l0c: plain(Space::L0c)?,
+            map: host::zeroed(end)?,
+            places,
             bias: vec![[[0; 8]; 2]; target.capacity(Space::Bias) / size_of::<Row>()],
             staged: Vec::new(),
             scratch: Box::new(Scratch { a: zeros, b: zeros, out: zeros }),
         })
     }
 
+    #[inline]
+    fn parts(&mut self) -> Parts<'_> {
+        let [ub, l1, l0a, l0b, l0c] = self.map.get_disjoint_mut(self.places.clone()).expect("they lie apart");
+        Parts {
+            ub,
+            l1,
+            l0a,
+            l0b,
+            l0c,
+            bias: &mut self.bias,
+            staged: &mut self.staged,
+            scratch: &mut self.scratch,
+        }
+    }
+
     pub fn ub_mut(&mut self) -> &mut [u8] {
-        &mut self.ub
+        &mut self.map[self.places[0].clone()]
     }
 }
 

@@ -2,7 +2,7 @@
 
 use ge_isa::{BLOCK_BYTES, Instr, Space};
 
-use super::{Block, Buffers, Sums, Units};
+use super::{Block, Parts, Sums, Units};
 use crate::fault::Outcome;
 use crate::memory::Window;
 
@@ -53,7 +53,7 @@ impl Bursts {
 
 impl Units<'_> {
     pub(super) fn move_bytes(&mut self, instr: &Instr, sums: &mut Sums) -> Outcome {
-        let Buffers { ub, l1, .. } = self.buffers;
+        let Parts { ub, l1, .. } = self.buffers.parts();
         match *instr {
             Instr::CopyIn { to, dst, src, bursts, bytes, dst_stride, src_stride } => {
                 let bursts = Bursts::new(bursts, bytes, dst_stride, src_stride);

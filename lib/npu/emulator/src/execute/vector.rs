@@ -7,7 +7,7 @@ use ge_tensor::DType;
 use super::arithmetic::{binary, compare, pack_bits, reduce, select, shift, unary};
 use super::convert::convert;
 use super::walk::{Groups, Walk, load, store};
-use super::{Buffers, CHUNK, Scratch, Units};
+use super::{CHUNK, Parts, Scratch, Units};
 use crate::host::{Host, Lanes};
 use crate::rounding::widen;
 
@@ -146,7 +146,7 @@ fn fetch<'a>(
 impl Units<'_> {
     pub(super) fn vector(&mut self, instr: &Instr) {
         use Source::{Scalar, Vector};
-        let (host, Buffers { ub, scratch, .. }) = (self.host, &mut *self.buffers);
+        let (host, Parts { ub, scratch, .. }) = (self.host, self.buffers.parts());
         let pass = move |widest, mask, repeats: u64| {
             let (ub, scratch) = (ub, scratch);
             Pass {

@@ -8,6 +8,7 @@ mod avx512;
 mod operands;
 pub(crate) mod portable;
 
+use memmap2::{Advice, MmapMut};
 pub(crate) use operands::{Fractal, Lanes, Product, Row, Strip};
 
 /// Which code the host may run. Only [`Host::detect`] can turn an extension on.
@@ -51,6 +52,18 @@ impl Host {
         }
         self.avx512
     }
+}
+
+/// At least so many `bytes`, committed only as they are used. Huge pages spare the host's TLB and its faults.
+pub(crate) fn zeroed(bytes: usize) -> std::io::Result<MmapMut> {
+    const HUGE_PAGE: usize = 2 << 20;
+    if bytes < HUGE_PAGE / 2 {
+        return MmapMut::map_anon(bytes.max(1));
+    }
+    let map = MmapMut::map_anon(bytes.next_multiple_of(HUGE_PAGE))?;
+    // A host without them is only slower.
+    _ = map.advise(Advice::HugePage);
+    Ok(map)
 }
 
 /// Defines a function that takes a [`Host`] before its own arguments. Its body is compiled for
