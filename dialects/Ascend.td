@@ -149,17 +149,18 @@ def Ascend_BatchOp : Ascend_Op<"batch", [NoTerminator, SingleBlock, NoRegionArgu
   let assemblyFormat = "$body attr-dict";
 }
 
-def Ascend_CallOp : Ascend_Op<"call"> {
+def Ascend_CallOp : Ascend_Op<"call", [AttrSizedOperandSegments]> {
   let summary = "In a super kernel, runs another kernel on this core";
   let description = [{
-    It passes a core's number and buffers in GM. The callee may use all on-chip
-    memory and all flags, and may return before its pipes are idle. So the caller
+    It passes a core's number, buffers in GM and any sizes. The callee may use all
+    on-chip memory and all flags, and may return before its pipes are idle. So the caller
     must be `ascend.synchronized`, and have an `ascend.mark` before it goes on.
 
         ascend.call @conv1(%core) on(%x, %w, %y)
   }];
-  let arguments = (ins FlatSymbolRefAttr:$callee, I64:$core, Variadic<Ascend_BufferType>:$buffers);
-  let assemblyFormat = "$callee `(` $core `)` `on` `(` $buffers `)` attr-dict";
+  let arguments = (ins FlatSymbolRefAttr:$callee, I64:$core, Variadic<Ascend_BufferType>:$buffers,
+                       Variadic<I64>:$sizes);
+  let assemblyFormat = "$callee `(` $core `)` `on` `(` $buffers `)` (`sizes` `(` $sizes^ `)`)? attr-dict";
 }
 
 def Ascend_LoadOp : Ascend_Op<"load"> {

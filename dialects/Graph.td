@@ -385,6 +385,43 @@ def Graph_GatherElementsOp : Graph_Primitive<"gather_elements", "$table `,` $ind
   let arguments = (ins AnyRankedTensor:$table, AnyRankedTensor:$indices, GE_SizeAttr:$axis);
 }
 
+def Graph_PutOp : Graph_Primitive<"put", "$table `,` $indices `,` $rows `axis` $axis"> {
+  let summary = "Replaces some rows of a table, as a step does in its cache";
+  let description = [{
+    Each row goes to the place along `axis` that its index names. The indices have
+    the rank of the rows. They have the rows' size on `axis`, that size or 1 before
+    it, and 1 after it. Two equal indices in one line give either row.
+
+    A kernel writes only the rows. It works in place if the table is a `ge.state`
+    argument that nothing else reads, and on a copy otherwise.
+
+        %y = graph.put %cache, %at, %new axis 1
+            : tensor<3x64x8xf16>, tensor<1x2x1xi32>, tensor<3x2x8xf16> -> tensor<3x64x8xf16>
+  }];
+  let arguments = (ins AnyRankedTensor:$table, AnyRankedTensor:$indices, AnyRankedTensor:$rows,
+                       GE_SizeAttr:$axis);
+}
+
+def Graph_DequantizeBlocksOp
+    : Graph_Primitive<"dequantize_blocks", "$levels `,` $scales `,` $zero_points `bits` $bits `block` $block"> {
+  let summary = "A matmul's weights, from levels of 4 or 8 bits";
+  let description = [{
+    The result `[K, N]` is `(level - zero point) * scale`. Each `block` rows of a
+    column share a scale and a zero point. It is never folded: the matmul's kernel
+    widens the levels on chip.
+
+    All three operands are in planes of 16 columns. The levels are signed, and are
+    i8 `[planes, K, 2 * bits]`, with an even column in the low half of a byte. K is
+    padded to whole blocks and to a multiple of 16. The scales are `[planes, blocks, 16]`,
+    and so are the zero points, unless they are `[1, 1, 1]`.
+
+        %w = graph.dequantize_blocks %levels, %scales, %zero bits 4 block 32
+            : tensor<3x64x8xi8>, tensor<3x2x16xf16>, tensor<1x1x1xf16> -> tensor<64x48xf16>
+  }];
+  let arguments = (ins AnyRankedTensor:$levels, AnyRankedTensor:$scales, AnyRankedTensor:$zero_points,
+                       GE_SizeAttr:$bits, GE_SizeAttr:$block);
+}
+
 def Graph_SoftmaxOp : Graph_Primitive<"softmax", "$input $axes"> {
   let summary = "`exp(x) / sum(exp(x))` along some axes, computed without overflow";
   let description = [{

@@ -110,7 +110,7 @@ def Task_BindOp : Task_Op<"bind", [Pure, HasParent<"ProgramOp">]> {
 
         %in = task.bind "pixels" %arg0 : tensor<1x3x32x32xf32>
   }];
-  let arguments = (ins StrAttr:$label, AnyStaticShapeTensor:$source);
+  let arguments = (ins StrAttr:$label, AnyRankedTensor:$source);
   let results = (outs Task_Ref:$place);
   let assemblyFormat = "$label $source attr-dict `:` type($source)";
 }

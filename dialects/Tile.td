@@ -246,6 +246,28 @@ def Tile_StoreOp : Tile_Op<"store", 1, [MemRead, MemWrite]> {
   let before = "(`atomic` $atomic^)?";
 }
 
+def Tile_PutOp : Tile_Op<"put", 1, [MemRead, MemWrite]> {
+  let summary = "Stores rows at the places in a table that a tile of numbers picks";
+  let description = [{
+    The inputs are the row numbers and the rows `[extents..., ...]`, both in UB. The
+    extents must be given, as for `tile.gather`. The output is the table in GM,
+    `[rows, extents..., ...]`: a stride of 0 along an extent makes its rows share one table.
+
+        tile.put %at, %new -> %cache over [%count]
+            : memref<16xi32, "ub">, memref<16x64xf16, "ub"> -> memref<1024x16x64xf16, strided<[64, 0, 1]>>
+  }];
+}
+
+def Tile_UnpackOp : Tile_Op<"unpack"> {
+  let summary = "Converts pairs of signed 4-bit numbers to f16";
+  let description = [{
+    Both operands are whole tiles in UB. The input is i8, a multiple of 64 bytes, and
+    the output has twice as many elements. The low half of each byte comes first.
+
+        tile.unpack %levels -> %wide : memref<4x32xi8, "ub"> -> memref<8x32xf16, "ub">
+  }];
+}
+
 def Tile_PadOp : Tile_Op<"pad", 0> {
   let summary = "Sets the part of a tile that a shorter load leaves out";
   let description = [{

@@ -8,9 +8,9 @@ print(model.report["run"]["time_us"])
 """
 
 from ge_npu._arrays import Spec
-from ge_npu._model import Model, compile, last_report, load
+from ge_npu._model import Model, Session, compile, last_report, load
 from ge_npu._native import VERSION, Error
 from ge_npu._ops import register_op
 
 __version__ = VERSION
-__all__ = ["Error", "Model", "Spec", "compile", "last_report", "load", "register_op"]
+__all__ = ["Error", "Model", "Session", "Spec", "compile", "last_report", "load", "register_op"]

@@ -69,7 +69,23 @@ class Model:
         `profile` is a folder for a trace and an HTML report, by default $GE_PROFILING_OUTPUT.
         `seed` decides what random ops draw. The runs without one take 0, 1, 2 and so on.
         An output that mixed precision made infinite or NaN gives a `RuntimeWarning`.
+        A model with state starts each of these runs afresh: see `session`.
         """
+        return self._run(inputs, check, threads, profile, seed, None)
+
+    def session(self) -> "Session":
+        """A new copy of the model's state, which its runs carry on from one to the next."""
+        return Session(self)
+
+    def _run(
+        self,
+        inputs: Mapping[str, ArrayLike],
+        check: bool,
+        threads: int | None,
+        profile: StrPath | None,
+        seed: int | None,
+        state: _native.State | None,
+    ) -> dict[str, Array]:
         global _latest_run
         if not isinstance(inputs, Mapping) or not all(isinstance(name, str) for name in inputs):
             raise Error(f"inputs must be a dict of arrays\n  help: its keys are {list(self.inputs)}")
@@ -82,10 +98,10 @@ class Model:
         used = {name: value for name, value in inputs.items() if name not in self._unused_inputs}
         arrays = [(name, _arrays.pack(value, f'input "{name}"')) for name, value in used.items()]
         seed = next(self._seeds) if seed is None else seed
-        outputs, record = self._native.run(arrays, bool(check), threads, folder, seed)
+        outputs, record = self._native.run(arrays, bool(check), threads, folder, seed, state)
         _latest_run = self._latest_run = record
         if record.warning:
-            warnings.warn(record.warning, RuntimeWarning, stacklevel=2)
+            warnings.warn(record.warning, RuntimeWarning, stacklevel=3)
         return {name: _arrays.unpack(array) for name, array in outputs}
 
     def save(self, path: StrPath) -> None:
@@ -94,6 +110,33 @@ class Model:
 
     def __repr__(self) -> str:
         return f"<ge_npu.Model from {list(self.inputs)} to {list(self.outputs)}>"
+
+
+class Session:
+    """One copy of the tensors that `state=` keeps on the device, such as a language model's cache."""
+
+    def __init__(self, model: Model) -> None:
+        self.model = model
+        self._state = _native.State()
+
+    def run(
+        self,
+        inputs: Mapping[str, ArrayLike],
+        *,
+        check: bool = False,
+        threads: int | None = None,
+        profile: StrPath | None = None,
+        seed: int | None = None,
+    ) -> dict[str, Array]:
+        """As `Model.run`, with the state in neither the inputs nor the outputs.
+
+        A run that would outgrow `state_length` is refused, and leaves the state as it was.
+        """
+        return self.model._run(inputs, check, threads, profile, seed, self._state)
+
+    def reset(self) -> None:
+        """Makes the state what it was before the first run."""
+        self._state = _native.State()
 
 
 def compile(model: Any, **options: Any) -> Model:

@@ -14,6 +14,13 @@ def encode_options(options: Mapping[str, Any]) -> str:
     return json.dumps({name: _plain(name, value) for name, value in options.items()})
 
 
+def with_state(options: Mapping[str, Any], state: Mapping[str, str]) -> Mapping[str, Any]:
+    """Adds to the state that `options` may name already."""
+    if not state:
+        return options
+    return {**options, "state": np.ravel(_plain("state", options.get("state") or [])).tolist() + _plain("state", state)}
+
+
 def _plain(name: str, value: Any) -> Any:
     # The extension takes either spelling, and a dict of options may have the flag's.
     keyword = name.lower().replace("-", "_")
@@ -26,6 +33,8 @@ def _plain(name: str, value: Any) -> Any:
             return os.fspath(value)
         case Mapping() if keyword == "input_shape":
             return ";".join(f"{input_name}:{_with_commas(shape)}" for input_name, shape in value.items())
+        case Mapping() if keyword == "state":
+            return [f"{before}={after}" for before, after in value.items()]
         case Mapping() if keyword == "kernel_config":
             return [f"{glob}:{_settings(settings)}" for glob, settings in value.items()]
         case [*items]:

@@ -157,9 +157,32 @@ def test_an_op_that_we_lack_runs_in_pytorch() -> None:
         ge_npu.compile(program, no_host_fallback=True)
 
 
-def test_a_program_with_state_is_refused() -> None:
-    with pytest.raises(ge_npu.Error, match="eval"):
-        ge_npu.compile(torch.export.export(nn.BatchNorm1d(3), (torch.randn(4, 3),)))
+class StaticCache(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.register_buffer("keys", torch.randn(1, 2, 500, 16))
+        self.register_buffer("steps", torch.tensor([3.0]))
+
+    def forward(self, x, at):
+        self.keys.index_copy_(2, at, x)
+        self.steps.add_(1)
+        return F.scaled_dot_product_attention(x, self.keys, self.keys) * self.steps
+
+
+def test_buffers_that_change_become_state() -> None:
+    module, calls = StaticCache(), [(torch.randn(1, 2, 2, 16), torch.tensor([at, 499 - at])) for at in range(3)]
+    model = ge_npu.compile(torch.export.export(copy.deepcopy(module), calls[0]), no_host_fallback=True)
+    session = model.session()
+    for x, at in calls:
+        (got,) = session.run({"x": x.numpy(), "at": at.numpy()}, check=True).values()
+        close(torch.tensor(got), module(x, at))
+    # The attention reads the cache as keys and as values, and nothing copies it.
+    assert model.report["run"]["gm_bytes"] < 2.5 * module.keys.nbytes
+
+
+def test_a_program_that_changes_an_input_is_refused() -> None:
+    with pytest.raises(ge_npu.Error, match='changes "x" in place'):
+        ge_npu.compile(torch.export.export(Formula(lambda x: x.add_(1) * 2), (torch.randn(4, 3),)))
 
 
 def test_torch_compile_follows_changing_shapes() -> None:

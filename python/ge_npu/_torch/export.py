@@ -10,12 +10,13 @@ from typing import Any
 import torch
 from torch import fx
 from torch.export.graph_signature import InputKind, OutputKind
+from torch.utils import _pytree as pytree
 
 from ge_npu import _arrays, _native
 from ge_npu._model import Model
 from ge_npu._native import Error
 from ge_npu._ops import Host
-from ge_npu._options import encode_options
+from ge_npu._options import encode_options, with_state
 from ge_npu._torch.arrays import to_array
 from ge_npu._torch.operators import decompositions
 from ge_npu._torch.serialize import needed, serialize
@@ -33,7 +34,7 @@ def compile_graph(
 ) -> Model:
     """Compiles a graph of ATen ops whose nodes carry their `val`.
 
-    `inputs` and `outputs` name its nodes. `constants` gives the placeholders that are not inputs.
+    `inputs` and `outputs` name its nodes. `constants` gives the other placeholders, and what a state starts as.
     """
     tensors = dict(constants or {})
     used = needed(module.graph, outputs.values())
@@ -52,28 +53,36 @@ def run_graph(model: Model, tensors: Mapping[str, torch.Tensor]) -> dict[str, _a
 def compile_exported(
     source: torch.export.ExportedProgram | str | os.PathLike[str], options: Mapping[str, Any]
 ) -> Model:
-    """Compiles a program or a `.pt2` file. Its parameters and buffers become weights."""
+    """Compiles a program or a `.pt2` file. The buffers that it changes become state, and the rest weights."""
     program = source if isinstance(source, torch.export.ExportedProgram) else _load(source)
     program = program.run_decompositions(decompositions())
     signature, graph = program.graph_signature, program.graph
-    if changed := [spec.target for spec in signature.output_specs if spec.kind != OutputKind.USER_OUTPUT]:
-        raise Error(
-            f'the program changes "{changed[0]}" in place, but a compiled model keeps no state\n'
-            "  help: call .eval() before exporting, or return the new value; torch.compile can train"
-        )
+    outputs, changed = {}, {}
+    for spec, node in zip(signature.output_specs, pytree.tree_leaves(graph.output_node().args), strict=True):
+        if spec.kind == OutputKind.BUFFER_MUTATION:
+            changed[spec.target] = node
+        elif spec.kind != OutputKind.USER_OUTPUT:
+            raise Error(
+                f'the program changes "{spec.target}" in place, but only a buffer can be state\n'
+                "  help: register it as a buffer, or return the new value; torch.compile can train"
+            )
+        elif isinstance(node, fx.Node) and isinstance(node.meta["val"], torch.Tensor):
+            outputs[node.name] = node
 
-    state = program.state_dict | program.constants
-    inputs, constants = {}, {}
+    values = program.state_dict | program.constants
+    inputs, constants, state = {}, {}, {}
     for spec, node in zip(signature.input_specs, graph.find_nodes(op="placeholder"), strict=True):
         if not isinstance(node.meta.get("val"), torch.Tensor):
             continue
-        if spec.kind == InputKind.USER_INPUT:
+        if spec.kind != InputKind.USER_INPUT:
+            constants[node] = values[spec.target]
+        if spec.kind == InputKind.USER_INPUT or spec.target in changed:
             inputs[node.name] = node
-        else:
-            constants[node] = state[spec.target]
-    results = [node for node in graph.output_node().all_input_nodes if isinstance(node.meta["val"], torch.Tensor)]
+        if spec.target in changed:
+            state[node.name] = f"{node.name}.next"
+            outputs[state[node.name]] = changed[spec.target]
     sizes = Sizes(ranges=program.range_constraints)
-    outputs = {node.name: node for node in results}
+    options = with_state(options, state)
     return compile_graph(program.graph_module, inputs, outputs, options, constants=constants, sizes=sizes)
 
 

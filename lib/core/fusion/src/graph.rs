@@ -210,7 +210,10 @@ impl Graph {
     pub(crate) fn generates(&self, id: NodeId, operand: usize) -> bool {
         let reads_memory = match self.op(id) {
             None => true,
-            Some(Op::Gather { .. } | Op::GatherElements { .. } | Op::Pool { .. }) => operand == 0,
+            Some(Op::Gather { .. } | Op::GatherElements { .. } | Op::Put { .. } | Op::Pool { .. }) => {
+                operand == 0
+            }
+            Some(Op::DequantizeBlocks { .. }) => operand < 2,
             Some(op) => op.is_contraction(),
         };
         let producer = self.producer(self.root(self.node(id).inputs[operand]));

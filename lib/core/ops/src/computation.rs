@@ -3,7 +3,7 @@
 use std::fmt::{self, Display, Formatter};
 
 use anyhow::{Context, Result, ensure};
-use ge_tensor::{Bindings, Layout, Scalar, TensorType};
+use ge_tensor::{Bindings, Dim, Layout, Scalar, TensorType};
 use serde::{Deserialize, Serialize};
 
 use crate::{Emit, Op};
@@ -87,6 +87,22 @@ impl Computation {
             nodes: self.nodes.iter().map(node).collect(),
             outputs: self.outputs.clone(),
         }
+    }
+
+    /// The sizes that are not numbers, in the order of their first use.
+    pub fn open_sizes(&self) -> Vec<Dim> {
+        let mut sizes: Vec<Dim> = Vec::new();
+        let mut note = |size: &Dim| {
+            if size.as_int().is_none() && !sizes.contains(size) {
+                sizes.push(size.clone());
+            }
+        };
+        self.inputs.iter().flat_map(|input| &input.shape).for_each(&mut note);
+        for node in &self.nodes {
+            node.ty.shape.iter().for_each(&mut note);
+            node.op.for_each_dim(&mut note);
+        }
+        sizes
     }
 
     /// Expands each named op into primitives, unless `keep` holds for it.

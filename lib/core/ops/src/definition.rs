@@ -142,7 +142,7 @@ macro_rules! ops {
                 match self { $($($whole)* => None $(.or($place.found_size($field)))*,)* }
             }
 
-            fn for_each_dim(&self, mut visit: impl FnMut(&Dim)) {
+            pub(crate) fn for_each_dim(&self, mut visit: impl FnMut(&Dim)) {
                 match self { $($($whole)* => { $($field.dims().iter().for_each(&mut visit);)* })* }
             }
 

@@ -10,17 +10,20 @@ mod names;
 mod op;
 mod operators;
 mod requirement;
+mod room;
 mod shape;
 mod window;
 
 pub use computation::{Computation, ComputationBuilder, Node, ValueId};
 pub use decompose::Emit;
+pub use families::NarrowLayout;
 pub use fields::{Attribute, Stored};
 pub use ge_tensor::Scalar;
 pub use names::{names_op_type, op_type_synonyms};
 pub use op::Op;
 pub use operators::{BinaryOp, Predicate, ReduceOp, UnaryOp};
 pub use requirement::Requirement;
+pub use room::reshape_groups;
 pub use shape::{ShapeError, broadcast_shapes};
 pub use window::Window;
 

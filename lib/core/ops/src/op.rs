@@ -112,6 +112,13 @@ ops! {
 
     /// Each index names an element along `axis` of the table, at its own place on the other axes.
     "gather_elements" => GatherElements { axis: usize = "axis" } is Structured on ["table", "indices"];
+    /// The table, with each row put at the place along `axis` that its index names. The indices have the rows'
+    /// rank, and broadcast. No two of a line may be equal. A kernel writes only the rows.
+    "put" => Put { axis: usize = "axis" } is Structured on ["table", "indices", "rows"];
+    /// A matrix `[K, N]` from levels of 4 or 8 `bits`, with a scale and a zero point for each `block` rows of
+    /// a column. See [`crate::NarrowLayout`].
+    "dequantize_blocks" => DequantizeBlocks { bits: usize = "bits", block: usize = "block", shape: Vec<Dim> = ResultShape }
+        is Structured on ["levels", "scales", "zero points"];
 }
 
 impl Op {

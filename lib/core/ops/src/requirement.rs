@@ -8,7 +8,7 @@ use ge_tensor::{Bindings, Dim, Symbol};
 use crate::Predicate;
 
 /// The predicate must hold for at least one pair of sizes.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Requirement {
     pub predicate: Predicate,
     pub pairs: Vec<(Dim, Dim)>,
@@ -29,6 +29,18 @@ impl Requirement {
 
     pub fn symbols(&self) -> BTreeSet<Symbol> {
         self.pairs.iter().flat_map(|(a, b)| [a, b]).flat_map(Dim::symbols).collect()
+    }
+
+    /// What is left of it with these sizes. Fails if they break it.
+    pub fn check(&self, sizes: &Bindings) -> Result<Self> {
+        let rest = self.substitute(sizes);
+        if rest.may_hold() {
+            return Ok(rest);
+        }
+        let value = |symbol: Symbol| Some(format!("{} is {}", symbol.name, sizes.get(&symbol.name)?));
+        let values: Vec<_> = self.symbols().into_iter().filter_map(value).collect();
+        let when = if values.is_empty() { String::new() } else { format!(", when {}", values.join(" and ")) };
+        bail!("{}{when}", self.complaint)
     }
 
     #[must_use]

@@ -36,6 +36,9 @@ impl EdgeCases {
         cases.extend(DType::ALL.iter().map(|&to| (Op::Cast(to), vec![a])));
         cases.extend([false, true].map(|descending| (Op::ArgSort { axis: 0, descending }, vec![a])));
         cases.push((Op::Scatter { combine: None }, vec![a, rows, b]));
+        let distinct =
+            builder.push(Op::ArgSort { axis: 0, descending: true }, &[rows]).expect("integers sort");
+        cases.push((Op::Put { axis: 0 }, vec![a, distinct, b]));
         for &op in ReduceOp::ALL {
             cases.push((Op::Reduce { op, axes: vec![0] }, vec![b]));
             cases.push((Op::Cumulative { op, axis: 0 }, vec![a]));

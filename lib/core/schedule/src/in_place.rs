@@ -1,6 +1,6 @@
 //! Tells the memory planner which inputs a kernel may overwrite.
 
-use ge_ops::Computation;
+use ge_ops::{Computation, Op};
 
 use crate::kernel::Kernel;
 use crate::nest::{Access, Kind, NodeId};
@@ -27,4 +27,10 @@ pub fn may_overwrite(region: &Computation, input: usize, output: usize) -> bool 
     feeds(vec![store.value])
         && !feeds(nest.contractions().map(|(product, _)| product).collect())
         && nest.loads().filter(|access| access.argument == input).all(is_same_place)
+}
+
+/// The input that `output` must lie on, since the kernel writes only some of its rows.
+pub fn updated_table(region: &Computation, output: usize) -> Option<usize> {
+    let put = region.node(region.outputs[output]).filter(|node| matches!(node.op, Op::Put { .. }))?;
+    Some(put.inputs[0].0).filter(|&table| table < region.inputs.len())
 }

@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use ge_isa::Space;
-use ge_ops::{Computation, Op};
+use ge_isa::{FRACTAL_ROWS, Space};
+use ge_ops::{Computation, Op, ValueId};
 use ge_target::Target;
 use ge_tensor::DType;
 use itertools::Itertools;
@@ -11,17 +11,18 @@ use itertools::Itertools;
 use crate::attention::{AttentionStage, is_attention};
 use crate::config::Key;
 use crate::cube::CubeStage;
-use crate::nest::{Nest, Workspace, normalise};
+use crate::nest::{AxisSet, Nest, Workspace, normalise_with};
 use crate::stage::{Seam, Stage, given};
 use crate::tile::{self, DEFAULT_STAGES, MOST_STAGES, Tile};
 use crate::vector::schedule::VectorStage;
-use crate::{Config, Region, Schedule, Unsupported};
+use crate::{Config, Region, Schedule, Sizes, Unsupported};
 
 pub struct Kernel {
     pub schedule: Schedule,
     pub stages: Vec<Box<dyn Stage>>,
     /// The region's inputs and outputs, and a split kernel's workspace.
     pub arguments: Arc<[Tile]>,
+    pub sizes: Sizes,
     pub split_k: usize,
     /// Whether any stage does.
     needs_cube: bool,
@@ -54,16 +55,18 @@ impl Kernel {
         let is_kept = |op: &Op| match op {
             Op::Softmax { .. } => schedule == Schedule::Attention,
             Op::Aipp { .. } | Op::GatherElements { .. } => true,
+            Op::DequantizeBlocks { .. } => only_multiplies_by_narrow_weights(region),
             _ => *op == Op::Gelu { tanh: false },
         };
-        let nests = normalise(&region.decompose(is_kept))?;
+        let sizes = Sizes::of(region);
+        let nests = normalise_with(&region.decompose(is_kept), &sizes)?;
         if schedule != Schedule::Vector && nests.len() > 1 {
             return Err(Unsupported::new("a product's results do not form one box"));
         }
         let stages: Vec<_> = nests.into_iter().map(|nest| stage(schedule, nest)).try_collect()?;
         let needs_cube = stages.iter().any(|stage| stage.needs_cube());
         let arguments = region.inputs.iter().chain(region.output_types()).map(Tile::in_gm).collect();
-        Ok(Self { schedule, stages, arguments, split_k: 1, needs_cube })
+        Ok(Self { schedule, stages, arguments, sizes, split_k: 1, needs_cube })
     }
 
     /// The most that its `cores` can be. That counts groups if it needs a Cube core, and else Vector cores.
@@ -116,7 +119,7 @@ impl Kernel {
             )));
         }
         let mut workspace = Workspace { argument: self.arguments.len(), dtype: DType::F32, elements: 0 };
-        let nests = nest.split(seam.axis, length, seam.lanes, &mut workspace)?;
+        let nests = self.stages[0].split(&seam, length, &mut workspace)?;
         let staged =
             |nest: Nest| stage(if nest.split.is_some() { self.schedule } else { Schedule::Vector }, nest);
         let partials = Tile::new("partials", Space::Gm, workspace.dtype, vec![workspace.elements]);
@@ -124,9 +127,25 @@ impl Kernel {
             schedule: self.schedule,
             stages: nests.into_iter().map(staged).try_collect()?,
             arguments: self.arguments.iter().cloned().chain([partials]).collect(),
+            sizes: self.sizes.clone(),
             split_k: parts,
             needs_cube: self.needs_cube,
         })
+    }
+
+    /// A stage like `own`, whose ranged axes end where they are likely to. Its offers suit the middle of the range.
+    pub fn at_likely_sizes(&self, own: &dyn Stage) -> Option<Box<dyn Stage>> {
+        let (mut nest, values) = (own.nest().clone(), self.sizes.likely());
+        for axis in (nest.ranged() - nest.split.iter().map(|split| split.axis).collect::<AxisSet>()).iter() {
+            let likely = nest.valid[axis.0].evaluate(&values).max(2) as usize;
+            let granule = if likely > FRACTAL_ROWS { FRACTAL_ROWS } else { 1 };
+            nest.sizes[axis.0] = likely.next_multiple_of(granule).min(nest.size(axis));
+        }
+        let schedule =
+            if nest.split.is_some() || self.split_k == 1 { self.schedule } else { Schedule::Vector };
+        (nest.sizes != own.nest().sizes)
+            .then(|| stage(schedule, nest).ok())?
+            .filter(|twin| twin.keys() == own.keys())
     }
 
     pub fn workspace_bytes(&self, ring_bytes: usize) -> usize {
@@ -186,7 +205,11 @@ impl Kernel {
     pub fn generate(&self, target: &Target, config: &Config) -> Result<tile::Program, Unsupported> {
         let Settings { cores, stages, parts } = self.settings(target, config)?;
         let cores = given(Config::CORES, Ok(cores))?;
-        let mut b = tile::Builder::new(self.arguments.clone(), stages.unwrap_or(DEFAULT_STAGES));
+        let mut b = tile::Builder::with_sizes(
+            self.arguments.clone(),
+            self.sizes.clone(),
+            stages.unwrap_or(DEFAULT_STAGES),
+        );
         for (stage, part) in self.stages.iter().zip(&parts) {
             stage.generate(&mut b, target, part, self.cores_of(stage.as_ref(), cores, target))?;
         }
@@ -201,6 +224,17 @@ impl Kernel {
 }
 
 const KERNEL_KEYS: [&str; 3] = [Config::STAGES, Config::SPLIT_K, Config::CORES];
+
+/// Whether each of its narrow weights is the right operand of matmuls, and nothing else.
+fn only_multiplies_by_narrow_weights(region: &Computation) -> bool {
+    let is_narrow =
+        |value: &ValueId| region.node(*value).is_some_and(|node| node.op.narrow_layout().is_some());
+    let others = |node: &'_ ge_ops::Node| match node.op {
+        Op::MatMul { transpose_b: false, .. } => node.inputs[..1].iter().any(is_narrow),
+        _ => node.inputs.iter().any(is_narrow),
+    };
+    !region.outputs.iter().any(is_narrow) && !region.nodes.iter().any(others)
+}
 
 fn prefixed(index: usize, key: Key) -> Key {
     if index == 0 { key } else { format!("part{}.{key}", index + 1).into() }

@@ -15,6 +15,7 @@ pub mod program;
 mod region;
 pub mod scalar;
 mod search;
+mod sizes;
 mod stage;
 #[cfg(test)]
 mod tests;
@@ -25,10 +26,13 @@ mod view;
 
 pub use attention::{Pattern as AttentionPattern, is_attention};
 pub use config::{Config, Setting};
-pub use in_place::may_overwrite;
-pub use plan::{Plan, Schedule, alternatives, best_split, candidates, configure, generate_tiles, plan};
+pub use in_place::{may_overwrite, updated_table};
+pub use plan::{
+    Plan, Schedule, alternatives, best_split, candidates, check_ranged, configure, generate_tiles, plan,
+};
 pub use program::Program;
 pub use region::Region;
+pub use sizes::Sizes;
 pub use tiling::{config_from_tiling, generate, tiling_of};
 
 /// Why no tiled schedule can run a region, or not with some settings.

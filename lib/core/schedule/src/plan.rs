@@ -66,6 +66,11 @@ pub fn plan(region: &Computation, target: &Target, max_cores: usize) -> Result<P
     configure(region, target, max_cores, &double_buffered())
 }
 
+/// Whether a tiled schedule can take the region's ranged sizes at run time, whatever its tiles are.
+pub fn check_ranged(region: &Computation) -> Result<(), Unsupported> {
+    Kernel::new(region).map(drop)
+}
+
 /// Up to `count` such plans, the one that [`plan`] gives first.
 pub fn candidates(
     region: &Computation,

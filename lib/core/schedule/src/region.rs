@@ -28,7 +28,7 @@ impl Region<'_> {
     pub(crate) fn marked(self, arguments: &[Tile], target: &Target) -> Arc<[Tile]> {
         let types = || self.computation.inputs.iter().chain(self.computation.output_types());
         let is_packed = |layout| matches!(layout, Layout::FractalZ | Layout::FractalZn);
-        let others = types().filter(|ty| !is_packed(ty.layout)).filter_map(|ty| ty.bytes());
+        let others = types().filter(|ty| !is_packed(ty.layout)).filter_map(|ty| ty.room_bytes());
         let are_too_large = others.fold(0, usize::saturating_add) > target.l2_bytes();
         let uncached: FxHashSet<_> = self.uncached.iter().collect();
         let tiles = types().zip(arguments).enumerate().map(|(index, (ty, tile))| Tile {

@@ -7,6 +7,8 @@ use anyhow::{Context, Result, bail};
 use ge_ops::{Computation, Node, Op, ValueId};
 use ge_target::SCALAR_GM_CYCLES;
 
+use crate::Sizes;
+
 /// Roughly what a node costs, beside its accesses to GM.
 const NODE_CYCLES: u64 = 4;
 /// Every element type is aligned at a multiple of this.
@@ -15,9 +17,10 @@ const WORKSPACE_ALIGNMENT: usize = 8;
 /// Which values of a region are written to GM, and how the cores share them.
 #[derive(Clone, Debug)]
 pub struct ScalarPlan {
-    /// The region in primitives, with every shape fixed.
+    /// The region in primitives.
     pub region: Computation,
-    /// Of each value of `region`.
+    pub sizes: Sizes,
+    /// Of the room of each value of `region`.
     pub shapes: Vec<Vec<usize>>,
     /// In the order in which they run.
     pub stages: Vec<Stage>,
@@ -46,15 +49,16 @@ pub enum Home {
     Workspace(usize),
 }
 
-/// Fails only if a shape is open, or depends on data.
+/// Fails only if a size has no upper end, or depends on data.
 pub fn plan(region: &Computation, max_cores: usize) -> Result<ScalarPlan> {
-    let region = region.decompose(|_| false);
+    let (sizes, region) = (Sizes::of(region), region.decompose(|_| false));
     if let Some(node) = region.nodes.iter().find(|node| gives_open_shape(&node.op)) {
         bail!("the shape of `{}` depends on data", node.op.name());
     }
-    let shape = |id| region.ty(ValueId(id)).fixed_shape().context("a shape is not fixed");
+    let shape = |id| region.ty(ValueId(id)).room_shape().context("a shape is not fixed");
     let shapes = (0..region.value_count()).map(shape).collect::<Result<_>>()?;
-    let mut plan = ScalarPlan { region, shapes, stages: Vec::new(), cores: 1, workspace_bytes: 0, cycles: 0 };
+    let mut plan =
+        ScalarPlan { region, sizes, shapes, stages: Vec::new(), cores: 1, workspace_bytes: 0, cycles: 0 };
 
     let (stored, total_cycles) = plan.choose_stored();
     plan.add_stages(&stored);
@@ -73,7 +77,7 @@ fn gives_open_shape(op: &Op) -> bool {
 /// The axis along which an op must run in order, writing its result as it goes.
 pub fn sequential_axis(op: &Op) -> Option<usize> {
     match *op {
-        Op::Cumulative { axis, .. } | Op::ArgSort { axis, .. } => Some(axis),
+        Op::Cumulative { axis, .. } | Op::ArgSort { axis, .. } | Op::Put { axis } => Some(axis),
         Op::Scatter { .. } => Some(0),
         _ => None,
     }
@@ -116,7 +120,7 @@ impl ScalarPlan {
             };
             spend(own.times, NODE_CYCLES);
             for (operand, &input) in node.inputs.iter().enumerate() {
-                let same_index = node.op.is_elementwise() && self.shapes[input.0] == self.shapes[id.0];
+                let same_index = node.op.is_elementwise() && self.region.ty(input).shape == node.ty.shape;
                 let times = own.times.saturating_mul(self.reads_per_element(node));
                 let read = if same_index { own } else { Use { origin: (id, Some(operand)), times } };
                 if !uses[input.0].contains(&read) {
@@ -171,11 +175,11 @@ impl ScalarPlan {
     /// If a stage reads another, splits only the axes along which each point needs no other.
     fn keep_cores_apart(&mut self, stored: &[bool]) {
         let Some(first) = self.stages.first() else { return };
-        let sizes = &self.shapes[first.value.0];
+        let sizes = &self.region.ty(first.value).shape;
         let mut axes = first.split_axes.clone();
         for stage in &self.stages {
             axes.retain(|&axis| {
-                stage.split_axes.contains(&axis) && self.shapes[stage.value.0][axis] == sizes[axis]
+                stage.split_axes.contains(&axis) && self.region.ty(stage.value).shape[axis] == sizes[axis]
             });
         }
 
@@ -185,7 +189,7 @@ impl ScalarPlan {
             for &input in &node.inputs {
                 if follows_stage[input.0] {
                     (follows_stage[id.0], any_read) = (true, true);
-                    let (from, to) = (&self.shapes[input.0], &self.shapes[id.0]);
+                    let (from, to) = (&self.region.ty(input).shape, &node.ty.shape);
                     axes.retain(|&axis| keeps_index(&node.op, axis) && from.get(axis) == to.get(axis));
                 }
             }

@@ -212,6 +212,9 @@ impl<'a> Search<'a> {
         if !terms.fixed.is_empty() && terms.fixed.iter().count() == stage.keys().len() {
             try_out(stage.keys().into_iter().map(|key| (key, 0)).collect());
         } else {
+            if let Some(likely) = self.kernel.at_likely_sizes(stage).filter(|_| terms.fixed.is_empty()) {
+                likely.search(terms, &mut try_out)?;
+            }
             stage.search(terms, &mut try_out)?;
         }
         let mut prefer = |holds: &dyn Fn(&Trial) -> bool| {
@@ -229,7 +232,8 @@ impl<'a> Search<'a> {
     }
 
     fn try_out(&self, stage: &dyn Stage, config: Config, terms: Terms) -> Result<Trial, Unsupported> {
-        let mut b = tile::Builder::new(self.kernel.arguments.clone(), terms.stages);
+        let mut b =
+            tile::Builder::with_sizes(self.kernel.arguments.clone(), self.kernel.sizes.clone(), terms.stages);
         stage.generate(&mut b, self.target, &config, terms.cores)?;
         let mut tiles = b.finish();
         let is_pipelined = tiles.prepare(self.kernel.tensors(), self.target)?;

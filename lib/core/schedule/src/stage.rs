@@ -4,7 +4,7 @@ use ge_target::Target;
 use itertools::Itertools;
 
 use crate::config::{Config, Key, Setting};
-use crate::nest::{Axis, Nest};
+use crate::nest::{Axis, Nest, Workspace};
 use crate::{Unsupported, tile};
 
 /// What a search must keep to.
@@ -68,6 +68,11 @@ pub trait Stage {
 
     fn seam(&self) -> Result<Seam, Unsupported>;
 
+    /// The nests that do its work with the seam in parts of this `length`.
+    fn split(&self, seam: &Seam, length: usize, workspace: &mut Workspace) -> Result<Vec<Nest>, Unsupported> {
+        self.nest().split(seam.axis, length, seam.lanes, workspace)
+    }
+
     /// Version 1 of the formats has a list of numbers for a config. This takes the stage's own off it.
     fn read_tiling(&self, numbers: &mut &[usize]) -> Option<Config>;
 
@@ -86,9 +91,10 @@ pub fn given<T>(key: &str, setting: Result<Option<T>, Unsupported>) -> Result<T,
 
 /// A box within nested axes of these `sizes`. A number stands for that many rows in a run, so for whole
 /// inner axes and a part of the next. Any other box is spelled out, as `2x1x8`.
-pub fn rows_setting(extents: &[usize], sizes: &[usize]) -> Setting {
+/// So is any box of a `nest` with ranged sizes, where whole axes are of no one length.
+pub fn rows_setting(nest: &Nest, extents: &[usize], sizes: &[usize]) -> Setting {
     let rows = extents.iter().product();
-    if run_of(rows, sizes).as_deref() == Some(extents) {
+    if (sizes.len() < 2 || nest.ranged().is_empty()) && run_of(rows, sizes).as_deref() == Some(extents) {
         rows.into()
     } else {
         Setting::Word(extents.iter().join("x"))

@@ -1,7 +1,7 @@
 //! The functions that hold kernels.
 
 use anyhow::Result;
-use ge_ir::{Builder, Context, Module, Type, func};
+use ge_ir::{Builder, Context, Module, Type, Value, func};
 use ge_isa::CoreKind;
 
 use crate::verify::verify_users;
@@ -19,18 +19,24 @@ pub const CHECK_OPERANDS: &str = "ascend.check_operands";
 /// For a super kernel's plan: a kernel's cycles if all operands are in L2, and those in which it loads nothing.
 pub const CYCLES_IN_L2: &str = "ascend.cycles_in_l2";
 
-/// The core's number, then `buffers` buffers.
-fn argument_types(context: Context<'_>, buffers: usize) -> Vec<Type<'_>> {
-    let mut types = vec![buffer_type(context); 1 + buffers];
-    types[0] = Type::integer(context, 64);
-    types
+/// The core's number, then so many `buffers` and `sizes`.
+fn argument_types(context: Context<'_>, buffers: usize, sizes: usize) -> Vec<Type<'_>> {
+    let number = Type::integer(context, 64);
+    [vec![number], vec![buffer_type(context); buffers], vec![number; sizes]].concat()
 }
 
 /// A kernel with an empty body.
-pub fn create<'ir>(builder: &Builder<'ir>, name: &str, buffers: usize) -> func::Func<'ir> {
-    let kernel = func::Func::create(builder, name, &argument_types(builder.context(), buffers));
+pub fn create<'ir>(builder: &Builder<'ir>, name: &str, buffers: usize, sizes: usize) -> func::Func<'ir> {
+    let kernel = func::Func::create(builder, name, &argument_types(builder.context(), buffers, sizes));
     kernel.set_flag(KERNEL, true);
     kernel
+}
+
+/// The arguments after the core's number: the buffers, and the sizes.
+pub fn buffers_and_sizes(kernel: func::Func<'_>) -> [Vec<Value<'_>>; 2] {
+    let arguments = kernel.entry().arguments().into_iter().skip(1);
+    let (buffers, sizes) = arguments.partition(|argument| argument.ty() == buffer_type(kernel.context()));
+    [buffers, sizes]
 }
 
 /// Whether the function has the attribute `ascend.kernel`.
@@ -53,9 +59,10 @@ pub fn kernels(module: &Module) -> Result<Vec<func::Func<'_>>> {
 
 pub fn check(kernel: func::Func) -> Result<()> {
     let (arguments, results) = kernel.function_type().signature().unwrap_or_default();
-    let expected = argument_types(kernel.context(), arguments.len().saturating_sub(1));
+    let buffers = arguments.iter().filter(|&&ty| ty == buffer_type(kernel.context())).count();
+    let expected = argument_types(kernel.context(), buffers, arguments.len().saturating_sub(1 + buffers));
     if arguments == expected && results.is_empty() && kernel.body().blocks().len() == 1 {
-        let verdict = kernel.entry().arguments().into_iter().skip(1).try_for_each(verify_users);
+        let verdict = kernel.entry().arguments().into_iter().skip(1).take(buffers).try_for_each(verify_users);
         return verdict.map_err(|error| kernel.error(format!("kernel @{} {error}", kernel.sym_name())));
     }
     Err(kernel.error(format!(

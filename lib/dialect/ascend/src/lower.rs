@@ -151,7 +151,7 @@ impl<'e> Lowering<'e> {
                 llvm::call(
                     &builder,
                     call.callee(),
-                    &[call.core()].into_iter().chain(addresses).collect_vec(),
+                    &[call.core()].into_iter().chain(addresses).chain(call.sizes()).collect_vec(),
                 )?;
             }
             AnyOp::Load(load) => {

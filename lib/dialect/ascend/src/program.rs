@@ -12,11 +12,12 @@ use crate::emit::{Address, Emitter, Num};
 use crate::scalar::{self, Element, checked_index};
 use crate::{Alloc, Batch, Earlier, Turn};
 
-/// `arguments` are the inputs and the outputs. `origins` has the location of each [`Statement::Origin`].
+/// `numbers` are the core's and the sizes, and `arguments` the inputs and the outputs.
+/// `origins` has the location of each [`Statement::Origin`].
 pub fn emit<'e>(
     emitter: &'e Emitter<'e>,
     program: &Program,
-    core: Num<'e>,
+    numbers: &[Num<'e>],
     arguments: &[Address<'e>],
     origins: &[Location<'e>],
 ) -> Result<()> {
@@ -26,7 +27,7 @@ pub fn emit<'e>(
         program,
         origins,
         allocs: HashMap::new(),
-        vars: HashMap::from([(Var::CORE, core)]),
+        vars: (0..).map(Var).zip(numbers.iter().copied()).collect(),
         bases: bases.collect(),
     };
     writer.statements(&program.body)
@@ -106,7 +107,7 @@ impl<'e> Writer<'_, 'e> {
             }
             Statement::LoadIndex { var, address, dtype, limit } => {
                 let index = Element::load(self.address(address), *dtype).num;
-                self.vars.insert(*var, checked_index(index, *limit));
+                self.vars.insert(*var, checked_index(index, self.number(limit)));
             }
             Statement::StoreWord { address, value } => {
                 Element { num: self.number(value), dtype: DType::I32 }.store(self.address(address));

@@ -22,7 +22,7 @@ pub struct Sites<'ir> {
 
 impl<'ir> Sites<'ir> {
     pub fn new(kernel: func::Func<'ir>) -> Self {
-        let arguments = &kernel.entry().arguments()[1..];
+        let [arguments, _] = crate::kernel::buffers_and_sizes(kernel);
         Self {
             kernel: kernel.location(),
             buffers: (0..arguments.len()).map(Buffer::Argument).collect(),

@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use ge_ir::func::Func;
 use ge_ir::{Builder, Module, Options, Pass};
 use ge_kernel::{Fused, ScheduleKind};
-use ge_schedule::{Config, tile};
+use ge_schedule::{Config, Sizes, tile};
 use ge_target::{Takes, Target};
 use itertools::Itertools;
 
@@ -59,11 +59,12 @@ fn lower_tiled(tiled: Func, target: &Target, is_joined: bool) -> Result<Needs> {
     let (takes, cores) = tiles.needs(target);
     let lowered = tile::verify(&tiles, Some(target)).and_then(|()| tile::lower(&tiles, target, cores));
     let lowered = lowered.map_err(|fault| origins.error(fault))?;
-    let kernel = successor(tiled, tiles.arguments.len());
+    let kernel = successor(tiled, tiles.arguments.len(), &tiles.sizes);
     kernel.set_flag(kernel::HAS_RINGS, tiles.ring_bytes() > 0);
     let emitter = start(kernel);
-    let (core, buffers) = arguments(&emitter, kernel);
-    program::emit(&emitter, &lowered, core, &buffers, &origins.locations()).with_context(|| tiled.place())?;
+    let (numbers, buffers) = arguments(&emitter, kernel, &tiles.sizes);
+    program::emit(&emitter, &lowered, &numbers, &buffers, &origins.locations())
+        .with_context(|| tiled.place())?;
     finish(kernel);
     tiled.erase();
     let cycles = ge_schedule::program::cycles(&lowered, target);
@@ -76,9 +77,11 @@ fn lower_tiled(tiled: Func, target: &Target, is_joined: bool) -> Result<Needs> {
 
 fn lower_untiled<'ir>(definition: Func<'ir>, fused: Fused<'ir>) -> Result<()> {
     let workspace_bytes = fused.workspace_bytes().unwrap_or(0);
+    let sizes = fused.computation().map(|region| Sizes::of(&region)).unwrap_or_default();
     let kernel = successor(
         definition,
         fused.inputs().len() + fused.outputs().len() + usize::from(workspace_bytes > 0),
+        &sizes,
     );
     kernel.set_location(fused.location());
     if fused.schedule() == Some(ScheduleKind::Custom) {
@@ -86,8 +89,8 @@ fn lower_untiled<'ir>(definition: Func<'ir>, fused: Fused<'ir>) -> Result<()> {
     } else {
         let plan = ge_schedule::scalar::plan(&fused.computation()?, fused.cores().unwrap_or(1))?;
         let emitter = start(kernel);
-        let (core, buffers) = arguments(&emitter, kernel);
-        scalar::emit(&emitter, &plan, core, &buffers);
+        let (numbers, buffers) = arguments(&emitter, kernel, &sizes);
+        scalar::emit(&emitter, &plan, &numbers, &buffers);
         finish(kernel);
     }
     definition.erase();
@@ -95,20 +98,29 @@ fn lower_untiled<'ir>(definition: Func<'ir>, fused: Fused<'ir>) -> Result<()> {
 }
 
 /// An empty kernel with the name of `old`, which is to take its place.
-fn successor(old: Func<'_>, buffers: usize) -> Func<'_> {
-    kernel::create(&Builder::before(old), old.sym_name(), buffers).set_private()
+fn successor<'ir>(old: Func<'ir>, buffers: usize, sizes: &Sizes) -> Func<'ir> {
+    kernel::create(&Builder::before(old), old.sym_name(), buffers, sizes.dims().len()).set_private()
 }
 
 fn start(kernel: Func<'_>) -> Emitter<'_> {
     Emitter::new(kernel.entry(), Builder::at_end(kernel.entry()).located(kernel.location()))
 }
 
-/// The core's number, and the start of each buffer.
-fn arguments<'e>(emitter: &'e Emitter<'e>, kernel: Func<'e>) -> (Num<'e>, Vec<Address<'e>>) {
-    let arguments = kernel.entry().arguments();
+/// The core's number followed by the sizes, and the start of each buffer.
+fn arguments<'e>(
+    emitter: &'e Emitter<'e>,
+    kernel: Func<'e>,
+    sizes: &Sizes,
+) -> (Vec<Num<'e>>, Vec<Address<'e>>) {
+    let [buffers, given] = kernel::buffers_and_sizes(kernel);
+    // This shows later passes the ranges.
+    let clamped = given
+        .into_iter()
+        .zip(sizes.dims())
+        .map(|(size, dim)| emitter.existing(size).max(dim.bounds().0).min(dim.bounds().1));
     (
-        emitter.existing(arguments[0]),
-        arguments[1..].iter().map(|&buffer| emitter.start_of(buffer)).collect_vec(),
+        [emitter.existing(kernel.entry().argument(0))].into_iter().chain(clamped).collect(),
+        buffers.into_iter().map(|buffer| emitter.start_of(buffer)).collect_vec(),
     )
 }
 

@@ -52,6 +52,17 @@ pub trait GraphBuilder<'ir> {
         self.splat(value, &TensorType::new(like.dtype, vec![1; like.rank()]))
     }
 
+    /// The same for a size.
+    fn size(&self, size: &Dim, like: Value<'ir>) -> Result<Value<'ir>> {
+        if let Some(number) = size.as_int() {
+            return Ok(self.number(number, like));
+        }
+        // A reshape of it is copied into each kernel, as it is itself.
+        let value =
+            self.reshape(self.push(Op::DimValue(size.clone()), &[])?, &vec![Dim::ONE; like.rank()])?;
+        self.cast(value, like.dtype())
+    }
+
     /// Builds each node as it is, and returns the outputs.
     fn push_computation(&self, computation: &Computation, inputs: &[Value<'ir>]) -> Result<Vec<Value<'ir>>> {
         let expected = computation.inputs.len();
@@ -197,7 +208,9 @@ fn known_result<'ir>(
         return Ok(Some(inputs[0]));
     }
     // Quantised weights stay as they are until a pass has decided how to multiply by them.
-    if matches!(op, Op::Splat(_) | Op::Dequantize) || op.defined_symbol().is_some() {
+    if matches!(op, Op::Splat(_) | Op::Dequantize | Op::DequantizeBlocks { .. })
+        || op.defined_symbol().is_some()
+    {
         return Ok(None);
     }
     if ty.layout == Layout::RowMajor {

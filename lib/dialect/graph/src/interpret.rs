@@ -87,7 +87,7 @@ impl<'a, 'ir> Interpreter<'a, 'ir> {
         let holds = |condition: &Tensor| condition.get(0).as_i64() != 0;
         match op.view() {
             Some(AnyOp::Constant(constant)) => Ok(vec![constant.value()?.to_layout(Layout::RowMajor)]),
-            Some(AnyOp::Require(require)) => require.check(&self.bindings).map(|_| Vec::new()),
+            Some(AnyOp::Require(require)) => require.requirement().check(&self.bindings).map(|_| Vec::new()),
             Some(AnyOp::If(branch)) => {
                 let region = if holds(&operands[0]) { branch.then_region() } else { branch.else_region() };
                 let results = self.run_block(region.block(), Vec::new())?;

@@ -19,8 +19,9 @@ pub use computation::block_computation;
 pub use interpret::{Interpreter, evaluate};
 pub use model::model_of;
 pub use passes::{
-    INSERT_AIPP, PASSES, SIMPLIFY, absorb_between_host_ops, aipp_role, host_reason, is_narrowed,
-    set_host_reason, specialize,
+    APPEND_IN_PLACE, INDEX_BY_SIZES, INSERT_AIPP, MARK_CAUSAL, PASSES, SIMPLIFY, absorb_between_host_ops,
+    aipp_role, host_reason, is_narrowed, is_state, set_host_reason, set_state, specialize,
+    substitute_symbols, takes_sizes,
 };
 pub use primitive::{GraphValue, Primitive};
 pub use require::attribute_symbols;

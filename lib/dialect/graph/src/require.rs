@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::Result;
 use ge_ir::{Builder, Operation};
 use ge_ops::Requirement;
-use ge_tensor::{Bindings, Symbol};
+use ge_tensor::Symbol;
 
 use crate::{GraphValue, Primitive, Require};
 
@@ -21,19 +21,6 @@ impl<'ir> Require<'ir> {
     pub fn requirement(self) -> Requirement {
         let pairs = self.left().into_iter().zip(self.right()).collect();
         Requirement { predicate: self.predicate(), pairs, complaint: self.complaint().to_owned() }
-    }
-
-    /// What is left of it with these sizes. Fails if they break it.
-    pub(crate) fn check(self, sizes: &Bindings) -> Result<Requirement> {
-        let open = self.requirement();
-        let rest = open.substitute(sizes);
-        if rest.may_hold() {
-            return Ok(rest);
-        }
-        let value = |symbol: Symbol| Some(format!("{} is {}", symbol.name, sizes.get(&symbol.name)?));
-        let values: Vec<_> = open.symbols().into_iter().filter_map(value).collect();
-        let when = if values.is_empty() { String::new() } else { format!(", when {}", values.join(" and ")) };
-        anyhow::bail!("{}{when}", open.complaint)
     }
 }
 

@@ -32,6 +32,8 @@ impl CostModel for Estimator<'_> {
 pub struct ByWeights {
     with_weights: Target,
     without: Target,
+    /// Whether kernels take their sizes at run time.
+    takes_sizes: bool,
 }
 
 impl ByWeights {
@@ -39,14 +41,19 @@ impl ByWeights {
         let with_weights = target_to_plan_for(module, are_joined)?;
         let mut without = with_weights.clone();
         without.dram_rate = target_of(module)?.dram_rate;
-        Ok(Self { with_weights, without })
+        Ok(Self { with_weights, without, takes_sizes: ge_graph::takes_sizes(module.operation()) })
     }
 }
 
 impl CostModel for ByWeights {
     fn microseconds(&self, region: &Computation) -> Result<f64, String> {
         let has_weights = region.nodes.iter().any(|node| node.op.is_contraction());
-        Estimator(if has_weights { &self.with_weights } else { &self.without }).microseconds(region)
+        let estimator = Estimator(if has_weights { &self.with_weights } else { &self.without });
+        if !self.takes_sizes || region.open_sizes().is_empty() {
+            return estimator.microseconds(region);
+        }
+        ge_schedule::check_ranged(region).map_err(|unsupported| unsupported.reason)?;
+        estimator.microseconds(&region.at_its_largest())
     }
 }
 

@@ -162,6 +162,7 @@ impl Exporter<'_, '_> {
                     config,
                     tiling,
                     estimated_cycles: launch.cycles,
+                    sizes: launch.sizes.clone(),
                 })
             }
             Work::Host(call) => {
@@ -209,9 +210,9 @@ impl Exporter<'_, '_> {
     fn address(&self, view: &View) -> Address {
         let buffer = &self.program.buffers[view.buffer];
         let region = match buffer.home {
-            Home::Input(index) => Region::Input(index),
+            Home::Input(index) | Home::State(index) => Region::Input(index),
             Home::Weight(index) => Region::Weight(index),
-            Home::Planned(Area::Arena) => Region::Arena,
+            Home::Planned(Area::Arena | Area::State) => Region::Arena,
             Home::Planned(Area::Output) => Region::Output,
             Home::Planned(Area::Host) => Region::Host,
         };

@@ -8,7 +8,7 @@ use ge_ir::{Block, Builder, Mapping, Module, Operation, Value};
 use ge_kernel::{Fused, ScheduleKind};
 use ge_model::SourceNode;
 use ge_ops::Computation;
-use ge_schedule::Config;
+use ge_schedule::{Config, Sizes};
 use ge_target::{Takes, Target};
 use ge_tensor::Tensor;
 
@@ -52,6 +52,9 @@ impl Scheduled {
             config: Config::default(),
             tiling: Vec::new(),
             cycles: kernel.cycles(),
+            sizes: computation_of(kernel)
+                .map(|region| Sizes::of(&region).dims().to_vec())
+                .unwrap_or_default(),
         };
         Some(Self { launch, workspace_bytes: kernel.workspace_bytes().unwrap_or(0) as u64 })
     }

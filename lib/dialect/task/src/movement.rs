@@ -15,6 +15,10 @@ pub struct Run {
 
 /// For each output, the runs that make it up, in order. `None` if the kernel does anything else.
 pub fn runs_of_outputs(kernel: &Computation) -> Option<Vec<Vec<Run>>> {
+    let moves =
+        |node: &Node| node.op.is_movement() || matches!(node.op, Op::Bitcast(_) | Op::Relayout { .. });
+    let kernel =
+        &(kernel.nodes.iter().all(moves) && kernel.keeps_places()).then(|| kernel.at_its_largest())?;
     let whole = |(input, ty)| vec![Run { input, offset: 0, bytes: bytes_of(ty) }];
     let mut runs: Vec<Vec<Run>> = kernel.inputs.iter().enumerate().map(whole).collect();
     for node in &kernel.nodes {

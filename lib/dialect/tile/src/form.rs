@@ -11,7 +11,7 @@ use ge_tensor::DType;
 
 use crate::{
     AnyOp, CheckIndex, Copy, Drain, Each, Fill, FixPipe, Gather, Img2Col, Iota, Load, LoadImage, Map, Mma,
-    Pad, Pick, Reduce, Scan, Scatter, Sort, Store,
+    Pad, Pick, Put, Reduce, Scan, Scatter, Sort, Store, Unpack,
 };
 
 const EXTENTS: &str = "static_extents";
@@ -42,6 +42,7 @@ pub fn implied_extents(op: &Op) -> Option<Vec<Expr>> {
         Kind::Copy { .. }
         | Kind::CheckIndex { .. }
         | Kind::Pick
+        | Kind::Unpack
         | Kind::Scan { .. }
         | Kind::Drain { .. }
         | Kind::Map(_)
@@ -50,6 +51,7 @@ pub fn implied_extents(op: &Op) -> Option<Vec<Expr>> {
         | Kind::Iota(_) => Some(op.outputs.first()?.sizes()),
         Kind::LoadImage { .. }
         | Kind::Gather
+        | Kind::Put
         | Kind::Pad(_)
         | Kind::Img2Col(_)
         | Kind::Mma
@@ -91,6 +93,8 @@ impl<'ir> Form<'ir> {
             Kind::Load { is_packed } => *op!(Load).set_packed(*is_packed),
             Kind::LoadImage { shape, strides } => *op!(LoadImage).set_shape(shape).set_strides(strides),
             Kind::Gather => *op!(Gather),
+            Kind::Put => *op!(Put),
+            Kind::Unpack => *op!(Unpack),
             Kind::Store { is_atomic } => *op!(Store).set_atomic(*is_atomic),
             Kind::Pad(value) => *op!(Pad).set_value(value.cast(dtype)),
             Kind::Copy { is_transposed } => *op!(Copy).set_transposed(*is_transposed),
@@ -154,6 +158,8 @@ pub fn kind_of<'ir>(
             Kind::LoadImage { shape: exactly("shape", op.shape())?, strides: op.strides() }
         }
         AnyOp::Gather(_) => Kind::Gather,
+        AnyOp::Put(_) => Kind::Put,
+        AnyOp::Unpack(_) => Kind::Unpack,
         AnyOp::Store(op) => Kind::Store { is_atomic: op.atomic() },
         AnyOp::Pad(op) => Kind::Pad(element(op.value(), dtype)?),
         AnyOp::Copy(op) => Kind::Copy { is_transposed: op.transposed() },

@@ -1,5 +1,6 @@
 //! Indices in a normal form, and what is known of their values. The reader and the writer share both.
 
+use ge_schedule::Sizes;
 use ge_schedule::tile::{Arithmetic, Expr, Var};
 
 /// `constant + factor * term + ...`, where no term is a sum or a multiple.
@@ -79,6 +80,11 @@ fn innermost_var(expr: &Expr) -> usize {
 pub struct Ranges(Vec<[i64; 2]>);
 
 impl Ranges {
+    /// At the start of a kernel.
+    pub fn of_sizes(sizes: &Sizes) -> Self {
+        Self(sizes.ranges(0))
+    }
+
     pub fn of(&self, expr: &Expr) -> [i64; 2] {
         expr.range(&self.0)
     }

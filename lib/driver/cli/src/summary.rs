@@ -53,6 +53,24 @@ fn memory(model: &Model, report: &Report) -> String {
                 gears.len()
             )
         }
+        (Body::Ranged(_), run) => {
+            let state = report
+                .memory
+                .state_bytes
+                .map(|bytes| format!(", {} of state", format_bytes(bytes)))
+                .unwrap_or_default();
+            let code = match (run.as_ref().and_then(|run| run.variant), report.variants.len()) {
+                (_, 1) => String::new(),
+                (Some(index), count) => format!(
+                    "  sizes   variant {index} of {count} ran, which takes {}\n",
+                    report.variants[index]
+                ),
+                (None, count) => format!(
+                    "  sizes   {count} variants take all sizes within the ranges; this is the largest\n"
+                ),
+            };
+            format!("  memory  {weights} of weights{state} and an arena of {arena}\n{code}")
+        }
         _ => format!("  memory  {weights} of weights and an arena of {arena}\n"),
     }
 }

@@ -49,6 +49,9 @@ impl<'a> Compilation<'a> {
         if compiler.regions.is_some() {
             backend::FLAGS.iter().for_each(|flag| pass_options.set(flag, true));
             pipeline.skip("join-launches");
+            // These two are for our own schedules.
+            pipeline.skip("keep-weights-narrow");
+            pipeline.skip(ge_graph::MARK_CAUSAL.name());
         }
         Ok(Self {
             compiler,
@@ -116,6 +119,9 @@ impl<'a> Compilation<'a> {
     }
 
     fn compile(&mut self, mut module: Module) -> Result<Model> {
+        if self.is_ranged(&module)? {
+            return self.compile_ranged(module);
+        }
         // Gears speak of the model's own inputs, which AIPP replaces.
         let gears = gears::gears(&self.options, &ports::inputs(module.main()?)?)?;
         let model = self.fuse(&mut module)?;
@@ -132,6 +138,12 @@ impl<'a> Compilation<'a> {
     /// Runs the passes that accept open shapes. The model that it returns has an empty body.
     pub fn fuse(&mut self, module: &mut Module) -> Result<Model> {
         let source_nodes = source::count_nodes(module)?;
+        self.simplify(module)?;
+        self.form_kernels(module)?;
+        self.describe(module, source_nodes)
+    }
+
+    pub fn simplify(&mut self, module: &mut Module) -> Result<()> {
         ports::inputs(module.main()?)?;
         if self.pipeline.is_at_start(module) {
             ports::retype(module.main()?, &self.options)?;
@@ -140,11 +152,20 @@ impl<'a> Compilation<'a> {
         }
         self.dumps.add_ir("00-input.mlir", module, Module::to_text)?;
         self.pipeline.resume(module)?;
-        self.run_passes(module, Phase::Simplify..=Phase::Fuse)?;
+        self.run_passes(module, Phase::Simplify..=Phase::Simplify)
+    }
+
+    pub fn form_kernels(&mut self, module: &mut Module) -> Result<()> {
+        self.run_passes(module, Phase::Fuse..=Phase::Fuse)?;
         // Not a step of the pipeline, so that it cannot be left out, and applies to IR that is already fused.
         if !self.options.kernel_config.is_empty() {
             module.run(&ge_kernel::CONFIGURE_KERNELS, &self.pass_options)?;
         }
+        Ok(())
+    }
+
+    /// The model, with an empty body.
+    pub fn describe(&self, module: &Module, source_nodes: usize) -> Result<Model> {
         Ok(Model {
             target: self.target.clone(),
             inputs: ports::inputs(module.main()?)?,

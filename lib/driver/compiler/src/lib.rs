@@ -19,11 +19,13 @@ mod gears;
 mod options;
 mod pipeline;
 mod ports;
+mod ranged;
 mod registry;
 mod shards;
 mod source;
 mod specialise;
 mod stages;
+mod state;
 #[cfg(test)]
 mod tests;
 mod tune;
@@ -159,7 +161,8 @@ impl Compiler {
         })
     }
 
-    /// Compiles an ATen graph from the Python package, with the weights that it names.
+    /// Compiles an ATen graph from the Python package, with the weights that it names. A constant that has the
+    /// name of a state's input is what that starts as.
     pub fn compile_aten(
         &self,
         graph: &str,
@@ -168,7 +171,10 @@ impl Compiler {
     ) -> Result<Model> {
         let compilation = Compilation::new(self, options.resolved()?)?;
         let import_options = source::import_options(&compilation.options, None)?;
-        compilation.run(ge_import::import_aten(&self.registry, graph, constants, &import_options)?)
+        let mut model =
+            compilation.run(ge_import::import_aten(&self.registry, graph, constants, &import_options)?)?;
+        state::set_initial(&mut model, constants);
+        Ok(model)
     }
 
     /// Compiles another compiler's IR, which errors call `name`. `input_names` rename its first arguments.

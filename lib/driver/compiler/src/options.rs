@@ -38,6 +38,12 @@ pub struct CompileOptions {
     /// Make these the outputs, such as "node:0;tensor", and drop what follows them
     #[arg(long, value_name = "NAMES", help_heading = MODEL)]
     pub out_nodes: Option<String>,
+    /// Keep these outputs on the device as the next run's inputs, such as "past.*=present.*;h=h_next"
+    #[arg(long, value_name = "INPUT=OUTPUT", help_heading = MODEL)]
+    pub state: Option<String>,
+    /// The most entries that a state may grow to. It also bounds the other inputs' open axes
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..i32::MAX as i64), help_heading = MODEL)]
+    pub state_length: Option<u32>,
     /// Preprocess images on the NPU, as an AIPP config says
     #[arg(long, value_name = "FILE", help_heading = MODEL)]
     pub aipp: Option<PathBuf>,
@@ -223,8 +229,16 @@ impl CompileOptions {
 
     /// Refuses the options that would silently do nothing to IR that is past the graph level.
     pub(crate) fn ensure_none_for_graphs(&self) -> Result<()> {
-        const FOR_GRAPHS: [&str; 7] =
-            ["precision", "keep-dtype", "mixlist", "aipp", "input-fp16-nodes", "output-type", "host-ops"];
+        const FOR_GRAPHS: [&str; 8] = [
+            "precision",
+            "keep-dtype",
+            "mixlist",
+            "aipp",
+            "input-fp16-nodes",
+            "output-type",
+            "host-ops",
+            "state",
+        ];
         let entries = self.entries()?;
         match FOR_GRAPHS.iter().find(|&&name| entries.contains_key(name)) {
             Some(name) => bail!(
@@ -243,6 +257,9 @@ impl CompileOptions {
         ];
         for (flag, _) in lists.into_iter().filter(|&(_, is_given)| is_given && self.precision.is_none()) {
             tracing::warn!("{flag} does nothing without --precision fp16 or bf16");
+        }
+        if self.state_length.is_some() && self.state.is_none() {
+            tracing::warn!("--state-length does nothing without --state");
         }
     }
 
@@ -312,7 +329,7 @@ fn as_flag(command: &Command, name: &str, value: &Value) -> Result<Option<String
 fn separator(flag: &str) -> &'static str {
     match flag {
         "dynamic-dims" | "dynamic-image-size" | "input-fp16-nodes" | "input-shape" | "kernel-config"
-        | "out-nodes" | "output-type" => ";",
+        | "out-nodes" | "output-type" | "state" => ";",
         "keep-nodes" => "\n",
         _ => ",",
     }

@@ -168,8 +168,10 @@ impl Pipeline {
         self.steps.iter().map(|step| step.pass.name().to_owned()).collect()
     }
 
-    pub fn skip(&mut self, pass: &str) {
-        self.steps.iter_mut().for_each(|step| step.is_skipped |= step.pass.name() == pass);
+    /// Says whether the pass would have run.
+    pub fn skip(&mut self, pass: &str) -> bool {
+        let steps = self.steps.iter_mut().filter(|step| step.pass.name() == pass);
+        steps.fold(false, |would_run, step| !std::mem::replace(&mut step.is_skipped, true) | would_run)
     }
 
     /// Skips the steps that `module` has been through.

@@ -97,12 +97,14 @@ pub fn import_options<'a>(options: &CompileOptions, inputs: Option<&Arrays>) -> 
     let is_reshaped = options.has_gears()
         || options.aipp.is_some()
         || options.shard.is_some()
-        || options.input_fp16_nodes.is_some();
+        || options.input_fp16_nodes.is_some()
+        || options.state.is_some();
     let given = inputs.filter(|_| !is_reshaped).into_iter().flatten();
     Ok(ImportOptions {
         input_shapes: options.input_shape.as_deref().unwrap_or("").parse().context("--input-shape")?,
         given: given.map(|(name, array)| (name.clone(), array.clone())).collect(),
         out_nodes: crate::options::list(options.out_nodes.as_deref()).map(String::from).collect(),
+        state: crate::state::patterns(options)?.into_iter().map(|[input, _]| input.into()).collect(),
         ..ImportOptions::default()
     })
 }

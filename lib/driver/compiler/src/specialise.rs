@@ -31,6 +31,13 @@ impl Compilation<'_> {
     }
 
     pub fn instantiate(&self, script: &Script, segment: &Segment, sizes: &Bindings) -> Result<Module> {
+        let module = self.embedded(script, segment)?;
+        ge_graph::specialize(&module, sizes)?;
+        Ok(module)
+    }
+
+    /// The segment as a module, with its weights.
+    pub fn embedded(&self, script: &Script, segment: &Segment) -> Result<Module> {
         let module = Module::parse(self.compiler.registry(), &segment.ir, "the model's embedded IR")?;
         for constant in module.operation().descendants::<Constant>() {
             let index: i64 = constant.required_attribute(WEIGHT_INDEX)?;
@@ -42,7 +49,6 @@ impl Compilation<'_> {
             constant.remove_attribute(WEIGHT_INDEX);
         }
         ge_kernel::set_target(&module, &self.target);
-        ge_graph::specialize(&module, sizes)?;
         Ok(module)
     }
 }

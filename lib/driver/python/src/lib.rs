@@ -15,7 +15,7 @@ mod _native {
     #[pymodule_export]
     use crate::guard::Error;
     #[pymodule_export]
-    use crate::model::{Model, Record, compile, compile_aten, compile_foreign, load};
+    use crate::model::{Model, Record, State, compile, compile_aten, compile_foreign, load};
     #[pymodule_export]
     use crate::tools::run_tool;
 

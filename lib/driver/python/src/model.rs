@@ -7,7 +7,7 @@ use anyhow::{Context, Result};
 use ge_compiler::{CompileOptions, Compiler};
 use ge_files::Inputs;
 use ge_model::Port;
-use ge_runtime::{Arrays, Report, Run, RunOptions, Session};
+use ge_runtime::{Arrays, DeviceState, Report, Run, RunOptions, Session};
 use pyo3::prelude::*;
 
 use crate::arrays::{self, Incoming, Outgoing};
@@ -105,7 +105,7 @@ impl Model {
     }
 
     /// No lock is held during a run, so threads can share a model and a host op can call it.
-    fn run_in(&self, mode: Mode, inputs: &Arrays) -> Result<Record> {
+    fn run_in(&self, mode: Mode, inputs: &Arrays, state: &mut DeviceState) -> Result<Record> {
         let idle = || self.idle.lock().unwrap_or_else(std::sync::PoisonError::into_inner);
         let reused = idle().extract_if(.., |(other, _)| *other == mode).next();
         let mut session = match reused {
@@ -121,7 +121,9 @@ impl Model {
                 Compiler::new().session(self.model.clone(), options, self.cache_dir.as_deref())?
             }
         };
+        session.swap_state(state);
         let run = session.run(inputs);
+        session.swap_state(state);
         let warning = run.as_ref().ok().and_then(|run| session.overflow_warning(inputs, run));
         idle().push((mode, session));
         Ok(Record { model: self.model.clone(), run: run?, warning })
@@ -163,6 +165,7 @@ impl Model {
         self.sources.add(&path);
     }
 
+    #[expect(clippy::too_many_arguments, reason = "they are those of `Model.run` in Python")]
     fn run<'py>(
         &self,
         py: Python<'py>,
@@ -171,8 +174,13 @@ impl Model {
         threads: Option<usize>,
         profile: Option<PathBuf>,
         seed: u64,
+        state: Option<&Bound<'py, State>>,
     ) -> PyResult<(Vec<(String, Outgoing<'py>)>, Record)> {
+        let state = state.map(Bound::get);
         let mut record = guarded(py, || {
+            let held = state
+                .map(|state| state.0.try_lock().ok().context("the session is in the middle of another run"));
+            let mut held = held.transpose()?;
             let convert = |(name, array): (String, Incoming)| {
                 arrays::to_tensor(array)
                     .with_context(|| format!("input \"{name}\""))
@@ -180,7 +188,11 @@ impl Model {
             };
             let mut inputs = inputs.into_iter().map(convert).collect::<Result<_>>()?;
             ge_runtime::set_seed(&mut inputs, &self.model, seed);
-            let record = self.run_in(Mode { check, threads, profiles: profile.is_some() }, &inputs)?;
+            let record = self.run_in(
+                Mode { check, threads, profiles: profile.is_some() },
+                &inputs,
+                held.as_deref_mut().unwrap_or(&mut DeviceState::default()),
+            )?;
             if let Some(folder) = &profile {
                 let mut files = ge_files::Outputs::new();
                 files.folder(folder)?;
@@ -194,6 +206,19 @@ impl Model {
         let outputs = std::mem::take(&mut record.run.outputs).into_iter();
         let outputs = outputs.map(|(name, tensor)| (name, arrays::from_tensor(py, &tensor))).collect();
         Ok((outputs, record))
+    }
+}
+
+/// One copy of a model's state.
+#[pyclass(frozen, module = "ge_npu._native")]
+#[derive(Default)]
+pub struct State(Mutex<DeviceState>);
+
+#[pymethods]
+impl State {
+    #[new]
+    fn new() -> Self {
+        Self::default()
     }
 }
 

@@ -18,6 +18,8 @@ pub struct ImportOptions<'a> {
     pub out_nodes: Vec<String>,
     pub custom_ops: Option<&'a dyn CustomOps>,
     pub choose_sizes: Option<ChooseSizes<'a>>,
+    /// Globs for the inputs that stay on the device from run to run. Nobody sees what they hold beyond their length.
+    pub state: Vec<String>,
 }
 
 /// Takes the names and types of the inputs, and gives the open sizes that are to be fixed.

@@ -41,7 +41,7 @@ pub use core_run::{CoreRun, STALLS, Stall};
 pub use fault::Fault;
 pub use intervals::Intervals;
 pub use l2::{L2, Served};
-pub use memory::Memory;
+pub use memory::{Allocation, Memory};
 pub use run::{KernelRun, MemberRun};
 pub use super_kernel::{Member, Progress};
 pub use task::Options;

@@ -7,7 +7,7 @@ use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
 use ge_isa::memory_map::MAX_GM_BYTES;
 use ge_tensor::Tensor;
-use memmap2::{MmapMut, MmapRaw};
+use memmap2::MmapRaw;
 
 use crate::bitmap::Bitmap;
 use crate::fault::{Outcome, trap};
@@ -31,6 +31,21 @@ enum Region {
     },
 }
 
+/// Bytes of global memory that can outlast a [`Memory`]. The host commits pages as they are used.
+pub struct Allocation {
+    map: MmapRaw,
+    len: usize,
+}
+
+impl Allocation {
+    pub fn zeroed(bytes: usize) -> Result<Self> {
+        ensure!(bytes as u64 <= MAX_GM_BYTES, "{bytes} bytes are more than global memory can hold");
+        let map = crate::host::zeroed(bytes)
+            .with_context(|| format!("the host has no room for {bytes} bytes of global memory"))?;
+        Ok(Self { map: map.into(), len: bytes })
+    }
+}
+
 /// The global memory of one chip.
 pub struct Memory {
     regions: Vec<Region>,
@@ -52,11 +67,32 @@ impl Memory {
 
     /// Adds a writable region, and returns its address. The host commits pages as they are used.
     pub fn add_zeroed(&mut self, bytes: usize) -> Result<u64> {
-        ensure!(bytes as u64 <= MAX_GM_BYTES, "{bytes} bytes are more than global memory can hold");
-        let map = MmapMut::map_anon(bytes.max(1))
-            .with_context(|| format!("the host has no room for {bytes} bytes of global memory"))?;
-        self.writable_bytes += bytes as u64;
-        Ok(self.add(Region::Writable { map: map.into(), len: bytes, written: Bitmap::new(bytes).into() }))
+        Ok(self.add_writable(Allocation::zeroed(bytes)?))
+    }
+
+    /// Adds a writable region whose bytes all count as written, and returns its address.
+    pub fn lend(&mut self, allocation: Allocation) -> u64 {
+        let (bytes, address) = (allocation.len as u64, self.add_writable(allocation));
+        self.mark(address..address + bytes, true);
+        address
+    }
+
+    /// Removes the writable region at `address`.
+    pub fn take_back(&mut self, address: u64) -> Option<Allocation> {
+        let region = self
+            .regions
+            .get_mut(split(address).0)
+            .filter(|region| matches!(region, Region::Writable { .. }))?;
+        let Region::Writable { map, len, .. } = std::mem::replace(region, Region::Absent) else {
+            return None;
+        };
+        self.writable_bytes -= len as u64;
+        Some(Allocation { map, len })
+    }
+
+    fn add_writable(&mut self, Allocation { map, len }: Allocation) -> u64 {
+        self.writable_bytes += len as u64;
+        self.add(Region::Writable { map, len, written: Bitmap::new(len).into() })
     }
 
     /// Adds a read-only region that shares the tensor's bytes, and returns its address.

@@ -21,7 +21,7 @@ use serde::{Deserialize, Serialize};
 use crate::{Body, Model};
 
 const MAGIC: &[u8; 8] = b"\x89GOM\r\n\x1a\n";
-const VERSION: u32 = 2;
+const VERSION: u32 = 3;
 const HEADER_BYTES: usize = 28;
 const TRAILER_BYTES: usize = 4;
 const ALIGNMENT: usize = 64;
@@ -34,6 +34,9 @@ struct Index<M> {
     code: Vec<Range<usize>>,
     /// One list for each executable, or the script's.
     weights: Vec<Vec<Weight>>,
+    /// What each of the model's states starts as. Version 3 added it.
+    #[serde(default)]
+    initial: Vec<Option<Weight>>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -90,8 +93,13 @@ impl Model {
         let code = self.executables().iter().map(|executable| data.place(&executable.code)).collect();
         let lists = self.weight_lists().into_iter();
         let weights = lists.map(|list| list.iter().map(|tensor| data.weight(tensor)).collect()).collect();
+        let initial = self
+            .state()
+            .iter()
+            .map(|state| state.initial.as_ref().map(|tensor| data.weight(tensor)))
+            .collect();
         let mut index = Vec::new();
-        ciborium::into_writer(&Index { model: self, code, weights }, &mut index)?;
+        ciborium::into_writer(&Index { model: self, code, weights, initial }, &mut index)?;
 
         let size = (HEADER_BYTES + index.len()).next_multiple_of(ALIGNMENT) + data.size + TRAILER_BYTES;
         let sizes = [index.len() as u64, size as u64].map(u64::to_le_bytes);
@@ -149,7 +157,7 @@ fn check_envelope(file: &[u8]) -> Result<usize> {
 
 fn read_contents(file: &Bytes, index_bytes: usize) -> Result<Model> {
     let index = file[HEADER_BYTES..].get(..index_bytes).context("the index is cut short")?;
-    let Index::<Model> { mut model, code, weights } = ciborium::from_reader(index)?;
+    let Index::<Model> { mut model, code, weights, initial } = ciborium::from_reader(index)?;
     let data = file.slice((HEADER_BYTES + index_bytes).next_multiple_of(ALIGNMENT).min(file.len())..);
     let piece = |range: Range<usize>| {
         data.get(range.clone()).map(|_| data.slice(range)).context("data lies outside the file")
@@ -166,6 +174,12 @@ fn read_contents(file: &Bytes, index_bytes: usize) -> Result<Model> {
     let executables = match &mut model.body {
         Body::Fixed(executable) => std::slice::from_mut(executable),
         Body::Gears(gears) => gears,
+        Body::Ranged(ranged) => {
+            for (state, initial) in ranged.state.iter_mut().zip(initial) {
+                state.initial = initial.map(tensor).transpose()?;
+            }
+            &mut ranged.variants
+        }
         Body::Open(script) => {
             script.weights = next_weights()?;
             &mut []

@@ -1,6 +1,7 @@
 //! A compiled model, and the `.gom` file that stores it.
 
 mod file;
+mod ranged;
 mod script;
 mod tasks;
 mod validate;
@@ -10,6 +11,7 @@ use ge_tensor::{Bytes, Tensor, TensorType};
 use serde::{Deserialize, Serialize};
 
 pub use ge_schedule::{Config, Setting};
+pub use ranged::{Ranged, SizeCheck, State};
 pub use script::{Block, Definition, Kernel, Script, Segment, Slot, Source, Stage, Work};
 pub use tasks::{
     Action, Address, Buffer, CustomOp, Engine, Launch, MemoryPlan, Operand, Parallel, Region, SourceNode,
@@ -76,6 +78,8 @@ pub enum Body {
     Gears(Vec<Executable>),
     /// Some shapes are known only during a run.
     Open(Script),
+    /// Each open size has a range, or there is state.
+    Ranged(Ranged),
 }
 
 /// All that is needed to run one concrete set of shapes.
@@ -90,13 +94,18 @@ pub struct Executable {
 }
 
 impl Model {
-    /// What was compiled ahead of time: one, one for each gear, or none.
+    /// What was compiled ahead of time: one, one for each gear or variant, or none.
     pub fn executables(&self) -> &[Executable] {
         match &self.body {
             Body::Fixed(executable) => std::slice::from_ref(executable),
-            Body::Gears(gears) => gears,
+            Body::Gears(gears) | Body::Ranged(Ranged { variants: gears, .. }) => gears,
             Body::Open(_) => &[],
         }
+    }
+
+    /// What it keeps on the device from run to run.
+    pub fn state(&self) -> &[State] {
+        if let Body::Ranged(ranged) = &self.body { &ranged.state } else { &[] }
     }
 
     /// The source nodes of each kernel. With gears, of the first.

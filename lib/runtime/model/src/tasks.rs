@@ -6,10 +6,11 @@ use ge_collective::{Algorithm, Topology};
 use ge_ops::Computation;
 use ge_schedule::Config;
 use ge_target::Takes;
-use ge_tensor::TensorType;
+use ge_tensor::{Dim, TensorType};
 use serde::{Deserialize, Serialize};
 
-/// The planned IR as plain data. Every shape in it is fixed.
+/// The planned IR as plain data. Each size in it is fixed or has a range, and each tensor lies in its
+/// [room](TensorType::room).
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct TaskList {
     pub inputs: Vec<TensorType>,
@@ -60,7 +61,7 @@ pub enum Step {
 }
 
 /// One launch of a program that carries out many tasks. It takes all cores, and is called with each task's
-/// inputs, outputs and workspace in turn.
+/// inputs, outputs and workspace in turn, and then with each distinct size that they take.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SuperKernel {
     pub symbol: String,
@@ -133,7 +134,8 @@ pub struct CustomOp {
     pub settings: String,
 }
 
-/// Calls `symbol(core, inputs..., outputs..., workspace)` on each of `cores` cores.
+/// Calls `symbol(core, inputs..., outputs..., workspace, sizes...)` on each of `cores` cores. One that
+/// takes sizes gets a workspace only if it has one.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Launch {
     pub symbol: String,
@@ -152,6 +154,8 @@ pub struct Launch {
     pub tiling: Vec<u32>,
     /// The cost model's cycles for the slowest core.
     pub estimated_cycles: Option<u64>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub sizes: Vec<Dim>,
 }
 
 /// A tensor at its planned place.
@@ -173,7 +177,7 @@ pub struct Address {
 /// Memory that the runtime places. Each region starts on a line of L2.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Region {
-    /// Read-only, like the weights.
+    /// Read-only, like the weights, unless it is state.
     Input(usize),
     /// Holds the model's outputs, which do not count towards the arena.
     Output,
@@ -294,8 +298,8 @@ impl Task {
 }
 
 impl Operand {
-    /// Padding included.
+    /// Of its room, padding included.
     pub fn bytes(&self) -> u64 {
-        self.ty.bytes().unwrap_or(0) as u64
+        self.ty.room_bytes().unwrap_or(0) as u64
     }
 }

@@ -1,6 +1,6 @@
 //! What the runtime relies on, checked once for a model that comes from a file:
 //!
-//! - Types are possible, and fixed wherever they have an address.
+//! - Types are possible, and have a room wherever they have an address.
 //! - A task list has the model's inputs and outputs, and its memory fits the target.
 //! - A host computation follows its shape rules, and agrees with its operands.
 //!
@@ -10,7 +10,7 @@ use anyhow::{Context, Result, ensure};
 use ge_isa::Space;
 use ge_tensor::{DType, Layout, MAX_RANK, TensorType};
 
-use crate::{Action, Block, Body, Launch, Model, Operand, Script, Task, TaskList, Work};
+use crate::{Action, Block, Body, Launch, Model, Operand, Script, State, Task, TaskList, Work};
 
 impl Model {
     pub(crate) fn validate(&self) -> Result<()> {
@@ -22,13 +22,22 @@ impl Model {
             ensure!((inputs, outputs) == (self.inputs.len(), self.outputs.len()), "ports are missing");
             return block(&script.main, script);
         }
+        for State { input, output, growing_axis, initial } in self.state() {
+            [input, output].into_iter().try_for_each(|port| possible(&port.ty))?;
+            let fits = input.ty.room_bytes().is_some_and(|bytes| bytes as u64 <= gm_bytes)
+                && (input.ty.dtype, input.ty.rank()) == (output.ty.dtype, output.ty.rank())
+                && growing_axis.is_none_or(|axis| axis < input.ty.rank())
+                && initial.as_ref().is_none_or(|tensor| tensor.ty() == input.ty);
+            ensure!(fits, "state \"{}\" is not a possible one", input.name);
+        }
         ensure!(!self.executables().is_empty(), "it has no gear");
         self.executables().iter().try_for_each(|executable| self.task_list(&executable.tasks))
     }
 
     fn task_list(&self, list: &TaskList) -> Result<()> {
         let counts = (list.inputs.len(), list.outputs.len());
-        ensure!(counts == (self.inputs.len(), self.outputs.len()), "ports are missing");
+        let states = self.state().len();
+        ensure!(counts == (self.inputs.len() + states, self.outputs.len() + states), "ports are missing");
         let (memory, gm_bytes) = (&list.memory, self.target.capacity(Space::Gm) as u64);
         let sizes = [memory.arena_bytes, memory.output_bytes, memory.host_bytes];
         ensure!(sizes.iter().all(|&bytes| bytes <= gm_bytes), "its memory does not fit the target");
@@ -37,7 +46,10 @@ impl Model {
         let operands = tasks.iter().flat_map(|task| task.inputs.iter().chain(&task.outputs));
         for ty in operands.chain(&list.outputs).map(|operand| &operand.ty).chain(&list.inputs) {
             possible(ty)?;
-            ensure!(ty.bytes().is_some_and(|bytes| bytes as u64 <= gm_bytes), "{ty} has no size that fits");
+            ensure!(
+                ty.room_bytes().is_some_and(|bytes| bytes as u64 <= gm_bytes),
+                "{ty} has no size that fits"
+            );
         }
         for task in tasks {
             if let Some(&Launch { cores, takes, .. }) = task.launch() {

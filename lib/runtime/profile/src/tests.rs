@@ -28,6 +28,7 @@ fn chain(names: &[&str], spans: u64) -> (Model, Run) {
             symbol: "k".into(),
             cores: 2,
             takes: ge_target::Takes::Cube,
+            sizes: Vec::new(),
             workspace: None,
             workspace_bytes: 0,
             schedule: "cube".into(),

@@ -8,7 +8,7 @@ use std::sync::Arc;
 use anyhow::{Result, ensure};
 use ge_emulator::{Chip, Code, Trace};
 use ge_model::{Action, Address, Buffer, Executable, MemoryPlan, Model, Region, Step, Task, TaskList};
-use ge_tensor::{Layout, Tensor};
+use ge_tensor::{Bindings, Layout, Tensor, TensorType};
 use itertools::Itertools;
 
 use crate::engine::{self, Effort};
@@ -59,11 +59,19 @@ impl<'a> Device<'a> {
         options: &'a RunOptions,
         inputs: &'a [Tensor],
     ) -> Result<Self> {
-        let regions = Regions::new(&loaded.executable, inputs)?;
+        let mut sizes = Bindings::new();
+        for (ty, input) in loaded.executable.tasks.inputs.iter().zip(inputs).filter(|(ty, _)| !ty.is_fixed())
+        {
+            sizes.match_shape(&ty.shape, input.shape())?;
+        }
+        Ok(Self::on(model, loaded, options, Regions::new(&loaded.executable, inputs, sizes, options.check)?))
+    }
+
+    pub fn on(model: &'a Model, loaded: &'a Loaded, options: &'a RunOptions, regions: Regions<'a>) -> Self {
         let log = Log::new(&model.target, model.sink, options.check);
         let new_buffers =
             if options.check { by_first_user(&loaded.executable.tasks) } else { HashMap::new() };
-        Ok(Self { model, loaded, options, regions, log, new_buffers })
+        Self { model, loaded, options, regions, log, new_buffers }
     }
 
     pub fn steps(&mut self, chip: &mut Chip, steps: &[Step]) -> Result<()> {
@@ -81,6 +89,7 @@ impl<'a> Device<'a> {
 
     pub fn step(&mut self, chip: &mut Chip, step: &Step) -> Result<()> {
         match step {
+            Step::Task(task) if self.has_nothing_to_do(task) => {}
             Step::Task(task) => {
                 let effort = self.perform(chip, task)?;
                 self.log_task(task, effort)?;
@@ -104,6 +113,14 @@ impl<'a> Device<'a> {
         Ok(())
     }
 
+    /// Whether this run's sizes leave a kernel only empty results.
+    fn has_nothing_to_do(&self, task: &Task) -> bool {
+        let is_empty =
+            |ty: &TensorType| ty.shape.iter().any(|size| self.regions.size(size).is_ok_and(|size| size == 0));
+        task.launch().is_some_and(|launch| !launch.sizes.is_empty())
+            && task.outputs.iter().all(|output| is_empty(&output.ty))
+    }
+
     /// The streams meet, and the host reads a condition.
     fn decide(&mut self, condition: Address) -> Result<bool> {
         self.log.meet(if condition.region == Region::Host {
@@ -122,7 +139,7 @@ impl<'a> Device<'a> {
             (Action::Launch(launch), Some(code)) => engine::launch(task, launch, code, chip, regions),
             (Action::Launch(_), None) => anyhow::bail!("internal error: task \"{}\" has no code", task.name),
             (Action::Host(_) | Action::Custom(_), _) => engine::on_host(task, target, self.options, regions),
-            (Action::Copy, _) => engine::copy(task, regions, target, self.options.check),
+            (Action::Copy, _) => engine::copy(task, regions, target),
             (Action::Prefetch, _) => engine::prefetch(task, regions, target),
             (Action::AllReduce { .. }, _) => {
                 anyhow::bail!("internal error: not all ranks take part in the collective \"{}\"", task.name)
@@ -164,9 +181,13 @@ impl<'a> Device<'a> {
     pub fn finish(self) -> Result<(Vec<Tensor>, Run)> {
         let list = &self.loaded.executable.tasks;
         let outputs = list.outputs.iter().map(|operand| self.regions.tensor(operand)).try_collect()?;
-        let mut run = self.log.finish()?;
+        Ok((outputs, self.timed()?))
+    }
+
+    pub fn timed(self) -> Result<Run> {
+        let (list, mut run) = (&self.loaded.executable.tasks, self.log.finish()?);
         run.memory = renumbered(&list.memory, &list.tasks(), &run.tasks);
-        Ok((outputs, run))
+        Ok(run)
     }
 }
 

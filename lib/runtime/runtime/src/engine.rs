@@ -8,7 +8,7 @@ use ge_isa::{BLOCK_BYTES, FailCode};
 use ge_model::{Action, Address, CustomOp, Launch, Operand, Region, Task};
 use ge_target::Target;
 use ge_tensor::{Bindings, Layout, Tensor};
-use itertools::Itertools;
+use itertools::{Itertools, izip};
 
 use crate::RunOptions;
 use crate::memory::Regions;
@@ -52,9 +52,11 @@ pub struct Placed<'a> {
 impl<'a> Placed<'a> {
     pub fn new(task: &'a Task, regions: &Regions) -> Result<Self> {
         let inputs = task.inputs.iter().map(|input| (Role::Input(&input.name), input));
-        let results = task.outputs.iter().map(|output| match filled_planes(output) {
-            // The other rows of its table keep their values.
-            _ if task.row_copy().is_some() => (Role::Input(&output.name), output),
+        let parts: Vec<_> = task.outputs.iter().map(|output| written_parts(output, regions)).try_collect()?;
+        // The other rows of a table keep their values.
+        let is_table = |output: &Operand| task.row_copy().is_some() || task.inputs.contains(output);
+        let results = task.outputs.iter().zip(&parts).map(|(output, parts)| match parts {
+            _ if is_table(output) => (Role::Input(&output.name), output),
             Some(_) => (Role::Workspace, output),
             None => (Role::Result(&output.name), output),
         });
@@ -67,13 +69,12 @@ impl<'a> Placed<'a> {
             operands.push(ge_emulator::Operand { role: Role::Workspace, bytes });
         }
         let arguments = operands.iter().map(|operand| operand.bytes.start).collect_vec();
-        for (output, start) in task.outputs.iter().zip(&arguments[task.inputs.len()..]) {
-            let planes = filled_planes(output)
-                .into_iter()
-                .flatten()
-                .map(|plane| start + plane.start..start + plane.end);
-            operands
-                .extend(planes.map(|bytes| ge_emulator::Operand { role: Role::Result(&output.name), bytes }));
+        for (output, start, parts) in izip!(&task.outputs, &arguments[task.inputs.len()..], parts) {
+            let parts = parts.into_iter().flatten().filter(|_| !is_table(output));
+            operands.extend(parts.map(|part| ge_emulator::Operand {
+                role: Role::Result(&output.name),
+                bytes: start + part.start..start + part.end,
+            }));
         }
         Ok(Self { arguments, operands })
     }
@@ -95,9 +96,12 @@ pub fn launch(
 ) -> Result<Effort> {
     let Placed { mut arguments, mut operands } = Placed::new(task, regions)?;
     // A hand-written kernel may name a workspace, and ask for no bytes of it.
-    if launch.workspace.is_none() {
+    if launch.workspace.is_none() && launch.sizes.is_empty() {
         operands.insert(arguments.len(), ge_emulator::Operand { role: Role::Workspace, bytes: 0..0 });
         arguments.push(0);
+    }
+    for size in &launch.sizes {
+        arguments.push(regions.size(size)? as u64);
     }
     let call = Call {
         symbol: &launch.symbol,
@@ -109,7 +113,16 @@ pub fn launch(
     Ok(chip.call(code, call, &mut regions.gm).map_err(|fault| explain(task, fault))?.into())
 }
 
-/// The bytes that a kernel must write of a result whose last fractals have spare rows. Nothing reads those.
+/// The bytes that a kernel must write of a result, if those are not all of its room.
+fn written_parts(result: &Operand, regions: &Regions) -> Result<Option<Vec<Range<u64>>>> {
+    Ok(match result.ty.layout {
+        _ if result.ty.is_fixed() => filled_planes(result).map(Vec::from_iter),
+        Layout::RowMajor | Layout::Nc1hwc0 if regions.is_checked => Some(regions.filled(&result.ty)?),
+        _ => Some(Vec::new()),
+    })
+}
+
+/// The same for a result whose last fractals have spare rows. Nothing reads those.
 fn filled_planes(result: &Operand) -> Option<impl Iterator<Item = Range<u64>>> {
     let axis = match result.ty.layout {
         Layout::FractalZ => 0,
@@ -198,11 +211,16 @@ fn call_custom(
 
 pub fn on_host(task: &Task, target: &Target, options: &RunOptions, regions: &mut Regions) -> Result<Effort> {
     let inputs: Vec<_> = task.inputs.iter().map(|operand| regions.tensor(operand)).try_collect()?;
-    let (results, busy_us) = evaluate(task, target, options, &inputs, &mut Bindings::new())?;
+    let (results, busy_us) = evaluate(task, target, options, &inputs, &mut regions.sizes.clone())?;
     for (result, operand) in results.iter().zip(&task.outputs) {
         let result = result.to_layout(operand.ty.layout);
-        ensure!(result.ty() == operand.ty, "internal error: task \"{}\" gave {}", task.name, result.ty());
-        regions.write(operand.address, &result.bytes())?;
+        ensure!(
+            result.ty() == operand.ty.substitute(&regions.sizes),
+            "internal error: task \"{}\" gave {}",
+            task.name,
+            result.ty()
+        );
+        regions.write_tensor(&operand.ty, operand.address, &result)?;
     }
     Effort::of_operands(task, regions, Work::Pause { microseconds: busy_us })
 }
@@ -216,10 +234,10 @@ pub fn prefetch(task: &Task, regions: &Regions, target: &Target) -> Result<Effor
     Ok(Effort { work, reads: Intervals::default(), writes: Intervals::default() })
 }
 
-pub fn copy(task: &Task, regions: &mut Regions, target: &Target, check: bool) -> Result<Effort> {
+pub fn copy(task: &Task, regions: &mut Regions, target: &Target) -> Result<Effort> {
     match task.row_copy() {
-        Some(operands) => copy_row(task, operands, regions, target, check),
-        None => copy_whole(task, None, regions, target, check),
+        Some(operands) => copy_row(task, operands, regions, target),
+        None => copy_whole(task, None, regions, target),
     }
 }
 
@@ -229,36 +247,36 @@ fn copy_whole(
     index: Option<Range<u64>>,
     regions: &mut Regions,
     target: &Target,
-    check: bool,
 ) -> Result<Effort> {
-    for input in task.inputs.iter().filter(|_| check) {
-        let bytes = regions.extent(input)?;
-        if let Some(stale) = regions.gm.first_unwritten(bytes.clone()) {
-            let (name, byte) = (&task.name, stale - bytes.start);
-            bail!(
-                "hazard in the copy {name:?}: it reads byte {byte} of {:?}, which nothing wrote",
-                input.name
-            );
+    // All are read first, since loop-carried values may change places.
+    let (mut ranges, mut values) = (Vec::new(), Vec::new());
+    for (input, output) in task.inputs.iter().zip(&task.outputs) {
+        for run in regions.filled(&input.ty)? {
+            let [source, place] = [input, output]
+                .map(|own| Address { offset: own.address.offset.saturating_add(run.start), ..own.address });
+            let (from, bytes) = (regions.resolve(source)?, run.end - run.start);
+            if let Some(stale) =
+                regions.is_checked.then(|| regions.gm.first_unwritten(from..from + bytes)).flatten()
+            {
+                let (name, byte) = (&task.name, stale - from + run.start);
+                bail!(
+                    "hazard in the copy {name:?}: it reads byte {byte} of {:?}, which nothing wrote",
+                    input.name
+                );
+            }
+            values.push((place, regions.read(source, bytes as usize)?.to_vec()));
+            ranges.push(Copied { from, to: regions.resolve(place)?, bytes });
         }
     }
-    // All are read first, since loop-carried values may change places.
-    let read =
-        |operand: &Operand| regions.read(operand.address, operand.bytes() as usize).map(<[u8]>::to_vec);
-    let values: Vec<_> = task.inputs.iter().map(read).try_collect()?;
-    for (value, operand) in values.iter().zip(&task.outputs) {
-        regions.write(operand.address, value)?;
-    }
+    values.iter().try_for_each(|(place, value)| regions.write(*place, value))?;
 
-    if is_by_host(task) {
-        let microseconds = target.costs.host_copy().microseconds(task.payload_bytes());
-        return Effort::of_operands(task, regions, Work::Pause { microseconds });
-    }
-    let copied = |(input, output): (&Operand, &Operand)| {
-        let (from, to) = (regions.resolve(input.address)?, regions.resolve(output.address)?);
-        anyhow::Ok(Copied { from, to, bytes: input.bytes() })
+    let work = match is_by_host(task) {
+        true => Work::Pause {
+            microseconds: target.costs.host_copy().microseconds(ranges.iter().map(|range| range.bytes).sum()),
+        },
+        false => Work::Cores(Box::new(KernelRun::of_copy(target, &ranges, index))),
     };
-    let ranges: Vec<_> = task.inputs.iter().zip(&task.outputs).map(copied).try_collect()?;
-    Effort::of_operands(task, regions, Work::Cores(Box::new(KernelRun::of_copy(target, &ranges, index))))
+    Effort::of_operands(task, regions, work)
 }
 
 /// Reads the index, and then is a plain copy to the place that it names.
@@ -267,9 +285,8 @@ fn copy_row(
     [row, index, table]: [&Operand; 3],
     regions: &mut Regions,
     target: &Target,
-    check: bool,
 ) -> Result<Effort> {
-    let (at, rows) = (regions.tensor(index)?.get(0).as_i64(), table.ty.shape[0].as_int().unwrap_or(0));
+    let (at, rows) = (regions.tensor(index)?.get(0).as_i64(), regions.size(&table.ty.shape[0])?);
     ensure!(
         (-rows..rows).contains(&at),
         "{}: index {at} is outside an axis of {rows} entries",
@@ -278,6 +295,6 @@ fn copy_row(
     let offset = table.address.offset.saturating_add(at.rem_euclid(rows) as u64 * row.bytes());
     let place = Operand { address: Address { offset, ..table.address }, ..row.clone() };
     let plain = Task { inputs: vec![row.clone()], outputs: vec![place], ..task.clone() };
-    let effort = copy_whole(&plain, Some(regions.extent(index)?), regions, target, check)?;
+    let effort = copy_whole(&plain, Some(regions.extent(index)?), regions, target)?;
     Ok(Effort { reads: [regions.extent(row)?, regions.extent(index)?].into_iter().collect(), ..effort })
 }

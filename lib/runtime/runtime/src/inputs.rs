@@ -87,7 +87,11 @@ fn convert(port: &Port, array: &Tensor) -> Result<Tensor> {
 
 /// Checks each shape, and learns the symbols' values.
 pub fn bind_shapes(ports: &[Port], inputs: &[Tensor]) -> Result<Bindings> {
-    let mut bindings = Bindings::new();
+    bind_shapes_after(Bindings::new(), ports, inputs)
+}
+
+/// The same, where some symbols have their values already.
+pub fn bind_shapes_after(mut bindings: Bindings, ports: &[Port], inputs: &[Tensor]) -> Result<Bindings> {
     // A size such as `past + 1` can be checked only once a later input has given `past`.
     for (port, input) in ports.iter().zip(inputs).chain(ports.iter().zip(inputs)) {
         bindings.match_shape(&port.ty.shape, input.shape()).map_err(|fault| {
@@ -132,7 +136,11 @@ pub fn random_inputs_from(model: &Model, seed: u64) -> Result<Arrays> {
             let symbols = model.inputs.iter().flat_map(|port| port.ty.symbols());
             let sizes =
                 symbols.map(|symbol| (symbol.name.to_string(), RANDOM_SIZE.max(symbol.min).min(symbol.max)));
-            let bindings: Bindings = sizes.collect();
+            let empty = model
+                .state()
+                .iter()
+                .filter_map(|state| state.input.ty.shape[state.growing_axis?].as_symbol());
+            let bindings: Bindings = sizes.chain(empty.map(|length| (length.name.to_string(), 0))).collect();
             model.inputs.iter().map(|port| port.ty.substitute(&bindings)).collect()
         }
     };

@@ -17,6 +17,13 @@ impl Session {
         if !self.model().narrowed || run.outputs.values().all(is_finite) {
             return None;
         }
+        // Another run would be another step.
+        if !self.model().state().is_empty() {
+            let (output, _) = run.outputs.iter().find(|(_, array)| !is_finite(array))?;
+            return Some(format!(
+                "output \"{output}\" has infinite or NaN values, perhaps since 16 bits overflow.\n  {HELP}"
+            ));
+        }
         // What the inputs brought along is not narrowing's fault.
         let finite_inputs =
             inputs.iter().map(|(name, array)| (name.clone(), with_zero_for_non_finite(array)));

@@ -1,7 +1,11 @@
 //! The report: what the compiler made and, after a run, what the emulator counted.
 
-use ge_model::{Action, Body, Buffer, Config, Engine, Kernel, MemoryPlan, Model, NotFused, SourceNode, Task};
+use ge_model::{
+    Action, Body, Buffer, Config, Engine, Executable, Kernel, MemoryPlan, Model, NotFused, SourceNode, Task,
+};
 use ge_target::{CoreKind, Target};
+use ge_tensor::Dim;
+use itertools::Itertools;
 use serde::Serialize;
 
 use crate::{Communication, Run, TaskRun};
@@ -15,6 +19,9 @@ pub struct Report {
     pub tasks: Vec<TaskReport>,
     pub not_fused: Vec<NotFused>,
     pub memory: MemoryReport,
+    /// For a model with ranged sizes: the inputs that each variant of its code takes, as `--input-shape` spells them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub variants: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub run: Option<RunReport>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -72,6 +79,9 @@ pub struct Counted {
 #[derive(Clone, Debug, Serialize)]
 pub struct MemoryReport {
     pub weights_bytes: u64,
+    /// Of one copy, if the model has state.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub state_bytes: Option<u64>,
     pub arena_bytes: u64,
     pub lower_bound_bytes: u64,
     pub bytes_without_reuse: u64,
@@ -90,6 +100,9 @@ pub struct RunReport {
     pub wall_ms: f64,
     pub specialised: usize,
     pub specialise_ms: f64,
+    /// An index into [`Report::variants`].
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub variant: Option<usize>,
 }
 
 /// How far a kernel's result lies from the reference's value for a source node.
@@ -104,7 +117,7 @@ pub struct LayerError {
 }
 
 impl Report {
-    /// With gears, this describes the one that needs the largest arena.
+    /// With gears or variants, this describes the one that needs the largest arena.
     pub fn of_model(model: &Model) -> Self {
         let lists = model.executables().iter().map(|executable| &executable.tasks);
         match (&model.body, lists.max_by_key(|list| list.memory.arena_bytes)) {
@@ -134,6 +147,7 @@ impl Report {
             wall_ms: run.wall_ms,
             specialised: run.specialised,
             specialise_ms: run.specialise_ms,
+            variant: run.variant,
         };
         let tasks = run.tasks.iter().map(|ran| TaskReport::of_run(model, ran));
         Self {
@@ -151,11 +165,21 @@ impl Report {
             not_fused: model.not_fused.clone(),
             memory: MemoryReport {
                 weights_bytes: model.weights_bytes(),
+                state_bytes: model
+                    .state()
+                    .iter()
+                    .filter_map(|state| Some(state.input.ty.room_bytes()? as u64))
+                    .reduce(|a, b| a + b),
                 arena_bytes: memory.arena_bytes,
                 lower_bound_bytes: memory.lower_bound_bytes,
                 bytes_without_reuse: memory.bytes_without_reuse,
                 peak_task: memory.peak_task,
                 buffers: memory.buffers.clone(),
+            },
+            variants: if let Body::Ranged(ranged) = &model.body {
+                ranged.variants.iter().map(|variant| input_ranges(model, variant)).collect()
+            } else {
+                Vec::new()
             },
             run: None,
             communication: None,
@@ -167,6 +191,15 @@ impl Report {
     pub fn to_json(&self) -> String {
         serde_json::to_string_pretty(self).expect("a report has only string keys") + "\n"
     }
+}
+
+fn input_ranges(model: &Model, variant: &Executable) -> String {
+    let range = |size: &Dim| match size.bounds() {
+        (low, high) if low == high => low.to_string(),
+        (low, high) => format!("{low}~{high}"),
+    };
+    let inputs = model.inputs.iter().zip(&variant.tasks.inputs).filter(|(port, _)| !port.ty.is_fixed());
+    inputs.map(|(port, ty)| format!("{}:{}", port.name, ty.shape.iter().map(range).join(","))).join(";")
 }
 
 fn names(nodes: &[SourceNode]) -> Vec<String> {

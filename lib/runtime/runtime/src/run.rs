@@ -31,6 +31,8 @@ pub struct Run {
     pub other_ranks: Vec<Vec<RankSpan>>,
     /// How many were launched.
     pub super_kernels: usize,
+    /// Of a model with ranged sizes: the index of the one that ran.
+    pub variant: Option<usize>,
 }
 
 /// One execution of a task. A task in a loop has one for each round.

@@ -13,7 +13,7 @@ use crate::device::{Device, Loaded, row_major};
 use crate::inputs::{bind_shapes, conform_inputs, pick_gear};
 use crate::parallel::{Job, Ranks, shard};
 use crate::script::{Interpreter, Specialisations};
-use crate::{Arrays, Run};
+use crate::{Arrays, DeviceState, Run};
 
 /// What a session records and checks. None of it changes a result or a modelled time.
 #[derive(Clone, Default)]
@@ -46,13 +46,14 @@ pub trait Specialiser: Send {
     fn specialise(&mut self, script: &Script, segment: &Segment, sizes: &Bindings) -> Result<Executable>;
 }
 
-/// Keeps a model's decoded code, and what was compiled for new shapes, from run to run.
+/// Keeps a model's decoded code, what was compiled for new shapes, and one copy of its state, from run to run.
 pub struct Session {
     model: Arc<Model>,
     engines: Engines,
     /// One for each of the model's executables.
     loaded: Vec<Loaded>,
     specialisations: Specialisations,
+    state: DeviceState,
 }
 
 /// What runs task lists.
@@ -85,12 +86,23 @@ impl Session {
             engines: Engines { chip: Chip::new(&model.target, chip_options), options },
             loaded: model.executables().iter().cloned().map(Loaded::new).try_collect()?,
             specialisations: Specialisations::new(specialiser),
+            state: DeviceState::default(),
             model,
         })
     }
 
     pub fn model(&self) -> &Arc<Model> {
         &self.model
+    }
+
+    /// Makes the model's state what it is before the first run.
+    pub fn reset(&mut self) {
+        self.state = DeviceState::default();
+    }
+
+    /// Goes on from another copy of the model's state, and gives up its own.
+    pub fn swap_state(&mut self, state: &mut DeviceState) {
+        std::mem::swap(&mut self.state, state);
     }
 
     /// Runs one inference. There must be one array for each of the model's inputs.
@@ -119,6 +131,11 @@ impl Session {
                 Interpreter::new(model, script, &mut self.engines, &mut self.specialisations, sizes)
                     .run(inputs)?
             }
+            (Body::Ranged(ranged), _) => {
+                let choice = self.state.choose(model, ranged, &inputs)?;
+                let loaded = &self.loaded[choice.variant];
+                self.state.run(model, choice, (&mut self.engines, loaded), &inputs)?
+            }
             (_, None) => {
                 self.engines.execute(model, &self.loaded[executable_for(model, &inputs)?], &inputs)?
             }
@@ -140,6 +157,9 @@ impl Session {
 pub(crate) fn executable_for(model: &Model, inputs: &[Tensor]) -> Result<usize> {
     match &model.body {
         Body::Gears(gears) => pick_gear(&model.inputs, gears, inputs),
+        Body::Ranged(ranged) => {
+            DeviceState::default().choose(model, ranged, inputs).map(|choice| choice.variant)
+        }
         _ => bind_shapes(&model.inputs, inputs).map(|_| 0),
     }
 }

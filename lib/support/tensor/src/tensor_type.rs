@@ -65,6 +65,31 @@ impl TensorType {
         Some(self.placement()?.elements.saturating_mul(self.dtype.bytes()))
     }
 
+    /// The fixed type that it lies in GM as: each axis with a range takes the room of its upper end.
+    pub fn room(&self) -> Option<Self> {
+        Some(Self { shape: dims(self.room_shape()?), ..*self })
+    }
+
+    pub fn room_shape(&self) -> Option<Vec<usize>> {
+        self.shape.iter().map(Dim::most).collect()
+    }
+
+    /// As [`Self::bytes`], of its room.
+    pub fn room_bytes(&self) -> Option<usize> {
+        Some(
+            self.layout
+                .place(&self.room_shape()?, self.dtype.bytes())
+                .elements
+                .saturating_mul(self.dtype.bytes()),
+        )
+    }
+
+    /// With `change` applied to each size.
+    #[must_use]
+    pub fn map_dims(&self, change: impl FnMut(&Dim) -> Dim) -> Self {
+        Self { shape: self.shape.iter().map(change).collect(), ..*self }
+    }
+
     pub fn symbols(&self) -> BTreeSet<Symbol> {
         self.shape.iter().flat_map(Dim::symbols).collect()
     }

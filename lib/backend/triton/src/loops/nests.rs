@@ -12,8 +12,9 @@ use crate::layout;
 
 /// The loops of a region whose inputs and outputs are the tensors `numbers`, if it has a normal form.
 pub fn normal_form(region: &Computation, numbers: &[usize]) -> Option<Vec<Loops>> {
-    let has_own_loops =
-        |op: &Op| matches!(op, Op::Cumulative { .. } | Op::Scatter { .. } | Op::ArgSort { .. });
+    let has_own_loops = |op: &Op| {
+        matches!(op, Op::Cumulative { .. } | Op::Scatter { .. } | Op::Put { .. } | Op::ArgSort { .. })
+    };
     if region.nodes.iter().any(|node| has_own_loops(&node.op)) {
         return None;
     }
@@ -119,7 +120,8 @@ impl<'a> Reader<'a> {
         }
         let step = |size: usize, stride: i64| if size > 1 { layout::translate_point(ty, stride) } else { 0 };
         for halo in &from.halos {
-            access.add_bounded(halo.index.clone(), halo.size, step(halo.size, halo.stride));
+            let size = halo.size.as_const()? as usize;
+            access.add_bounded(halo.index.clone(), size, step(size, halo.stride));
             access.fill = halo.fill;
         }
         access.lookup = from.lookup.map(|lookup| step(lookup.limit, lookup.stride));

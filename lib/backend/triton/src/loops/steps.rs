@@ -94,6 +94,7 @@ impl Steps {
             (Op::Scatter { combine }, [table, indices, updates]) => {
                 self.launch(direct::scatter([table, indices, updates], output, *combine));
             }
+            (Op::Put { .. }, _) => anyhow::bail!("a put is not exported\n  help: write it as a scatter"),
             (&Op::Cumulative { op, axis }, [input]) => self.scan(input, output, op, axis),
             (&Op::ArgSort { axis, descending }, [input]) => {
                 let ranks = self.scratch(input.ty.with_dtype(DType::I32));

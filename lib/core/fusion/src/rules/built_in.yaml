@@ -53,6 +53,12 @@
     - {op_type: [Pooling, Reduction], inputs: [activated]}
   absorb: [Elementwise, Movement]
 
+# A convolution whose result is added to a resize, as in a feature pyramid.
+- fusion_pattern: ConvLookup
+  match_rules:
+    - {op_type: Conv}
+  absorb: [Elementwise, Movement, Lookup]
+
 - fusion_pattern: MatMulEpilogue
   match_rules:
     - {op_type: MatMul}

@@ -30,8 +30,10 @@ const CLASSES: &[OpType] = &[
     class("Activation", |op| {
         matches!(op, Op::Unary(UnaryOp::Relu | UnaryOp::Sigmoid | UnaryOp::Tanh) | Op::Gelu { .. })
     }),
-    // AIPP is a load, and joins a kernel as movement does.
-    class("Movement", |op| op.is_movement() || matches!(op, Op::Aipp { .. })),
+    // These others are a load or a store, and join a kernel as movement does.
+    class("Movement", |op| {
+        op.is_movement() || matches!(op, Op::Aipp { .. } | Op::DequantizeBlocks { .. } | Op::Put { .. })
+    }),
     class("Reduction", |op| {
         matches!(op, Op::Reduce { .. } | Op::Softmax { .. } | Op::LayerNorm { .. } | Op::RmsNorm { .. })
     }),

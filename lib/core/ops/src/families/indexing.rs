@@ -10,7 +10,7 @@ use super::number::{Number, with_number};
 use crate::decompose::Expander;
 use crate::definition::{Definition, Named};
 use crate::evaluate::fixed_shape;
-use crate::op::{ArgSort, Gather, GatherElements, Scatter};
+use crate::op::{ArgSort, Gather, GatherElements, Put, Scatter};
 use crate::requirement::Checks;
 use crate::shape::{check_accepts, check_axes, common_dtype, same_type};
 use crate::{BinaryOp, Emit, Op, ReduceOp};
@@ -107,6 +107,40 @@ impl Definition for Scatter<'_> {
             }
             Tensor::from_vec(table.shape(), result).cast(table.dtype())
         }))
+    }
+}
+
+impl Definition for Put<'_> {
+    fn infer(&self, c: &mut Checks, inputs: &[&TensorType]) -> Result<TensorType> {
+        let (table, indices, rows, axis) = (inputs[0], inputs[1], inputs[2], *self.axis);
+        common_dtype(&[table, rows])?;
+        check_indices(table, indices, axis)?;
+        ensure!([indices.rank(), rows.rank()] == [table.rank(); 2], "its operands must have one rank");
+        let mut shape = table.shape.clone();
+        shape[axis] = rows.shape[axis].clone();
+        c.same_shape(&shape, &rows.shape, || {
+            format!("the rows should have the shape {}", format_shape(&shape))
+        })?;
+        for (along, size) in
+            indices.shape.iter().enumerate().filter(|(along, size)| *along == axis || !size.is_one())
+        {
+            ensure!(along <= axis, "the indices may vary only along the axes up to {axis}");
+            c.equal(size, &rows.shape[along], || format!("the indices and the rows differ on axis {along}"))?;
+        }
+        Ok(same_type(table))
+    }
+
+    fn evaluate(&self, inputs: &[Tensor], _: &TensorType) -> Result<Tensor> {
+        let (table, rows, axis) = (&inputs[0], &inputs[2], *self.axis);
+        let lines = [&rows.shape()[..=axis], &vec![1; table.rank() - axis - 1]].concat();
+        let places = resolve(&inputs[1].broadcast(&lines), table.shape()[axis])?;
+        let width = table.shape()[axis + 1..].iter().product::<usize>() * table.dtype().bytes();
+        let mut result = table.bytes().to_vec();
+        for (line, (place, row)) in places.iter().zip(rows.bytes().chunks(width)).enumerate() {
+            let start = (line / lines[axis] * table.shape()[axis] + place) * width;
+            result[start..start + width].copy_from_slice(row);
+        }
+        Tensor::from_bytes(table.dtype(), table.shape(), result)
     }
 }
 

@@ -6,8 +6,11 @@ mod elementwise;
 mod indexing;
 mod movement;
 mod named;
+mod narrow;
 mod number;
 mod reduction;
 mod selection;
 mod sources;
 mod window;
+
+pub use narrow::NarrowLayout;

@@ -2,8 +2,11 @@
 //!
 //! For each tile of queries it keeps the largest score so far, the sum of the weights and the
 //! weighted sum of the values, and rescales the sums whenever the largest score grows. So the scores
-//! never leave the chip.
+//! never leave the chip. Blocks of keys that a causal mask hides are skipped, and with few queries the cores can
+//! share the keys.
 
+mod causal;
+mod parts;
 mod pattern;
 mod running;
 
@@ -11,6 +14,7 @@ use ge_isa::{FRACTAL_ROWS, Space};
 use ge_target::Target;
 use itertools::{Itertools, iproduct};
 
+use self::causal::Causal;
 pub use self::pattern::{Pattern, is_attention};
 use self::running::{Running, Update};
 use crate::config::Key;
@@ -19,7 +23,7 @@ use crate::cube::drain::most_sums_in_ub;
 use crate::cube::fetch::{Fetcher, InL1, Room};
 use crate::cube::operand::Operand;
 use crate::cube::tiling::{PROLOGUE_SLICE, TILE};
-use crate::nest::{Axis, AxisSet, Kind, Nest};
+use crate::nest::{Axis, AxisSet, Kind, Nest, Workspace};
 use crate::stage::{Seam, Stage, Terms, TryOut, given, rows_of, rows_setting};
 use crate::tile::Builder;
 use crate::{Config, Unsupported};
@@ -33,6 +37,8 @@ const PROLOGUE_SHARE: usize = 16;
 /// For ranking tilings: the scores that the Vector unit handles in a cycle, and a block's latencies.
 const SCORES_PER_CYCLE: usize = 6;
 const BLOCK_LATENCY: usize = 1200;
+/// A smaller share of the keys does not pay for the wait.
+const FEWEST_KEYS_A_CORE: usize = 128;
 
 pub struct AttentionStage {
     nest: Nest,
@@ -46,6 +52,7 @@ pub struct AttentionStage {
     feature: Axis,
     /// The parallel axes along which a tile has one entry.
     batch: AxisSet,
+    causal: Option<Causal>,
     running: Running,
 }
 
@@ -66,12 +73,24 @@ impl AttentionStage {
             Operand::new(&nest, result.inputs[1], key, value_axes - nest.node(pattern.logits).axes, false)?;
         let feature = values.rows.first().copied().unwrap_or(Axis::UNIT);
         let weights = Operand::supplied(values.dtype, queries.rows.clone(), key);
-        let running = Running::new(&nest, &pattern, &queries.rows, feature)?;
+        let causal = Causal::find(&nest, &pattern);
+        let running = Running::new(&nest, &pattern, causal.as_ref(), &queries.rows, feature)?;
         let tiled = queries.rows.iter().copied().collect::<AxisSet>() | feature;
         if !nest.parallel.covers(result.axes) || values.needs_whole_depth() {
             return Err(Unsupported::new("it reduces across queries or keys"));
         }
-        Ok(Self { batch: nest.parallel - tiled, nest, queries, keys, weights, values, key, feature, running })
+        Ok(Self {
+            batch: nest.parallel - tiled,
+            nest,
+            queries,
+            keys,
+            weights,
+            values,
+            key,
+            feature,
+            causal,
+            running,
+        })
     }
 
     fn query_sizes(&self) -> Vec<usize> {
@@ -107,7 +126,7 @@ impl AttentionStage {
     fn config(&self, queries: &[usize], block: usize, slice: usize) -> Config {
         self.keys()
             .into_iter()
-            .zip([rows_setting(queries, &self.query_sizes()), block.into(), slice.into()])
+            .zip([rows_setting(&self.nest, queries, &self.query_sizes()), block.into(), slice.into()])
             .collect()
     }
 
@@ -138,6 +157,30 @@ impl AttentionStage {
         Ok((given(TILE[0], self.given_queries(config))?, given(TILE[1], self.given_block(config))?, slice))
     }
 
+    /// Whether the blocks of keys that a tile takes are known only as it runs.
+    fn has_run_time_blocks(&self) -> bool {
+        self.causal.is_some() || self.nest.split.is_some() || self.nest.ranged().contains(self.key)
+    }
+
+    /// Runs `body` on each block of keys that the current tile of queries sees. The parts of a split take
+    /// them in turn, so that they share few keys as well as many.
+    fn for_each_block(&self, b: &mut Builder, block: usize, body: &mut dyn FnMut(&mut Builder)) {
+        let all = b.span(self.key).clone();
+        if !self.has_run_time_blocks() || (block == all.extent && self.nest.split.is_none()) {
+            return b.for_each_chunk(&[(self.key, block)], body);
+        }
+        let seen =
+            self.causal.as_ref().map_or(all.valid.clone(), |causal| causal.keys_seen(b).min(&all.valid));
+        let (part, parts) = self
+            .nest
+            .split
+            .map_or((0.into(), 1), |split| (b.span(split.parts).origin.clone(), b.size(split.parts)));
+        b.share(&seen.div_ceil(block), &part, parts, |b, index| {
+            b.bind(self.key, all.part(index, block));
+            body(b);
+        });
+    }
+
     fn key_granule(&self) -> usize {
         [FRACTAL_ROWS, self.keys.row_granule(), self.values.depth_granule(), self.running.padding()]
             .into_iter()
@@ -165,7 +208,7 @@ impl Generation<'_> {
         let mut weigher = update.weigher(b);
         let scores = Accumulator::new(b, &stage.queries, stage.key, self.sum_slots);
         multiply(b, (&stage.queries, queries), &[(&stage.keys, &keys, &scores)], self.steps[0], &0.into());
-        let weights = update.weigh(b, &mut weigher, &scores);
+        let weights = update.weigh(b, &mut weigher, &scores, stage.causal.as_ref());
         let weights = stage.weights.take_from_ub(b, &weights);
         let sums = Accumulator::new(b, &stage.weights, stage.feature, 1);
         let start = b.span(stage.key).origin.clone();
@@ -195,14 +238,15 @@ impl Stage for AttentionStage {
                 .unique()
                 .collect(),
         };
-        let blocks = KEY_PARTS.into_iter().map(|parts| size.div_ceil(parts)).chain(KEY_BLOCKS);
+        let shares = self.nest.split.map_or(1, |split| self.nest.size(split.parts));
+        let blocks = KEY_PARTS.into_iter().map(|parts| size.div_ceil(parts * shares)).chain(KEY_BLOCKS);
         let blocks = blocks.map(|block| block.next_multiple_of(self.key_granule()).min(size)).unique();
         let blocks = self.given_block(terms.fixed)?.map_or_else(|| blocks.collect_vec(), |block| vec![block]);
         let rough = |queries: &[usize], block: usize| {
             let (rows, tiles) = (queries.iter().product::<usize>(), self.tiles(queries));
             let elements = rows.max(2 * FRACTAL_ROWS) * (block + self.nest.size(self.feature));
             let cycles = tiles.div_ceil(terms.cores)
-                * size.div_ceil(block)
+                * size.div_ceil(block * shares)
                 * (elements / SCORES_PER_CYCLE + BLOCK_LATENCY);
             (terms.needs_all_cores && tiles < terms.cores, cycles)
         };
@@ -229,7 +273,7 @@ impl Stage for AttentionStage {
         let ((queries, block, slice), size) = (self.tiling(config)?, self.nest.size(self.key));
         let (rows, features) = (queries.iter().product(), self.nest.size(self.feature));
         // A shorter last block has code and buffers of its own.
-        let copies = if size.is_multiple_of(block) { 1 } else { 2 };
+        let copies = if size.is_multiple_of(block) || self.has_run_time_blocks() { 1 } else { 2 };
         let room = [Space::L0a, Space::L0b].map(|space| target.capacity(space) / (2 * copies));
         let step = |columns: usize, dtype| {
             longest_step(room, [rows, columns], dtype)
@@ -243,18 +287,33 @@ impl Stage for AttentionStage {
             [&self.keys, &self.values].map(|operand| Fetcher::new(operand, Room::new(target, slice)));
         let mut generation = Generation { stage: self, fetchers, steps, sum_slots };
         let used = self.tiles(&queries).min(cores);
-        b.nest(&self.nest.sizes, used, |b, core| {
-            b.share_tiles(&self.tile(&queries), core, used, |b| {
+        b.nest(&self.nest, &[], used, |b, core| {
+            let tile = self.tile(&queries);
+            let tiles = b.tiles(&tile);
+            b.share(&tiles, core, used, |b, index| {
+                // Later queries see more keys, so they go first.
+                b.narrow_each(&tile, &if self.causal.is_some() { &tiles - 1 - index } else { index.clone() });
                 let queries = Fetcher::new(&self.queries, Room::new(target, slice)).fetch(b, self.key, None);
-                let update = self.running.start(b, block == size);
-                b.for_each_chunk(&[(self.key, block)], &mut |b| generation.block(b, &queries, &update));
+                let update = self.running.start(b, block == size && self.nest.split.is_none());
+                self.for_each_block(b, block, &mut |b| generation.block(b, &queries, &update));
                 update.finish(b);
             });
         })
     }
 
     fn seam(&self) -> Result<Seam, Unsupported> {
-        Err(Unsupported::new("attention takes its keys in one pass"))
+        let (rows, keys) = (self.query_sizes().iter().product::<usize>(), self.nest.size(self.key));
+        Ok(Seam {
+            axis: self.key,
+            granule: 1,
+            lanes: Some(self.feature),
+            busy_cores: self.nest.points(self.batch) * rows.div_ceil(FRACTAL_ROWS),
+            useful_parts: keys / FEWEST_KEYS_A_CORE,
+        })
+    }
+
+    fn split(&self, _: &Seam, length: usize, workspace: &mut Workspace) -> Result<Vec<Nest>, Unsupported> {
+        parts::split(&self.nest, self.feature, self.nest.size(self.key).div_ceil(length), workspace)
     }
 
     fn read_tiling(&self, numbers: &mut &[usize]) -> Option<Config> {

@@ -4,11 +4,12 @@ use ge_isa::{Comparison, VBinaryOp, VUnaryOp};
 use ge_ops::BinaryOp;
 use ge_tensor::DType;
 
+use super::causal::Causal;
 use super::pattern::Pattern;
 use crate::Unsupported;
 use crate::cube::accumulator::Accumulator;
 use crate::cube::drain::{Drain, drained_as};
-use crate::nest::{Axis, AxisSet, Nest};
+use crate::nest::{Axis, AxisSet, Nest, NodeId};
 use crate::tile::{Builder, Compose};
 use crate::vector::emitter::Emitter;
 use crate::vector::select::Selection;
@@ -21,6 +22,7 @@ struct Weighing {
     frame: Frame,
     scores: StepId,
     drain: Drain,
+    logits: StepId,
     largest_before: StepId,
     weights: StepId,
     total: StepId,
@@ -35,6 +37,7 @@ struct Finishing {
     frame: Frame,
     sums: StepId,
     total: StepId,
+    largest: StepId,
     stores: Vec<StepId>,
 }
 
@@ -48,11 +51,13 @@ impl Running {
     pub(super) fn new(
         nest: &Nest,
         pattern: &Pattern,
+        causal: Option<&Causal>,
         rows: &[Axis],
         feature: Axis,
     ) -> Result<Self, Unsupported> {
-        let (weighing, finishing) =
-            (Weighing::new(nest, pattern, rows)?, Finishing::new(nest, pattern, rows, feature)?);
+        let weighing =
+            Weighing::new(nest, pattern, causal.map_or(pattern.logits, |causal| causal.unmasked), rows)?;
+        let finishing = Finishing::new(nest, pattern, rows, feature, weighing.steps[weighing.largest].dtype)?;
         Ok(Self { weighing, finishing, rows: rows.iter().copied().collect() })
     }
 
@@ -82,12 +87,12 @@ impl Running {
 }
 
 impl Weighing {
-    fn new(nest: &Nest, pattern: &Pattern, rows: &[Axis]) -> Result<Self, Unsupported> {
+    fn new(nest: &Nest, pattern: &Pattern, logits: NodeId, rows: &[Axis]) -> Result<Self, Unsupported> {
         let (row_axes, key): (AxisSet, _) = (rows.iter().copied().collect(), pattern.key);
         let mut selection = Selection::new(nest);
         let (drain, drained) = Drain::after(nest, pattern.scores)?;
         let scores = selection.given(drained, drain.to, row_axes | key);
-        let logits = selection.value(pattern.logits)?;
+        let logits = selection.value(logits)?;
         let mut steps = selection.steps;
         if steps.reduced().meets(row_axes | key) || !steps[logits].axes.covers(row_axes | key) {
             return Err(Unsupported::new("its scores are not changed element by element"));
@@ -113,6 +118,7 @@ impl Weighing {
             steps,
             scores,
             drain,
+            logits,
             largest_before,
             weights,
             total,
@@ -123,26 +129,39 @@ impl Weighing {
 }
 
 impl Finishing {
-    fn new(nest: &Nest, pattern: &Pattern, rows: &[Axis], feature: Axis) -> Result<Self, Unsupported> {
+    /// One part of the keys stores its state as it is. The largest score is of the type `scores`.
+    fn new(
+        nest: &Nest,
+        pattern: &Pattern,
+        rows: &[Axis],
+        feature: Axis,
+        scores: DType,
+    ) -> Result<Self, Unsupported> {
         let row_axes: AxisSet = rows.iter().copied().collect();
         let mut selection = Selection::new(nest);
         let steps = &mut selection.steps;
         let sums = steps.add(Action::Given(0), &[], DType::F32, row_axes | feature);
         let total = steps.add(Action::Given(1), &[], DType::F32, row_axes);
-        let inverse = steps.unary(VUnaryOp::Reciprocal, total);
-        let mut result = steps.mul(sums, inverse);
-        if pattern.zeroes_empty_rows {
-            let zero = steps.constant(0.0, DType::F32);
-            result = steps.select(Comparison::Gt, (total, zero), (result, zero));
-        }
-        let result = steps.convert(result, drained_as(nest.node(pattern.result).dtype)?);
-        selection.assume(pattern.result, result);
-        let stores = selection.stores()?;
+        let largest = steps.add(Action::Given(2), &[], scores, row_axes);
+        let stores = if nest.split.is_some() {
+            let state = nest.stores.iter().zip([largest, total, sums]);
+            state.map(|(store, step)| steps.store(&store.access, step, None)).collect()
+        } else {
+            let inverse = steps.unary(VUnaryOp::Reciprocal, total);
+            let mut result = steps.mul(sums, inverse);
+            if pattern.zeroes_empty_rows {
+                let zero = steps.constant(0.0, DType::F32);
+                result = steps.select(Comparison::Gt, (total, zero), (result, zero));
+            }
+            let result = steps.convert(result, drained_as(nest.node(pattern.result).dtype)?);
+            selection.assume(pattern.result, result);
+            selection.stores()?
+        };
         let steps = selection.steps;
         if steps.reduced().meets(nest.node(pattern.result).axes - feature) {
             return Err(Unsupported::new("it reduces across queries or heads"));
         }
-        Ok(Self { frame: steps.frame(feature, rows)?, steps, sums, total, stores })
+        Ok(Self { frame: steps.frame(feature, rows)?, steps, sums, total, largest, stores })
     }
 }
 
@@ -170,11 +189,25 @@ impl<'a> Update<'a> {
     }
 
     /// Turns a block's scores into its weights.
-    pub fn weigh(&self, b: &mut Builder, emitter: &mut Emitter, scores: &Accumulator) -> View {
+    pub fn weigh(
+        &self,
+        b: &mut Builder,
+        emitter: &mut Emitter,
+        scores: &Accumulator,
+        causal: Option<&Causal>,
+    ) -> View {
         let weighing = &self.running.weighing;
         let drained = scores.drain(b, &weighing.frame, weighing.steps[weighing.scores].axes, weighing.drain);
         emitter.give(b, weighing.scores, drained);
         emitter.give(b, weighing.largest_before, self.largest.clone());
+        if let Some(causal) = causal {
+            emitter.evaluate(b, &[weighing.logits]);
+            let (logits, axes) = (emitter.view(b, weighing.logits), weighing.steps[weighing.logits].axes);
+            let (index, first, greatest) = causal.excess(b);
+            b.when(greatest, |b| {
+                weighing.frame.mask(b, &logits, axes, (&index, first), f64::NEG_INFINITY.into())
+            });
+        }
         emitter.evaluate(b, &[weighing.weights]);
         emitter.view(b, weighing.weights)
     }
@@ -209,6 +242,7 @@ impl<'a> Update<'a> {
     fn store(&self, b: &mut Builder, total: View, sums: View) {
         let finishing = &self.running.finishing;
         let mut emitter = Emitter::new(&finishing.steps, &finishing.frame, &[], &finishing.stores);
+        emitter.give(b, finishing.largest, self.largest.clone());
         emitter.give(b, finishing.total, total);
         emitter.give(b, finishing.sums, sums);
         emitter.evaluate(b, &finishing.stores);

@@ -68,5 +68,5 @@ pub fn drained_as(dtype: DType) -> Result<DType, Unsupported> {
 
 fn only_user(nest: &Nest, id: NodeId) -> Option<NodeId> {
     let user = nest.nodes.iter().positions(|node| node.inputs.contains(&id)).exactly_one().ok()?;
-    nest.stores.iter().all(|store| store.value != id).then_some(NodeId(user))
+    nest.roots().all(|root| root != id).then_some(NodeId(user))
 }

@@ -1,7 +1,7 @@
 //! The way of an operand's tile: from GM, or from the Vector unit, through L1 into L0A or L0B.
 
 use ge_isa::{FRACTAL_ROWS, Space, block_lanes};
-use ge_ops::Scalar;
+use ge_ops::{NarrowLayout, Scalar};
 use ge_target::Target;
 use itertools::Itertools;
 
@@ -224,10 +224,14 @@ impl<'a> Fetcher<'a> {
             (multiplier, sums)
         });
         let tile = operand.reserve(b, slots);
-        let slice = operand.slice(b, room.slice, if inner.is_some() { DRAIN_ROWS } else { 1 });
+        let granule =
+            if inner.is_some() { DRAIN_ROWS } else { operand.narrow().map_or(1, NarrowLayout::granule) };
+        let slice = operand.slice(b, room.slice, granule);
         let rows: usize = slice.iter().map(|dim| dim.1).product();
-        b.repeat(b.tiles(&slice), |b, index| {
-            b.narrow_each(&slice, index);
+        // The Cube reads all rows of the tile, so none of its slices is left out.
+        let parts = slice.iter().map(|&(axis, extent)| b.span(axis).parts(extent).into()).collect_vec();
+        b.repeat(parts.iter().fold(Expr::from(1), |count, parts| count * parts), |b, index| {
+            b.narrow_among(&slice, &parts, index);
             if let Some((multiplier, sums)) = &inner {
                 emitter.prefetch(b, &[export]);
                 multiplier.drain(b, sums, emitter);

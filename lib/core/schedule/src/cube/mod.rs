@@ -49,7 +49,7 @@ pub struct CubeStage {
 impl CubeStage {
     pub fn new(nest: Nest) -> Result<Self, Unsupported> {
         let mut selection = Selection::new(&nest);
-        let products = Products::find(&nest, nest.stores.iter().map(|store| store.value), &mut selection)?;
+        let products = Products::find(&nest, nest.roots(), &mut selection)?;
         let products = products.ok_or_else(|| Unsupported::new("its product is not used"))?;
         let stores = selection.stores()?;
         let epilogue = selection.steps;
@@ -123,7 +123,7 @@ impl Stage for CubeStage {
         let mut multiplier = Multiplier::new(&self.products, Room::new(target, tiling.prologue_slice));
         let mut emitter = Emitter::new(&self.epilogue, &self.frame, &[], &self.stores);
         let [outer, inner] = self.loops(&tiling.extents, tiling.outer, tiling.is_flat);
-        b.nest(&self.nest.sizes, tiling.cores(), |b, core| {
+        b.nest(&self.nest, &[], tiling.cores(), |b, core| {
             b.share_tiles(&outer, &(core / tiling.grid[1]), tiling.grid[0], |b| {
                 if let Some(split) = self.nest.split {
                     b.bind(split.axis, b.part(split));
@@ -148,6 +148,9 @@ impl Stage for CubeStage {
         };
         if operands().any(|operand| operand.depth != axis || operand.inner_products().is_some()) {
             return Err(Unsupported::new("its products differ in their K"));
+        }
+        if self.nest.ranged().contains(axis) {
+            return Err(Unsupported::new("a run decides its K"));
         }
         if operands().any(Operand::needs_whole_depth) {
             return Err(Unsupported::new("an operand is reduced along K"));

@@ -1,6 +1,7 @@
 //! One side of a product: where its elements come from, and which axes make its rows.
 
 use ge_isa::{FRACTAL_ROWS, block_lanes, is_cube_type};
+use ge_ops::NarrowLayout;
 use ge_tensor::DType;
 use itertools::Itertools;
 
@@ -66,6 +67,23 @@ impl Operand {
         };
         if let Kind::Patches(patches) = &node.kind {
             return Ok(operand(Source::Patches(patches.clone()), super::patches::rows(patches)?, false));
+        }
+
+        if let Kind::Narrow(narrow) = &node.kind {
+            if !candidates.contains(narrow.lane) {
+                return Err(Unsupported::new("its left operand varies along the columns of narrow weights"));
+            }
+            let mut selection = Selection::new(nest);
+            let widened = selection.value(id)?;
+            let mut steps = selection.steps;
+            let export = steps.map(Action::Export, &[widened], node.dtype);
+            let frame = Frame {
+                padding: NarrowLayout::PLANE_COLUMNS,
+                grouped: true,
+                ..steps.frame(narrow.lane, &[depth])?
+            };
+            let source = Source::Computed(Box::new(Prologue { steps, export, frame, products: None }));
+            return Ok(operand(source, vec![narrow.lane], true));
         }
 
         let (mut reduced, mut loads) = (AxisSet::EMPTY, Vec::new());
@@ -136,6 +154,12 @@ impl Operand {
         if let Source::Computed(prologue) = &self.source { Some(prologue) } else { None }
     }
 
+    /// Of weights that its prologue widens.
+    pub fn narrow(&self) -> Option<NarrowLayout> {
+        let (_, first) = self.prologue()?.steps.iter().next()?;
+        if let Action::Widen(narrow) = &first.action { Some(narrow.layout) } else { None }
+    }
+
     pub fn inner_products(&self) -> Option<&Products> {
         self.prologue()?.products.as_ref()
     }
@@ -161,7 +185,7 @@ impl Operand {
             Source::Patches(patches) => {
                 patches.window.size.iter().product::<usize>() * block_lanes(self.dtype)
             }
-            Source::Computed(prologue) => prologue.frame.padding,
+            Source::Computed(prologue) => self.narrow().map_or(prologue.frame.padding, NarrowLayout::granule),
             Source::Stored(_) | Source::Supplied => block_lanes(self.dtype),
         }
     }

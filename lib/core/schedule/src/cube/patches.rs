@@ -1,6 +1,7 @@
 //! A convolution's input: the patch that a tile of pixels reads goes to L1, and is unfolded from there.
 
 use ge_isa::{Space, block_lanes};
+use ge_ops::Scalar;
 use itertools::Itertools;
 
 use super::fetch::InL1;
@@ -48,12 +49,13 @@ impl Reach {
         let (size, stride) = (patches.input_size[side].div_ceil(skip), window.strides[side] / skip);
         let needed = (extent - 1) * stride + (window.size[side] - 1) * window.dilations[side] + 1;
         let start = origin * stride - window.before[side];
-        let first = start.clone().max(0).min(size);
+        let valid = patches.valid_size[side].clone().div_ceil(skip);
+        let first = start.clone().max(0).min(&valid);
         // Whole lines make longer bursts than the exact ones would.
         let (room, lines) = if is_whole {
-            (size, size.into())
+            (size, valid)
         } else {
-            (needed.min(size), ((&start + needed).min(size) - &first).max(0))
+            (needed.min(size), ((&start + needed).min(valid) - &first).max(0))
         };
         Self { skip, stride, room, first, lines, padding: (Expr::from(0) - start).max(0) }
     }
@@ -101,6 +103,8 @@ pub fn load(
     let [height, width] = &reach;
     let image = operand.rows.first().copied().filter(|axis| !patches.pixel_axes().contains(*axis));
     let images = image.map_or(1, |axis| b.span(axis).extent);
+    let valid_images =
+        image.filter(|&axis| b.is_ranged(axis)).map_or(images.into(), |axis| b.span(axis).valid.clone());
     let image_stride = image.map_or(0, |axis| patches.image.coefficient(axis));
 
     let depth = b.span(operand.depth).clone();
@@ -126,7 +130,7 @@ pub fn load(
             + &height.first * line_step
             + &width.first * c0,
         dims: vec![
-            Extent::new(images, image_stride),
+            Extent::new(&valid_images, image_stride),
             Extent::new(planes, gm_plane as i64),
             Extent::new(&height.lines, line_step as i64),
             Extent::new(&width.lines, c0 as i64),
@@ -134,6 +138,10 @@ pub fn load(
         ],
     };
     b.push(Op::new(Kind::Load { is_packed: true }, [gm], tile.clone()));
+    if images > 1 && valid_images != images.into() {
+        let held = [valid_images].into_iter().chain(tile.sizes().into_iter().skip(1));
+        b.push(Op::new(Kind::Pad(Scalar::Int(0).cast(operand.dtype)), [], tile.clone()).over(held));
+    }
     let window = &patches.window;
     let unfolding = Unfolding {
         window: [window.size[0], window.size[1]],

@@ -62,7 +62,10 @@ impl CubeStage {
             Err(format!("must take all {size} of the axis that the kernel reduces"))
         } else if extent < size && !extent.is_multiple_of(granule) {
             Err(format!("must be a multiple of {granule}, or all {size}"))
-        } else if !size.is_multiple_of(extent) && self.products.chains.iter().any(is_image) {
+        } else if !size.is_multiple_of(extent)
+            && !self.nest.ranged().contains(axis)
+            && self.products.chains.iter().any(is_image)
+        {
             Err(format!("must take a number of images that divides {size}"))
         } else {
             Ok(())

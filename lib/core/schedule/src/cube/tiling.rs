@@ -189,7 +189,9 @@ impl Tiling {
 
     pub fn to_config(&self, stage: &CubeStage) -> Config {
         let boxes = |extents: &[usize], within: &[usize]| {
-            [ROWS, COLUMNS].map(|side| rows_setting(&stage.along(side, extents), &stage.along(side, within)))
+            [ROWS, COLUMNS].map(|side| {
+                rows_setting(&stage.nest, &stage.along(side, extents), &stage.along(side, within))
+            })
         };
         let order = if self.is_flat { FLAT } else { ORDERS[self.outer] };
         let values = boxes(&self.extents, &stage.nest.sizes)

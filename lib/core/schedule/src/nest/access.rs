@@ -1,11 +1,12 @@
 //! Where in GM each point of a nest reads or writes.
 
-use ge_ops::{Scalar, Window};
+use ge_ops::{NarrowLayout, Scalar, Window};
 use ge_tensor::{AxisLayout, DType, Layout};
 
 use super::domain::{Domain, Stop};
 use super::index::{Axis, AxisSet, Index};
 use crate::Unsupported;
+use crate::program::{Expr, Var};
 
 /// An element's offset is the sum of `offset` and the other terms. Strides are in elements.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -42,7 +43,7 @@ pub struct Blocked {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Halo {
     pub index: Index,
-    pub size: usize,
+    pub size: Expr,
     pub stride: i64,
     pub fill: Scalar,
 }
@@ -52,7 +53,36 @@ pub struct Halo {
 pub struct Lookup {
     pub axes: AxisSet,
     pub limit: usize,
+    /// The size that takes the place of `limit`, if a run decides that.
+    pub ranged_limit: Option<Var>,
     pub stride: i64,
+}
+
+impl Lookup {
+    pub fn rows(self) -> Expr {
+        self.ranged_limit.map_or(self.limit.into(), Expr::from)
+    }
+}
+
+/// Where the levels and the scales of a matmul's weights are.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Narrow {
+    pub layout: NarrowLayout,
+    /// Both are arguments.
+    pub levels: usize,
+    pub scales: usize,
+    pub zero_point: ZeroPoint,
+    pub depth: Axis,
+    /// The number of a column. It starts a plane where its `lane` is 0.
+    pub column: Index,
+    pub lane: Axis,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum ZeroPoint {
+    Number(Scalar),
+    /// It lies as the scales do.
+    Argument(usize),
 }
 
 /// The windows of a convolution over an NC1HWC0 input. The depth axis counts `(c1, ky, kx, c0)`.
@@ -63,7 +93,9 @@ pub struct Patches {
     pub image: Index,
     /// The output's row and column. Each counts from 0 through its axes, without gaps.
     pub pixel: [Index; 2],
+    /// Of its room, and in a run.
     pub input_size: [usize; 2],
+    pub valid_size: [Expr; 2],
     pub planes: usize,
     pub window: Window,
     pub pad_value: Scalar,

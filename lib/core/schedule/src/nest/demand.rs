@@ -5,12 +5,13 @@
 mod contraction;
 mod indexing;
 mod movement;
+mod ranges;
 mod reduction;
 
 use std::collections::{BTreeMap, HashMap};
 
 use ge_ops::{Computation, Op, ValueId};
-use ge_tensor::{Layout, row_major_strides};
+use ge_tensor::{Dim, Layout, row_major_strides};
 use indexmap::{IndexMap, IndexSet};
 use itertools::Itertools;
 
@@ -18,7 +19,8 @@ use self::movement::PartEnds;
 use super::access::Argument;
 use super::domain::{Domain, Root, Stop};
 use super::{Access, Axis, AxisSet, Image, Index, Kind, Nest, Node, NodeId, Store};
-use crate::Unsupported;
+use crate::program::Expr;
+use crate::{Sizes, Unsupported};
 
 /// Nests beyond those that a region's concats and pads plainly ask for.
 const SPARE_NESTS: usize = 12;
@@ -26,17 +28,25 @@ const SPARE_NESTS: usize = 12;
 const MOST_POSITIONS: usize = 32;
 
 pub fn normalise(region: &Computation) -> Result<Vec<Nest>, Unsupported> {
+    normalise_with(region, &Sizes::of(region))
+}
+
+/// `sizes` are those of the region that this one is a decomposition of.
+pub(crate) fn normalise_with(region: &Computation, sizes: &Sizes) -> Result<Vec<Nest>, Unsupported> {
     let shapes: Option<Vec<_>> =
-        (0..region.value_count()).map(|id| region.ty(ValueId(id)).fixed_shape()).collect();
+        (0..region.value_count()).map(|id| region.ty(ValueId(id)).room_shape()).collect();
     let shapes = shapes.ok_or_else(|| Unsupported::new("its shapes are not fixed"))?;
-    let mut by_size: IndexMap<usize, Vec<usize>> = IndexMap::new();
-    for (output, value) in region.outputs.iter().enumerate() {
-        by_size.entry(shapes[value.0].iter().product()).or_default().push(output);
+    if !sizes.is_empty() {
+        ranges::check(region)?;
     }
-    let part_ends = movement::part_ends(region, &shapes);
-    let cover = |outputs: &[usize]| cover(region, &shapes, &part_ends, outputs);
+    let mut by_size: IndexMap<Dim, Vec<usize>> = IndexMap::new();
+    for output in 0..region.outputs.len() {
+        by_size.entry(region.ty(stored_value(region, output)).elements()).or_default().push(output);
+    }
+    let facts = Facts { region, part_ends: movement::part_ends(region, &shapes), shapes, sizes };
+    let cover = |outputs: &[usize]| cover(&facts, outputs);
     let mut nests = Vec::new();
-    for (_, outputs) in by_size.iter().filter(|(size, _)| **size > 0) {
+    for (_, outputs) in by_size.iter().filter(|(size, _)| size.most() != Some(0)) {
         match cover(outputs) {
             Ok(shared) => nests.extend(shared),
             Err(reason) if outputs.len() == 1 => return Err(reason),
@@ -50,13 +60,26 @@ pub fn normalise(region: &Computation) -> Result<Vec<Nest>, Unsupported> {
     Ok(nests)
 }
 
+/// What an output's nest goes through: the rows of a put, and else the output itself.
+fn stored_value(region: &Computation, output: usize) -> ValueId {
+    match region.node(region.outputs[output]) {
+        Some(ge_ops::Node { op: Op::Put { .. }, inputs, .. }) => inputs[2],
+        _ => region.outputs[output],
+    }
+}
+
+/// What all nests of a region share.
+struct Facts<'a> {
+    region: &'a Computation,
+    /// Of each value's room.
+    shapes: Vec<Vec<usize>>,
+    part_ends: PartEnds,
+    sizes: &'a Sizes,
+}
+
 /// Nests that together write `outputs`, which have equally many elements.
-fn cover(
-    region: &Computation,
-    shapes: &[Vec<usize>],
-    part_ends: &PartEnds,
-    outputs: &[usize],
-) -> Result<Vec<Nest>, Unsupported> {
+fn cover(facts: &Facts, outputs: &[usize]) -> Result<Vec<Nest>, Unsupported> {
+    let region = facts.region;
     let pieces = |node: &ge_ops::Node| match node.op {
         Op::Concat { .. } => node.inputs.len(),
         Op::Pad { .. } => 2 * node.ty.rank(),
@@ -65,7 +88,7 @@ fn cover(
     let most = SPARE_NESTS + region.nodes.iter().map(pieces).sum::<usize>();
     let (mut nests, mut pending) = (Vec::new(), vec![Domain::new()]);
     while let Some(mut domain) = pending.pop() {
-        match Walk::new(region, shapes, part_ends, &mut domain).nest(outputs) {
+        match Walk::new(facts, &mut domain).nest(outputs) {
             Ok(nest) => nests.push(nest),
             Err(Stop::Split { axis, inner }) => {
                 domain.split(axis, inner)?;
@@ -121,26 +144,26 @@ struct Walk<'a> {
     region: &'a Computation,
     shapes: &'a [Vec<usize>],
     part_ends: &'a PartEnds,
+    sizes: &'a Sizes,
+    /// Where the axes end that a run's sizes cut short: as the kernel computes it, and as a formula.
+    valid: HashMap<Axis, (Expr, Dim)>,
     domain: &'a mut Domain,
     positions: BTreeMap<ValueId, IndexSet<Index>>,
     /// The positions at which values of each shape were needed. Reductions share axes with these.
-    seen: HashMap<&'a [usize], IndexSet<Index>>,
+    seen: HashMap<&'a [Dim], IndexSet<Index>>,
     /// For each value, the axes that only the other side of a product that it feeds varies along.
     /// The Cube cuts those into tiles, so a reduction in the operand must not borrow them.
     foreign_axes: HashMap<ValueId, AxisSet>,
 }
 
 impl<'a> Walk<'a> {
-    fn new(
-        region: &'a Computation,
-        shapes: &'a [Vec<usize>],
-        part_ends: &'a PartEnds,
-        domain: &'a mut Domain,
-    ) -> Self {
+    fn new(facts: &'a Facts, domain: &'a mut Domain) -> Self {
         Self {
-            region,
-            shapes,
-            part_ends,
+            region: facts.region,
+            shapes: &facts.shapes,
+            part_ends: &facts.part_ends,
+            sizes: facts.sizes,
+            valid: HashMap::new(),
             domain,
             positions: BTreeMap::new(),
             seen: HashMap::new(),
@@ -149,14 +172,25 @@ impl<'a> Walk<'a> {
     }
 
     fn nest(mut self, outputs: &[usize]) -> Result<Nest, Stop> {
-        let values = outputs.iter().map(|&output| self.region.outputs[output]).collect_vec();
-        let position = self.domain.root(Root::Output, self.shape(values[0]).iter().product())?;
+        let values = outputs.iter().map(|&output| stored_value(self.region, output)).collect_vec();
+        let points = |value: ValueId| self.shapes[value.0].iter().product::<usize>();
+        if !values.iter().copied().map(points).all_equal() {
+            return Err(Unsupported::new("its results differ in their room").into());
+        }
+        let position = self.domain.root(Root::Output, points(values[0]))?;
         let mut accesses = Vec::new();
         for (&output, &value) in outputs.iter().zip(&values) {
-            let number = self.region.inputs.len() + output;
-            accesses.push(
-                Argument { number, is_output: true, ..self.argument(value) }.at(self.domain, &position)?,
-            );
+            let (number, result) = (self.region.inputs.len() + output, self.region.outputs[output]);
+            let argument = Argument { number, is_output: true, ..self.argument(result) };
+            accesses.push(match self.region.node(result) {
+                Some(node @ ge_ops::Node { op: Op::Put { axis }, .. }) => {
+                    let (access, index) = self.put(argument, node, *axis, &position)?;
+                    self.need(node.inputs[1], &index)?;
+                    (access, Some((node.inputs[1], index)))
+                }
+                _ => (argument.at(self.domain, &position)?, None),
+            });
+            self.limit(&position, value)?;
             self.need(value, &position)?;
         }
 
@@ -172,11 +206,22 @@ impl<'a> Walk<'a> {
         }
 
         let (nodes, made) = self.build(recipes);
-        let store =
-            |(access, value): (_, ValueId)| Store { value: self.made_at(&made, value, &position), access };
+        let store = |((mut access, index), value): ((Access, Option<(ValueId, Index)>), ValueId)| {
+            let index = index.map(|(indices, at)| self.made_at(&made, indices, &at));
+            access
+                .lookup
+                .iter_mut()
+                .zip(index)
+                .for_each(|(lookup, index)| lookup.axes = lookup.axes | nodes[index.0].axes);
+            Store { value: self.made_at(&made, value, &position), access, index }
+        };
         let stores = accesses.into_iter().zip(values).map(store).collect();
+        let valid = |(axis, &size): (usize, &usize)| {
+            self.valid.get(&Axis(axis)).map_or(size.into(), |valid| valid.0.clone())
+        };
         Ok(Nest {
             sizes: self.domain.sizes.clone(),
+            valid: self.domain.sizes.iter().enumerate().map(valid).collect(),
             parallel: self.domain.parallel(),
             nodes,
             stores,
@@ -199,7 +244,7 @@ impl<'a> Walk<'a> {
             return Err(Unsupported::new("it reads an empty tensor"));
         }
         self.positions.entry(value).or_default().insert(position.clone());
-        self.seen.entry(self.shape(value)).or_default().insert(position.clone());
+        self.seen.entry(&self.region.ty(value).shape).or_default().insert(position.clone());
         if self.region.node(value).is_some() && self.positions[&value].len() > MOST_POSITIONS {
             return Err(Unsupported::new("it would recompute a value too often"));
         }
@@ -217,6 +262,7 @@ impl<'a> Walk<'a> {
                 let index = self.domain.coordinate(position, shape, *axis..axis + 1)?;
                 Ok(Recipe::Node(Kind::Iota(index), Vec::new()))
             }
+            Op::DimValue(size) => Ok(Recipe::Node(self.size(size)?, Vec::new())),
             Op::Aipp { .. } => self.image(value, position),
             Op::Gather { axis } => self.gather(node, *axis, shape, position),
             Op::GatherElements { axis } => self.gather_elements(node, *axis, shape, position),
@@ -288,7 +334,11 @@ impl<'a> Walk<'a> {
                         Kind::Scatter(scattering) => {
                             ((inherited - scattering.over) | scattering.rows) - Axis::UNIT
                         }
-                        Kind::Const(_) | Kind::Map(_) | Kind::Patches(_) => inherited,
+                        Kind::Const(_)
+                        | Kind::Size(_)
+                        | Kind::Map(_)
+                        | Kind::Patches(_)
+                        | Kind::Narrow(_) => inherited,
                     };
                     NodeId(nodes.insert_full(Node { kind, inputs, dtype, axes }).0)
                 }

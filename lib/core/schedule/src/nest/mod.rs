@@ -9,12 +9,15 @@ mod domain;
 mod index;
 mod split;
 
-pub use access::{Access, Blocked, Halo, Image, Lookup, Patches};
+pub use access::{Access, Blocked, Halo, Image, Lookup, Narrow, Patches, ZeroPoint};
 pub use demand::normalise;
+pub(crate) use demand::normalise_with;
 use ge_ops::{Op, ReduceOp, Scalar};
 use ge_tensor::DType;
 pub use index::{Axis, AxisSet, Index};
 pub use split::{Split, Workspace};
+
+use crate::program::Expr;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct NodeId(pub usize);
@@ -39,6 +42,10 @@ pub enum Kind {
     Sort(Ranking),
     /// The inputs are the table, the row numbers and the updates.
     Scatter(Scattering),
+    /// A size that the kernel takes at run time.
+    Size(Expr),
+    /// A matmul's weights, widened from 4 or 8 bits.
+    Narrow(Narrow),
 }
 
 /// The position `over` an axis of the element that has this `rank`.
@@ -72,11 +79,16 @@ pub struct Node {
 pub struct Store {
     pub value: NodeId,
     pub access: Access,
+    /// With a [`Lookup`].
+    pub index: Option<NodeId>,
 }
 
 #[derive(Clone, Debug)]
 pub struct Nest {
+    /// The most that each axis has.
     pub sizes: Vec<usize>,
+    /// What it has in a run. For a ranged axis that is split, that is of all parts together.
+    pub valid: Vec<Expr>,
     /// The axes that index the outputs. A reduction may run over one of them too, as a softmax's do.
     pub parallel: AxisSet,
     /// Each comes after its inputs.
@@ -96,6 +108,21 @@ impl Nest {
 
     pub fn points(&self, axes: AxisSet) -> usize {
         axes.iter().map(|axis| self.size(axis)).product()
+    }
+
+    /// How many points these axes have in a run.
+    pub fn valid_points(&self, axes: AxisSet) -> Expr {
+        axes.iter().fold(1.into(), |points: Expr, axis| points * &self.valid[axis.0])
+    }
+
+    /// The axes whose size a run decides.
+    pub fn ranged(&self) -> AxisSet {
+        (0..self.sizes.len()).filter(|&axis| self.valid[axis].as_const().is_none()).map(Axis).collect()
+    }
+
+    /// The nodes that its stores read.
+    pub fn roots(&self) -> impl Iterator<Item = NodeId> {
+        self.stores.iter().flat_map(|store| [store.value].into_iter().chain(store.index))
     }
 
     /// Each contraction, with its depth axis.

@@ -47,18 +47,17 @@ impl Nest {
         lanes: Option<Axis>,
         workspace: &mut Workspace,
     ) -> Result<Vec<Self>, Unsupported> {
-        if self.sizes.len() + 2 > AxisSet::CAPACITY {
-            return Err(Unsupported::new("it has too many loop axes"));
-        }
-        let (mut rest, size) = (self.clone(), self.size(axis));
-        let [written, read] = [0, 1].map(|index| Axis(self.sizes.len() + index));
-        rest.sizes.extend([size.div_ceil(length); 2]);
+        let size = self.size(axis);
+        let (mut rest, [written, read]) = self.with_parts(size.div_ceil(length))?;
         let mut nests = Vec::new();
         while let sums @ [first, ..] = &rest.innermost_sums(axis)[..] {
             let axes = rest.node(*first).axes;
             let split = Some(Split { parts: written, axis, size });
             let mut partial = Self { parallel: axes | written, stores: Vec::new(), split, ..rest.clone() };
             partial.sizes[axis.0] = length;
+            if !self.ranged().contains(axis) {
+                partial.valid[axis.0] = length.into();
+            }
             let mut loads = Vec::new();
             for &id in sums.iter().filter(|&&id| rest.node(id).axes == axes) {
                 let node = &mut partial.nodes[id.0];
@@ -72,7 +71,7 @@ impl Nest {
                     id,
                     Access { offset: access.offset.substitute(written, &read.into()), ..access.clone() },
                 ));
-                partial.stores.push(Store { value: id, access });
+                partial.stores.push(Store { value: id, access, index: None });
             }
             nests.push(partial);
             rest.combine(&loads, read);
@@ -81,10 +80,21 @@ impl Nest {
         Ok(nests)
     }
 
+    /// With two more axes of so many `parts`: for the nest that writes them, and the one that reads them.
+    pub(crate) fn with_parts(&self, parts: usize) -> Result<(Self, [Axis; 2]), Unsupported> {
+        if self.sizes.len() + 2 > AxisSet::CAPACITY {
+            return Err(Unsupported::new("it has too many loop axes"));
+        }
+        let mut nest = self.clone();
+        nest.sizes.extend([parts; 2]);
+        nest.valid.extend(vec![parts.into(); 2]);
+        Ok((nest, [0, 1].map(|index| Axis(self.sizes.len() + index))))
+    }
+
     /// The sums over `axis` that the stores need, and that need no other.
     fn innermost_sums(&self, axis: Axis) -> Vec<NodeId> {
         let (mut follows_sum, mut sums) = (vec![false; self.nodes.len()], Vec::new());
-        for id in self.cone(self.stores.iter().map(|store| store.value), |_| false) {
+        for id in self.cone(self.roots(), |_| false) {
             let node = self.node(id);
             let follows = node.inputs.iter().any(|input| follows_sum[input.0]);
             follows_sum[id.0] = follows || node.sums_over(axis);
@@ -95,17 +105,23 @@ impl Nest {
 
     /// Replaces each node of `loads` by the reduction, over `parts`, of what its access reads.
     fn combine(&mut self, loads: &[(NodeId, Access)], parts: Axis) {
+        self.replace(|nest, id, node| {
+            loads.iter().find(|load| load.0 == id).map(|(_, access)| nest.combined(node, access, parts))
+        });
+    }
+
+    /// Puts the nodes that `rebuild` adds in the place of each node that it gives one for.
+    pub(crate) fn replace(&mut self, mut rebuild: impl FnMut(&mut Self, NodeId, &Node) -> Option<NodeId>) {
         let (old, mut ids) = (std::mem::take(&mut self.nodes), Vec::new());
         for (id, node) in old.into_iter().enumerate() {
-            let new = match loads.iter().find(|load| load.0.0 == id) {
-                Some((_, access)) => self.combined(&node, access, parts),
-                None => {
-                    self.add(Node { inputs: node.inputs.iter().map(|input| ids[input.0]).collect(), ..node })
-                }
-            };
+            let new = rebuild(self, NodeId(id), &node).unwrap_or_else(|| {
+                self.add(Node { inputs: node.inputs.iter().map(|input| ids[input.0]).collect(), ..node })
+            });
             ids.push(new);
         }
-        self.stores.iter_mut().for_each(|store| store.value = ids[store.value.0]);
+        for store in &mut self.stores {
+            (store.value, store.index) = (ids[store.value.0], store.index.map(|index| ids[index.0]));
+        }
     }
 
     fn combined(&mut self, sum: &Node, access: &Access, parts: Axis) -> NodeId {
@@ -124,7 +140,10 @@ impl Nest {
         let kind = Kind::Reduce(if op == ReduceOp::Mean { ReduceOp::Sum } else { op }, parts.into());
         let mut value = self.add(Node { kind, inputs: vec![load], dtype, axes });
         if op == ReduceOp::Mean {
-            let kind = Kind::Const(Scalar::Int(self.points(reduced) as i64).cast(dtype));
+            let points = self.valid_points(reduced);
+            let kind = points
+                .as_const()
+                .map_or(Kind::Size(points), |points| Kind::Const(Scalar::Int(points).cast(dtype)));
             let count = self.add(Node { kind, inputs: Vec::new(), dtype, axes: AxisSet::EMPTY });
             value = self.add(Node {
                 kind: Kind::Map(Op::Binary(BinaryOp::Div)),
@@ -139,7 +158,7 @@ impl Nest {
         self.add(Node { kind: Kind::Map(Op::Cast(sum.dtype)), inputs: vec![value], dtype: sum.dtype, axes })
     }
 
-    fn add(&mut self, node: Node) -> NodeId {
+    pub(crate) fn add(&mut self, node: Node) -> NodeId {
         self.nodes.push(node);
         NodeId(self.nodes.len() - 1)
     }
@@ -157,7 +176,7 @@ impl Workspace {
     }
 
     /// Room for a value along `axes` for each of `parts`, in the order of the nest's first output.
-    fn place(&mut self, nest: &Nest, axes: AxisSet, lanes: Option<Axis>, parts: Axis) -> Access {
+    pub(crate) fn place(&mut self, nest: &Nest, axes: AxisSet, lanes: Option<Axis>, parts: Axis) -> Access {
         let order = axes
             .iter()
             .sorted_by_key(|&axis| (Reverse(Some(axis) == lanes), nest.stores[0].access.reach(axis)));

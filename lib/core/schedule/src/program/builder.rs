@@ -5,6 +5,7 @@ use std::sync::Arc;
 use ge_isa::{BLOCK_BYTES, Instr, Space};
 
 use super::{Address, Base, Buffer, BufferId, Expr, Program, Statement, Var};
+use crate::Sizes;
 use crate::tile::Tile;
 
 pub struct Builder {
@@ -30,8 +31,8 @@ impl Builder {
         Self { buffers, vars, bodies, stages, tables, free, origin: 0, overflowing: None }
     }
 
-    pub fn finish(self, arguments: Arc<[Tile]>, cores: usize) -> Program {
-        Program { buffers: self.buffers, vars: self.vars, arguments, cores, body: self.stages }
+    pub fn finish(self, arguments: Arc<[Tile]>, sizes: Sizes, cores: usize) -> Program {
+        Program { buffers: self.buffers, vars: self.vars, arguments, sizes, cores, body: self.stages }
     }
 
     /// Adds stages that only the `count` cores from number `first` run.

@@ -3,12 +3,17 @@
 use std::ops::{Add, Div, Mul, Rem, Sub};
 use std::sync::Arc;
 
-/// A loop counter, a loaded index, or the core's number.
+/// A loop counter, a loaded index, a size, or the core's number.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Var(pub usize);
 
 impl Var {
     pub const CORE: Self = Self(0);
+
+    /// Number `index` of the kernel's [`Sizes`](crate::Sizes).
+    pub fn size(index: usize) -> Self {
+        Self(1 + index)
+    }
 }
 
 /// Arithmetic on signed 64-bit integers.

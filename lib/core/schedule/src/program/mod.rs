@@ -19,6 +19,7 @@ use ge_isa::{Instr, Space};
 use ge_ops::Computation;
 use ge_tensor::DType;
 
+use crate::Sizes;
 use crate::tile::Tile;
 
 /// What every core of a kernel runs, each with its own number in [`Var::CORE`].
@@ -28,6 +29,7 @@ pub struct Program {
     /// How many variables there are, [`Var::CORE`] included.
     pub(crate) vars: usize,
     pub(crate) arguments: Arc<[Tile]>,
+    pub sizes: Sizes,
     /// How many run it, unless [`Statement::Cores`] says so.
     pub(crate) cores: usize,
     pub body: Vec<Statement>,
@@ -138,7 +140,7 @@ pub enum Statement {
         var: Var,
         address: Address,
         dtype: DType,
-        limit: usize,
+        limit: Expr,
     },
     /// Writes a 32-bit integer to UB from the scalar unit.
     StoreWord {

@@ -35,6 +35,7 @@ pub use split::{insert_cross_sync, split_cube_vector, workspace_with_rings};
 pub use verify::{Fault, verify};
 pub use view::{Extent, View};
 
+use crate::Sizes;
 pub use crate::program::{Arithmetic, Base, BufferId as TileId, Expr, Var};
 
 /// One kernel.
@@ -42,6 +43,7 @@ pub use crate::program::{Arithmetic, Base, BufferId as TileId, Expr, Var};
 pub struct Program {
     /// The inputs, the outputs and any workspace.
     pub arguments: Arc<[Tile]>,
+    pub sizes: Sizes,
     pub tiles: Vec<Tile>,
     /// How many variables there are, [`Var::CORE`] included.
     pub vars: usize,
@@ -137,9 +139,9 @@ impl Tile {
         }
     }
 
-    /// A tensor in GM, in the shape that its layout stores. Its sizes must be fixed.
+    /// A tensor in GM, in the shape that its layout stores. Each size must have an upper end.
     pub fn in_gm(ty: &TensorType) -> Self {
-        let shape = ty.fixed_shape().expect("a kernel's shapes are fixed");
+        let shape = ty.room_shape().expect("a kernel's sizes are bounded");
         let (mut shape, c0) =
             (ty.layout.padded_shape(&shape, ty.dtype.bytes()), BLOCK_BYTES / ty.dtype.bytes());
         match ty.layout {
@@ -177,6 +179,11 @@ impl Program {
         }
     }
 
+    /// The least and the greatest value of each variable, outside all phases.
+    pub(crate) fn ranges(&self) -> Vec<[i64; 2]> {
+        self.sizes.ranges(self.vars)
+    }
+
     pub fn cores(&self) -> usize {
         self.phases.iter().map(|phase| phase.cores).max().unwrap_or(1)
     }
@@ -198,8 +205,12 @@ impl Program {
         let mut is_scratch: Vec<_> = self.tiles.iter().map(|tile| tile.space == Space::Ub).collect();
         let mut visit = |op: &Op| {
             let leaves_ub = op.views().any(|view| self.tile(view.base).space != Space::Ub);
-            // The scalar unit reads a gather's indices, and the Vector unit drains.
-            let moved = op.views().skip(if op.kind == Kind::Gather { 2 } else { 0 });
+            // The scalar unit reads row numbers, and the Vector unit drains.
+            let moved = op.views().skip(match op.kind {
+                Kind::Gather => 2,
+                Kind::Put => 1,
+                _ => 0,
+            });
             for view in moved.filter(|_| leaves_ub && !matches!(op.kind, Kind::Drain { .. })) {
                 if let Base::Buffer(id) = view.base {
                     is_scratch[id.0] = false;

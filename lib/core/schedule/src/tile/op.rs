@@ -87,6 +87,10 @@ pub enum Kind {
         limit: usize,
         combiner: Option<BinaryOp>,
     },
+    /// The inputs are the row numbers and the rows. The output is `[rows, extents..., ...]` in GM.
+    Put,
+    /// From pairs of 4-bit numbers to f16, on whole tiles.
+    Unpack,
 }
 
 /// A convolution's window, as rows and columns.
@@ -154,8 +158,8 @@ impl Op {
 
     /// Whether data, or an element's place in a row, decides where it reads or writes.
     pub(crate) fn is_irregular(&self) -> bool {
-        use Kind::{CheckIndex, Gather, Pick, Scan, Scatter, Sort};
-        matches!(self.kind, Gather | CheckIndex { .. } | Pick | Scan { .. } | Sort | Scatter { .. })
+        use Kind::{CheckIndex, Gather, Pick, Put, Scan, Scatter, Sort};
+        matches!(self.kind, Gather | Put | CheckIndex { .. } | Pick | Scan { .. } | Sort | Scatter { .. })
     }
 
     /// Whether it brings data from GM.

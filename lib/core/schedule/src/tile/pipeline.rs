@@ -53,8 +53,8 @@ impl Pipeliner<'_> {
     fn note(&mut self, op: &Op) {
         if op.is_load() {
             self.loaded.insert(op.outputs[0].base);
-        } else if matches!(op.kind, Kind::Store { .. }) {
-            self.sent.insert(op.inputs[0].base);
+        } else if matches!(op.kind, Kind::Store { .. } | Kind::Put) {
+            self.sent.extend(op.inputs.last().map(|rows| rows.base));
             self.stored.insert(op.outputs[0].base);
         }
     }

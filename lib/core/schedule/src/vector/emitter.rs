@@ -5,6 +5,7 @@
 mod indexing;
 mod maps;
 mod memory;
+mod narrow;
 mod ordering;
 mod reductions;
 
@@ -164,8 +165,13 @@ impl<'a> Emitter<'a> {
 
     /// The tile for a step's value. If one of `sinks` will pass it to another pipe, it is that one's.
     fn destination(&mut self, b: &mut Builder, id: StepId, sinks: &[StepId]) -> View {
-        let (step, sink) =
-            (&self.steps[id], self.readers[id.0].iter().copied().find(|reader| sinks.contains(reader)));
+        let (step, sink) = (
+            &self.steps[id],
+            self.readers[id.0]
+                .iter()
+                .copied()
+                .find(|reader| sinks.contains(reader) && self.steps[*reader].inputs[0] == id),
+        );
         sink.and_then(|sink| self.sink_tile(b, sink))
             .unwrap_or_else(|| self.frame.alloc(b, "t", &self.frame.shape(b, step.axes), step.dtype))
     }
@@ -178,7 +184,7 @@ impl<'a> Emitter<'a> {
         let inputs = read.map(|&input| self.view(b, input)).collect_vec();
         let view = match &step.action {
             Action::Load(access) => self.finish_load(b, id, access),
-            Action::Store(access) => self.store(b, id, access, &inputs[0]),
+            Action::Store(access) => self.store(b, id, access, &inputs),
             Action::Export => self.export(b, id, &inputs[0]),
             Action::Given(_) => unreachable!("the schedule gives its tiles before it evaluates"),
             Action::Reduce(..) => self.reduce(b, id, &inputs[0]),
@@ -186,7 +192,9 @@ impl<'a> Emitter<'a> {
             Action::CheckIndex(limit) => self.check_index(b, id, *limit, &inputs[0]),
             Action::Pick(axis) => self.pick(b, id, *axis, &inputs[0], &inputs[1]),
             Action::Scan(op, axis) => self.scan(b, id, *op, *axis, &inputs[0]),
-            Action::Iota(index) => self.iota(b, step, index),
+            Action::Iota(index) => self.frame.iota(b, index, b.origin(index)),
+            Action::Size(size) => self.frame.iota(b, &Index::default(), size.clone()),
+            Action::Widen(narrow) => self.widen(b, narrow, step.dtype),
             Action::Compute(Elementwise::Element(formula)) => self.each(b, step, formula.clone(), &inputs),
             _ if step.dtype.bytes() == 8 => self.each(b, step, moving(step, number, &inputs), &inputs),
             _ => {
@@ -215,14 +223,6 @@ impl<'a> Emitter<'a> {
         if step.axes.contains(frame.lane) && step.dtype.bytes() < 8 {
             frame.area(&padded).fill(b, &dst, b.span(frame.lane).extent, Scalar::Int(0));
         }
-        dst
-    }
-
-    fn iota(&self, b: &mut Builder, step: &Step, index: &Index) -> View {
-        let shape = self.frame.shape(b, step.axes);
-        let (area, dst) = (self.frame.area(&shape), self.frame.alloc(b, "index", &shape, step.dtype));
-        let steps = area.0.iter().map(|dim| index.coefficient(dim.0)).collect();
-        b.push(area.op(b, Kind::Iota(steps), &[], &dst).at([b.origin(index)]));
         dst
     }
 }

@@ -284,7 +284,7 @@ impl VectorStage {
         let used = self.tiles(&extents).min(cores);
 
         let mut emitter = Emitter::new(&self.steps, &frame, &chunked, &self.stores);
-        b.nest(&[&self.nest.sizes[..], &self.tables].concat(), used, |b, core| {
+        b.nest(&self.nest, &self.tables, used, |b, core| {
             b.share_tiles(&shared, core, used, |b| {
                 b.for_each_tile(&own, |b| match self.nest.split {
                     Some(split) => b.in_part(split, &mut |b| emitter.evaluate(b, &self.stores)),

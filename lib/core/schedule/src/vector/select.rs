@@ -13,7 +13,7 @@ pub use self::indexing::LAST_KEY;
 use super::steps::{Action, StepId, Steps};
 use crate::Unsupported;
 use crate::nest::{AxisSet, Index, Kind, Nest, Node, NodeId, Store};
-use crate::tile::{Compose, Elementwise, Function, holder};
+use crate::tile::{Compose, Elementwise, Expr, Function, holder};
 
 pub struct Selection<'a> {
     nest: &'a Nest,
@@ -44,7 +44,9 @@ impl<'a> Selection<'a> {
         let nest = self.nest;
         let store = |store: &Store| {
             let value = self.value(store.value)?;
-            Ok(self.steps.store(&store.access, value))
+            let row_numbers =
+                store.index.map(|index| self.value(index).map(|_| self.row_numbers(index))).transpose()?;
+            Ok(self.steps.store(&store.access, value, row_numbers))
         };
         nest.stores.iter().map(store).collect()
     }
@@ -73,6 +75,8 @@ impl<'a> Selection<'a> {
                 let indices = self.iota(index)?;
                 self.cast(indices, I32, node.dtype)
             }
+            Kind::Size(size) => self.size(size.clone(), node.dtype),
+            Kind::Narrow(narrow) => self.steps.add(Action::Widen(narrow.clone()), &[], node.dtype, node.axes),
             Kind::Map(op) => match self.on_vector_unit(op, node) {
                 Some(step) => step,
                 None => {
@@ -101,6 +105,11 @@ impl<'a> Selection<'a> {
             return Err(too_large());
         }
         Ok(self.steps.add(Action::Iota(index.clone()), &[], I32, index.axes()))
+    }
+
+    fn size(&mut self, size: Expr, dtype: DType) -> StepId {
+        let step = self.steps.add(Action::Size(size), &[], I32, AxisSet::EMPTY);
+        self.cast(step, I32, dtype)
     }
 
     fn as_integer(&mut self, node: NodeId) -> StepId {
@@ -297,6 +306,10 @@ impl<'a> Selection<'a> {
         let total = self.steps.reduce(op.combiner(), x, axes, parts.collect());
         let count = self.nest.points(axes) as f64;
         Ok(match op {
+            ReduceOp::Mean if self.nest.ranged().meets(axes) => {
+                let count = self.size(self.nest.valid_points(axes), held);
+                self.steps.binary(VBinaryOp::Div, total, count)
+            }
             ReduceOp::Mean if held == F32 => self.steps.scale(total, 1.0 / count),
             ReduceOp::Mean => {
                 let count = self.steps.constant(count, held);

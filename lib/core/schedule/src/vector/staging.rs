@@ -73,6 +73,8 @@ impl Staging {
         };
         let mut terms =
             access.offset.terms().filter(matters).sorted_by_key(|term| term.1.abs()).collect_vec();
+        let looked_up = access.lookup.map_or(AxisSet::EMPTY, |lookup| lookup.axes);
+        terms.retain(|term| !looked_up.contains(term.0));
         let mut parts: Vec<(Part, Leg)> = Vec::new();
         let (mut strides, mut skew) = (Vec::new(), 0);
 
@@ -104,8 +106,9 @@ impl Staging {
         parts.extend(access.halos.iter().map(|halo| footprint(b, halo, &mut offset)));
         parts.retain(|(_, leg)| leg.count > 1 || !leg.is_full());
         parts.sort_by_key(|part| part.1.gm_stride.abs());
-        let lookups = frame.exact_shape(b, access.lookup.map_or(AxisSet::EMPTY, |lookup| lookup.axes)).0;
-        parts.extend(lookups.iter().rev().map(|&(axis, _)| (Part::Axis(axis), Leg::along(b.span(axis), 0))));
+        let lookups = frame.exact_shape(b, looked_up).0;
+        let leg = |axis: Axis| Leg::along(b.span(axis), access.offset.coefficient(axis));
+        parts.extend(lookups.iter().rev().map(|&(axis, _)| (Part::Axis(axis), leg(axis))));
 
         let (mut stride, mut legs, mut grouping) = (run.count as i64 * size, vec![run], None);
         for (part, leg) in parts {
@@ -141,8 +144,9 @@ impl Staging {
         tile::View::dense(self.view.address.base, &self.shape())
     }
 
-    fn in_gm(&self) -> tile::View {
-        let legs = &self.legs[self.lookups.0.len()..];
+    /// Without so many of the outer legs.
+    fn in_gm(&self, skipped: usize) -> tile::View {
+        let legs = &self.legs[skipped..];
         let dims = legs.iter().map(|leg| Extent::new(&leg.valid, leg.gm_stride)).collect();
         tile::View { base: self.argument, offset: self.offset.clone(), dims }
     }
@@ -170,12 +174,14 @@ impl Staging {
                 Op::new(Kind::Copy { is_transposed: false }, [landing], self.on_chip()).over(self.valid()),
             );
         } else if let (Some(lookup), Some(indices)) = (access.lookup, indices) {
-            let mut table = self.in_gm();
-            table.dims.insert(0, Extent::new(lookup.limit, lookup.stride));
+            let mut table = self.in_gm(self.lookups.0.len());
+            table.dims.insert(0, Extent::new(lookup.rows(), lookup.stride));
             let gather = Op::new(Kind::Gather, [table, self.lookups.operand(b, indices)], self.on_chip());
             b.push(gather.over(self.valid().take(self.lookups.0.len())));
         } else {
-            b.push(Op::new(Kind::Load { is_packed: false }, [self.in_gm()], self.on_chip()).at(self.start()));
+            b.push(
+                Op::new(Kind::Load { is_packed: false }, [self.in_gm(0)], self.on_chip()).at(self.start()),
+            );
         }
     }
 
@@ -189,8 +195,16 @@ impl Staging {
         }
     }
 
-    pub fn send(&self, b: &mut Builder) {
-        b.push(Op::new(Kind::Store { is_atomic: false }, [self.on_chip()], self.in_gm()));
+    /// With a lookup, `indices` holds the index of each row.
+    pub fn send(&self, b: &mut Builder, access: &Access, indices: Option<&View>) {
+        let mut gm = self.in_gm(0);
+        if let (Some(lookup), Some(indices)) = (access.lookup, indices) {
+            gm.dims.insert(0, Extent::new(lookup.rows(), lookup.stride));
+            let put = Op::new(Kind::Put, [self.lookups.operand(b, indices), self.on_chip()], gm);
+            b.push(put.over(self.valid().take(self.lookups.0.len())));
+        } else {
+            b.push(Op::new(Kind::Store { is_atomic: false }, [self.on_chip()], gm));
+        }
     }
 }
 
@@ -199,7 +213,7 @@ fn footprint(b: &Builder, halo: &Halo, offset: &mut Expr) -> (Part, Leg) {
     let (low, high) = Index::new(0, halo.index.terms()).range(|axis| b.span(axis).extent);
     let (first, count) = (b.origin(&halo.index) + low, (high - low + 1) as usize);
     let start = (Expr::from(0) - &first).max(0).min(count);
-    let valid = ((Expr::from(halo.size) - &first).min(count) - &start).max(0);
+    let valid = ((&halo.size - &first).min(count) - &start).max(0);
     *offset = &*offset + first.max(0) * halo.stride;
     (Part::Halo(Index::new(-low, halo.index.terms())), Leg { count, start, valid, gm_stride: halo.stride })
 }
@@ -221,8 +235,10 @@ impl Run {
             let (span, step) = (b.span(axis), stride.unsigned_abs() as usize);
             // A gap that holds another tile is not read, since another core may be overwriting it.
             let mut inner = access.offset.terms().filter(|term| term.1.abs() < stride.abs());
-            let may_skip =
-                direction != Direction::Out && inner.all(|term| b.span(term.0).extent == b.size(term.0));
+            // Nor is one that may be the unwritten part of a room.
+            let may_skip = direction != Direction::Out
+                && !b.has_sizes()
+                && inner.all(|term| b.span(term.0).extent == b.size(term.0));
             let is_near = step <= run.longest + if may_skip { block_lanes(access.dtype) } else { 0 };
             let can_grow = run.valid.as_const() == Some(run.longest as i64)
                 && run.longest * access.dtype.bytes() < LONG_RUN_BYTES;

@@ -9,21 +9,26 @@ use itertools::Itertools;
 use rustc_hash::FxBuildHasher;
 
 use crate::Unsupported;
-use crate::nest::{Access, Axis, AxisSet, Index, Ranking, Scattering};
+use crate::nest::{Access, Axis, AxisSet, Index, Narrow, Ranking, Scattering};
 pub use crate::tile::TermId as StepId;
-use crate::tile::{Compose, Elementwise, Formula, holder, stored_as};
+use crate::tile::{Compose, Elementwise, Expr, Formula, holder, stored_as};
 use crate::view::Frame;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Action {
     /// Bytes arrive as f16, which holds them exactly.
     Load(Access),
+    /// With a lookup, its second input is the row numbers.
     Store(Access),
     /// A tile that the schedule puts in UB itself. The number tells several apart.
     Given(usize),
     /// Leaves its input dense in a buffer of its own, for another pipe to read.
     Export,
     Iota(Index),
+    /// A size that the kernel takes at run time.
+    Size(Expr),
+    /// Loads narrow weights, and leaves them in the type that the Cube takes.
+    Widen(Narrow),
     Compute(Elementwise),
     /// Repeats its input along more axes.
     Spread,
@@ -69,6 +74,9 @@ pub struct Step {
 impl Step {
     /// The result type of each instruction that it takes, roughly.
     pub fn instructions(&self) -> Vec<DType> {
+        if matches!(self.action, Action::Widen(_)) {
+            return vec![DType::F16, self.dtype];
+        }
         let Action::Compute(function @ Elementwise::Function { .. }) = &self.action else {
             return vec![self.dtype];
         };
@@ -196,12 +204,16 @@ impl Steps {
         self.add(Action::Reduce(op, axes), &[x], self[x].dtype, (self[x].axes - axes) | parts)
     }
 
-    pub fn store(&mut self, access: &Access, x: StepId) -> StepId {
+    pub fn store(&mut self, access: &Access, x: StepId, row_numbers: Option<StepId>) -> StepId {
         let x =
             if self[x].dtype == stored_as(access.dtype) { x } else { self.convert(x, holder(access.dtype)) };
         let x = self.spread(x, access.axes());
         let x = self.convert(x, access.dtype);
-        self.map(Action::Store(access.clone()), &[x], self[x].dtype)
+        self.map(
+            Action::Store(access.clone()),
+            &[x].into_iter().chain(row_numbers).collect_vec(),
+            self[x].dtype,
+        )
     }
 }
 

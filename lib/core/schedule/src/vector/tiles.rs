@@ -1,12 +1,12 @@
 //! Tiles and ops by the axes of a nest. The tile level itself knows only numbered dimensions.
 
-use ge_isa::{Space, VBinaryOp};
+use ge_isa::{Comparison, Space, VBinaryOp};
 use ge_ops::Scalar;
 use ge_tensor::DType;
 use itertools::Itertools;
 
-use crate::nest::{Axis, AxisSet};
-use crate::tile::{self, Builder, Elementwise, Extent, Formula, Kind, Op};
+use crate::nest::{Axis, AxisSet, Index};
+use crate::tile::{self, Builder, Compose, Elementwise, Expr, Extent, Formula, Kind, Op};
 use crate::view::{Frame, Grouping, Shape, View, packed};
 
 impl Frame {
@@ -37,6 +37,32 @@ impl Frame {
             None if dtype.bytes() == 8 => packed(address, shape, dtype),
             _ => self.dense(address, shape, dtype),
         }
+    }
+
+    /// A tile of i32 that starts at `first`, and grows as `index` does.
+    pub fn iota(&self, b: &mut Builder, index: &Index, first: Expr) -> View {
+        let shape = self.shape(b, index.axes());
+        let (area, dst) = (self.area(&shape), self.alloc(b, "index", &shape, DType::I32));
+        let steps = area.0.iter().map(|dim| index.coefficient(dim.0)).collect();
+        b.push(area.op(b, Kind::Iota(steps), &[], &dst).at([first]));
+        dst
+    }
+
+    /// Sets `tile` to `value` wherever `first`, and what `index` has grown by within the tile, is above 0.
+    pub fn mask(
+        &self,
+        b: &mut Builder,
+        tile: &View,
+        axes: AxisSet,
+        (index, first): (&Index, Expr),
+        value: Scalar,
+    ) {
+        let excess = self.iota(b, index, first);
+        let mut formula = Formula::default();
+        let (kept, excess_term) = (formula.input(0, tile.dtype), formula.input(1, DType::I32));
+        let (zero, masked) = (formula.constant(0_i64, DType::I32), formula.constant(value, tile.dtype));
+        formula.results = vec![formula.select(Comparison::Le, (excess_term, zero), (kept, masked))];
+        self.area(&self.shape(b, axes)).push(b, Kind::Map(formula), &[tile, &excess], tile);
     }
 
     pub fn area(&self, shape: &Shape) -> Area {

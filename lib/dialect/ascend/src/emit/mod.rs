@@ -13,7 +13,7 @@ use std::collections::HashMap;
 use ge_ir::{Attribute, Block, Builder, Location, Operation, Type, Value, arith};
 use ge_isa::{FailCode, Instr};
 use ge_tensor::DType;
-pub use num::Num;
+pub use num::{Num, Operand};
 
 use crate::instruction::{self, Pointer};
 use crate::{Load, Store};
@@ -148,7 +148,7 @@ impl<'e> Emitter<'e> {
         self.issue(&instr).expect("flags, barriers and `fail` can always be encoded");
     }
 
-    pub fn fail_index(&self, index: Num<'e>, limit: usize) {
+    pub fn fail_index(&self, index: Num<'e>, limit: impl Operand<'e>) {
         self.signal(Instr::Fail {
             code: index.like(FailCode::IndexOutOfRange as i64),
             value: index,

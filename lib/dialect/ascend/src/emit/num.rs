@@ -151,7 +151,7 @@ impl<'e> Num<'e> {
     }
 
     /// Whether it lies in `0..limit`.
-    pub fn is_index_below(self, limit: usize) -> Self {
+    pub fn is_index_below(self, limit: impl Operand<'e>) -> Self {
         self.comparison(arith::CmpI::NAME, IntPredicate::Ult as i64, self.like(limit))
     }
 

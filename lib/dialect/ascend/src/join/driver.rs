@@ -14,11 +14,12 @@ use crate::{Alloc, Call, kernel};
 const CHUNK_BYTES: usize = 32 << 10;
 
 pub fn write(builder: &Builder, joined: &SuperKernel, target: &Target) -> Result<()> {
-    let function = kernel::create(builder, &joined.symbol, joined.buffers).set_private();
+    let function = kernel::create(builder, &joined.symbol, joined.buffers, joined.sizes).set_private();
     function.set_flag(kernel::SYNCHRONIZED, true);
     let (emitter, arguments) =
         (Emitter::new(function.entry(), Builder::at_end(function.entry())), function.entry().arguments());
-    Driver { emitter: &emitter, target, core: emitter.existing(arguments[0]), buffers: &arguments[1..] }
+    let (buffers, sizes) = arguments[1..].split_at(joined.buffers);
+    Driver { emitter: &emitter, target, core: emitter.existing(arguments[0]), buffers, sizes }
         .orders(&joined.body)?;
     function.finish(&[]);
     Ok(())
@@ -29,6 +30,7 @@ struct Driver<'a, 'e> {
     target: &'a Target,
     core: Num<'e>,
     buffers: &'a [Value<'e>],
+    sizes: &'a [Value<'e>],
 }
 
 impl<'e> Driver<'_, 'e> {
@@ -57,8 +59,9 @@ impl<'e> Driver<'_, 'e> {
         let at = |index: usize| emitter.start_of(buffers[index]);
         let mut outcome = Ok(());
         takes_part.when(|| match member.duty {
-            Duty::Call { ref symbol, .. } => {
-                _ = Call::build(&emitter.builder(), symbol, core.value(), buffers)
+            Duty::Call { ref symbol, ref sizes, .. } => {
+                let sizes: Vec<_> = sizes.iter().map(|&size| self.sizes[size]).collect();
+                _ = Call::build(&emitter.builder(), symbol, core.value(), buffers, &sizes)
             }
             Duty::Copy { bytes } => outcome = self.copy([at(0), at(1)], bytes, core, member.cores.len()),
             Duty::CopyRow { bytes, rows, index } => {

@@ -93,10 +93,12 @@ pub fn copy_of<'ir>(
     target: &Target,
 ) -> Result<Func<'ir>> {
     let old = original.entry().arguments();
+    let [buffers, sizes] = kernel::buffers_and_sizes(original);
     let copy = kernel::create(
         &Builder::before(original).located(original.location()),
         symbol,
-        old.len() - 1 + parts.len(),
+        buffers.len() + parts.len(),
+        sizes.len(),
     )
     .set_private();
     for flag in [kernel::SYNCHRONIZED, kernel::HAS_RINGS, kernel::CHECK_OPERANDS] {

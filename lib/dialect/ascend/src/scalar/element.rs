@@ -7,7 +7,7 @@ use ge_ops::{BinaryOp, Op, Predicate, UnaryOp};
 use ge_tensor::{DType, Scalar};
 
 use super::math;
-use crate::emit::{Address, Emitter, Kind, Num};
+use crate::emit::{Address, Emitter, Kind, Num, Operand};
 
 #[derive(Clone, Copy)]
 pub struct Element<'e> {
@@ -213,7 +213,8 @@ fn saturate(x: Num, to: DType) -> Num {
 }
 
 /// Turns an index that may count from the end into one that does not. One out of range fails the run.
-pub fn checked_index(index: Num, limit: usize) -> Num {
+pub fn checked_index<'e>(index: Num<'e>, limit: impl Operand<'e>) -> Num<'e> {
+    let limit = index.like(limit);
     let position = index.lt(0).select(index + limit, index);
     (!position.is_index_below(limit)).when(|| index.emitter().fail_index(index, limit));
     position

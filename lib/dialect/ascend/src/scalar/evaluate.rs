@@ -34,6 +34,8 @@ pub fn formula<'e>(
 pub struct Evaluator<'e> {
     pub emitter: &'e Emitter<'e>,
     pub plan: &'e ScalarPlan,
+    /// The values of the plan's sizes.
+    pub sizes: Vec<Num<'e>>,
     /// The inputs, and the stages that have run.
     pub stored: HashMap<ValueId, Stored<'e>>,
 }
@@ -41,13 +43,19 @@ pub struct Evaluator<'e> {
 /// The elements already computed at one index, so that a web of element-wise ops emits each once.
 type Known<'e> = HashMap<ValueId, Element<'e>>;
 
-fn fixed(dim: &Dim) -> i64 {
-    dim.as_int().expect("a planned region has no symbols")
-}
-
 impl<'e> Evaluator<'e> {
-    pub fn shape(&self, value: ValueId) -> &'e [usize] {
+    fn room(&self, value: ValueId) -> &'e [usize] {
         &self.plan.shapes[value.0]
+    }
+
+    fn size(&self, size: &Dim) -> Num<'e> {
+        let given =
+            || self.plan.sizes.dims().iter().position(|own| own == size).expect("the plan has each size");
+        size.as_int().map_or_else(|| self.sizes[given()], |number| self.emitter.int(number))
+    }
+
+    pub fn shape(&self, value: ValueId) -> Vec<Num<'e>> {
+        self.plan.region.ty(value).shape.iter().map(|size| self.size(size)).collect()
     }
 
     pub fn element(&self, value: ValueId, index: &[Num<'e>]) -> Element<'e> {
@@ -61,14 +69,14 @@ impl<'e> Evaluator<'e> {
         let element = match (self.stored.get(&value), self.plan.region.node(value)) {
             (Some(stored), _) => stored.load(index),
             (None, Some(node)) if node.op.is_elementwise() => {
-                let mut operand = |&input: &ValueId| match self.shape(input) {
-                    shape if shape == self.shape(value) => self.element_among(input, index, known),
+                let mut operand = |&input: &ValueId| match self.room(input) {
+                    shape if shape == self.room(value) => self.element_among(input, index, known),
                     shape => self.element(input, &broadcast(index, shape)),
                 };
                 let operands = node.inputs.iter().map(&mut operand).collect_vec();
                 Element::apply(&node.op, &operands).expect("named ops have been decomposed")
             }
-            (None, Some(node)) => self.structured(node, self.shape(value), index),
+            (None, Some(node)) => self.structured(node, &self.shape(value), index),
             (None, None) => unreachable!("inputs are stored"),
         };
         known.insert(value, element);
@@ -79,30 +87,32 @@ impl<'e> Evaluator<'e> {
         Element::constant(self.emitter, value, dtype)
     }
 
-    fn structured(&self, node: &Node, shape: &[usize], index: &[Num<'e>]) -> Element<'e> {
+    fn structured(&self, node: &Node, shape: &[Num<'e>], index: &[Num<'e>]) -> Element<'e> {
         let dtype = node.ty.dtype;
         let first = || node.inputs[0];
         match &node.op {
             Op::Splat(value) => self.constant(*value, dtype),
             Op::Iota { axis } => Element { num: index[*axis], dtype: DType::I64 }.cast(dtype),
-            Op::DimValue(dim) => self.constant(fixed(dim).into(), dtype),
+            Op::DimValue(dim) => Element { num: self.size(dim), dtype },
             Op::Relayout { .. } | Op::Broadcast { .. } => {
-                self.element(first(), &broadcast(index, self.shape(first())))
+                self.element(first(), &broadcast(index, self.room(first())))
             }
             Op::Reshape { .. } => {
-                self.element(first(), &unflatten(flatten(self.emitter, index, shape), self.shape(first())))
+                self.element(first(), &unflatten(flatten(self.emitter, index, shape), &self.shape(first())))
             }
             Op::Transpose { perm } => {
                 let source = perm.iter().zip(index).sorted_by_key(|(axis, _)| **axis).map(|(_, &at)| at);
                 self.element(first(), &source.collect_vec())
             }
             Op::Slice { starts, steps, .. } => {
-                let source = izip!(index, starts, steps).map(|(&at, start, &step)| at * step + fixed(start));
+                let source =
+                    izip!(index, starts, steps).map(|(&at, start, &step)| at * step + self.size(start));
                 self.element(first(), &source.collect_vec())
             }
             Op::Concat { axis } => self.concatenated(&node.inputs, *axis, index),
             Op::Pad { before, value, .. } => {
-                let source = index.iter().zip(before).map(|(&at, before)| at - fixed(before)).collect_vec();
+                let source =
+                    index.iter().zip(before).map(|(&at, before)| at - self.size(before)).collect_vec();
                 self.element_or(first(), &source, self.constant(*value, dtype))
             }
             Op::Gather { axis } => self.gathered(first(), node.inputs[1], *axis, index),
@@ -116,7 +126,13 @@ impl<'e> Evaluator<'e> {
             Op::Pool { op, window } => {
                 let padding = self.constant(op.identity(dtype), dtype);
                 let tap = |tap: &[Num<'e>]| self.element_or(first(), &slid(window, index, tap), padding);
-                self.accumulate(*op, dtype.accumulator(), &window.size, &tap).cast(dtype)
+                self.accumulate(
+                    *op,
+                    dtype.accumulator(),
+                    &window.size.iter().map(|&size| self.size(&size.into())).collect_vec(),
+                    &tap,
+                )
+                .cast(dtype)
             }
             other => unreachable!("`{}` is planned as a stage", other.name()),
         }
@@ -124,7 +140,7 @@ impl<'e> Evaluator<'e> {
 
     /// The element at `index`, or `padding` if that lies outside the value.
     fn element_or(&self, value: ValueId, index: &[Num<'e>], padding: Element<'e>) -> Element<'e> {
-        let inside = index.iter().zip(self.shape(value)).map(|(at, &size)| at.is_index_below(size));
+        let inside = index.iter().zip(self.shape(value)).map(|(at, size)| at.is_index_below(size));
         match inside.reduce(|a, b| a & b) {
             Some(inside) => padding.with(inside.choose(|| self.element(value, index).num, || padding.num)),
             None => self.element(value, index),
@@ -137,7 +153,7 @@ impl<'e> Evaluator<'e> {
             return self.element(*only, index);
         }
         let (low, high) = parts.split_at(parts.len() / 2);
-        let border: usize = low.iter().map(|&part| self.shape(part)[axis]).sum();
+        let border = low.iter().fold(self.emitter.int(0), |border, &part| border + self.shape(part)[axis]);
         let num = index[axis].lt(border).choose(
             || self.concatenated(low, axis, index).num,
             || self.concatenated(high, axis, &replaced(index, axis, index[axis] - border)).num,
@@ -147,7 +163,7 @@ impl<'e> Evaluator<'e> {
 
     fn gathered(&self, table: ValueId, indices: ValueId, axis: usize, index: &[Num<'e>]) -> Element<'e> {
         let (before, rest) = index.split_at(axis);
-        let (within, after) = rest.split_at(self.shape(indices).len());
+        let (within, after) = rest.split_at(self.room(indices).len());
         let row = checked_index(self.element(indices, within).num, self.shape(table)[axis]);
         self.element(table, &[before, &[row], after].concat())
     }
@@ -162,8 +178,11 @@ impl<'e> Evaluator<'e> {
                 axes.iter().zip(point).fold(index.to_vec(), |index, (&axis, &at)| replaced(&index, axis, at));
             self.element(input, &index)
         });
-        let count = Scalar::Int(sizes.iter().product::<usize>() as i64);
-        if op == ReduceOp::Mean { total.binary(BinaryOp::Div, self.constant(count, wide)) } else { total }
+        let count = || Element {
+            num: sizes.iter().fold(self.emitter.int(1), |count, &size| count * size),
+            dtype: DType::I64,
+        };
+        if op == ReduceOp::Mean { total.binary(BinaryOp::Div, count().cast(wide)) } else { total }
     }
 
     fn product(&self, a: ValueId, b: ValueId, transpose_b: bool, index: &[Num<'e>]) -> Element<'e> {
@@ -176,9 +195,9 @@ impl<'e> Evaluator<'e> {
             if transpose_b {
                 b_index.swap(last - 1, last);
             }
-            let b_index = &b_index[index.len() - self.shape(b).len()..];
-            let left = self.element(a, &broadcast(&a_index, self.shape(a))).cast(wide);
-            left.binary(BinaryOp::Mul, self.element(b, &broadcast(b_index, self.shape(b))).cast(wide))
+            let b_index = &b_index[index.len() - self.room(b).len()..];
+            let left = self.element(a, &broadcast(&a_index, self.room(a))).cast(wide);
+            left.binary(BinaryOp::Mul, self.element(b, &broadcast(b_index, self.room(b))).cast(wide))
         })
     }
 
@@ -206,7 +225,7 @@ impl<'e> Evaluator<'e> {
     }
 
     /// Combines `term` over all points of `sizes`, in the type `wide`.
-    fn accumulate(&self, op: ReduceOp, wide: DType, sizes: &[usize], term: &Term<'_, 'e>) -> Element<'e> {
+    fn accumulate(&self, op: ReduceOp, wide: DType, sizes: &[Num<'e>], term: &Term<'_, 'e>) -> Element<'e> {
         accumulate_from(self.constant(op.identity(wide), wide), op.combiner(), sizes, &[], term)
     }
 }
@@ -216,14 +235,14 @@ type Term<'a, 'e> = dyn Fn(&[Num<'e>]) -> Element<'e> + 'a;
 fn accumulate_from<'e>(
     total: Element<'e>,
     op: BinaryOp,
-    sizes: &[usize],
+    sizes: &[Num<'e>],
     point: &[Num<'e>],
     term: &Term<'_, 'e>,
 ) -> Element<'e> {
     let Some((&size, inner)) = sizes.split_first() else {
         return total.binary(op, term(point).cast(total.dtype));
     };
-    let [num] = total.num.emitter().int(size as i64).fold([total.num], |at, [so_far]| {
+    let [num] = size.fold([total.num], |at, [so_far]| {
         [accumulate_from(total.with(so_far), op, inner, &[point, &[at]].concat(), term).num]
     });
     total.with(num)

@@ -6,12 +6,12 @@ use super::Element;
 use crate::emit::{Address, Emitter, Num};
 
 /// The row-major position of `index`.
-pub fn flatten<'e>(emitter: &'e Emitter<'e>, index: &[Num<'e>], shape: &[usize]) -> Num<'e> {
+pub fn flatten<'e>(emitter: &'e Emitter<'e>, index: &[Num<'e>], shape: &[Num<'e>]) -> Num<'e> {
     index.iter().zip(shape).fold(emitter.int(0), |flat, (&at, &size)| flat * size + at)
 }
 
 /// The index at a row-major position, which must lie inside `shape`.
-pub fn unflatten<'e>(mut flat: Num<'e>, shape: &[usize]) -> Vec<Num<'e>> {
+pub fn unflatten<'e>(mut flat: Num<'e>, shape: &[Num<'e>]) -> Vec<Num<'e>> {
     let mut index = vec![flat; shape.len()];
     for (axis, &size) in shape.iter().enumerate().rev() {
         let size = size.max(1);

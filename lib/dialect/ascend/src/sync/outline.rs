@@ -30,9 +30,10 @@ pub struct Reader<'ir> {
 
 impl<'ir> Reader<'ir> {
     pub fn read(kernel: func::Func<'ir>, cores: usize) -> Result<Self> {
-        let rings = kernel.entry().arguments().pop().filter(|_| kernel.has_attribute(HAS_RINGS));
+        let [buffers, _] = crate::kernel::buffers_and_sizes(kernel);
+        let rings = buffers.last().copied().filter(|_| kernel.has_attribute(HAS_RINGS));
         let mut reader = Self { rings, bounds: Analysis::new(kernel, cores), ..Self::default() };
-        for &argument in &kernel.entry().arguments()[1..] {
+        for argument in buffers {
             reader.add_buffer(argument, Buffer { space: Space::Gm, block: ENTRY, slots: 1, addresses: 0..0 });
         }
         reader.read_block(kernel.entry(), None, false)?;

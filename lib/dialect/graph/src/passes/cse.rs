@@ -58,7 +58,8 @@ fn key_of(op: Operation<'_>) -> Option<Key<'_>> {
             op.result(0).ty(),
         ));
     }
-    let node = Primitive::of(op).filter(|_| op.is_pure())?;
+    // Each matmul widens its weights for itself.
+    let node = Primitive::of(op).filter(|node| op.is_pure() && node.op.narrow_layout().is_none())?;
     Some(Key::Primitive(node.op, node.inputs, op.result(0).ty()))
 }
 

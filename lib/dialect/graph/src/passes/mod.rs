@@ -2,16 +2,20 @@
 
 mod aipp;
 mod canonicalize;
+mod causal;
 mod convolutions;
 mod cse;
 mod dead_code;
 pub(crate) mod digits;
+mod early_convolutions;
 mod fold;
 mod fold_scales;
 mod host;
+mod index_by_sizes;
 mod int8;
 mod linalg;
 mod narrow_indices;
+mod narrow_weights;
 mod precision;
 mod raise;
 mod rules;
@@ -19,14 +23,18 @@ mod settle;
 mod simplify;
 mod size_checks;
 mod specialize;
+mod state;
 mod transposes;
 
 pub use aipp::{INSERT_AIPP, aipp_role};
 pub use canonicalize::canonicalize;
+pub use causal::MARK_CAUSAL;
 use ge_ir::Pass;
 pub use host::{absorb_between_host_ops, host_reason, set_host_reason};
+pub use index_by_sizes::{INDEX_BY_SIZES, takes_sizes};
 pub use precision::is_narrowed;
-pub use specialize::specialize;
+pub use specialize::{specialize, substitute_symbols};
+pub use state::{APPEND_IN_PLACE, is_state, set_state};
 
 /// Everything between import and fusion.
 pub const SIMPLIFY: Pass = Pass::pipeline(
@@ -44,14 +52,17 @@ pub const SIMPLIFY: Pass = Pass::pipeline(
         // A batch norm folds only once no transpose lies between it and its convolution.
         transposes::PASS,
         simplify::PASS,
-        // Quantised weights that no i8 product takes are then folded into floats.
+        // Quantised weights that no i8 product takes stay narrow in a matmul, and are folded into floats elsewhere.
         int8::PASS,
+        narrow_weights::PASS,
         fold::PASS,
         int8::REQUANTIZE,
         // Before any scale of a formula can move into weights.
         raise::PASS,
         fold_scales::PASS,
         convolutions::PASS,
+        // Once a batch norm is in the weights, as it could not fold into a sum of convolutions.
+        early_convolutions::PASS,
         // Weights are rounded once, after all that folds into them.
         precision::PASS,
         narrow_indices::PASS,
@@ -59,10 +70,12 @@ pub const SIMPLIFY: Pass = Pass::pipeline(
         simplify::PASS,
         cse::PASS,
         dead_code::PASS,
+        // After the last merging, so that each attention has a mask of its own to fuse.
+        MARK_CAUSAL,
         // Last, since a rewrite would lose its marks.
         host::PASS,
     ],
 );
 
 /// The passes to register. Those inside a pipeline come with it.
-pub const PASSES: &[Pass] = &[SIMPLIFY, specialize::PASS, linalg::PASS];
+pub const PASSES: &[Pass] = &[SIMPLIFY, specialize::PASS, INDEX_BY_SIZES, APPEND_IN_PLACE, linalg::PASS];

@@ -145,7 +145,13 @@ pub fn as_node<'ir>(b: &Builder<'ir>, node: &Primitive<'ir>) -> Builder<'ir> {
 /// Each element of its result is one of its operands'.
 pub fn only_selects(op: &Op) -> bool {
     op.is_movement()
-        || matches!(op, Op::Gather { .. } | Op::GatherElements { .. } | Op::Pool { op: ReduceOp::Max, .. })
+        || matches!(
+            op,
+            Op::Gather { .. }
+                | Op::GatherElements { .. }
+                | Op::Put { .. }
+                | Op::Pool { op: ReduceOp::Max, .. }
+        )
 }
 
 /// Whether an op that `wanted` accepts follows `value` closely, past ops that are element-wise or only select.

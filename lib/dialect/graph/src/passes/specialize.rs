@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result, ensure};
 use ge_ir::{Block, Builder, Module, Operation, Options, Pass, PassOption, Value};
-use ge_tensor::{Bindings, Dim};
+use ge_tensor::{Bindings, Dim, Symbol};
 
 use super::settle::settle_control_flow;
 use crate::{AnyOp, GraphBuilder, GraphValue, Primitive, Require};
@@ -33,18 +33,41 @@ pub fn specialize(module: &Module, bindings: &Bindings) -> Result<()> {
         for (size, symbol) in symbols.filter_map(|symbol| Some((bindings.get(&symbol.name)?, symbol))) {
             Bindings::new().bind(&symbol, size)?;
         }
-        substitute_in(op, bindings).with_context(|| op.place())?;
+        substitute_in(op, &|size| size.substitute(bindings)).with_context(|| op.place())?;
     }
     // Last, since an op that is still there can show its operands.
     for require in module.operation().descendants::<Require>() {
-        let rest = require.check(bindings).with_context(|| require.place())?;
+        let rest = require.requirement().check(bindings).with_context(|| require.place())?;
         Require::insert(&Builder::before(require), &rest);
         require.erase();
     }
+    update_signatures(module);
+    Ok(())
+}
+
+/// Puts a formula in the place of each symbol that `value_of` has one for: the same symbol with a narrower
+/// range, say. Fails if a shape rule or a `require` can no longer hold.
+pub fn substitute_symbols(module: &Module, value_of: &dyn Fn(&Symbol) -> Option<Dim>) -> Result<()> {
+    let change = |size: &Dim| size.substitute_with(value_of);
+    for op in module.operation().descendants::<Operation>() {
+        let Some(require) = op.view::<Require>() else {
+            substitute_in(op, &change).with_context(|| op.place())?;
+            continue;
+        };
+        let mut rest = require.requirement();
+        rest.pairs.iter_mut().for_each(|pair| *pair = (change(&pair.0), change(&pair.1)));
+        ensure!(rest.may_hold(), require.error(&rest.complaint));
+        Require::insert(&Builder::before(require), &rest);
+        require.erase();
+    }
+    update_signatures(module);
+    Ok(())
+}
+
+fn update_signatures(module: &Module) {
     for function in module.functions().into_iter().filter(|function| !function.body().is_empty()) {
         function.update_type();
     }
-    Ok(())
 }
 
 /// The tensors that an op defines and whose shapes are not fixed.
@@ -57,10 +80,10 @@ fn values_of(op: Operation<'_>) -> impl Iterator<Item = Value<'_>> {
 }
 
 /// Replaces symbols in one op, whose operands have already changed, and checks its shape rule.
-fn substitute_in(op: Operation, bindings: &Bindings) -> Result<()> {
-    let bound = |dims: Vec<Dim>| dims.iter().map(|dim| dim.substitute(bindings)).collect::<Vec<_>>();
+fn substitute_in(op: Operation, change: &dyn Fn(&Dim) -> Dim) -> Result<()> {
+    let bound = |dims: Vec<Dim>| dims.iter().map(change).collect::<Vec<_>>();
     for value in values_of(op) {
-        let ty = value.tensor().substitute(bindings);
+        let ty = value.tensor().map_dims(change);
         ensure!(
             !ty.shape.iter().any(|size| size.always_lt(0)),
             "{} becomes {ty}, which has a negative size",
@@ -70,7 +93,7 @@ fn substitute_in(op: Operation, bindings: &Bindings) -> Result<()> {
     }
     match op.view() {
         Some(AnyOp::DimValue(op)) => {
-            let size = op.size().substitute(bindings);
+            let size = change(&op.size());
             // Every schedule can make a splat.
             if let Some(number) = size.as_int() {
                 op.replace_with(&[Builder::before(op).splat(number, &op.output().tensor())]);

@@ -43,18 +43,23 @@ fn run(module: &mut Module, _: &Options) -> Result<()> {
     }
     let batches = ops.iter().map(|&op| (op, batch_of(op))).collect_vec();
     for stretch in batches.chunk_by(|a, b| a.1 == b.1) {
-        let (ops, Some(batch)) = (stretch.iter().map(|own| own.0).collect_vec(), stretch[0].1) else {
+        let (ops, Some(batch)) = (stretch.iter().map(|own| own.0).collect_vec(), &stretch[0].1) else {
             continue;
         };
         for (run, slices) in best_runs(&ops, batch, &target) {
-            slice(&ops[run], batch, slices)?;
+            slice(&ops[run], batch, most(batch).div_ceil(slices))?;
         }
     }
     Ok(())
 }
 
+fn most(batch: &Dim) -> usize {
+    batch.bounds().1 as usize
+}
+
 fn bytes(value: Value) -> f64 {
-    value.tensor_type().ok().and_then(|ty| ty.bytes()).unwrap_or(0) as f64
+    let counts = |ty: &TensorType| ty.is_fixed() || ge_graph::takes_sizes(value.block().parent());
+    value.tensor_type().ok().filter(counts).and_then(|ty| ty.room_bytes()).unwrap_or(0) as f64
 }
 
 fn activation_bytes(op: Operation) -> f64 {
@@ -75,7 +80,7 @@ fn border<'ir>(run: &[Operation<'ir>]) -> [Vec<Value<'ir>>; 2] {
 }
 
 /// The runs to slice, each with its number of slices. They make DRAM's time and the launches' together least.
-fn best_runs(ops: &[Operation], batch: usize, target: &Target) -> Vec<(Range<usize>, usize)> {
+fn best_runs(ops: &[Operation], batch: &Dim, target: &Target) -> Vec<(Range<usize>, usize)> {
     let (l2, bytes_a_us) = (target.l2_bytes() as f64, (target.dram_rate * target.clock_mhz) as f64);
     let launch = LAUNCHES_A_KERNEL * target.costs.launch_us * bytes_a_us / (1.0 - HIDDEN_SHARE);
     let sizes = ops.iter().map(|&op| activation_bytes(op)).collect_vec();
@@ -91,10 +96,13 @@ fn best_runs(ops: &[Operation], batch: usize, target: &Target) -> Vec<(Range<usi
             / ACTIVATION_SHARE;
         let sliced = (end.saturating_sub(MOST_OPS)..end - 1).filter_map(|start| {
             let largest = sizes[start..end].iter().copied().fold(0.0, f64::max);
+            // Equal slices share their code. Those of a ranged batch differ in any case.
             let fits = |&slices: &usize| {
-                batch.is_multiple_of(slices) && largest / slices as f64 <= ACTIVATION_SHARE * l2
+                let share = most(batch).div_ceil(slices) as f64 / most(batch) as f64;
+                batch.as_fixed().is_none_or(|batch| batch.is_multiple_of(slices))
+                    && largest * share <= ACTIVATION_SHARE * l2
             };
-            let slices = (1..=batch).find(fits).filter(|&slices| slices > 1)?;
+            let slices = (1..=most(batch)).find(fits).filter(|&slices| slices > 1)?;
             let (own, kernels) = (
                 weights[start..end].iter().sum::<f64>(),
                 sizes[start..end].iter().filter(|&&size| size > 0.0).count(),
@@ -112,19 +120,20 @@ fn best_runs(ops: &[Operation], batch: usize, target: &Target) -> Vec<(Range<usi
     ends.filter(|&end| best[end].2 > 1).map(|end| (best[end].1..end, best[end].2)).collect()
 }
 
-/// The slices and the concats are contiguous, so the memory planner makes views of them.
-fn slice(run: &[Operation], batch: usize, slices: usize) -> Result<()> {
-    let ([inputs, outputs], samples) = (border(run), batch / slices);
+/// The slices and the concats are contiguous, so the memory planner makes views of them. The last slices of a
+/// ranged batch may be empty, and a run then leaves out their tasks.
+fn slice(run: &[Operation], batch: &Dim, step: usize) -> Result<()> {
+    let [inputs, outputs] = border(run);
     let b = Builder::before(run[run.len() - 1].next().expect("a block ends in a terminator"));
     let mut parts = vec![Vec::new(); outputs.len()];
-    for index in 0..slices {
+    for (index, start) in (0..most(batch)).step_by(step).enumerate() {
+        let samples = &(batch - Dim::from(start)).min(step).max(0);
         let mut mapping = Mapping::new();
         for &input in &inputs {
             let ty = with_batch(&input.tensor(), samples);
             let mut starts = vec![Dim::ZERO; ty.rank()];
-            starts[0] = (index * samples).into();
-            let op = Op::Slice { starts, steps: vec![1; ty.rank()], sizes: ty.shape.clone() };
-            mapping.insert(input, moving(&b, "slice", op, &[input], &ty)?);
+            starts[0] = start.into();
+            mapping.insert(input, window(&b, input, starts, &ty)?);
         }
         for &op in run {
             let copy = b.clone_op(op, &mut mapping);
@@ -136,11 +145,19 @@ fn slice(run: &[Operation], batch: usize, slices: usize) -> Result<()> {
         parts.iter_mut().zip(&outputs).for_each(|(parts, output)| parts.push(mapping[output]));
     }
     for (output, parts) in outputs.into_iter().zip(parts) {
-        output.replace_all_uses_with(moving(&b, "concat", Op::Concat { axis: 0 }, &parts, &output.tensor())?);
+        let (ty, sum) = (output.tensor(), parts.iter().map(|part| part.shape().swap_remove(0)).sum());
+        let joined = moving(&b, "concat", Op::Concat { axis: 0 }, &parts, &with_batch(&ty, &sum))?;
+        // The sum of ranged slices equals the batch, but is another formula.
+        let whole = if sum == *batch { joined } else { window(&b, joined, vec![Dim::ZERO; ty.rank()], &ty)? };
+        output.replace_all_uses_with(whole);
     }
     SLICED.add_with(|| run.iter().filter(|op| op.is::<Fused>()).count());
     run.iter().rev().for_each(|op| op.erase());
     Ok(())
+}
+
+fn window<'ir>(b: &Builder<'ir>, whole: Value<'ir>, starts: Vec<Dim>, ty: &TensorType) -> Result<Value<'ir>> {
+    moving(b, "slice", Op::Slice { starts, steps: vec![1; ty.rank()], sizes: ty.shape.clone() }, &[whole], ty)
 }
 
 /// A kernel of one op.

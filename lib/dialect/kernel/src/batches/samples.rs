@@ -11,10 +11,10 @@ use crate::{Engine, Fused};
 
 /// The size of the first axis of all its activations, if it keeps their samples apart. A kernel that has
 /// settings is left with the shapes that they were chosen for.
-pub fn batch_of(op: Operation) -> Option<usize> {
-    let batch =
-        op.results().first()?.tensor_type().ok()?.shape.first()?.as_fixed().filter(|&batch| batch > 1)?;
-    let is_batched = |value: Value| has_batch(&value.tensor(), batch);
+pub fn batch_of(op: Operation) -> Option<Dim> {
+    let batch = op.results().first()?.tensor_type().ok()?.shape.first()?.clone();
+    batch.most().filter(|&most| most > 1 && (batch.as_int().is_some() || ge_graph::takes_sizes(op)))?;
+    let is_batched = |value: Value| has_batch(&value.tensor(), &batch);
     let mut activations = op.operands().into_iter().filter(|value| !value.is_constant()).chain(op.results());
     if !activations.all(is_batched) || op.operands().into_iter().all(GraphValue::is_constant) {
         return None;
@@ -24,22 +24,22 @@ pub fn batch_of(op: Operation) -> Option<usize> {
     }
     let kernel = op.view::<Fused>().filter(|kernel| kernel.engine() == Engine::Npu)?;
     let is_open = kernel.schedule().is_none() && kernel.config().is_empty();
-    let batched = batched_values(kernel, batch).filter(|_| is_open)?;
+    let batched = batched_values(kernel, &batch).filter(|_| is_open)?;
     kernel.body().block().last_op()?.operands().iter().all(|value| batched.contains(value)).then_some(batch)
 }
 
-fn has_batch(ty: &TensorType, batch: usize) -> bool {
-    matches!(ty.layout, Layout::RowMajor | Layout::Nc1hwc0) && ty.shape.first() == Some(&batch.into())
+fn has_batch(ty: &TensorType, batch: &Dim) -> bool {
+    matches!(ty.layout, Layout::RowMajor | Layout::Nc1hwc0) && ty.shape.first() == Some(batch)
 }
 
-pub fn with_batch(ty: &TensorType, batch: usize) -> TensorType {
+pub fn with_batch(ty: &TensorType, batch: &Dim) -> TensorType {
     let mut ty = ty.clone();
-    ty.shape[0] = batch.into();
+    ty.shape[0] = batch.clone();
     ty
 }
 
 /// The values in a kernel that depend on the samples. `None` if one op mixes those.
-fn batched_values(kernel: Fused<'_>, batch: usize) -> Option<HashSet<Value<'_>>> {
+fn batched_values<'ir>(kernel: Fused<'ir>, batch: &Dim) -> Option<HashSet<Value<'ir>>> {
     let body = kernel.body().block();
     let arguments = body.arguments().into_iter().zip(kernel.inputs());
     let mut batched: HashSet<_> = arguments.filter(|pair| !pair.1.is_constant()).map(|pair| pair.0).collect();
@@ -81,7 +81,7 @@ fn keeps_samples_apart(node: &Primitive, batched: &[bool]) -> bool {
 }
 
 /// Gives a copy of an op, whose operands already have fewer `samples`, the types that follow from that.
-pub fn shrink(op: Operation, batch: usize, samples: usize) {
+pub fn shrink(op: Operation, batch: &Dim, samples: &Dim) {
     let inner = op.view::<Fused>().and_then(|kernel| batched_values(kernel, batch));
     for value in inner.into_iter().flatten().chain(op.results()) {
         value.set_type(Builder::before(op).tensor_type(&with_batch(&value.tensor(), samples)));

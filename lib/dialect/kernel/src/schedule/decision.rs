@@ -69,7 +69,7 @@ impl Decision {
             }
             Self::Scalar(plan, unsupported) => {
                 let operands = plan.region.inputs.iter().chain(plan.region.output_types());
-                let bytes = operands.filter_map(|ty| ty.bytes()).fold(0, usize::saturating_add);
+                let bytes = operands.filter_map(|ty| ty.room_bytes()).fold(0, usize::saturating_add);
                 kernel.set_schedule(ScheduleKind::Scalar).set_reason(&unsupported.reason);
                 kernel.set_config(&Config::default().with(Config::CORES, plan.cores), pinned);
                 kernel.set_workspace_bytes(plan.workspace_bytes);

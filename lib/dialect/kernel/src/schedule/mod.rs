@@ -11,9 +11,9 @@ use std::hash::Hash;
 use anyhow::Result;
 use ge_graph::{Custom, While};
 use ge_ir::{Builder, Mapping, Module, Options, Pass, Remark, Statistic, func};
-use ge_ops::{Computation, ValueId};
+use ge_ops::Computation;
 use ge_schedule::tile::workspace_with_rings;
-use ge_schedule::{Config, Plan, Region};
+use ge_schedule::{Config, Plan, Region, Sizes};
 use ge_target::Target;
 use indexmap::IndexMap;
 pub use pin::{CONFIGURE_KERNELS, KernelConfigs};
@@ -31,7 +31,8 @@ pub const CUSTOM_MAX_CORES: &str = "ascend.max_cores";
 /// On a hand-written kernel's function: the GM that its cores share.
 pub const CUSTOM_WORKSPACE_BYTES: &str = "ascend.workspace_bytes";
 
-/// Checks the kernels that have a schedule, and leaves alone those with symbolic sizes.
+/// Checks the kernels that have a schedule, and leaves alone those with symbolic sizes, unless
+/// `index-by-sizes` has run.
 pub const SCHEDULE_KERNELS: Pass =
     Pass::new("schedule-kernels", "Chooses each kernel's schedule, and the settings that are not fixed", run)
         .with_options(fuse::OPTIONS);
@@ -117,10 +118,11 @@ fn unscheduled<'ir>(module: &'ir Module, target: &Target) -> Vec<(Fused<'ir>, Ve
     all.filter(|(kernel, _)| kernel.engine() == Engine::Npu && kernel.schedule().is_none()).collect()
 }
 
-/// `None` while a size is symbolic.
+/// `None` while a size is symbolic, unless the kernel is to take it at run time.
 fn fixed_region(kernel: Fused) -> Result<Option<Computation>> {
     let region = kernel.computation().map_err(|error| kernel.blame(error))?;
-    Ok((0..region.value_count()).all(|id| region.ty(ValueId(id)).is_fixed()).then_some(region))
+    let sizes = Sizes::of(&region);
+    Ok((sizes.is_empty() || (sizes.are_bounded() && ge_graph::takes_sizes(*kernel))).then_some(region))
 }
 
 /// Groups the kernels that ask the same, and answers the groups in parallel.

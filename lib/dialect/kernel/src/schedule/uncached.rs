@@ -31,7 +31,7 @@ impl Fused<'_> {
 /// outputs. What lies between kernels is taken to be in L2.
 pub fn find<'ir>(kernels: &[Fused<'ir>], target: &Target) -> Vec<Vec<usize>> {
     let lasts = |value: Value| {
-        value.tensor_type().ok().and_then(|ty| ty.bytes()) <= Some(target.l2_bytes() / LASTING_SHARE)
+        value.tensor_type().ok().and_then(|ty| ty.room_bytes()) <= Some(target.l2_bytes() / LASTING_SHARE)
     };
     let is_returned = |value: Value| value.users().iter().any(|user| user.is::<func::Return>());
     let mut read = HashSet::new();

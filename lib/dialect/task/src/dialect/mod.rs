@@ -13,3 +13,5 @@ pub(crate) const SUPER_KERNEL: &str = "super_kernel";
 pub(crate) const TRIPS: &str = "trips";
 
 ge_ir::include_dialect!("task", verify = verify::verify);
+/// On a launch: the sizes that its kernel takes after its buffers.
+pub const SIZES: &str = "task.sizes";

@@ -7,7 +7,7 @@ use ge_collective::Topology;
 use ge_ir::{Block, Operation, Value, func::Func};
 use ge_model::Parallel;
 
-use super::{AnyOp, SUPER_KERNEL, TRIPS};
+use super::{AnyOp, SIZES, SUPER_KERNEL, TRIPS};
 use crate::kernels::source_nodes;
 use crate::program::{Call, Home, Launch, Marker, Program, Task, View, Work};
 
@@ -80,6 +80,7 @@ impl<'ir> Reader<'ir> {
                     config: crate::configs::record_on(op)?,
                     tiling: op.tiling().unwrap_or_default(),
                     cycles: op.cycles(),
+                    sizes: op.attribute(SIZES)?.unwrap_or_default(),
                 };
                 let task = self.task(op.label(), Work::Launch(launch), &op.inputs(), &op.outputs())?;
                 let workspace = op.workspace().map(|place| self.view(place)).transpose()?;
@@ -157,12 +158,10 @@ impl<'ir> Reader<'ir> {
                 self.constants.push(source);
                 Home::Weight(self.constants.len() - 1)
             } else {
-                ensure!(
-                    source.block().parent().is::<Func>(),
-                    "binds {:?}, which is not an input",
-                    op.label()
-                );
-                Home::Input(source.index())
+                let function = source.block().parent().view::<Func>();
+                let function =
+                    function.with_context(|| format!("binds {:?}, which is not an input", op.label()))?;
+                Home::of_argument(function, source.index())
             };
             let view = self.program.add_buffer(op.label().to_owned(), source.tensor_type()?, home);
             self.views.insert(source, view);

@@ -1,6 +1,6 @@
 //! What the TableGen constraints cannot say:
 //!
-//! - Shapes are fixed, sizes and stream numbers are sane, and offsets are aligned.
+//! - Shapes are fixed or ranged, sizes and stream numbers are sane, and offsets are aligned.
 //! - A program's results, arena and lifetimes agree with its tasks.
 //! - Each kernel exists, and takes the tensors, cores and workspace that its tasks give it.
 //! - The rules of [`Program::check`], on streams and memory.
@@ -17,7 +17,7 @@ use ge_tensor::TensorType;
 use super::{AnyOp, read};
 use crate::MAX_STREAMS;
 use crate::kernels::{kernel_in, symbols_in};
-use crate::program::{ALIGNMENT, Call, Home, Launch, Program, Task, View, Work};
+use crate::program::{ALIGNMENT, Area, Call, Home, Launch, Program, Task, View, Work};
 
 /// Far above any chip's memory, yet low enough that sums cannot overflow.
 const MAX_BYTES: usize = 1 << 44;
@@ -26,6 +26,10 @@ pub fn verify(op: AnyOp) -> Result<()> {
     match op {
         AnyOp::Program(op) => program(op),
         AnyOp::Buffer(op) => {
+            ensure!(
+                op.area() != Area::State,
+                "cannot be state\n  help: bind an argument that is marked `ge.state`"
+            );
             let offset = op.offset().unwrap_or(0);
             let is_sane = offset <= MAX_BYTES && (offset as u64).is_multiple_of(ALIGNMENT);
             ensure!(is_sane, "needs an offset that is a multiple of {ALIGNMENT} and within GM, not {offset}");
@@ -59,7 +63,7 @@ pub fn verify(op: AnyOp) -> Result<()> {
 }
 
 fn contents(ty: &TensorType) -> Result<()> {
-    let bytes = ty.bytes().with_context(|| format!("needs a fixed shape, not {ty}"))?;
+    let bytes = ty.room_bytes().with_context(|| format!("needs a fixed shape or ranges, not {ty}"))?;
     ensure!(bytes <= MAX_BYTES, "holds {ty}, which no chip has room for");
     Ok(())
 }
@@ -122,7 +126,14 @@ fn operands(task: &Task, symbol: &str, definition: Operation) -> Result<()> {
     let Some((inputs, outputs)) = signature else { return Ok(()) };
     if outputs.is_empty() {
         let is_tiled = inputs.first().is_some_and(|first| first.is_memref());
-        return if is_tiled { memrefs(task, symbol, &inputs) } else { Ok(()) };
+        let (buffers, sizes): (Vec<_>, Vec<_>) = inputs.into_iter().partition(|ty| ty.is_memref());
+        let given = if let Work::Launch(launch) = &task.work { launch.sizes.len() } else { 0 };
+        ensure!(
+            !is_tiled || sizes.len() == given,
+            "{name:?} gives @{symbol} {given} sizes, and it takes {}",
+            sizes.len()
+        );
+        return if is_tiled { memrefs(task, symbol, &buffers) } else { Ok(()) };
     }
     for (types, views) in [(inputs, &task.inputs), (outputs, &task.outputs)] {
         ensure!(types.len() == views.len(), "{name:?} gives @{symbol} the wrong number of operands");

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use ge_ir::{Builder, Location, Operation, Value, View as _};
 use ge_model::Parallel;
 
-use super::{SUPER_KERNEL, TRIPS};
+use super::{SIZES, SUPER_KERNEL, TRIPS};
 use crate::program::{BufferId, Call, Home, Marker, Program, Task, View, Work};
 
 /// Builds the op where `builder` points, which must be in the model's entry block.
@@ -96,6 +96,9 @@ impl<'a, 'ir> Writer<'a, 'ir> {
                 if !launch.tiling.is_empty() {
                     op.set_tiling(&launch.tiling);
                 }
+                if !launch.sizes.is_empty() {
+                    op.set_attribute(SIZES, launch.sizes.clone());
+                }
                 if let Some(cycles) = launch.cycles {
                     op.set_cycles(cycles);
                 }
@@ -177,7 +180,9 @@ impl<'a, 'ir> Writer<'a, 'ir> {
     fn declare_buffer(&mut self, id: BufferId, builder: &Builder<'ir>) -> Value<'ir> {
         let buffer = &self.program.buffers[id];
         let place = match buffer.home {
-            Home::Input(index) => super::Bind::build(builder, &buffer.name, self.inputs[index]).place(),
+            Home::Input(index) | Home::State(index) => {
+                super::Bind::build(builder, &buffer.name, self.inputs[index]).place()
+            }
             Home::Weight(index) => super::Bind::build(builder, &buffer.name, self.constants[index]).place(),
             Home::Planned(area) => {
                 let op = super::Buffer::build(builder, &buffer.name, area, &buffer.ty);

@@ -17,12 +17,15 @@ pub const LINE_BYTES: u64 = 512;
 const LINES_A_GROUP: u64 = 16;
 /// A smaller weight is read whole or not at all. Its kernel would lose only the latency of a miss.
 const LARGE_BYTES: u64 = 64 << 10;
-const MOST_PARTS: usize = 6;
+const MOST_PARTS: usize = 4;
 /// In kernels.
 const FARTHEST: usize = 128;
-/// What is read ahead first and last. Each pair is the share of its own time in which a kernel could hide
-/// DRAM, and the share of L2 that may be touched until it runs. What it cannot hide is worth a longer stay.
-const URGENCIES: [(f64, f64); 2] = [(0.7, 0.8), (0.0, 0.45)];
+/// The share of its own time in which a kernel can hide DRAM. Reading that part ahead too would only delay others.
+const HIDDEN_SHARE: f64 = 0.8;
+/// The share of L2 that may be touched between reading a weight ahead and using it.
+const L2_SHARE: f64 = 0.8;
+/// DRAM also idles from a kernel's end to the next one's first load.
+const HANDOVER_CYCLES: u64 = 500;
 
 /// When a kernel reads ahead.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -77,7 +80,9 @@ impl Reader {
             Some(spare) if spare > tail || all < self.facts.cycles_in_l2.saturating_mul(rate) => {
                 (Pace::Spread, spare)
             }
-            _ => (Pace::AtEnd, tail.min(self.facts.spare_cycles.saturating_mul(rate))),
+            _ => {
+                (Pace::AtEnd, tail.min(self.facts.spare_cycles.saturating_mul(rate)) + HANDOVER_CYCLES * rate)
+            }
         }
     }
 
@@ -125,21 +130,18 @@ impl Choice {
                 self.take(weight, done, u64::MAX);
             }
         }
-        for (hidden_share, l2_share) in URGENCIES {
-            let mut activation_bytes = 0;
-            for user in later.iter_mut().take(FARTHEST) {
-                // Activations take each other's places.
-                activation_bytes = user.activation_bytes.max(activation_bytes);
-                let touched = user.streamed.saturating_sub(user.missing_bytes() / 2) + activation_bytes;
-                if touched.saturating_sub(streamed) as f64 > l2_share * target.l2_bytes() as f64 {
-                    break;
-                }
-                let hidden = (hidden_share * (user.facts.cycles_in_l2 * target.dram_rate) as f64) as u64;
-                let mut wanted = user.missing_bytes().saturating_sub(hidden) / LINE_BYTES;
-                for (weight, done) in user.weights.iter_mut().filter(|weight| weight.0.bytes() >= LARGE_BYTES)
-                {
-                    wanted = wanted.saturating_sub(self.take(weight, done, wanted));
-                }
+        let mut activation_bytes = 0;
+        for user in later.iter_mut().take(FARTHEST) {
+            // Activations take each other's places.
+            activation_bytes = user.activation_bytes.max(activation_bytes);
+            let touched = user.streamed.saturating_sub(user.missing_bytes() / 2) + activation_bytes;
+            if touched.saturating_sub(streamed) as f64 > L2_SHARE * target.l2_bytes() as f64 {
+                break;
+            }
+            let hidden = (HIDDEN_SHARE * (user.facts.cycles_in_l2 * target.dram_rate) as f64) as u64;
+            let mut wanted = user.missing_bytes().saturating_sub(hidden) / LINE_BYTES;
+            for (weight, done) in user.weights.iter_mut().filter(|weight| weight.0.bytes() >= LARGE_BYTES) {
+                wanted = wanted.saturating_sub(self.take(weight, done, wanted));
             }
         }
     }
@@ -168,7 +170,7 @@ fn readers(program: &Program, target: &Target, code: &dyn Code) -> Vec<Reader> {
         let fresh: Vec<_> = task
             .inputs
             .iter()
-            .filter(|view| home(view).area().is_none() && seen.insert(view.buffer))
+            .filter(|view| home(view).area().is_none() && view.ty.is_fixed() && seen.insert(view.buffer))
             .collect();
         let Work::Launch(launch) = &task.work else { continue };
         // A kernel has no time to read most rows of a table.

@@ -10,6 +10,7 @@ use anyhow::Result;
 use ge_ir::{Builder, Module, Operation};
 use ge_target::{Takes, Target};
 use ge_tensor::DType;
+use itertools::Itertools;
 
 pub use self::lookahead::{LINE_BYTES, Pace, Part};
 use crate::dialect;
@@ -60,6 +61,8 @@ pub struct SuperKernel {
     pub symbol: String,
     /// It takes each member's inputs, outputs and workspace in turn.
     pub buffers: usize,
+    /// After those, it takes each distinct size of its members, in the order of their first use.
+    pub sizes: usize,
     pub body: Vec<Order>,
 }
 
@@ -88,6 +91,8 @@ pub enum Duty {
         sync_alls: usize,
         /// Which of its buffers never change.
         weights: Vec<usize>,
+        /// Which of the super kernel's sizes it takes.
+        sizes: Vec<usize>,
     },
     Copy {
         bytes: usize,
@@ -136,7 +141,13 @@ fn super_kernels(program: &Program, target: &Target, code: &dyn Code) -> Vec<Sup
         let symbol = tasks[0].super_kernel.clone()?;
         let members = tasks.iter().filter(|task| task.marker().is_none());
         let buffers = members.map(|task| task.views().count()).sum();
-        Some(SuperKernel { symbol, buffers, body: phases::orders(program, tasks, target, code) })
+        let sizes = tasks.iter().flat_map(Task::sizes).unique().collect_vec();
+        Some(SuperKernel {
+            symbol,
+            buffers,
+            sizes: sizes.len(),
+            body: phases::orders(program, tasks, &sizes, target, code),
+        })
     };
     program.tasks.chunk_by(|a, b| a.super_kernel == b.super_kernel).filter_map(plan).collect()
 }
@@ -176,11 +187,16 @@ fn runs(program: &Program, joins_all: bool, code: &dyn Code) -> Vec<Range<usize>
 fn stretch(program: &Program, start: usize, code: &dyn Code) -> Option<Stretch> {
     let task = &program.tasks[start];
     let alone = |executions| Stretch { end: start + 1, executions };
+    // A run leaves out a task whose results are empty, and could not within a launch.
+    let may_be_empty =
+        |view: &crate::program::View| view.ty.elements().bounds().0 == 0 && !view.ty.is_fixed();
     match &task.work {
-        Work::Launch(launch) if launch.schedule != "custom" => {
+        Work::Launch(launch) if launch.schedule != "custom" && !task.outputs.iter().all(may_be_empty) => {
             code.facts(&launch.call.kernel, launch.takes).map(|_| alone(1))
         }
-        Work::Copy | Work::CopyRow if task.views().all(|view| program.area(view) != Some(Area::Host)) => {
+        Work::Copy | Work::CopyRow
+            if task.views().all(|view| view.ty.is_fixed() && program.area(view) != Some(Area::Host)) =>
+        {
             Some(alone(1))
         }
         Work::Prefetch => Some(alone(0)),

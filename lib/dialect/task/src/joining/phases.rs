@@ -18,14 +18,22 @@ const LEAST_CYCLES: u64 = 400;
 /// A task is compared with each since the last `sync_all`, so those must be few.
 const LONGEST_PHASE: usize = 64;
 
-pub fn orders(program: &Program, tasks: &[Task], target: &Target, code: &dyn Code) -> Vec<Order> {
+pub fn orders(
+    program: &Program,
+    tasks: &[Task],
+    sizes: &[&ge_tensor::Dim],
+    target: &Target,
+    code: &dyn Code,
+) -> Vec<Order> {
     let loads = vec![0; target.all_cores()];
-    let mut planner = Planner { program, target, code, phase: Vec::new(), loads, members: 0, buffers: 0 };
+    let mut planner =
+        Planner { program, sizes, target, code, phase: Vec::new(), loads, members: 0, buffers: 0 };
     planner.block(&mut tasks.iter())
 }
 
 struct Planner<'a> {
     program: &'a Program,
+    sizes: &'a [&'a ge_tensor::Dim],
     target: &'a Target,
     code: &'a dyn Code,
     /// The tasks since the last `sync_all`.
@@ -131,8 +139,13 @@ impl Planner<'_> {
                 let weights =
                     task.inputs.iter().positions(|view| self.program.area(view).is_none()).collect();
                 let sync_alls = self.code.facts(&symbol, launch.takes).map_or(0, |facts| facts.sync_alls);
+                let sizes = launch
+                    .sizes
+                    .iter()
+                    .filter_map(|size| self.sizes.iter().position(|&own| own == size))
+                    .collect();
                 return (
-                    Duty::Call { symbol, sync_alls, weights },
+                    Duty::Call { symbol, sync_alls, weights, sizes },
                     launch.takes,
                     launch.cores,
                     launch.cycles.unwrap_or(0),

@@ -91,8 +91,10 @@ impl<'a> Aliaser<'a> {
             };
             // A model's output may not drag a larger buffer out of the arena.
             let drags = self.merger.area(output) == Some(Area::Output)
-                && self.merger.area(&place) == Some(Area::Arena)
-                && !self.program.is_whole(&place);
+                && match self.merger.area(&place) {
+                    Some(Area::Arena) => !self.program.is_whole(&place),
+                    area => area == Some(Area::State),
+                };
             (!drags).then_some(place)
         };
         let Some(places) = outputs.iter().zip(runs).map(place_of).collect::<Option<Vec<_>>>() else {

@@ -61,7 +61,7 @@ impl<'ir> Former<'ir> {
         for (index, input) in main.entry().arguments().into_iter().enumerate() {
             let name = main.argument_name(index).map_or_else(|| format!("input {index}"), str::to_owned);
             let ty = fixed_type(input, &name).with_context(|| main.place())?;
-            views.insert(input, program.add_buffer(name, ty, Home::Input(index)));
+            views.insert(input, program.add_buffer(name, ty, Home::of_argument(main, index)));
         }
         Ok(Self { kernels, program, constants: Vec::new(), views, twins: vec![HashMap::new()] })
     }
@@ -88,7 +88,12 @@ impl<'ir> Former<'ir> {
                 self.buffers_for(op, Home::Weight(self.constants.len() - 1))
             }
             Some(AnyOp::Reshape(_)) if is_row_major(op.operand(0)) && is_row_major(op.result(0)) => {
-                let name = name_of(op.result(0));
+                let (name, reshape) =
+                    (name_of(op.result(0)), ge_graph::Primitive::of(op).expect("a reshape is a primitive"));
+                ensure!(
+                    reshape.ty.room_shape().is_none() || reshape.op.keeps_places(&[&op.operand(0).tensor_type()?], &reshape.ty),
+                    op.error("this reshape moves data once its sizes are ranged\n  help: run --index-by-sizes before --fuse")
+                );
                 Ok(vec![View {
                     ty: fixed_type(op.result(0), &name).with_context(|| op.place())?,
                     name,
@@ -107,10 +112,13 @@ impl<'ir> Former<'ir> {
 
     fn kernel(&mut self, kernel: Fused<'ir>) -> Result<Vec<View>> {
         let on_host = kernel.engine() == Engine::Host;
-        let outputs =
+        let mut outputs =
             self.buffers_for(*kernel, Home::Planned(if on_host { Area::Host } else { Area::Arena }))?;
-        let inputs =
+        let mut inputs: Vec<_> =
             self.views_of(&kernel.inputs()).into_iter().map(|view| self.bring(view, on_host)).collect();
+        if !on_host && !kernel.descendants::<ge_graph::Put>().is_empty() {
+            self.update_tables(kernel, &mut inputs, &mut outputs)?;
+        }
         let name = kernel.kernel_name();
         let (rule, reason) = (kernel.rule().map(str::to_owned), kernel.reason().map(str::to_owned));
         let call = Call { kernel: self.kernels.define(kernel), rule, reason };
@@ -126,6 +134,26 @@ impl<'ir> Former<'ir> {
         let task = Task::new(name.to_owned(), work, inputs, outputs.clone());
         self.program.tasks.push(Task { nodes: source_nodes(*kernel), workspace, ..task });
         Ok(outputs)
+    }
+
+    /// Makes each put's result lie on its table. State that nothing else reads is written in place, and any
+    /// other table is copied first.
+    fn update_tables(&mut self, kernel: Fused<'ir>, inputs: &mut [View], outputs: &mut [View]) -> Result<()> {
+        let (region, mut updated) = (kernel.computation()?, 0);
+        for (index, output) in outputs.iter_mut().enumerate() {
+            let Some(table) = ge_schedule::updated_table(&region, index) else { continue };
+            let is_state = self.program.area(&inputs[table]) == Some(Area::State) && self.twins.len() == 1;
+            let value = kernel.inputs()[table];
+            if !(is_state && value.defining_op().is_none() && value.has_one_use()) {
+                inputs[table] = self.copy_to(&inputs[table], Area::Arena, "to change it");
+            }
+            (*output, updated) = (inputs[table].clone(), updated + 1);
+        }
+        ensure!(
+            updated == kernel.descendants::<ge_graph::Put>().len(),
+            kernel.error("a put's table must be an operand of its kernel, and its result a result of it")
+        );
+        Ok(())
     }
 
     /// A loop's own table is written in place, and any other is copied first.
@@ -218,7 +246,7 @@ impl<'ir> Former<'ir> {
             if let Some(name) = main.result_name(index) {
                 name.clone_into(&mut output.name);
             }
-            if self.program.area(&output).is_some() {
+            if self.program.area(&output) == Some(Area::Arena) {
                 self.program.buffers[output.buffer].home = Home::Planned(Area::Output);
             }
             self.program.outputs.push(output);
@@ -264,7 +292,7 @@ fn is_row_major(value: Value) -> bool {
 
 fn fixed_type(value: Value, name: &str) -> Result<TensorType> {
     let ty = value.tensor_type()?;
-    if !ty.is_fixed() {
+    if !(ty.is_fixed() || (ty.room_shape().is_some() && ge_graph::takes_sizes(value.block().parent()))) {
         bail!(
             "{name:?} is {ty}, and memory can be planned only for fixed shapes\n  \
              help: fix the open sizes with --input-shape, or let ge compile plan each shape on first use"

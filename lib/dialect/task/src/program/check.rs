@@ -15,7 +15,7 @@ impl Program {
     pub fn check(&self) -> Result<()> {
         self.tasks.iter().try_for_each(|task| self.check_operands(task))?;
         for output in &self.outputs {
-            let lasts = matches!(self.area(output), None | Some(Area::Output));
+            let lasts = matches!(self.area(output), None | Some(Area::Output | Area::State));
             ensure!(
                 lasts,
                 "the result {:?} must lie in an input, a weight or an `output` buffer",

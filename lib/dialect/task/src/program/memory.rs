@@ -121,7 +121,7 @@ impl Program {
             self.used_buffers().filter(|buffer| wanted(buffer.home)).map(Buffer::footprint).sum::<u64>()
         };
         let weights = total(|home| matches!(home, Home::Weight(_)));
-        let edges = total(|home| matches!(home, Home::Input(_))) + plan.output_bytes;
+        let edges = total(|home| matches!(home, Home::Input(_) | Home::State(_))) + plan.output_bytes;
         let needed = weights + edges + plan.arena_bytes;
         if needed <= gm_bytes(target) {
             return Ok(());

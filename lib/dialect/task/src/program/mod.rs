@@ -11,7 +11,7 @@ use ge_collective::Algorithm;
 use ge_model::{Parallel, SourceNode};
 use ge_schedule::Config;
 use ge_target::Takes;
-use ge_tensor::{DType, TensorType};
+use ge_tensor::{DType, Dim, TensorType};
 
 pub use memory::ALIGNMENT;
 pub use merge::Merger;
@@ -41,6 +41,8 @@ pub struct Buffer {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Home {
     Input(usize),
+    /// An input that stays in GM from run to run, and that tasks may write.
+    State(usize),
     /// An index into the constants that were read with the program.
     Weight(usize),
     Planned(Area),
@@ -54,6 +56,8 @@ pub enum Area {
     /// GM that holds the model's outputs, and so outlives the run.
     Output,
     Host,
+    /// Of a [`Home::State`]. The planner places nothing there.
+    State,
 }
 
 /// A tensor that lies in a buffer.
@@ -125,18 +129,26 @@ pub struct Launch {
     /// What version 1 has in its place.
     pub tiling: Vec<u32>,
     pub cycles: Option<u64>,
+    /// What it takes after its buffers.
+    pub sizes: Vec<Dim>,
 }
 
-/// The size of a tensor whose shape is known to be fixed.
+/// The size of a tensor's room, which it is known to have.
 pub fn bytes_of(ty: &TensorType) -> u64 {
-    ty.bytes().expect("a program has only fixed shapes") as u64
+    ty.room_bytes().expect("a program's sizes are bounded") as u64
 }
 
 impl Home {
+    /// That of an argument of the model's function.
+    pub fn of_argument(function: ge_ir::func::Func, index: usize) -> Self {
+        if ge_graph::is_state(function, index) { Self::State(index) } else { Self::Input(index) }
+    }
+
     /// `None` for an input or a weight, which tasks only read.
     pub fn area(self) -> Option<Area> {
         match self {
             Self::Planned(area) => Some(area),
+            Self::State(_) => Some(Area::State),
             Self::Input(_) | Self::Weight(_) => None,
         }
     }
@@ -194,6 +206,11 @@ impl Task {
             Work::Launch(Launch { call, .. }) | Work::Host(call) => Some(call),
             _ => None,
         }
+    }
+
+    /// Those that its kernel takes at run time.
+    pub fn sizes(&self) -> &[Dim] {
+        if let Work::Launch(launch) = &self.work { &launch.sizes } else { &[] }
     }
 
     pub fn written(&self) -> impl Iterator<Item = &View> {

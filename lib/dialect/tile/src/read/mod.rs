@@ -15,7 +15,9 @@ use ge_ir::func::{self, Func};
 use ge_ir::memref::{self, DYNAMIC, MemRef};
 use ge_ir::{Block, Location, Operation, Value, scf};
 use ge_isa::Space;
-use ge_schedule::tile::{Base, Expr, Fault, MOST_STAGES, Op, Program, Ring, Statement, Tile, TileId, View};
+use ge_schedule::tile::{
+    Base, Expr, Fault, MOST_STAGES, Op, Program, Ring, Statement, Tile, TileId, Var, View,
+};
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 
@@ -73,7 +75,8 @@ pub fn read(kernel: Func<'_>, max_cores: usize) -> Result<(Program, Origins<'_>)
         });
         argument_tile(argument, shape?)
     };
-    let arguments = at(*kernel, kernel.entry().arguments().into_iter().map(fixed).collect())?;
+    let buffers = kernel.entry().arguments().into_iter().filter(|argument| argument.ty().is_memref());
+    let arguments = at(*kernel, buffers.map(fixed).collect())?;
     read_with(kernel, arguments, max_cores)
 }
 
@@ -115,14 +118,24 @@ pub(crate) fn read_with(
     let whole = |(index, tile): (usize, &Tile)| {
         (kernel.entry().argument(index), View::dense(Base::Argument(index), &tile.shape))
     };
+    let sizes = at(*kernel, kernel::sizes(kernel))?;
+    let size_arguments = kernel.entry().arguments().into_iter().skip(arguments.len());
     let mut reader = Reader {
+        indices: size_arguments.enumerate().map(|(index, size)| (size, Var::size(index).into())).collect(),
+        ranges: Ranges::of_sizes(&sizes),
         views: arguments.iter().enumerate().map(whole).collect(),
-        program: Program { arguments, tiles: Vec::new(), vars: 1, stages, ring_room, phases: Vec::new() },
+        program: Program {
+            arguments,
+            tiles: Vec::new(),
+            vars: sizes.vars(),
+            sizes,
+            stages,
+            ring_room,
+            phases: Vec::new(),
+        },
         origins: vec![*kernel],
         max_cores,
         max_vector_cores: max_cores * target.vector_cores() / most,
-        indices: FxHashMap::default(),
-        ranges: Ranges::default(),
         first_tile: 0,
         loops: 0,
         rings: FxHashSet::default(),

@@ -16,7 +16,7 @@ use rustc_hash::FxHashMap;
 
 use self::loops::Counter;
 use crate::form::{Form, implied_extents, written_indices};
-use crate::kernel::{KERNEL, RING_ROOM, STAGES, UNCACHED};
+use crate::kernel::{KERNEL, RING_ROOM, SIZES, STAGES, UNCACHED};
 use crate::sum::{Ranges, Sum};
 use crate::{Alloc, Await, Earlier, Origins, Ring, Signal};
 
@@ -27,9 +27,15 @@ pub fn create<'ir>(
     program: &Program,
     origins: &Origins<'ir>,
 ) -> Result<Func<'ir>> {
-    let types: Vec<_> = program.arguments.iter().map(|tile| type_of(tile, builder.context())).collect();
-    let kernel = Func::create(builder, name, &types).set_private();
+    let (context, sizes) = (builder.context(), program.sizes.dims());
+    let buffers = program.arguments.iter().map(|tile| type_of(tile, context));
+    let kernel =
+        Func::create(builder, name, &buffers.chain(sizes.iter().map(|_| Type::index(context))).collect_vec())
+            .set_private();
     kernel.set_flag(KERNEL, true);
+    if !sizes.is_empty() {
+        kernel.set_attribute(SIZES, sizes.to_vec());
+    }
     let uncached = program.arguments.iter().positions(|argument| argument.is_uncached).collect_vec();
     if !uncached.is_empty() {
         kernel.set_attribute(UNCACHED, uncached);
@@ -48,16 +54,21 @@ pub fn fill<'ir>(kernel: Func<'ir>, program: &Program, origins: &Origins<'ir>) -
         Some(stages) => kernel.set_attribute(STAGES, stages),
         None => kernel.remove_attribute(STAGES),
     }
-    let arguments = kernel.entry().arguments().into_iter().enumerate();
+    let mut arguments = kernel.entry().arguments();
+    let sizes = arguments.split_off(program.arguments.len());
     let mut writer = Writer {
         program,
         origins,
         kernel,
         builder: Builder::at_end(kernel.entry()).located(kernel.location()),
-        bases: arguments.map(|(index, argument)| (Base::Argument(index), argument)).collect(),
-        vars: FxHashMap::default(),
+        bases: arguments
+            .into_iter()
+            .enumerate()
+            .map(|(index, argument)| (Base::Argument(index), argument))
+            .collect(),
+        vars: sizes.into_iter().enumerate().map(|(index, size)| (Var::size(index), (size, 0))).collect(),
         counters: FxHashMap::default(),
-        ranges: Ranges::default(),
+        ranges: Ranges::of_sizes(&program.sizes),
         constants: FxHashMap::default(),
         last_constant: None,
         scopes: Vec::new(),

@@ -40,7 +40,10 @@ impl Arguments {
         };
         text += &format!("\n{}", task_table(tasks.filter(|(_, task)| is_chosen(&task.name, &task.nodes))));
 
-        for executable in model.executables() {
+        for (index, executable) in model.executables().iter().enumerate() {
+            if let Some(ranges) = report.variants.get(index) {
+                writeln!(text, "\nvariant {index}  {ranges}")?;
+            }
             if matches!(model.body, Body::Gears(_)) {
                 writeln!(text, "\ngear {}", executable.tasks.inputs.iter().join(", "))?;
             }

@@ -193,6 +193,7 @@ impl Arguments {
         let mut run = session.run_ranks(inputs, ranks)?;
         let (specialised, specialise_ms, mut times) = (run.specialised, run.specialise_ms, vec![run.wall_ms]);
         for _ in 1..self.repeat {
+            session.reset();
             run = session.run_ranks(inputs, ranks)?;
             times.push(run.wall_ms);
         }

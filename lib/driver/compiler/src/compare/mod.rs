@@ -85,6 +85,10 @@ impl Compiler {
             "the reference evaluates one device, so it cannot be compared with several\n  \
              help: leave out --data-parallel, --rank-table, --gradients and --shard, and give one rank's batch"
         );
+        ensure!(
+            model.state().is_empty(),
+            "the reference takes a state as ordinary inputs\n  help: leave out --state, and give one step's inputs and state with --inputs"
+        );
         let mut options = CompileOptions { dump_ir: None, ..options.resolved()? };
         // Each kernel's result is compared whole. Slicing changes no value.
         if options.passes.is_empty() {
@@ -213,7 +217,7 @@ impl Trial {
         let (module, inputs) = fuse(Some(&self.inputs))?;
         let is_its = match &model.body {
             Body::Open(script) => inputs == model.inputs && stages::kernels(module.main()?) == script.kernels,
-            Body::Fixed(_) | Body::Gears(_) => true,
+            Body::Fixed(_) | Body::Gears(_) | Body::Ranged(_) => true,
         };
         Ok(if is_its { module } else { fuse(None)?.0 })
     }

@@ -10,7 +10,10 @@ mod parallel;
 mod pitfalls;
 mod plans;
 mod random;
+mod ranged;
+mod ranged_graph;
 mod shapes;
+mod state;
 mod tiles;
 
 use anyhow::{Result, ensure};

@@ -16,7 +16,7 @@ const PRECISIONS: [(Precision, f64); 4] =
     [(Precision::Origin, 1e-3), (Precision::Fp16, 2e-2), (Precision::Origin, 1e-3), (Precision::Bf16, 0.12)];
 
 /// The counts of targets, precisions and fusion settings share no factor, so every mix occurs.
-fn settings(seed: u64) -> (CompileOptions, f64) {
+pub(super) fn settings(seed: u64) -> (CompileOptions, f64) {
     let (targets, seed) = (Target::built_in_names().collect_vec(), seed as usize);
     let (precision, tolerance) = PRECISIONS[seed % PRECISIONS.len()];
     let target = Some(targets[seed % targets.len()].into());
@@ -45,14 +45,17 @@ fn check(graph: &RandomGraph, options: &CompileOptions, tolerance: f64) -> Resul
     })
 }
 
-#[test]
-fn random_graphs_agree_with_the_reference() -> Result<()> {
-    let seeds = std::env::var("GE_RANDOM_SEEDS").map_or(USUAL_SEEDS, |text| {
+pub(super) fn seeds(usual: Range<u64>) -> Range<u64> {
+    std::env::var("GE_RANDOM_SEEDS").map_or(usual, |text| {
         let (start, end) = text.split_once("..").expect("GE_RANDOM_SEEDS is a range");
         start.parse().unwrap()..end.parse().unwrap()
-    });
+    })
+}
+
+#[test]
+fn random_graphs_agree_with_the_reference() -> Result<()> {
     let mut failures = Vec::new();
-    for seed in seeds {
+    for seed in seeds(USUAL_SEEDS) {
         let (graph, (options, tolerance)) = (RandomGraph::new(seed), settings(seed));
         let fault = |graph: &RandomGraph| ge_ir::catch_panic(|| check(graph, &options, tolerance)).err();
         if fault(&graph).is_some() {

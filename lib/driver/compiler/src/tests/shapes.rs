@@ -47,10 +47,19 @@ fn step_inputs(length: usize) -> [Tensor; 2] {
 
 #[test]
 fn each_new_length_is_compiled_once_from_zero_on() {
-    let mut session = start(compile(parse(STEP), &CompileOptions::default()).unwrap()).unwrap();
+    let open = STEP.replace("{0~40}", "");
+    let mut session = start(compile(parse(&open), &CompileOptions::default()).unwrap()).unwrap();
     let compiled =
-        [0, 1, 33, 1, 0].map(|length| agrees(&mut session, STEP, &step_inputs(length)).specialised);
+        [0, 1, 33, 1, 0].map(|length| agrees(&mut session, &open, &step_inputs(length)).specialised);
     assert_eq!(compiled, [1, 1, 1, 0, 0]);
+}
+
+#[test]
+fn no_length_within_a_range_is_compiled_by_a_run() {
+    let mut session = start(compile(parse(STEP), &CompileOptions::default()).unwrap()).unwrap();
+    for length in [0, 1, 2, 33, 40] {
+        assert_eq!(agrees(&mut session, STEP, &step_inputs(length)).specialised, 0);
+    }
     let error = run(&mut session, &step_inputs(41)).err().unwrap().to_string();
     assert!(error.contains("\"past\"") && error.contains("0~40"), "{error}");
 }

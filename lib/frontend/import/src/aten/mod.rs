@@ -43,7 +43,10 @@ pub fn import_aten(
         scope.learn_sizes(&input.ty, value);
         scope.values.insert(&input.name, vec![Some(value)]);
     }
-    for (name, tensor) in constants {
+    // One that has an input's name is what a state starts as.
+    for (name, tensor) in
+        constants.iter().filter(|(name, _)| graph.inputs.iter().all(|input| input.name != **name))
+    {
         scope.values.insert(name, vec![Some(draft.constant(tensor.clone())?)]);
     }
     for node in &graph.nodes {

@@ -105,6 +105,10 @@ impl<'d> Scope<'d> {
         self.model.draft
     }
 
+    pub fn options(&self) -> &'d ImportOptions<'d> {
+        self.model.options
+    }
+
     pub fn tensors(&self) -> &TensorReader<'d> {
         &self.model.tensors
     }

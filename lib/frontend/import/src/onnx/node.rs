@@ -78,6 +78,14 @@ impl<'d> Node<'d> {
         self.optional(index).filter(|input| !input.element_count().is_zero())
     }
 
+    /// Whether an input is one that `--state` keeps on the device.
+    pub fn is_state(self, index: usize) -> bool {
+        let name = self.0.proto.inputs.get(index);
+        name.is_some_and(|name| {
+            self.0.scope.options().state.iter().any(|glob| ge_files::matches_glob(glob, name))
+        })
+    }
+
     pub fn input(self, index: usize) -> Result<Expr<'d>> {
         self.optional(index).with_context(|| format!("input {index} is missing"))
     }

@@ -22,7 +22,10 @@ impl Device<'_> {
             operands: &placed.operands,
             trace: self.trace_of(task),
         });
-        let arguments = placed.iter().flat_map(|own| &own.arguments).copied().collect_vec();
+        let mut arguments = placed.iter().flat_map(|own| &own.arguments).copied().collect_vec();
+        for size in tasks.iter().filter_map(|task| task.launch()).flat_map(|launch| &launch.sizes).unique() {
+            arguments.push(self.regions.size(size)? as u64);
+        }
         let operands =
             placed.iter().flat_map(|own| &own.operands[..own.arguments.len()]).cloned().collect_vec();
         let cores = self.model.target.cores;

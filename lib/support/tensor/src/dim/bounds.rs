@@ -23,6 +23,12 @@ impl Dim {
         terms.fold((0, 0), |sum, term| (sum.0.saturating_add(term.0), sum.1.saturating_add(term.1)))
     }
 
+    /// The most that it can be, if each of its symbols has an upper end.
+    pub fn most(&self) -> Option<usize> {
+        let is_bounded = self.as_int().is_some() || self.symbols().iter().all(super::Symbol::is_bounded);
+        is_bounded.then(|| self.bounds().1.try_into().ok())?
+    }
+
     /// True only if `self <= other` for every value of the symbols.
     pub fn always_le(&self, other: impl Into<Self>) -> bool {
         self.proves_le(&other.into(), PROOF_DEPTH)

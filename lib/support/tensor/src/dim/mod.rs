@@ -32,6 +32,11 @@ pub struct Symbol {
 impl Symbol {
     /// The upper end of a symbol that was given no range.
     pub const DEFAULT_MAX: i64 = i32::MAX as i64;
+
+    /// Whether its range has an upper end.
+    pub fn is_bounded(&self) -> bool {
+        self.max < Self::DEFAULT_MAX
+    }
 }
 
 /// A whole number, or an expression over symbols. It may be negative, as an offset can be.

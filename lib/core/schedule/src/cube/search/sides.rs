@@ -147,7 +147,7 @@ fn panel(nest: &Nest, target: &Target, operand: &Operand, extent: &impl Fn(Axis)
                 let (weight_bytes, cube_cycles) = inner_work(nest, target, products, rows);
                 (bytes, prologue_cycles) = (bytes + weight_bytes, prologue_cycles + cube_cycles);
             }
-            copy(1, bytes)
+            copy(1, operand.narrow().map_or(bytes, |narrow| rows * depth * narrow.bits / 8))
         }
         Source::Supplied => copy(0, 0),
     };

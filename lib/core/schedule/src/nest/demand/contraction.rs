@@ -1,14 +1,14 @@
 //! The positions that matrix products and convolutions read.
 
 use ge_isa::{FRACTAL_ROWS, block_lanes};
-use ge_ops::{Scalar, ValueId, Window};
+use ge_ops::{NarrowLayout, Op, Scalar, ValueId, Window};
 use ge_tensor::Layout;
 use itertools::Itertools;
 
 use super::{Recipe, Source, Walk, broadcasting};
 use crate::Unsupported;
 use crate::nest::domain::{Root, Stop};
-use crate::nest::{Access, Axis, Blocked, Index, Kind, Node, Patches};
+use crate::nest::{Access, Axis, Blocked, Index, Kind, Narrow, Node, Patches, ZeroPoint};
 
 impl Walk<'_> {
     pub(super) fn matmul(
@@ -20,6 +20,10 @@ impl Walk<'_> {
         let (lhs, rhs, shape) = (self.inputs(value)[0], self.inputs(value)[1], self.shape(value));
         let (row, column) = (shape.len() - 2, shape.len() - 1);
         let depth = self.depth_axis(Root::Depth(lhs), self.shape(lhs)[column], position)?;
+        self.limit_within(
+            &if depth == Axis::UNIT { Index::default() } else { depth.into() },
+            &self.region.ty(lhs).shape[column..],
+        )?;
 
         let mut left = broadcasting(self.shape(lhs));
         let left_depth = std::mem::take(&mut left[column]);
@@ -34,10 +38,50 @@ impl Walk<'_> {
             let outer = self.domain.restride(position, shape, strides)?;
             Ok(Source::Value(operand, outer + Index::from(depth) * depth_stride))
         };
-        Ok(Recipe::Node(
-            Kind::Contract(depth),
-            vec![source(lhs, &left, left_depth)?, source(rhs, &right, right_depth)?],
-        ))
+        let weights = match self.region.node(rhs).and_then(|node| node.op.narrow_layout()) {
+            Some(layout) => {
+                self.narrow(rhs, layout, depth, self.domain.coordinate(position, shape, column..column + 1)?)?
+            }
+            None => source(rhs, &right, right_depth)?,
+        };
+        Ok(Recipe::Node(Kind::Contract(depth), vec![source(lhs, &left, left_depth)?, weights]))
+    }
+
+    fn narrow(
+        &self,
+        weights: ValueId,
+        layout: NarrowLayout,
+        depth: Axis,
+        column: Index,
+    ) -> Result<Source, Stop> {
+        let inputs = self.inputs(weights);
+        let stored = |input: ValueId| {
+            self.stored(input, Layout::RowMajor, "a part of narrow weights").map(|own| own.number)
+        };
+        let zero_point = match self.region.node(inputs[2]).map(|node| &node.op) {
+            Some(Op::Splat(number)) => ZeroPoint::Number(*number),
+            _ if self.shape(inputs[2]) == self.shape(inputs[1]) => ZeroPoint::Argument(stored(inputs[2])?),
+            _ => return Err(Unsupported::new("a single zero point must be a splat").into()),
+        };
+        let lane = column.terms().find(|term| term.1 == 1).map_or(Axis::UNIT, |term| term.0);
+        let (start, width) = (column.without(lane), NarrowLayout::PLANE_COLUMNS as i64);
+        if lane == Axis::UNIT
+            || depth == Axis::UNIT
+            || start.terms().map(|term| term.1).chain([start.constant]).any(|step| step % width != 0)
+        {
+            return Err(Unsupported::new("it takes the columns of narrow weights out of their planes").into());
+        }
+        let (axes, dtype) = (column.axes() | depth, self.region.ty(weights).dtype);
+        let narrow = Narrow {
+            layout,
+            levels: stored(inputs[0])?,
+            scales: stored(inputs[1])?,
+            zero_point,
+            depth,
+            column,
+            lane,
+        };
+        Ok(Source::Leaf(Node { kind: Kind::Narrow(narrow), inputs: Vec::new(), dtype, axes }.into()))
     }
 
     pub(super) fn convolution(
@@ -55,7 +99,7 @@ impl Walk<'_> {
         let channel = self.whole_axis(position, shape, 1)?;
         let is_pointwise = group_width.is_none()
             && self.shape(input)[1] == weights.shape[1]
-            && self.shape(input)[2..] == shape[2..]
+            && self.dims(input)[2..] == self.dims(value)[2..]
             && window.size.iter().chain(&window.strides).all(|&size| size == 1);
 
         let (depth, lhs) = if is_pointwise {
@@ -64,7 +108,8 @@ impl Walk<'_> {
             let pixels = Index::from(depth) * std::mem::take(&mut strides[1]);
             (depth, Source::Value(input, pixels + self.domain.restride(position, shape, &strides)?))
         } else {
-            let input = self.stored(input, Layout::Nc1hwc0, "a convolution's input")?;
+            let (dims, input) =
+                (&self.region.ty(input).shape, self.stored(input, Layout::Nc1hwc0, "a convolution's input")?);
             let &[_, channels, height, width] = input.shape else {
                 return Err(Unsupported::new("the convolution is not 2-D").into());
             };
@@ -80,6 +125,7 @@ impl Walk<'_> {
                 image: self.domain.coordinate(position, shape, 0..1)? * input.strides()[0],
                 pixel: [self.pixel(position, shape, 2)?, self.pixel(position, shape, 3)?],
                 input_size: [height, width],
+                valid_size: [2, 3].map(|dim| self.sizes.expr(&dims[dim])),
                 planes: channels.div_ceil(c0),
                 window: window.clone(),
                 pad_value,

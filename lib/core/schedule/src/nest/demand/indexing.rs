@@ -5,8 +5,10 @@ use ge_tensor::Layout;
 
 use super::{Recipe, Source, Walk, row_major};
 use crate::Unsupported;
+use crate::nest::access::Argument;
 use crate::nest::domain::{Root, Stop};
-use crate::nest::{Axis, AxisSet, Index, Kind, Lookup, Ranking, Scattering};
+use crate::nest::{Access, Axis, AxisSet, Index, Kind, Lookup, Ranking, Scattering};
+use crate::program::Expr;
 
 impl Walk<'_> {
     pub(super) fn gather(
@@ -46,11 +48,38 @@ impl Walk<'_> {
             Some(self.region.ty(node.inputs[0]).layout).filter(|&own| own == Layout::Nc1hwc0 && dim > 1);
         let table = self.stored(node.inputs[0], layout.unwrap_or(Layout::RowMajor), "a gather's table")?;
         let mut strides = row_major(table.shape);
-        let lookup = Lookup { axes: AxisSet::EMPTY, limit: table.shape[dim], stride: table.strides()[dim] };
+        let lookup = self.lookup_along(node.inputs[0], &table, dim);
         strides.splice(dim..=dim, vec![0; rank]);
         let mut access = table.at(self.domain, &self.domain.restride(position, shape, &strides)?)?;
         access.lookup = Some(lookup);
         Ok(Recipe::Node(Kind::Load(access), vec![Source::Value(node.inputs[1], index)]))
+    }
+
+    /// Its axes are left to be set.
+    fn lookup_along(&self, value: ValueId, table: &Argument, dim: usize) -> Lookup {
+        let ranged_limit =
+            if let Expr::Var(size) = self.sizes.expr(&self.dims(value)[dim]) { Some(size) } else { None };
+        Lookup { axes: AxisSet::EMPTY, limit: table.shape[dim], ranged_limit, stride: table.strides()[dim] }
+    }
+
+    /// Where in the `result` the row element at `position` goes, and the position of its index.
+    pub(super) fn put(
+        &self,
+        result: Argument,
+        node: &Node,
+        dim: usize,
+        position: &Index,
+    ) -> Result<(Access, Index), Stop> {
+        let (shape, mut strides) = (self.shape(node.inputs[2]), row_major(result.shape));
+        self.stored(node.inputs[0], Layout::RowMajor, "a put's table")?;
+        if result.layout != Layout::RowMajor {
+            return Err(Unsupported::new("a put's result must be row-major").into());
+        }
+        strides[dim] = 0;
+        let mut access = result.at(self.domain, &self.domain.restride(position, shape, &strides)?)?;
+        let axes = self.domain.coordinate(position, shape, dim..dim + 1)?.axes();
+        access.lookup = Some(Lookup { axes, ..self.lookup_along(node.inputs[0], &result, dim) });
+        Ok((access, self.broadcast(node.inputs[1], shape, position)?))
     }
 
     pub(super) fn scatter(

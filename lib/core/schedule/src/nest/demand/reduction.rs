@@ -28,9 +28,9 @@ impl Walk<'_> {
                 let mut source = self.domain.restride(position, self.shape(value), &strides)?;
                 for run in &runs {
                     let size = shape[run.clone()].iter().product();
-                    source = source
-                        + self.inner_root(Root::Reduced(value, run.start), size, position)?
-                            * strides[run.end - 1];
+                    let inner = self.inner_root(Root::Reduced(value, run.start), size, position)?;
+                    self.limit_within(&inner, &self.region.ty(input).shape[run.clone()])?;
+                    source = source + inner * strides[run.end - 1];
                 }
                 source
             }
@@ -56,8 +56,9 @@ impl Walk<'_> {
             self.domain.restride(candidate, shape, &projection).is_ok_and(|projected| projected == *position)
                 && !(candidate.axes() - position.axes()).meets(self.foreign_axes(value))
                 && runs.iter().all(|run| runs_over(candidate, run))
+                && self.ends_with(candidate.axes() - position.axes(), runs, self.inputs(value)[0])
         };
-        self.seen.get(shape)?.iter().find(fits).cloned()
+        self.seen.get(self.dims(self.inputs(value)[0]))?.iter().find(fits).cloned()
     }
 
     /// The index of a loop inside the computation of the element at `position`.
@@ -113,8 +114,8 @@ impl Walk<'_> {
         let input = self.stored(source, Layout::Nc1hwc0, "a padded pooling's input")?;
         let (mut access, strides, fill) =
             (input.at(self.domain, &start)?, input.strides(), op.identity(input.dtype));
-        let halo =
-            |(dim, index): (usize, Index)| Halo { index, size: input.shape[dim], stride: strides[dim], fill };
+        let size = |dim: usize| self.sizes.expr(&self.dims(source)[dim]);
+        let halo = |(dim, index): (usize, Index)| Halo { index, size: size(dim), stride: strides[dim], fill };
         access.halos = indices.into_iter().map(halo).collect();
         let load =
             Node { axes: access.axes(), kind: Kind::Load(access), inputs: Vec::new(), dtype: input.dtype };

@@ -54,14 +54,31 @@ pub fn sync_all_cycles(target: &Target) -> u64 {
 }
 
 /// `refetched_bytes` is what L2 will have lost by the time that it is read again.
+/// With sizes at run time, each figure is the geometric mean over some of their values.
 pub fn estimate(program: &Program, target: &Target, refetched_bytes: u64) -> Estimate {
+    let samples = program.sizes.samples();
+    let all = samples.iter().map(|sizes| estimate_at(program, sizes, target, refetched_bytes)).collect_vec();
+    let mean = |of: fn(&Estimate) -> u64| match &all[..] {
+        [only] => of(only),
+        _ => all.iter().map(|one| of(one) as f64).product::<f64>().powf((all.len() as f64).recip()) as u64,
+    };
+    Estimate {
+        cycles: mean(|one| one.cycles),
+        busy_cycles: mean(|one| one.busy_cycles),
+        load_cycles: mean(|one| one.load_cycles),
+        gm_bytes: mean(|one| one.gm_bytes),
+        dram_bytes: mean(|one| one.dram_bytes),
+    }
+}
+
+fn estimate_at(program: &Program, sizes: &[i64], target: &Target, refetched_bytes: u64) -> Estimate {
     let sides = program.body.iter().filter_map(|statement| match statement {
-        Statement::Cores { count, body, .. } => Some(unroll(program, body, *count, target)),
+        Statement::Cores { count, body, .. } => Some(unroll(program, sizes, body, *count, target)),
         _ => None,
     });
     let mut scripts = sides.collect_vec();
     if scripts.is_empty() {
-        scripts.push(unroll(program, &program.body, program.cores, target));
+        scripts.push(unroll(program, sizes, &program.body, program.cores, target));
     }
 
     let own = |of: &dyn Fn(&Script) -> f64| scripts.iter().map(of).sum::<f64>();

@@ -5,6 +5,7 @@ use std::ops::Range;
 use ge_isa::{Access, Instr, Pipe, Space};
 use ge_ops::{BinaryOp, Computation, Op, UnaryOp};
 use ge_target::Target;
+use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::program::{Address, Base, Buffer, BufferId, Expr, Program, Statement};
@@ -72,7 +73,8 @@ pub struct Uncached {
     pub is_fresh: bool,
 }
 
-pub fn unroll(program: &Program, body: &[Statement], cores: usize, target: &Target) -> Script {
+/// `sizes` are the values of the first variables.
+pub fn unroll(program: &Program, sizes: &[i64], body: &[Statement], cores: usize, target: &Target) -> Script {
     let mut slots = 0;
     let place = |buffer: &Buffer| {
         slots += buffer.slots;
@@ -82,7 +84,7 @@ pub fn unroll(program: &Program, body: &[Statement], cores: usize, target: &Targ
     let mut unroller = Unroller {
         program,
         target,
-        vars: vec![0; program.vars],
+        vars: sizes.iter().copied().pad_using(program.vars, |_| 0).collect(),
         buffers,
         weight: 1.0,
         visited: FxHashSet::default(),

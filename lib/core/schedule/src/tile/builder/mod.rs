@@ -9,8 +9,8 @@ use ge_tensor::DType;
 
 pub use self::spans::Span;
 use super::{Base, Expr, Op, Phase, Program, Statement, Tile, TileId, Var, View};
-use crate::Unsupported;
-use crate::nest::Axis;
+use crate::nest::{Axis, Nest};
+use crate::{Sizes, Unsupported};
 
 /// One open body. Its id is never used again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -37,8 +37,21 @@ pub struct Builder {
 impl Builder {
     /// For a kernel with these inputs and outputs, whose loops are to be pipelined `stages` deep.
     pub fn new(arguments: Arc<[Tile]>, stages: usize) -> Self {
+        Self::with_sizes(arguments, Sizes::default(), stages)
+    }
+
+    /// The same for one that also takes `sizes`.
+    pub fn with_sizes(arguments: Arc<[Tile]>, sizes: Sizes, stages: usize) -> Self {
         let (tiles, phases) = Default::default();
-        let program = Program { arguments, tiles, vars: 1, stages: Some(stages), ring_room: 0, phases };
+        let program = Program {
+            arguments,
+            vars: sizes.vars(),
+            sizes,
+            tiles,
+            stages: Some(stages),
+            ring_room: 0,
+            phases,
+        };
         Self { program, wholes: Vec::new(), levels: Vec::new(), opened: 0, refusal: None }
     }
 
@@ -53,19 +66,30 @@ impl Builder {
         self.program.phases.push(Phase { cores, body });
     }
 
-    /// Adds the phase of a nest whose axes have these `sizes`. They start out whole.
+    /// Adds the phase of a nest, with `more` axes after its own. They start out whole.
     pub(crate) fn nest(
         &mut self,
-        sizes: &[usize],
+        nest: &Nest,
+        more: &[usize],
         cores: usize,
         body: impl FnOnce(&mut Self, &Expr),
     ) -> Result<(), Unsupported> {
-        self.wholes = sizes.iter().copied().map(Span::whole).collect();
+        let own = nest
+            .sizes
+            .iter()
+            .zip(&nest.valid)
+            .map(|(&size, valid)| Span { valid: valid.clone(), ..Span::whole(size) });
+        self.wholes = own.chain(more.iter().copied().map(Span::whole)).collect();
         self.phase(cores, |b, core| {
-            sizes.iter().enumerate().for_each(|(axis, &size)| b.bind(Axis(axis), Span::whole(size)));
+            b.wholes.clone().into_iter().enumerate().for_each(|(axis, span)| b.bind(Axis(axis), span));
             body(b, core);
         });
         self.refusal.take().map_or(Ok(()), Err)
+    }
+
+    /// Whether some tensor may be smaller than its room.
+    pub(crate) fn has_sizes(&self) -> bool {
+        !self.program.sizes.is_empty()
     }
 
     /// Makes the current nest fail.

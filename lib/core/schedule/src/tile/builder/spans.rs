@@ -58,17 +58,30 @@ impl Builder {
 
     /// Narrows each axis to tile number `index`, counted with the last axis fastest.
     pub(crate) fn narrow_each(&mut self, tile: &[(Axis, usize)], index: &Expr) {
-        let (mut inner, total) = (1, self.tiles(tile));
-        for &(axis, extent) in tile.iter().rev() {
-            let parts = self.span(axis).parts(extent);
-            let own = if inner * parts == total { index / inner } else { index / inner % parts };
+        let parts: Vec<_> = tile.iter().map(|&(axis, extent)| self.parts(axis, extent)).collect();
+        self.narrow_among(tile, &parts, index);
+    }
+
+    /// The same, where the axes have so many `parts`.
+    pub(crate) fn narrow_among(&mut self, tile: &[(Axis, usize)], parts: &[Expr], index: &Expr) {
+        let (mut inner, outermost) = (Expr::from(1), parts.iter().position(|parts| *parts != 1.into()));
+        for (position, (&(axis, extent), parts)) in tile.iter().zip(parts).enumerate().rev() {
+            let own = if Some(position) == outermost { index / &inner } else { index / &inner % parts };
             self.narrow(axis, &own, extent);
-            inner *= parts;
+            inner = inner * parts;
         }
     }
 
-    pub(crate) fn tiles(&self, tile: &[(Axis, usize)]) -> usize {
-        tile.iter().map(|&(axis, extent)| self.span(axis).parts(extent)).product()
+    /// How many parts of `extent` hold the current span. Only a ranged axis has its empty ones left out.
+    fn parts(&self, axis: Axis, extent: usize) -> Expr {
+        match self.span(axis) {
+            span if self.is_ranged(axis) && span.parts(extent) > 1 => span.valid.clone().div_ceil(extent),
+            span => span.parts(extent).into(),
+        }
+    }
+
+    pub(crate) fn tiles(&self, tile: &[(Axis, usize)]) -> Expr {
+        tile.iter().fold(1.into(), |tiles: Expr, &(axis, extent)| tiles * self.parts(axis, extent))
     }
 
     /// Runs `body` on the tiles that fall to number `core` of `cores`, which take them in turn.
@@ -79,17 +92,27 @@ impl Builder {
         cores: usize,
         body: impl FnOnce(&mut Self),
     ) {
-        let tiles = self.tiles(tile);
-        let core = if cores == 1 { 0.into() } else { core.clone() };
-        let count = match tiles % cores {
-            0 => (tiles / cores).into(),
-            _ if tiles < cores => (Expr::from(tiles) - &core).min(1),
-            _ => (Expr::from(tiles) - &core).div_ceil(cores),
-        };
-        self.repeat(count, |b, round| {
-            b.narrow_each(tile, &(round * cores + &core));
+        self.share(&self.tiles(tile), core, cores, |b, index| {
+            b.narrow_each(tile, index);
             body(b);
         });
+    }
+
+    /// The same for the numbers below `count`.
+    pub(crate) fn share(
+        &mut self,
+        count: &Expr,
+        core: &Expr,
+        cores: usize,
+        body: impl FnOnce(&mut Self, &Expr),
+    ) {
+        let core = if cores == 1 { 0.into() } else { core.clone() };
+        let rounds = match count.as_const().map(|count| count as usize) {
+            Some(count) if count.is_multiple_of(cores) => (count / cores).into(),
+            Some(count) if count < cores => (Expr::from(count) - &core).min(1),
+            _ => (count - &core).div_ceil(cores),
+        };
+        self.repeat(rounds, |b, round| body(b, &(round * cores + &core)));
     }
 
     pub(crate) fn for_each_tile(&mut self, tile: &[(Axis, usize)], body: impl FnOnce(&mut Self)) {
@@ -97,9 +120,20 @@ impl Builder {
     }
 
     /// Runs `body` on each chunk of the whole axes. A shorter last chunk gets code of its own, so
-    /// that no padding enters a reduction.
+    /// that no padding enters a reduction. On a ranged axis any chunk may be short.
     pub(crate) fn for_each_chunk(&mut self, chunks: &[(Axis, usize)], body: &mut dyn FnMut(&mut Self)) {
         let Some((&(axis, extent), inner)) = chunks.split_first() else { return body(self) };
+        if self.is_ranged(axis) {
+            let whole = self.wholes[axis.0].clone();
+            let count =
+                if whole.parts(extent) == 1 { 1.into() } else { whole.valid.clone().div_ceil(extent) };
+            return self.repeat(count, |b, chunk| {
+                if extent < whole.extent || !b.is_whole(axis) {
+                    b.bind(axis, whole.part(chunk, extent));
+                }
+                b.for_each_chunk(inner, body);
+            });
+        }
         let Span { origin, extent: size, .. } = self.wholes[axis.0].clone();
         let (whole, rest) = (size / extent, size % extent);
         for (start, count, extent) in [(0, whole, extent), (size - rest, rest.min(1), rest)] {
@@ -114,21 +148,30 @@ impl Builder {
 
     /// The part of a split axis that the current tile stands for.
     pub(crate) fn part(&self, split: Split) -> Span {
-        Span::whole(split.size).part(&self.span(split.parts).origin, self.size(split.axis))
+        let valid = if self.is_ranged(split.axis) {
+            self.wholes[split.axis.0].valid.clone()
+        } else {
+            split.size.into()
+        };
+        Span { valid, ..Span::whole(split.size) }.part(&self.span(split.parts).origin, self.size(split.axis))
     }
 
     /// Runs `body` on the current part of a split axis. A shorter last part gets code of its own.
     pub(crate) fn in_part(&mut self, split: Split, body: &mut dyn FnMut(&mut Self)) {
-        let (number, Span { origin, extent, .. }) = (self.span(split.parts).clone(), self.part(split));
-        let (whole, rest) = (split.size / extent, split.size % extent);
+        let (number, own) = (self.span(split.parts).clone(), self.part(split));
+        let (whole, rest) = (split.size / own.extent, split.size % own.extent);
+        let of = |extent: usize| Span { origin: own.origin.clone(), ..Span::whole(extent) };
         let cases = match rest {
-            0 => vec![(1.into(), extent)],
-            _ => vec![(Expr::from(whole) - &number.origin, extent), (&number.origin - whole + 1, rest)],
+            _ if self.is_ranged(split.axis) => vec![(1.into(), own.clone())],
+            0 => vec![(1.into(), of(own.extent))],
+            _ => vec![
+                (Expr::from(whole) - &number.origin, of(own.extent)),
+                (&number.origin - whole + 1, of(rest)),
+            ],
         };
-        for (condition, extent) in cases {
+        for (condition, part) in cases {
             self.when(condition, |b| {
                 b.bind(split.parts, number.clone());
-                let part = Span { origin: origin.clone(), ..Span::whole(extent) };
                 b.bind(split.axis, part.clone());
                 let whole = std::mem::replace(&mut b.wholes[split.axis.0], part);
                 body(b);
@@ -141,8 +184,13 @@ impl Builder {
         self.wholes[axis.0].extent
     }
 
+    /// Whether a run decides its size.
+    pub(crate) fn is_ranged(&self, axis: Axis) -> bool {
+        self.wholes[axis.0].valid.as_const().is_none()
+    }
+
     pub(crate) fn is_whole(&self, axis: Axis) -> bool {
-        self.span(axis).is_full() && self.span(axis).extent == self.size(axis)
+        (self.span(axis).is_full() || self.is_ranged(axis)) && self.span(axis).extent == self.size(axis)
     }
 
     pub(crate) fn span(&self, axis: Axis) -> &Span {

@@ -79,13 +79,13 @@ impl Lowering<'_> {
             var: excess,
             address: worst.address.clone(),
             dtype: DType::I32,
-            limit: 1 << 31,
+            limit: (1_i64 << 31).into(),
         });
         let axes = Shape((0..op.extents.len()).map(|axis| (Axis(axis), 0)).collect());
         b.when(excess.into(), |b| {
             b.repeat_each(&op.indices, |b, at| {
                 let (var, address) = (b.var(), inputs[0].element(&axes, at));
-                b.push(Statement::LoadIndex { var, address, dtype: inputs[0].dtype, limit });
+                b.push(Statement::LoadIndex { var, address, dtype: inputs[0].dtype, limit: limit.into() });
             });
         });
         b.release(&worst.address);
@@ -135,7 +135,12 @@ impl Lowering<'_> {
         };
         b.repeat(&op.extents[0], |b, update| {
             let (var, number) = (b.var(), row(numbers, update));
-            b.push(Statement::LoadIndex { var, address: number.address, dtype: number.dtype, limit });
+            b.push(Statement::LoadIndex {
+                var,
+                address: number.address,
+                dtype: number.dtype,
+                limit: limit.into(),
+            });
             let place = Expr::from(var) - &op.indices[0];
             b.when((&place + 1).min(&rows.dims[0].size - &place), |b| {
                 let (old, new) = (row(rows, &place), row(updates, update));

@@ -41,8 +41,7 @@ pub fn lower(program: &Program, target: &Target, cores: usize) -> Result<program
         ));
     }
     let mut b = Builder::new(program.vars);
-    let mut lowering =
-        Lowering { storage: Storage::new(program), ranges: vec![[0; 2]; program.vars], fault: None };
+    let mut lowering = Lowering { storage: Storage::new(program), ranges: program.ranges(), fault: None };
     if takes == Takes::Groups {
         let vector_cores = cores * VECTOR_CORES_A_GROUP;
         b.on_cores(0, cores, |b| lowering.phases(b, Some(CoreKind::Cube), cores));
@@ -55,7 +54,7 @@ pub fn lower(program: &Program, target: &Target, cores: usize) -> Result<program
     lowering
         .fault
         .or(b.overflowing.map(too_large))
-        .map_or_else(|| Ok(b.finish(program.arguments.clone(), cores)), Err)
+        .map_or_else(|| Ok(b.finish(program.arguments.clone(), program.sizes.clone(), cores)), Err)
 }
 
 /// The arguments that have been touched since the cores last met, and whether by a write.
@@ -174,6 +173,8 @@ impl Lowering<'_> {
             Kind::Load { is_packed: false } => self.load(b, op),
             Kind::LoadImage { shape, strides } => self.load_image(b, op, *shape, strides),
             Kind::Gather => self.gather(b, op),
+            Kind::Put => self.put(b, op),
+            Kind::Unpack => self.unpack(b, op),
             Kind::Store { is_atomic } => self.store(b, op, *is_atomic),
             Kind::Pad(value) => self.pad(b, op, *value),
             Kind::Copy { is_transposed } => {

@@ -98,18 +98,47 @@ impl Lowering<'_> {
     }
 
     pub(super) fn gather(&self, b: &mut Builder, op: &Op) {
-        let ([table, numbers], chip, rank) =
-            ([&op.inputs[0], &op.inputs[1]], &op.outputs[0], op.extents.len());
-        let (numbers, size) = (self.storage.operand(numbers, rank), self.storage.tile(chip).dtype.bytes());
-        let (rows, shape) = (&table.dims[0], Shape((0..rank).map(|axis| (Axis(axis), 0)).collect()));
+        self.move_rows(b, op, [&op.inputs[0], &op.inputs[1], &op.outputs[0]], 0, Direction::In(Space::Ub));
+    }
+
+    pub(super) fn put(&self, b: &mut Builder, op: &Op) {
+        self.move_rows(
+            b,
+            op,
+            [&op.outputs[0], &op.inputs[0], &op.inputs[1]],
+            op.extents.len(),
+            Direction::Out(None),
+        );
+    }
+
+    /// One move for each number. After its rows, the table has so many dimensions that `follow` the extents.
+    fn move_rows(
+        &self,
+        b: &mut Builder,
+        op: &Op,
+        [table, numbers, chip]: [&View; 3],
+        follow: usize,
+        direction: Direction,
+    ) {
+        let rank = op.extents.len();
+        let numbers = self.storage.operand(numbers, rank);
+        let shape = Shape((0..rank).map(|axis| (Axis(axis), 0)).collect());
         b.batch(|b| {
             b.repeat_each(&op.extents, |b, at| {
                 let (var, address) = (b.var(), numbers.element(&shape, at));
-                b.push(Statement::LoadIndex { var, address, dtype: numbers.dtype, limit: rows.count() });
-                let gm = self.storage.address(table).plus(Expr::from(var) * (rows.stride * size as i64));
+                b.push(Statement::LoadIndex {
+                    var,
+                    address,
+                    dtype: numbers.dtype,
+                    limit: table.dims[0].size.clone(),
+                });
+                let gm = self.storage.address(&table.part(&[&[var.into()], &at[..follow]].concat(), &[]));
                 let row = View { dims: chip.dims[rank..].to_vec(), ..chip.part(at, &[]) };
-                let transfer = self.transfer(gm, &table.dims[1..], &row, &[]);
-                transfer.emit(b, Direction::In(Space::Ub), &self.storage.address(&row));
+                self.transfer(gm, &table.dims[1 + follow..], &row, &[]).emit(
+                    b,
+                    direction,
+                    &self.storage.address(&row),
+                );
             });
         });
     }

@@ -132,6 +132,23 @@ impl Lowering<'_> {
         Partial::new(&frame, combiner, shape, view, is_spent).reduce(b, axes, &dst);
     }
 
+    pub(super) fn unpack(&self, b: &mut Builder, op: &Op) {
+        let [src, dst] = [&op.inputs[0], &op.outputs[0]].map(|view| self.storage.address(view));
+        let repeats = self.storage.tile(&op.outputs[0]).bytes() / ge_isa::REPEAT_BYTES;
+        super::sweep::in_pieces(b, repeats, ge_isa::MAX_REPEATS, |first, repeats| {
+            ge_isa::Instr::VConvertI4 {
+                dst: ge_isa::Strided {
+                    address: dst.plus(&first * ge_isa::REPEAT_BYTES),
+                    block_stride: 1,
+                    repeat_stride: 8,
+                },
+                src: src.plus(first * (ge_isa::REPEAT_BYTES / 4)),
+                repeats,
+                mask: ge_isa::FULL_MASK,
+            }
+        });
+    }
+
     pub(super) fn iota(&self, b: &mut Builder, op: &Op, steps: &[i64]) {
         let (dst, shape) = (self.operands(op).1, op.shape());
         let (frame, size) = (frame_like(op, &dst), dst.dtype.bytes());

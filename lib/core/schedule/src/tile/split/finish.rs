@@ -16,7 +16,7 @@ use crate::tile::{Base, Expr, Extent, Kind, Op, Phase, Program, Statement, Tile,
 const BIAS_BYTES: usize = 4;
 
 pub fn with_fixpipe(program: &mut Program, phase: &mut Phase, target: &Target) {
-    let survey = Survey::new(&phase.body, phase.cores, program.vars);
+    let survey = Survey::new(&phase.body, phase.cores, program.ranges());
     let mut edits = Edits { bias_room: target.capacity(Space::Bias), ..Edits::default() };
     for drain in 0..survey.ops.len() {
         if let Some(route) = (Finder { program, survey: &survey }).route(drain) {
@@ -320,7 +320,7 @@ fn in_l1(
 fn remove_unread(program: &Program, body: &mut Vec<Statement>) {
     let mut count = usize::MAX;
     loop {
-        let survey = Survey::new(body, 1, program.vars);
+        let survey = Survey::new(body, 1, program.ranges());
         if survey.ops.len() == std::mem::replace(&mut count, survey.ops.len()) {
             return;
         }

@@ -54,7 +54,8 @@ pub fn split_cube_vector(program: &mut Program, target: &Target) -> Result<bool,
             _ => (&core / VECTOR_CORES_A_GROUP, core % VECTOR_CORES_A_GROUP),
         };
         vector.iter_mut().for_each(|statement| statement.substitute(Var::CORE, &group));
-        rows::share(&mut program.tiles, &mut vector, program.vars, &half);
+        let ranges = program.ranges();
+        rows::share(&mut program.tiles, &mut vector, ranges, &half);
         program.phases.push(Phase { cores: phase.cores, body: cube });
         program.phases.push(Phase { cores: phase.cores * VECTOR_CORES_A_GROUP, body: vector });
     }

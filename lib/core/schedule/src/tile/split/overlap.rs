@@ -20,7 +20,7 @@ const CUBE: usize = 0;
 
 /// `bodies` are the Cube's and the Vector cores'. A loop that both have has one variable.
 pub fn skew_round_trips(program: &mut Program, bodies: &mut [Vec<Statement>; 2], cores: usize) {
-    let survey = Survey::new(&bodies[CUBE], cores, program.vars);
+    let survey = Survey::new(&bodies[CUBE], cores, program.ranges());
     let mut loops = Vec::new();
     for (scope, var) in survey.scopes.iter().enumerate().filter_map(|(id, scope)| Some((id, scope.counter?)))
     {

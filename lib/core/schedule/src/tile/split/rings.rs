@@ -31,7 +31,7 @@ impl Rings {
     /// Leaves no op in `phase` that has tiles on both kinds of core.
     pub fn connect(&mut self, program: &mut Program, phase: &mut Phase) -> Result<(), Fault> {
         let identity = image::add_identity(program, &mut phase.body);
-        let survey = Survey::new(&phase.body, phase.cores, program.vars);
+        let survey = Survey::new(&phase.body, phase.cores, program.ranges());
         let slots = (0..survey.ops.len()).map(|op| slots_for(program, &survey, op)).collect_vec();
         let (mut slots, mut fault) = (slots.into_iter(), None);
         replace_ops(&mut phase.body, &mut |op, body| {

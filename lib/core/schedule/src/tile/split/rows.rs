@@ -14,8 +14,8 @@ use super::survey::Survey;
 use crate::tile::{Arithmetic, Expr, Kind, Op, Statement, Tile, TileId, View};
 
 /// `half` is 0 on one core and 1 on the other.
-pub fn share(tiles: &mut [Tile], body: &mut Vec<Statement>, vars: usize, half: &Expr) {
-    let survey = Survey::new(body, 1, vars);
+pub fn share(tiles: &mut [Tile], body: &mut Vec<Statement>, ranges: Vec<[i64; 2]>, half: &Expr) {
+    let survey = Survey::new(body, 1, ranges);
     let cuts = choose_cuts(tiles, &survey);
     let mut alone = work_of_one_core(tiles, &survey, &cuts);
     let pads = survey.ops.iter().filter(|op| matches!(op.kind, Kind::Pad(_)));

@@ -35,9 +35,9 @@ pub struct Survey<'a> {
 }
 
 impl<'a> Survey<'a> {
-    /// `body` runs on so many `cores`, in a program with so many `vars`.
-    pub fn new(body: &'a [Statement], cores: usize, vars: usize) -> Self {
-        let mut survey = Self { ranges: vec![[0; 2]; vars], ..Self::default() };
+    /// `body` runs on so many `cores`, in a program with these `ranges` of its variables.
+    pub fn new(body: &'a [Statement], cores: usize, ranges: Vec<[i64; 2]>) -> Self {
+        let mut survey = Self { ranges, ..Self::default() };
         survey.ranges[Var::CORE.0] = [0, cores as i64 - 1];
         survey.visit(body, Scope { parent: None, counter: None });
         survey

@@ -128,6 +128,8 @@ impl Checker<'_> {
             Kind::Load { is_packed: true } => self.load_patch(),
             Kind::LoadImage { strides, .. } => self.load_image(strides),
             Kind::Gather => self.gather(),
+            Kind::Put => self.put(),
+            Kind::Unpack => self.unpack(),
             Kind::Store { is_atomic } => self.store(*is_atomic),
             Kind::Pad(value) => self.pad(*value),
             Kind::Copy { is_transposed } => self.copy(*is_transposed),

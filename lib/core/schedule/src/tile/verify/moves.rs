@@ -112,20 +112,28 @@ impl Checker<'_> {
     }
 
     pub(super) fn gather(&self) -> Verdict {
-        let ([table, numbers, ub], rank) = (self.operands([&[Gm], &[Ub], &[Ub]])?, self.op.extents.len());
+        self.moves_rows(self.operands([&[Gm], &[Ub], &[Ub]])?, 0)
+    }
+
+    pub(super) fn put(&self) -> Verdict {
+        let [numbers, ub, table] = self.operands([&[Ub], &[Ub], &[Gm]])?;
+        self.moves_rows([table, numbers, ub], self.op.extents.len())
+    }
+
+    /// After its rows, the table has so many dimensions that `follow` the extents.
+    fn moves_rows(&self, [table, numbers, ub]: [&View; 3], follow: usize) -> Verdict {
+        let rank = self.op.extents.len();
         self.same_type(table, ub)?;
         self.counts(&[rank], &[0])?;
         let dtype = self.tile(numbers).dtype;
         require!(matches!(dtype, DType::I32 | DType::I64), "its row numbers are {dtype}, not i32 or i64");
-        require!(
-            table.dims.len() > 1 && table.dims[0].size.as_const().is_some(),
-            "its table must be [rows, ...], with fixed rows"
-        );
-        self.plain(ub, rank + table.dims.len() - 1)?;
+        require!(table.dims.len() > 1 + follow, "its table needs at least {} dimensions", 2 + follow);
+        let row = &table.dims[1 + follow..];
+        self.plain(ub, rank + row.len())?;
         self.holds(numbers, self.op.extents.iter(), true)?;
         self.holds(&View { dims: ub.dims[..rank].to_vec(), ..ub.clone() }, self.op.extents.iter(), false)?;
         self.in_blocks(ub)?;
-        self.bursts(&table.dims[1..], &View { dims: ub.dims[rank..].to_vec(), ..ub.clone() })
+        self.bursts(row, &View { dims: ub.dims[rank..].to_vec(), ..ub.clone() })
     }
 
     pub(super) fn store(&self, is_atomic: bool) -> Verdict {

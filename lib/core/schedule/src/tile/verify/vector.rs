@@ -199,6 +199,21 @@ impl Checker<'_> {
         self.sweeps(block_lanes(self.tile(dst).dtype))
     }
 
+    pub(super) fn unpack(&self) -> Verdict {
+        let views = self.operands([&[Ub], &[Ub]])?;
+        let [packed, wide] = views.map(|view| self.tile(view));
+        require!((packed.dtype, wide.dtype) == (DType::I8, DType::F16), "it turns i8 into f16");
+        require!(
+            views.iter().all(|view| view.covers(self.tile(view)) && !self.tile(view).is_column()),
+            "it takes whole tiles"
+        );
+        require!(
+            wide.bytes() == 4 * packed.bytes() && wide.bytes().is_multiple_of(ge_isa::REPEAT_BYTES),
+            "its input must be a multiple of 64 bytes, and its output have twice as many elements"
+        );
+        Ok(())
+    }
+
     pub(super) fn iota(&self, steps: &[i64]) -> Verdict {
         let [dst] = self.operands([&[Ub]])?;
         self.in_ub(1)?;

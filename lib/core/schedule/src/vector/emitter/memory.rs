@@ -109,8 +109,8 @@ impl Emitter<'_> {
         dst
     }
 
-    pub(super) fn store(&mut self, b: &mut Builder, id: StepId, access: &Access, value: &View) -> View {
-        let frame = self.frame;
+    pub(super) fn store(&mut self, b: &mut Builder, id: StepId, access: &Access, inputs: &[View]) -> View {
+        let (frame, value) = (self.frame, &inputs[0]);
         let (exact, padded) = (frame.exact_shape(b, access.axes()), frame.shape(b, access.axes()));
         let mut staging = self.staged.remove(&(b.scope(), id)).unwrap_or_else(|| {
             let mut staging = Staging::new(b, frame, access, Direction::Out);
@@ -137,7 +137,7 @@ impl Emitter<'_> {
         if access.blocked.is_some() {
             zero_padding(b, frame, &padded, &staging.view);
         }
-        staging.send(b);
+        staging.send(b, access, inputs.get(1));
         staging.view
     }
 

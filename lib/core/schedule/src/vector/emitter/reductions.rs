@@ -1,10 +1,11 @@
 //! The steps that reduce: within a tile, and over the chunks of an axis that is too long for one.
 
+use ge_isa::VBinaryOp;
 use ge_ops::BinaryOp;
 
 use super::Emitter;
 use crate::nest::{Axis, AxisSet};
-use crate::tile::{Builder, Kind, combiner, identity};
+use crate::tile::{Builder, Elementwise, Expr, Kind, Span, combiner, identity};
 use crate::vector::steps::{Action, StepId};
 use crate::view::View;
 
@@ -24,6 +25,23 @@ impl Emitter<'_> {
         matches!(self.steps[id].action, Action::Sort(_) | Action::Scatter(_)) || !self.loops_of(id).is_empty()
     }
 
+    /// Whether the step's tile holds zeros where `axis` has ended, as a plain load leaves it.
+    fn is_zero_beyond(&self, id: StepId, axis: Axis) -> bool {
+        let step = &self.steps[id];
+        match &step.action {
+            Action::Load(access) => {
+                access.axes().contains(axis)
+                    && access.halos.is_empty()
+                    && access.lookup.is_none()
+                    && access.image.is_none()
+            }
+            Action::Compute(
+                Elementwise::Convert(_) | Elementwise::Binary(VBinaryOp::Add | VBinaryOp::Mul),
+            ) => step.inputs.iter().all(|&input| self.is_zero_beyond(input, axis)),
+            _ => false,
+        }
+    }
+
     /// Reduces the current tile of the step's `input`.
     pub(super) fn reduce(&self, b: &mut Builder, id: StepId, input: &View) -> View {
         let (frame, step) = (self.frame, &self.steps[id]);
@@ -33,7 +51,15 @@ impl Emitter<'_> {
         if (axes - in_parts).iter().any(|axis| !b.is_whole(axis)) {
             b.refuse("it reduces along an axis that its product is tiled along");
         }
-        let area = frame.area(&frame.shape(b, self.steps[step.inputs[0]].axes));
+        let all = self.steps[step.inputs[0]].axes;
+        let is_harmless = |axis: Axis| op == BinaryOp::Add && self.is_zero_beyond(step.inputs[0], axis);
+        for axis in axes.iter().filter(|&axis| !is_harmless(axis)) {
+            let Span { extent, valid, .. } = b.span(axis).clone();
+            b.when(Expr::from(extent) - &valid, |b| {
+                frame.mask(b, input, all, (&axis.into(), Expr::from(1) - valid), identity(op, step.dtype));
+            });
+        }
+        let area = frame.area(&frame.shape(b, all));
         if axes.contains(frame.lane) {
             area.fill(b, input, b.span(frame.lane).extent, identity(op, step.dtype));
         }

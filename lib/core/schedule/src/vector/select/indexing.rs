@@ -35,6 +35,11 @@ impl Selection<'_> {
             let index = self.row_numbers(node.inputs[0]);
             return Ok(self.steps.add(Action::Load(access.clone()), &[index], dtype, node.axes));
         }
+        if lookup.ranged_limit.is_some() {
+            return Err(Unsupported::new(
+                "it looks up single elements along an axis whose size a run decides",
+            ));
+        }
         // Each index has a table of its own, so the start of that becomes a part of the index.
         let (own, shared): (Vec<_>, Vec<_>) =
             access.offset.terms().partition(|term| lookup.axes.contains(term.0));
@@ -58,7 +63,7 @@ impl Selection<'_> {
     }
 
     /// The scalar unit reads them where they arrive, and need not wait for the Vector unit.
-    fn row_numbers(&mut self, node: NodeId) -> StepId {
+    pub(super) fn row_numbers(&mut self, node: NodeId) -> StepId {
         let step = self.as_integer(node);
         match self.steps[step].clone() {
             Step { action: Action::Load(access), inputs, dtype, axes }
@@ -76,7 +81,8 @@ impl Selection<'_> {
         let is_short = bytes < 8
             && access.blocked.is_none()
             && lookup.stride as usize * bytes < LONG_ROW_BYTES
-            && lookup.limit > 1;
+            && lookup.limit > 1
+            && lookup.ranged_limit.is_none();
         let tables =
             self.tables.as_mut().filter(|tables| is_short && first + tables.len() < AxisSet::CAPACITY)?;
         if !tables.contains(&lookup.limit) {

@@ -82,7 +82,15 @@ impl<'ir> Structured<'ir> {
             }
             Op::Pool { op, window } => self.pool(*op, &inputs[0], window, shape),
             Op::Gather { axis } => self.gather(&inputs[0], &inputs[1], *axis, shape),
-            Op::Scatter { combine } => self.scatter(inputs, *combine),
+            Op::Scatter { combine } => self.scatter((&inputs[1], loops([shape.len()])), inputs, 0, *combine),
+            &Op::Put { axis } => {
+                let (indices, mut at) = inputs[1].along(axis);
+                at.iter_mut()
+                    .zip(&indices.shape)
+                    .filter(|(_, size)| **size == 1)
+                    .for_each(|(at, _)| *at = "0".into());
+                self.scatter((indices, at), inputs, axis, None)
+            }
             _ if op.found_size().is_some() => {
                 bail!("{} has no upstream form, since its shape depends on data", op.name())
             }
@@ -287,18 +295,19 @@ impl<'ir> Structured<'ir> {
     }
 
     /// Each row of the table looks through all updates, in their order.
-    fn scatter(&self, inputs: &[Operand<'ir>], combine: Option<ReduceOp>) -> Operand<'ir> {
+    fn scatter(
+        &self,
+        indices: Access<'_, 'ir>,
+        inputs: &[Operand<'ir>],
+        axis: usize,
+        combine: Option<ReduceOp>,
+    ) -> Operand<'ir> {
         let table = &inputs[0];
-        self.generic(
-            &[(&inputs[1], loops([table.shape.len()])), inputs[2].along(0)],
-            table.clone(),
-            1,
-            |s, elements| {
-                let (update, old) = (elements[1], elements[2]);
-                let is_named =
-                    s.compare(Predicate::Eq, s.checked_index(elements[0], table.shape[0]), s.position(0));
-                s.select(is_named, combine.map_or(update, |op| s.binary(op.combiner(), old, update)), old)
-            },
-        )
+        self.generic(&[indices, inputs[2].along(axis)], table.clone(), 1, |s, elements| {
+            let (update, old) = (elements[1], elements[2]);
+            let is_named =
+                s.compare(Predicate::Eq, s.checked_index(elements[0], table.shape[axis]), s.position(axis));
+            s.select(is_named, combine.map_or(update, |op| s.binary(op.combiner(), old, update)), old)
+        })
     }
 }

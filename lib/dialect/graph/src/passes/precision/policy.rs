@@ -62,13 +62,20 @@ pub fn choose<'ir>(nodes: &[Primitive<'ir>], narrow: DType, lists: &Lists) -> Ch
             narrow_results.remove(&node.operation);
         } else if node.op.is_contraction() && users.iter().all(|user| !narrow_operands.contains(user)) {
             narrow_results.remove(&node.operation);
-        } else if only_selects(&node.op) && users.iter().all(|user| narrow_operands.contains(user)) {
+        } else if (only_selects(&node.op) || is_weights(node))
+            && users.iter().all(|user| narrow_operands.contains(user))
+        {
             // Rounding first gives the same values, and moves half the bytes.
             narrow_operands.insert(node.operation);
             narrow_results.insert(node.operation);
         }
     }
     Choice { narrow_operands, narrow_results }
+}
+
+/// Narrow weights are widened to whatever type their matmul takes.
+fn is_weights(node: &Primitive) -> bool {
+    matches!(node.op, Op::DequantizeBlocks { .. })
 }
 
 /// Its result depends on the absolute error of its input, however large that input is.
@@ -113,8 +120,10 @@ impl<'ir> Policy<'ir> {
         if let Op::Pad { value, .. } | Op::Conv { pad_value: value, .. } = node.op {
             worst = worst.max(self.range_of_constant(&Tensor::scalar(DType::F32, value)));
         }
+        let is_known =
+            |input: Value| input.is_constant() || input.primitive().is_some_and(|own| is_weights(&own));
         let constants_fit =
-            floats.iter().all(|&input| !input.is_constant() || self.ranges[&input] != Range::Sensitive);
+            floats.iter().all(|&input| !is_known(input) || self.ranges[&input] != Range::Sensitive);
         let is_large_table = matches!(node.op, Op::Gather { .. })
             && node.inputs[0].constant().is_some_and(|table| table.len() >= SMALLEST_NARROW_TABLE);
         let is_narrow = match listed {

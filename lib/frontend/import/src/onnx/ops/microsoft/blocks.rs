@@ -113,6 +113,7 @@ fn gather<'d>(node: Node<'d>) -> Result<Expr<'d>> {
         data.axis(node.attribute_or("quantize_axis", 1)?)?,
     );
     let (bits, last) = (node.attribute_or("bits", 4)?, data.axis(-1)?);
+    let is_packed = data.narrow_type().is_none();
     let (levels, zero_points) = match (data.narrow_type(), node.optional(3)) {
         (Some(Narrow::Floats), Some(_)) => bail!("floats take no zero points"),
         (Some(_), points) => (data, points.unwrap_or_else(|| data.alike(0))),
@@ -137,6 +138,11 @@ fn gather<'d>(node: Node<'d>) -> Result<Expr<'d>> {
         x.gather(axis, indices.flatten()?)?.spread_over_blocks(block, along, levels)
     };
     let zero_points = if zero_points.rank() == 0 { zero_points } else { rows(zero_points)? };
-    let picked = real(levels.gather(axis, indices.flatten()?)?, rows(scales)?, zero_points);
+    // And only they are unpacked, so that the table stays as small as it came.
+    let picked = match is_packed && axis != last {
+        true => data.gather(axis, indices.flatten()?)?.unpack(bits)?,
+        false => levels.gather(axis, indices.flatten()?)?,
+    };
+    let picked = real(picked, rows(scales)?, zero_points);
     is_valid.along(axis, picked)?.select(picked, 0.0).replace_axis(axis, &indices.shape())
 }

@@ -4,7 +4,7 @@
 //! So the new keys and values are not joined to the cache, but placed in it.
 
 use anyhow::{Result, bail, ensure};
-use ge_ops::Predicate;
+use ge_ops::{Op, Predicate};
 use ge_tensor::{DType, Dim};
 
 use super::attention::scale;
@@ -61,16 +61,28 @@ impl<'d> Progress<'d> {
             .select(padded(past)?, per_token(offset.lt(self.added))?.select(moved, 0.0)))
     }
 
+    /// The same for a cache that only the device sees, where what lies beyond a sequence's length is of no account.
+    fn append(self, past: Expr<'d>, new: Expr<'d>, capacity: &Dim) -> Result<Expr<'d>> {
+        let table = past.pad_axis(2, 0, capacity - past.dim(2), 0.0)?;
+        past.draft()
+            .op(Op::Put { axis: 2 }, &[table, self.query_positions(new.dim(2))?.unsqueeze_all(&[1, 3])?, new])
+    }
+
     /// Which keys each query sees, as `[batch, 1, queries, keys]`.
     fn visible(self, node: Node<'d>, queries: Dim, keys: Dim) -> Result<Expr<'d>> {
-        let key = node.draft().iota(keys)?.cast(DType::I32);
+        let key = node.draft().iota(keys.clone())?.cast(DType::I32);
         let (is_causal, window) =
             (node.attribute_or("causal", true)?, node.attribute_or::<i64>("local_window_size", -1)?);
         if !is_causal {
             ensure!(window < 0, "local_window_size needs causal attention");
             return key.lt(self.length).unsqueeze_all(&[1, 2]);
         }
-        let last = self.query_positions(queries)?.min(self.length - 1).unsqueeze_all(&[1, 3])?;
+        let mut last = self.query_positions(queries.clone())?.min(self.length - 1);
+        if node.optional(16).is_none() && !queries.is_one() {
+            // This changes nothing, but shows without the data which keys no query sees.
+            last = last.min(node.draft().iota(queries.clone())?.cast(DType::I32) + (keys - queries).max(0));
+        }
+        let last = last.unsqueeze_all(&[1, 3])?;
         Ok(if window > 0 { key.le(last) & key.gt(last - window.min(i32::MAX.into())) } else { key.le(last) })
     }
 }
@@ -142,8 +154,11 @@ fn grouped_attention<'d>(node: Node<'d>) -> Result<Vec<Expr<'d>>> {
         format!("total_sequence_length is {total}, which leaves no room for {queries} new tokens");
     node.draft().require(k.dim(2), Predicate::Le, capacity.clone(), complaint)?;
     // A layer without new keys reads the cache of another.
-    let cached = |past, new: Expr<'d>| match node.filled(past) {
+    let cached = |input, new: Expr<'d>| match node.filled(input) {
         Some(past) if new.dim(2).is_zero() => Ok(past),
+        Some(past) if node.is_state(input) && node.optional(16).is_none() => {
+            progress.append(past, new, &capacity)
+        }
         past => progress.place(past, new, &capacity),
     };
     let (k, v) = (cached(3, k)?, cached(4, v)?);
