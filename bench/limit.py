@@ -1,7 +1,8 @@
-"""A floor under a model's time on ascend310p, which no code can get below."""
+"""Floors under a model's time, which no code can get below."""
 
 import math
 from collections import Counter
+from pathlib import Path
 from typing import Any
 
 import onnx
@@ -11,7 +12,7 @@ from bench.tools import Workload
 
 # From docs/npu.md.
 DISPATCH_AND_LAUNCH_US = 14
-DRAM_BYTES_PER_US = 136 * 1060
+DRAM_BYTES_PER_US = {"ascend310p": 136 * 1060, "ascend910b4": 642 * 1650}
 CUBE_MACS_PER_US = 8 * 16**3 * 1060
 
 Shapes = dict[str, tuple[int, ...]]
@@ -56,7 +57,7 @@ def every_value(model: Any, workload: Workload) -> dict[str, Any]:
 
 
 def limit_us(workload: Workload) -> float:
-    """One launch, and then the slower of the Cube and of DRAM moving weights (in 16 bits), inputs and outputs once."""
+    """On ascend310p: a launch, and the slower of the Cube and of DRAM moving weights (in 16 bits) and data once."""
     model = onnx.load(workload.model)
     graph, inputs = model.graph, workload.arrays()
     results = [output.name for output in graph.output]
@@ -75,4 +76,18 @@ def limit_us(workload: Workload) -> float:
 
     shapes = {name: array.shape for name, array in values.items()}
     work = sum(macs(node, shapes) for node in graph.node)
-    return float(DISPATCH_AND_LAUNCH_US + max(traffic / DRAM_BYTES_PER_US, work / CUBE_MACS_PER_US))
+    return float(DISPATCH_AND_LAUNCH_US + max(traffic / DRAM_BYTES_PER_US["ascend310p"], work / CUBE_MACS_PER_US))
+
+
+def decode_limit_us(path: Path, cache_bytes: float, target: str) -> float:
+    """One launch, and then DRAM moving the cache and each matmul's weights (in at most 16 bits) once."""
+    graph = onnx.load(path, load_external_data=False).graph
+    read = {name for node in graph.node if node.op_type.startswith("MatMul") for name in node.input}
+    # An embedding that is also the last layer's weights reaches it through a reshape or a transpose.
+    read |= {
+        node.input[0] for node in graph.node if node.op_type in ("Reshape", "Transpose") and node.output[0] in read
+    }
+    weights = [tensor for tensor in graph.initializer if tensor.name in read]
+    widths = [min(2, onnx.helper.tensor_dtype_to_np_dtype(tensor.data_type).itemsize) for tensor in weights]
+    traffic = sum(math.prod(tensor.dims) * width for tensor, width in zip(weights, widths, strict=True))
+    return float(DISPATCH_AND_LAUNCH_US + (traffic + cache_bytes) / DRAM_BYTES_PER_US[target])

@@ -10,7 +10,6 @@ from onnx import helper, numpy_helper
 from bench.tools import Arrays, Ge, Workload
 
 ZOO = Path(os.environ.get("GE_ZOO", "~/.cache/ge-zoo")).expanduser()
-SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
 MODELS = ("resnet18", "resnet50", "bert", "vit")
 # The models of bench/zoo.py that take one fixed shape, with their titles.
 ARCHITECTURES = {

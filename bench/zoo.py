@@ -31,7 +31,7 @@ from PIL import Image, ImageOps
 from sklearn.datasets import load_sample_image
 from torch import Tensor
 
-from bench.workloads import SMOLLM
+from examples.generate.builder import SMOLLM
 
 SHORT_TEXT = (
     "It was the best of times, it was the worst of times, it was the age of wisdom, it was the age of "
