@@ -157,13 +157,13 @@ def test_an_op_that_we_lack_runs_in_pytorch() -> None:
         ge_npu.compile(program, no_host_fallback=True)
 
 
-class StaticCache(nn.Module):
+class StaticCache(nn.Module):  # type: ignore[name-defined]
     def __init__(self) -> None:
         super().__init__()
         self.register_buffer("keys", torch.randn(1, 2, 500, 16))
         self.register_buffer("steps", torch.tensor([3.0]))
 
-    def forward(self, x, at):
+    def forward(self, x: Any, at: Any) -> Any:
         self.keys.index_copy_(2, at, x)
         self.steps.add_(1)
         return F.scaled_dot_product_attention(x, self.keys, self.keys) * self.steps

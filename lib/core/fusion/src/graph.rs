@@ -8,7 +8,10 @@ use ge_tensor::{Dim, Layout, TensorType};
 use itertools::Itertools;
 
 use crate::Source;
-use crate::region::{MOST_NODES, MOST_OPERANDS};
+
+/// Bounds on one kernel. They keep the cost of each estimate, and of each kernel's code, small.
+pub const MOST_NODES: usize = 128;
+pub const MOST_OPERANDS: usize = 64;
 
 /// Counts the nodes from 0, in the order in which they were added.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

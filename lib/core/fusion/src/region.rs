@@ -7,10 +7,6 @@ use indexmap::IndexSet;
 
 use crate::{Graph, NodeId, ValueId};
 
-/// Bounds on one kernel. They keep the cost of each estimate, and of each kernel's code, small.
-pub const MOST_NODES: usize = 128;
-pub const MOST_OPERANDS: usize = 64;
-
 /// The contents and the border of one kernel.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Region {

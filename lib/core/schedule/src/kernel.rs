@@ -15,7 +15,19 @@ use crate::nest::{AxisSet, Nest, Workspace, normalise_with};
 use crate::stage::{Seam, Stage, given};
 use crate::tile::{self, DEFAULT_STAGES, MOST_STAGES, Tile};
 use crate::vector::schedule::VectorStage;
-use crate::{Config, Region, Schedule, Sizes, Unsupported};
+use crate::{Config, Region, Sizes, Unsupported};
+
+/// A way to generate tiled code. A region's ops decide which one it gets.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::Display, strum::EnumString)]
+#[strum(serialize_all = "snake_case")]
+pub enum Schedule {
+    /// For a region with no product.
+    Vector,
+    /// For products and convolutions, with the ops before and after them.
+    Cube,
+    /// For two products with a softmax between them.
+    Attention,
+}
 
 pub struct Kernel {
     pub schedule: Schedule,

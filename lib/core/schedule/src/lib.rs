@@ -27,11 +27,11 @@ mod view;
 pub use attention::{Pattern as AttentionPattern, is_attention};
 pub use config::{Config, Setting};
 pub use in_place::{may_overwrite, updated_table};
-pub use plan::{
-    Plan, Schedule, alternatives, best_split, candidates, check_ranged, configure, generate_tiles, plan,
-};
+pub use kernel::Schedule;
+pub use plan::{alternatives, best_split, candidates, check_ranged, configure, generate_tiles, plan};
 pub use program::Program;
 pub use region::Region;
+pub use search::Plan;
 pub use sizes::Sizes;
 pub use tiling::{config_from_tiling, generate, tiling_of};
 

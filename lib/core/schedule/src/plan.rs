@@ -1,9 +1,10 @@
 //! Chooses a region's schedule and config, and generates its program.
 
 use ge_ops::Computation;
-use ge_target::{Takes, Target};
+use ge_target::Target;
 use itertools::Itertools;
 
+use crate::Plan;
 use crate::kernel::Kernel;
 use crate::program::sync_all_cycles;
 use crate::search::Search;
@@ -14,47 +15,6 @@ use crate::{Config, Region, Unsupported};
 const USUAL_BREADTH: usize = 8;
 /// A split must take less than this share of the time. It needs a workspace, and all its cores at once.
 const SPLIT_SHARE: f64 = 0.9;
-
-/// A way to generate tiled code. A region's ops decide which one it gets.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, strum::Display, strum::EnumString)]
-#[strum(serialize_all = "snake_case")]
-pub enum Schedule {
-    /// For a region with no product.
-    Vector,
-    /// For products and convolutions, with the ops before and after them.
-    Cube,
-    /// For two products with a softmax between them.
-    Attention,
-}
-
-/// One way to run a region, and what it is estimated to cost.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Plan {
-    pub schedule: Schedule,
-    pub cores: usize,
-    /// What `cores` counts on a split chip.
-    pub takes: Takes,
-    /// All of the schedule's settings, `cores` among them.
-    pub config: Config,
-    /// The tile sizes and loop orders of `config`, as [`generate`](crate::generate) takes them. A split
-    /// kernel has none.
-    pub tiling: Vec<u32>,
-    /// For a split kernel's partial results, and for rings. It is an argument after the outputs.
-    pub workspace_bytes: usize,
-    /// From the first instruction, until the slowest core has ended and DRAM has served its lines.
-    pub cycles: u64,
-    /// What the cores move to and from GM.
-    pub gm_bytes: u64,
-    /// What misses in L2: see [`Region`].
-    pub dram_bytes: u64,
-}
-
-impl Plan {
-    /// The task's time, without its launch.
-    pub fn total_cycles(&self, target: &Target) -> u64 {
-        self.cycles + target.startup_cycles(self.takes, self.cores)
-    }
-}
 
 fn double_buffered() -> Config {
     Config::default().with(Config::STAGES, DEFAULT_STAGES)

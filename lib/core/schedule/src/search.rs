@@ -3,11 +3,41 @@
 use ge_target::{Takes, Target};
 use itertools::Itertools;
 
+use crate::Schedule;
 use crate::kernel::{Kernel, Settings};
 use crate::program::{Estimate, estimate, sync_all_cycles};
 use crate::stage::{Stage, Terms};
 use crate::tile::{self, DEFAULT_STAGES, joint_needs};
-use crate::{Config, Plan, Unsupported};
+use crate::{Config, Unsupported};
+
+/// One way to run a region, and what it is estimated to cost.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Plan {
+    pub schedule: Schedule,
+    pub cores: usize,
+    /// What `cores` counts on a split chip.
+    pub takes: Takes,
+    /// All of the schedule's settings, `cores` among them.
+    pub config: Config,
+    /// The tile sizes and loop orders of `config`, as [`generate`](crate::generate) takes them. A split
+    /// kernel has none.
+    pub tiling: Vec<u32>,
+    /// For a split kernel's partial results, and for rings. It is an argument after the outputs.
+    pub workspace_bytes: usize,
+    /// From the first instruction, until the slowest core has ended and DRAM has served its lines.
+    pub cycles: u64,
+    /// What the cores move to and from GM.
+    pub gm_bytes: u64,
+    /// What misses in L2: see [`Region`].
+    pub dram_bytes: u64,
+}
+
+impl Plan {
+    /// The task's time, without its launch.
+    pub fn total_cycles(&self, target: &Target) -> u64 {
+        self.cycles + target.startup_cycles(self.takes, self.cores)
+    }
+}
 
 /// The deepest pipeline that is tried unasked.
 const DEEPEST_TRIED: usize = 4;

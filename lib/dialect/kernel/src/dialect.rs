@@ -5,6 +5,9 @@ use ge_ir::func::Func;
 use ge_ir::{Operation, Type, Value};
 use ge_ops::Computation;
 
+/// Like the config, it is not declared in TableGen.
+pub(crate) const UNCACHED: &str = "uncached";
+
 ge_ir::include_dialect!("kernel", verify = verify);
 
 /// Where a kernel runs.
@@ -93,7 +96,7 @@ fn verify_kernel(kernel: Fused) -> Result<()> {
         );
     }
     crate::read_takes(*kernel)?;
-    kernel.attribute::<Vec<usize>>(crate::schedule::uncached::UNCACHED)?;
+    kernel.attribute::<Vec<usize>>(UNCACHED)?;
     kernel.verify_config()
 }
 

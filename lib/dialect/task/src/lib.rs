@@ -27,9 +27,6 @@ pub use records::{Record, amend_records, records};
 /// The passes of this crate.
 pub const PASSES: &[ge_ir::Pass] = &[PLAN_MEMORY];
 
-/// The most streams that compute. Collectives take one more.
-const MAX_STREAMS: usize = 32;
-
 /// Whether the model's function has become a `task.program`, placed or not.
 pub fn has_tasks(module: &Module) -> bool {
     program_of(module).is_ok()

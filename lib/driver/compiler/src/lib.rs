@@ -13,6 +13,7 @@ mod compare;
 mod compilation;
 mod config;
 mod dumps;
+mod equal_sizes;
 mod foresee;
 mod gear_by_gear;
 mod gears;

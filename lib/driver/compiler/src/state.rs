@@ -11,7 +11,7 @@ use ge_ops::Op;
 use ge_tensor::{DType, Dim, Symbol, Tensor};
 use itertools::Itertools;
 
-use crate::ranged::equal_sizes;
+use crate::equal_sizes::equal_sizes;
 use crate::{CompileOptions, Precision, ports};
 
 /// The input's and the output's of each entry.

@@ -16,6 +16,26 @@ use crate::log::{Issued, Log, phases};
 use crate::memory::Regions;
 use crate::{Run, RunOptions, TaskRun};
 
+/// What runs task lists.
+pub struct Engines {
+    pub chip: Chip,
+    pub options: RunOptions,
+}
+
+impl Engines {
+    /// Runs one task list. `inputs` have its types.
+    pub fn execute(
+        &mut self,
+        model: &Model,
+        loaded: &Loaded,
+        inputs: &[Tensor],
+    ) -> Result<(Vec<Tensor>, Run)> {
+        let mut device = Device::new(model, loaded, &self.options, inputs)?;
+        device.steps(&mut self.chip, &loaded.executable.tasks.steps)?;
+        device.finish()
+    }
+}
+
 /// A loop that never ends must not hang the tool.
 const MOST_TASKS_IN_LOOPS: usize = 1_000_000;
 

@@ -7,12 +7,10 @@ use ge_tensor::{Bindings, DType, Layout, Tensor, TensorType, format_shape};
 use indexmap::IndexMap;
 use itertools::Itertools;
 
+use crate::Arrays;
+use crate::DeviceState;
 use crate::parallel::{shard, whole_batch_type};
 use crate::seed::{is_seed, seed_array};
-use crate::session::executable_for;
-
-/// Tensors by the names of the model's inputs or outputs.
-pub type Arrays = IndexMap<String, Tensor>;
 
 /// The size that an open dimension gets in random inputs, if its range allows.
 const RANDOM_SIZE: i64 = 1;
@@ -26,6 +24,17 @@ pub fn check_inputs(model: &Model, arrays: &Arrays) -> Result<()> {
         inputs = shard(parallel, &model.inputs, &inputs, 0)?;
     }
     executable_for(model, &inputs).map(drop)
+}
+
+/// The index of the executable that takes one device's `inputs`.
+pub(crate) fn executable_for(model: &Model, inputs: &[Tensor]) -> Result<usize> {
+    match &model.body {
+        Body::Gears(gears) => pick_gear(&model.inputs, gears, inputs),
+        Body::Ranged(ranged) => {
+            DeviceState::default().choose(model, ranged, inputs).map(|choice| choice.variant)
+        }
+        _ => bind_shapes(&model.inputs, inputs).map(|_| 0),
+    }
 }
 
 /// Puts the arrays in the order of `ports`, with their element types. Shapes are left to check.

@@ -9,6 +9,7 @@ mod engine;
 mod inputs;
 mod log;
 mod memory;
+mod options;
 mod overflow;
 mod parallel;
 mod ranged;
@@ -22,13 +23,16 @@ mod timeline;
 
 pub use aipp::AippSettings;
 pub use ge_collective::Mpi;
-pub use inputs::{Arrays, check_inputs, conform_inputs, random_inputs, random_inputs_from};
+pub use inputs::{check_inputs, conform_inputs, random_inputs, random_inputs_from};
+pub use options::{HostOps, RunOptions};
 pub use parallel::{Communication, RankSpan, Ranks};
 pub use ranged::DeviceState;
 pub use report::{Counted, LayerError, MemoryReport, Report, RunReport, TaskReport};
+pub use run::Arrays;
 pub use run::{Run, TaskRun};
+pub use script::Specialiser;
 pub use seed::{is_seed, set_seed};
-pub use session::{HostOps, RunOptions, Session, Specialiser};
+pub use session::Session;
 
 #[cfg(test)]
 mod tests;

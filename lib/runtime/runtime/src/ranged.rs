@@ -7,10 +7,10 @@ use ge_tensor::{Bindings, Tensor, TensorType};
 use itertools::{Itertools, izip};
 
 use crate::Run;
+use crate::device::Engines;
 use crate::device::{Device, Loaded};
 use crate::inputs::bind_shapes_after;
 use crate::memory::Regions;
-use crate::session::Engines;
 
 /// One copy of a model's state, in GM. The default is that before the first run.
 #[derive(Default)]

@@ -8,7 +8,11 @@ use ge_model::{MemoryPlan, Task};
 use ge_target::Target;
 use ge_tensor::Tensor;
 
-use crate::{Arrays, Communication, RankSpan};
+use crate::{Communication, RankSpan};
+use indexmap::IndexMap;
+
+/// Tensors by the names of the model's inputs or outputs.
+pub type Arrays = IndexMap<String, Tensor>;
 
 /// The outputs of one inference, and the timeline that it took.
 #[derive(Default)]

@@ -5,14 +5,21 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::{Context, Result, bail, ensure};
-use ge_model::{Action, Block, Definition, Model, Operand, Script, Slot, Source, Stage, Task, Work};
+use ge_model::{
+    Action, Block, Definition, Executable, Model, Operand, Script, Segment, Slot, Source, Stage, Task, Work,
+};
 use ge_tensor::{Bindings, Tensor};
 use indexmap::IndexMap;
 use itertools::Itertools;
 
+use crate::device::Engines;
 use crate::device::{Loaded, ensure_loop_ends};
-use crate::session::Engines;
-use crate::{Run, Specialiser, TaskRun, engine};
+use crate::{Run, TaskRun, engine};
+
+/// Compiles a segment of an open model, once its sizes are known.
+pub trait Specialiser: Send {
+    fn specialise(&mut self, script: &Script, segment: &Segment, sizes: &Bindings) -> Result<Executable>;
+}
 
 /// How many specialised segments a session keeps. The least recently used one goes first.
 const MOST_SPECIALISATIONS: usize = 64;

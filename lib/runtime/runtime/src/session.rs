@@ -5,46 +5,17 @@ use std::time::Instant;
 
 use anyhow::Result;
 use ge_emulator::Chip;
-use ge_model::{Body, CustomOp, Executable, Model, Script, Segment, Task};
-use ge_tensor::{Bindings, Tensor};
+use ge_model::{Body, Model};
 use itertools::Itertools;
 
-use crate::device::{Device, Loaded, row_major};
-use crate::inputs::{bind_shapes, conform_inputs, pick_gear};
+use crate::device::Engines;
+use crate::device::{Loaded, row_major};
+use crate::inputs::executable_for;
+use crate::inputs::{bind_shapes, conform_inputs};
 use crate::parallel::{Job, Ranks, shard};
 use crate::script::{Interpreter, Specialisations};
 use crate::{Arrays, DeviceState, Run};
-
-/// What a session records and checks. None of it changes a result or a modelled time.
-#[derive(Clone, Default)]
-pub struct RunOptions {
-    /// Look for hazards: what a real chip would get wrong in silence.
-    pub check: bool,
-    /// Host threads for the emulated cores. The default is all that the host has.
-    pub threads: Option<usize>,
-    /// Record when each pipe is busy.
-    pub pipe_spans: bool,
-    /// Record each instruction of the tasks that answer to this name.
-    pub trace: Option<String>,
-    /// Keep every task's outputs.
-    pub keep_results: bool,
-    /// Called after each task.
-    pub on_task: Option<Arc<OnTask>>,
-    /// Needed if the model has custom ops that run on the host.
-    pub host_ops: Option<Arc<dyn HostOps>>,
-}
-
-/// The caller's implementations of custom ops, on row-major tensors.
-pub trait HostOps: Send + Sync {
-    fn call(&self, op: &CustomOp, inputs: &[Tensor]) -> Result<Vec<Tensor>>;
-}
-
-type OnTask = dyn Fn(&Task) + Send + Sync;
-
-/// Compiles a segment of an open model, once its sizes are known.
-pub trait Specialiser: Send {
-    fn specialise(&mut self, script: &Script, segment: &Segment, sizes: &Bindings) -> Result<Executable>;
-}
+use crate::{RunOptions, Specialiser};
 
 /// Keeps a model's decoded code, what was compiled for new shapes, and one copy of its state, from run to run.
 pub struct Session {
@@ -54,26 +25,6 @@ pub struct Session {
     loaded: Vec<Loaded>,
     specialisations: Specialisations,
     state: DeviceState,
-}
-
-/// What runs task lists.
-pub struct Engines {
-    pub chip: Chip,
-    pub options: RunOptions,
-}
-
-impl Engines {
-    /// Runs one task list. `inputs` have its types.
-    pub fn execute(
-        &mut self,
-        model: &Model,
-        loaded: &Loaded,
-        inputs: &[Tensor],
-    ) -> Result<(Vec<Tensor>, Run)> {
-        let mut device = Device::new(model, loaded, &self.options, inputs)?;
-        device.steps(&mut self.chip, &loaded.executable.tasks.steps)?;
-        device.finish()
-    }
 }
 
 impl Session {
@@ -150,16 +101,5 @@ impl Session {
         run.outputs = names.zip(outputs.iter().map(row_major)).collect();
         run.wall_ms = started.elapsed().as_secs_f64() * 1e3 - run.specialise_ms;
         Ok(run)
-    }
-}
-
-/// The index of the executable that takes one device's `inputs`.
-pub(crate) fn executable_for(model: &Model, inputs: &[Tensor]) -> Result<usize> {
-    match &model.body {
-        Body::Gears(gears) => pick_gear(&model.inputs, gears, inputs),
-        Body::Ranged(ranged) => {
-            DeviceState::default().choose(model, ranged, inputs).map(|choice| choice.variant)
-        }
-        _ => bind_shapes(&model.inputs, inputs).map(|_| 0),
     }
 }

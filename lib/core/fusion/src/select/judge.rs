@@ -6,11 +6,17 @@ use std::sync::{Mutex, PoisonError};
 use ge_ops::Computation;
 use itertools::Itertools;
 
-use super::{CostModel, Refusal};
+use super::Refusal;
+use crate::graph::{MOST_NODES, MOST_OPERANDS};
 use crate::matcher::Matcher;
-use crate::region::{MOST_NODES, MOST_OPERANDS};
 use crate::rules::OpType;
 use crate::{Graph, NodeId, Placement, Region, Rule};
+
+/// Prices kernels. It is asked once for each distinct region, from several threads.
+pub trait CostModel: Sync {
+    /// The time of the region as one kernel, its launch included, or why it cannot be one.
+    fn microseconds(&self, region: &Computation) -> Result<f64, String>;
+}
 
 /// Stands for the time of a lone op that only the scalar schedule runs.
 const UNSCHEDULED_MICROSECONDS: f64 = 1e6;

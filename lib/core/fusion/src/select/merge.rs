@@ -7,9 +7,21 @@ use indexmap::{IndexMap, IndexSet};
 use itertools::Itertools;
 use rayon::prelude::*;
 
-use super::{GroupId, Refusal, Selection};
-use crate::region::MOST_NODES;
-use crate::{NodeId, Placement, ValueId};
+use super::groups::Groups;
+use super::judge::Judge;
+use super::{GroupId, Refusal};
+use crate::graph::MOST_NODES;
+use crate::{Graph, NodeId, Placement, ValueId};
+
+pub struct Selection<'a> {
+    pub graph: &'a Graph,
+    pub groups: Groups<'a>,
+    pub judge: Judge<'a>,
+    /// A kernel that a user's rule formed keeps that rule's name as it grows.
+    pub user_rule: HashMap<GroupId, usize>,
+    /// What merging each set of groups would give.
+    pub verdicts: HashMap<Vec<GroupId>, Result<Merge, Refusal>>,
+}
 
 /// A merge waits if one of its groups has a better one by more than this factor.
 const NEARLY_BEST: f64 = 0.9;

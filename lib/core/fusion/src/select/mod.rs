@@ -15,10 +15,10 @@ mod sources;
 
 use std::collections::HashMap;
 
-use ge_ops::Computation;
 use groups::{GroupId, Groups};
+pub use judge::CostModel;
 use judge::Judge;
-use merge::Merge;
+use merge::Selection;
 pub use outcome::{Apart, Fusion, Kernel, NotFused, RuleCount, Step};
 use refusal::Refusal;
 
@@ -26,12 +26,6 @@ use crate::{Graph, RuleSet};
 
 /// How often borders are moved and merging is tried again.
 const REFINEMENTS: usize = 4;
-
-/// Prices kernels. It is asked once for each distinct region, from several threads.
-pub trait CostModel: Sync {
-    /// The time of the region as one kernel, its launch included, or why it cannot be one.
-    fn microseconds(&self, region: &Computation) -> Result<f64, String>;
-}
 
 /// Partitions the graph into kernels.
 pub fn fuse(graph: &Graph, rules: &RuleSet, model: &dyn CostModel) -> Fusion {
@@ -57,14 +51,4 @@ pub fn fuse(graph: &Graph, rules: &RuleSet, model: &dyn CostModel) -> Fusion {
         selection.merge_while_it_pays(Selection::neighbours_and_siblings);
     }
     selection.finish(notices)
-}
-
-struct Selection<'a> {
-    graph: &'a Graph,
-    groups: Groups<'a>,
-    judge: Judge<'a>,
-    /// A kernel that a user's rule formed keeps that rule's name as it grows.
-    user_rule: HashMap<GroupId, usize>,
-    /// What merging each set of groups would give.
-    verdicts: HashMap<Vec<GroupId>, Result<Merge, Refusal>>,
 }

@@ -5,7 +5,8 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 use rayon::prelude::*;
 
-use super::{GroupId, Refusal, Selection};
+use super::merge::Selection;
+use super::{GroupId, Refusal};
 use crate::{NodeId, Region, Rule};
 
 /// The outcome of [`fuse`](crate::fuse) for one graph.

@@ -3,8 +3,9 @@
 use itertools::Itertools;
 use rayon::prelude::*;
 
+use super::GroupId;
 use super::merge::LEAST_GAIN;
-use super::{GroupId, Selection};
+use super::merge::Selection;
 use crate::NodeId;
 
 /// A move must save this share of the two kernels' time.

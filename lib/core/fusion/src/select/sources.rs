@@ -3,7 +3,8 @@
 use indexmap::IndexMap;
 use itertools::Itertools;
 
-use super::{GroupId, Selection};
+use super::GroupId;
+use super::merge::Selection;
 use crate::{NodeId, Placement};
 
 impl Selection<'_> {

@@ -12,6 +12,7 @@ mod insert;
 mod numbering;
 mod outline;
 mod plan;
+mod planner;
 mod select;
 mod span;
 #[cfg(test)]
@@ -48,7 +49,7 @@ fn run(module: &mut Module, options: &Options) -> Result<()> {
             insert::everywhere(kernel)?;
         } else {
             let reader = Reader::read(kernel, target.all_cores())?;
-            insert::planned(&reader, &plan::plan(&reader.outline, target.flags));
+            insert::planned(&reader, &planner::plan(&reader.outline, target.flags));
         }
         kernel.set_flag(SYNCHRONIZED, true);
         FLAGS.add_with(|| kernel.descendants::<SetFlag>().len());

@@ -8,9 +8,7 @@ use itertools::Itertools;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
-use super::plan::{
-    Access, Block, BlockId, Buffer, BufferId, ENTRY, Effect, Flag, Outline, Place, Plan, plan,
-};
+use super::plan::{Access, Block, BlockId, Buffer, BufferId, ENTRY, Effect, Flag, Outline, Place, Plan};
 use super::span::Span;
 
 #[derive(Clone, Debug)]
@@ -33,6 +31,7 @@ enum Node {
     Loop(Vec<Node>),
     Branch(Vec<Node>),
 }
+use super::planner::plan;
 use Node::{Alloc, Branch, Earlier, Loop, Op, Placed};
 
 fn outline_of(nodes: &[Node]) -> Outline {

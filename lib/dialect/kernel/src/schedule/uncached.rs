@@ -7,9 +7,8 @@ use ge_target::Target;
 use itertools::Itertools;
 
 use crate::Fused;
+use crate::dialect::UNCACHED;
 
-/// Like the config, it is not declared in TableGen.
-pub(crate) const UNCACHED: &str = "uncached";
 /// A tensor stays in L2 from one reader to the next if it takes no more than this part.
 const LASTING_SHARE: usize = 8;
 

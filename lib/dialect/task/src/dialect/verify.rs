@@ -15,8 +15,8 @@ use ge_kernel::{Engine, Fused};
 use ge_tensor::TensorType;
 
 use super::{AnyOp, read};
-use crate::MAX_STREAMS;
 use crate::kernels::{kernel_in, symbols_in};
+use crate::program::MAX_STREAMS;
 use crate::program::{ALIGNMENT, Area, Call, Home, Launch, Program, Task, View, Work};
 
 /// Far above any chip's memory, yet low enough that sums cannot overflow.

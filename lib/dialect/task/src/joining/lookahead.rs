@@ -10,7 +10,7 @@ use anyhow::Result;
 use ge_target::Target;
 use indexmap::IndexMap;
 
-use super::{Code, Facts, Launch};
+use super::code::{Code, Facts, Launch, Pace, Part};
 use crate::program::{Home, Marker, Program, Task, View, Work};
 
 pub const LINE_BYTES: u64 = 512;
@@ -26,23 +26,6 @@ const HIDDEN_SHARE: f64 = 0.8;
 const L2_SHARE: f64 = 0.8;
 /// DRAM also idles from a kernel's end to the next one's first load.
 const HANDOVER_CYCLES: u64 = 500;
-
-/// When a kernel reads ahead.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Pace {
-    /// A little with each of its own loads.
-    Spread,
-    /// After the last of those, since they keep DRAM busy.
-    AtEnd,
-}
-
-/// The same `lines` of each of a weight's `groups`, which have `period` lines.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Part {
-    pub groups: u64,
-    pub period: u64,
-    pub lines: Range<u64>,
-}
 
 impl Part {
     /// A whole weight is one run of lines.

@@ -1,18 +1,21 @@
 //! Plans super kernels: which runs of tasks become one launch, where their cores meet, and which weights
 //! each kernel reads ahead. The `ascend` dialect makes the code.
 
+mod code;
 mod lookahead;
+mod orders;
 mod phases;
 
 use std::ops::Range;
 
 use anyhow::Result;
 use ge_ir::{Builder, Module, Operation};
-use ge_target::{Takes, Target};
-use ge_tensor::DType;
+use ge_target::Target;
 use itertools::Itertools;
 
-pub use self::lookahead::{LINE_BYTES, Pace, Part};
+pub use self::code::{Code, Facts, Launch, Pace, Part};
+pub use self::lookahead::LINE_BYTES;
+pub use self::orders::{Duty, Member, Order, SuperKernel};
 use crate::dialect;
 use crate::program::{Area, Marker, Program, Task, Work};
 
@@ -26,83 +29,6 @@ pub struct Settings {
     /// Whether to join more than the loops of known length.
     pub joins_all: bool,
     pub reads_ahead: bool,
-}
-
-/// What joining needs of the kernels' code.
-pub trait Code {
-    /// `None` for a kernel that cannot be called from another.
-    fn facts(&self, symbol: &str, takes: Takes) -> Option<Facts>;
-
-    /// The symbol of a copy of a launch's kernel that also reads `parts` into L2. It takes their weights
-    /// after its own inputs.
-    fn reading_ahead(&mut self, launch: Launch, pace: Pace, parts: &[Part]) -> Result<String>;
-}
-
-#[derive(Clone, Copy)]
-pub struct Launch<'a> {
-    pub symbol: &'a str,
-    pub takes: Takes,
-    pub cores: usize,
-    pub inputs: usize,
-}
-
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Facts {
-    /// How many each of its cores executes.
-    pub sync_alls: usize,
-    /// Its time if all its operands are in L2, and for how much of that it loads nothing.
-    pub cycles_in_l2: u64,
-    pub spare_cycles: u64,
-    /// How many lines each core has the room to read ahead.
-    pub spare_lines: u64,
-}
-
-pub struct SuperKernel {
-    pub symbol: String,
-    /// It takes each member's inputs, outputs and workspace in turn.
-    pub buffers: usize,
-    /// After those, it takes each distinct size of its members, in the order of their first use.
-    pub sizes: usize,
-    pub body: Vec<Order>,
-}
-
-#[derive(Clone)]
-pub enum Order {
-    SyncAll,
-    Run(Member),
-    Repeat { trips: usize, body: Vec<Order> },
-}
-
-#[derive(Clone)]
-pub struct Member {
-    /// Its place among the super kernel's tasks.
-    pub number: usize,
-    pub buffers: Range<usize>,
-    pub takes: Takes,
-    /// Among the cores or groups that `takes` counts.
-    pub cores: Range<usize>,
-    pub duty: Duty,
-}
-
-#[derive(Clone)]
-pub enum Duty {
-    Call {
-        symbol: String,
-        sync_alls: usize,
-        /// Which of its buffers never change.
-        weights: Vec<usize>,
-        /// Which of the super kernel's sizes it takes.
-        sizes: Vec<usize>,
-    },
-    Copy {
-        bytes: usize,
-    },
-    /// The buffers are the row, its index and the table.
-    CopyRow {
-        bytes: usize,
-        rows: usize,
-        index: DType,
-    },
 }
 
 /// Whether [`join`] may find anything to do, or has been at work.

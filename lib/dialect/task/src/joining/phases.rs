@@ -8,7 +8,8 @@ use std::ops::Range;
 use ge_target::{Takes, Target, VECTOR_CORES_A_GROUP};
 use itertools::Itertools;
 
-use super::{Code, Duty, Member, Order};
+use super::code::Code;
+use super::orders::{Duty, Member, Order};
 use crate::program::{Area, Marker, Program, Task, View, Work};
 
 /// A core copies at least this much.

@@ -16,9 +16,10 @@ mod trips;
 use anyhow::{Result, ensure};
 use ge_ir::{Builder, Module, Options, Pass, PassOption};
 
+use crate::dialect;
 use crate::kernels::Kernels;
+use crate::program::MAX_STREAMS;
 use crate::program::Program;
-use crate::{MAX_STREAMS, dialect};
 
 const DEFAULT_STREAMS: usize = 8;
 

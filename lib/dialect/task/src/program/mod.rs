@@ -16,6 +16,9 @@ use ge_tensor::{DType, Dim, TensorType};
 pub use memory::ALIGNMENT;
 pub use merge::Merger;
 
+/// The most streams that compute. Collectives take one more.
+pub const MAX_STREAMS: usize = 32;
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Program {
     pub buffers: Vec<Buffer>,

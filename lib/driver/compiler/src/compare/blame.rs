@@ -15,10 +15,10 @@ use ge_tensor::{Bindings, Tensor};
 use itertools::{Itertools, izip};
 
 use super::flow::Flow;
-use super::is_within;
 use super::layers::{Layer, Layers};
 use super::record::Record;
 use super::region::{Evaluation, Floats, Region};
+use super::tolerance::is_within;
 
 /// The source node at which an output's error begins.
 #[derive(Clone, Debug, PartialEq, Eq)]

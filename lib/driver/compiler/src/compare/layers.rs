@@ -20,9 +20,9 @@ use indexmap::IndexMap;
 use itertools::izip;
 
 use super::candidates::{Candidate, Candidates};
-use super::is_within;
 use super::record::Record;
 use super::region::{Evaluation, Floats, Nudged, Region};
+use super::tolerance::is_within;
 
 /// One result of one kernel.
 pub struct Layer {

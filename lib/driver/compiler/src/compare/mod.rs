@@ -7,6 +7,7 @@ mod layers;
 mod mend;
 mod record;
 mod region;
+mod tolerance;
 
 use std::collections::HashSet;
 use std::path::Path;
@@ -19,7 +20,7 @@ use ge_ir::Module;
 use ge_model::{Body, Model};
 use ge_reference::Difference;
 use ge_runtime::{Arrays, LayerError, Report, Run, RunOptions, conform_inputs};
-use ge_tensor::{DType, Tensor};
+use ge_tensor::Tensor;
 use itertools::{Itertools, izip};
 
 use self::blame::Inquiry;
@@ -27,6 +28,7 @@ use self::candidates::Candidates;
 use self::layers::Survey;
 use self::record::Record;
 use self::region::Floats;
+pub use self::tolerance::{default_tolerance, is_within};
 use crate::compilation::Compilation;
 use crate::{CompileOptions, Compiler, Precision, gear_by_gear, ports, source, stages};
 
@@ -118,22 +120,6 @@ impl Compiler {
             products,
             trial,
         })
-    }
-}
-
-/// A NaN is within no tolerance.
-pub fn is_within(error: f64, tolerance: f64) -> bool {
-    error <= tolerance
-}
-
-pub fn default_tolerance(model: &Model, precision: Option<Precision>) -> f64 {
-    let has = |dtype| model.inputs.iter().chain(&model.outputs).any(|port| port.ty.dtype == dtype);
-    if precision == Some(Precision::Bf16) || has(DType::Bf16) {
-        0.12
-    } else if precision == Some(Precision::Fp16) || has(DType::F16) {
-        2e-2
-    } else {
-        1e-4
     }
 }
 

@@ -35,10 +35,6 @@ impl Expr<'_> {
         only(self.to_ints(what)?, what)
     }
 
-    pub fn to_float(self, what: &str) -> Result<f64> {
-        only(self.to_floats(what)?, what)
-    }
-
     /// The elements of a short list of integers, as far as they are known.
     pub(super) fn known_elements(self, what: &str) -> Result<Vec<Option<Dim>>> {
         ensure!(self.dtype().is_integer(), "{what} must be integers, not {}", self.dtype());

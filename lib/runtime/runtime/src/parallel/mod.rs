@@ -12,10 +12,10 @@ use ge_model::{Action, Executable, Model, Parallel, Step, Task};
 use ge_tensor::Tensor;
 use itertools::Itertools;
 
+use crate::device::Engines;
 use crate::device::{Device, Loaded, row_major};
 use crate::engine::Effort;
 use crate::log::phases;
-use crate::session::Engines;
 use crate::timeline::{Collective, Work};
 use crate::{Run, RunOptions};
 pub use batch::{shard, whole_batch_type};

@@ -10,11 +10,12 @@ mod dram;
 mod play;
 mod unroll;
 
-use ge_isa::{Instr, Pipe};
+use ge_isa::Pipe;
 use ge_target::Target;
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
+pub use self::play::sync_all_cycles;
 use self::play::{Miss, Misses};
 use self::unroll::{Script, unroll};
 use super::{Program, Statement};
@@ -45,12 +46,6 @@ pub fn cycles_in_l2(mut program: Program, target: &Target) -> [u64; 2] {
         program.arguments.iter().map(|tile| Tile { is_uncached: false, ..tile.clone() }).collect();
     let Estimate { cycles, load_cycles, .. } = estimate(&program, target, 0);
     [cycles, cycles.saturating_sub(load_cycles)]
-}
-
-/// From the last core's arrival.
-pub fn sync_all_cycles(target: &Target) -> u64 {
-    let cost = target.cost(&Instr::<(), u64>::SyncAll {});
-    cost.busy + cost.latency
 }
 
 /// `refetched_bytes` is what L2 will have lost by the time that it is read again.

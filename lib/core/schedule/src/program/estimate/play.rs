@@ -8,8 +8,13 @@ use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
 use super::dram::Dram;
-use super::sync_all_cycles;
 use super::unroll::{Event, ISSUE_INSTRUCTIONS, PIPES, Script, Uncached, Work};
+
+/// From the last core's arrival.
+pub fn sync_all_cycles(target: &Target) -> u64 {
+    let cost = target.cost(&Instr::<(), u64>::SyncAll {});
+    cost.busy + cost.latency
+}
 
 const S: usize = Pipe::S as usize;
 const MTE2: usize = Pipe::Mte2 as usize;

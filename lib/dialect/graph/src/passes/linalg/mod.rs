@@ -11,9 +11,10 @@ mod structured;
 use anyhow::{Context, Result, bail};
 use ge_ir::func::Func;
 use ge_ir::{Block, Builder, Mapping, Module, Operation, Options, Pass, Type, Value, View};
-use ge_tensor::{DType, TensorType};
+use ge_tensor::TensorType;
 use structured::{Operand, Structured};
 
+use self::scalar::signless;
 use super::rules;
 use crate::{AnyOp, GraphBuilder, GraphValue, If, Primitive, While};
 
@@ -41,13 +42,6 @@ fn convert(module: &mut Module, _: &Options) -> Result<()> {
 
 fn expand_named<'ir>(node: &Primitive<'ir>, b: &Builder<'ir>) -> rules::Replacement<'ir> {
     node.op.is_named().then(|| b.expand(&node.op, &node.inputs)).transpose()
-}
-
-fn signless(dtype: DType) -> DType {
-    let signed = DType::ALL
-        .iter()
-        .find(|other| other.is_integer() && other.is_signed() && other.bytes() == dtype.bytes());
-    signed.copied().filter(|_| dtype.is_integer()).unwrap_or(dtype)
 }
 
 fn fixed_shape(value: Value) -> Result<Vec<usize>> {

@@ -4,7 +4,12 @@ use ge_ir::{Attribute, Builder, Type, Value};
 use ge_ops::{BinaryOp, Op, Predicate, ReduceOp, UnaryOp};
 use ge_tensor::{DType, Scalar};
 
-use super::signless;
+pub fn signless(dtype: DType) -> DType {
+    let signed = DType::ALL
+        .iter()
+        .find(|other| other.is_integer() && other.is_signed() && other.bytes() == dtype.bytes());
+    signed.copied().filter(|_| dtype.is_integer()).unwrap_or(dtype)
+}
 
 /// A signless value, and the type that says how to read it.
 #[derive(Clone, Copy)]

@@ -7,8 +7,8 @@ use ge_ir::{Attribute, Builder, OpBuilder, Type, Value};
 use ge_ops::{BinaryOp, Op, Predicate, ReduceOp};
 use ge_tensor::{DType, Dim, Layout, Scalar, Tensor, TensorType, fixed_dims};
 
+use super::scalar::signless;
 use super::scalar::{Element, Scalars};
-use super::signless;
 use crate::GraphValue;
 
 #[derive(Clone)]

@@ -6,7 +6,7 @@ use ge_ops::UnaryOp::{Relu, Rsqrt, Sqrt};
 use ge_ops::{Op, ReduceOp};
 use ge_tensor::DType;
 
-use super::{quotients, reduction, shifted};
+use super::parts::{quotients, reduction, shifted};
 use crate::passes::rules::{Replacement, Rule, binary_operands, splat_number, unary_operand};
 use crate::{Cast, GraphBuilder, GraphValue, Primitive};
 

@@ -5,7 +5,7 @@ use ge_ops::BinaryOp::{Add, Mul};
 use ge_ops::UnaryOp::Exp;
 use ge_ops::{Op, Predicate, ReduceOp};
 
-use super::{quotients, reduction, shifted};
+use super::parts::{quotients, reduction, shifted};
 use crate::passes::rules::{Replacement, Rule, binary_operands, splat_number, unary_operand};
 use crate::{GraphBuilder, GraphValue, MatMul, Primitive};
 
