@@ -408,6 +408,13 @@ impl Regions {
         };
         let sums = self.push(Op::Conv { window, group_width, pad_value, result }, &[x, weights]);
         let mut x = self.normalised(sums, depth);
+        if self.dtype(x) == dtype && outputs > 1 && self.one_in(3) {
+            let columns = self.pick(&[10, 32]);
+            let mixing = self.input(dtype, &[columns, outputs, 1, 1], Layout::FractalZ);
+            let pointwise = Op::Conv { window: Window::new(&[1, 1]), group_width: None, pad_value, result };
+            let sums = self.push(pointwise, &[x, mixing]);
+            x = self.normalised(sums, outputs);
+        }
         if self.one_in(2) {
             let residual = self.input(self.dtype(x), &self.shape(x), Layout::Nc1hwc0);
             x = self.push(Op::Binary(BinaryOp::Add), &[x, residual]);

@@ -53,6 +53,14 @@
     - {op_type: [Pooling, Reduction], inputs: [activated]}
   absorb: [Elementwise, Movement]
 
+# A depthwise convolution with the pointwise one after it, or the two layers of a squeeze-and-excite.
+- fusion_pattern: ConvPair
+  match_rules:
+    - {op_type: Conv, outputs: [hidden]}
+    - {op_type: Elementwise, inputs: [hidden], outputs: [activated], repeat: [0, 8]}
+    - {op_type: Conv, inputs: [activated]}
+  absorb: [Elementwise, Movement]
+
 # A convolution whose result is added to a resize, as in a feature pyramid.
 - fusion_pattern: ConvLookup
   match_rules:

@@ -184,8 +184,13 @@ impl Room {
         let rows = products.rows.iter().map(|&axis| b.span(axis).extent).product();
         let tiling = |chain: &Chain| {
             let step = longest_step(l0, [rows, b.span(products.column).extent], chain.lhs.dtype);
-            let (chunk, residence) =
-                (b.size(chain.lhs.depth), [Residence::Whole { slots: 1 }, Residence::Streamed]);
+            // Each group of a convolution has an input of its own.
+            let left = if products.group_width().is_some() {
+                Residence::Streamed
+            } else {
+                Residence::Whole { slots: 1 }
+            };
+            let (chunk, residence) = (b.size(chain.lhs.depth), [left, Residence::Streamed]);
             ChainTiling { chunk, step: step.unwrap_or(block_lanes(chain.lhs.dtype)), residence }
         };
         products.chains.iter().map(tiling).collect()

@@ -18,7 +18,8 @@ pub struct Prologue {
     pub steps: Steps,
     pub export: StepId,
     pub frame: Frame,
-    /// The products that it starts from, as the last layer of an MLP does. Their columns are its depth.
+    /// The products that it starts from, such as an MLP's hidden layer or a depthwise convolution. Their columns
+    /// are its depth.
     pub products: Option<Products>,
 }
 
@@ -99,8 +100,7 @@ impl Operand {
         }
         let mut selection = Selection::new(nest);
         if let Some(products) = Products::find(nest, [id], &mut selection)? {
-            let is_simple =
-                |operand: &Self| operand.patches().is_none() && operand.inner_products().is_none();
+            let is_simple = |operand: &Self| operand.inner_products().is_none();
             let has_our_rows =
                 products.rows.len() <= most && products.rows.iter().all(|&axis| candidates.contains(axis));
             if products.column != depth || !has_our_rows || !products.operands().all(is_simple) {
@@ -162,6 +162,11 @@ impl Operand {
 
     pub fn inner_products(&self) -> Option<&Products> {
         self.prologue()?.products.as_ref()
+    }
+
+    /// The most of its depth that can be computed at a time, if it comes from a grouped convolution.
+    pub fn inner_group_width(&self) -> Option<usize> {
+        self.inner_products()?.group_width()
     }
 
     /// The product's column axis, for a right operand.

@@ -4,6 +4,7 @@ use ge_isa::{FRACTAL_ROWS, MAX_BURSTS, block_lanes};
 
 use super::CubeStage;
 use super::accumulator::DRAIN_ROWS;
+use super::operand::Operand;
 use super::products::Chain;
 use super::tiling::{
     COLUMNS, ChainTiling, GRID, KEEP, ROWS, Residence, SLICE, STEP_K, TILE, TILE_K, Tiling, chain_key,
@@ -14,7 +15,8 @@ use crate::{Config, Unsupported};
 impl CubeStage {
     /// `config` has the settings that `tiling` was read from. Its tile has passed [`Self::extent_rule`].
     pub(super) fn check(&self, tiling: &Tiling, config: &Config) -> Result<(), Unsupported> {
-        if !self.products.chains.iter().all(|chain| covers_a_rectangle(chain, &tiling.extents)) {
+        let chains = self.products.chains.iter().chain(self.inner_chains());
+        if !chains.into_iter().all(|chain| covers_a_rectangle(chain, &tiling.extents)) {
             return Err(config.refuse(TILE[ROWS], "must be a rectangle of pixels"));
         }
         if !self.allows_row_slice(&tiling.extents, &tiling.slice) {
@@ -44,6 +46,11 @@ impl CubeStage {
         })
     }
 
+    /// Those that its operands are computed from.
+    fn inner_chains(&self) -> impl Iterator<Item = &Chain> {
+        self.products.operands().filter_map(Operand::inner_products).flat_map(|products| &products.chains)
+    }
+
     /// What the extent of a row axis or the column must be a multiple of, unless it is whole.
     pub(super) fn granule(&self, axis: Axis) -> usize {
         let operands = self.products.operands().filter(|operand| operand.rows.contains(&axis));
@@ -58,6 +65,8 @@ impl CubeStage {
         let group = self.products.group_width().filter(|_| axis == self.products.column);
         if let Some(width) = group.filter(|width| !width.is_multiple_of(extent)) {
             Err(format!("must divide the {width} channels of a group"))
+        } else if extent > 1 && self.inner_chains().any(is_image) {
+            Err("must lie within one image, since an operand comes from a convolution".into())
         } else if extent < size && self.epilogue.reduced().contains(axis) {
             Err(format!("must take all {size} of the axis that the kernel reduces"))
         } else if extent < size && !extent.is_multiple_of(granule) {
@@ -108,6 +117,15 @@ impl CubeStage {
         let planes = if is_streamed(0) { tiling.chunk } else { size } / chain.lhs.depth_granule();
         if tiling.chunk < size && !tiling.chunk.is_multiple_of(granule) {
             return Err((TILE_K, format!("must be a multiple of {granule}, or all {size}")));
+        }
+        for (index, operand) in chain.operands().enumerate() {
+            let at_once = if is_streamed(index) { tiling.chunk } else { size };
+            if let Some(width) = operand.inner_group_width().filter(|width| !width.is_multiple_of(at_once)) {
+                return Err((
+                    TILE_K,
+                    format!("must divide the {width} channels of a group, and that operand cannot be kept"),
+                ));
+            }
         }
         if !tiling.step.is_multiple_of(c0) {
             return Err((STEP_K, format!("must be a multiple of {c0}")));

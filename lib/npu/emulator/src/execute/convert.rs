@@ -4,6 +4,7 @@ use ge_isa::Rounding;
 use ge_tensor::DType;
 
 use super::arithmetic::{canonical, map1};
+use super::walk::Groups;
 use crate::host::{Lanes, simd_fn};
 use crate::rounding::{narrow, widen};
 
@@ -43,3 +44,17 @@ simd_fn!(
 fn round_to(value: f64, to: DType, rounding: Rounding) -> f32 {
     widen(narrow(value, to, rounding), to)
 }
+
+simd_fn!(
+    /// Each word has the eight 4-bit numbers of one group.
+    pub(super) fn unpack_int4(out: &mut [Lanes], words: &[[u8; 4]], groups: &Groups) {
+        for (out, words) in out.chunks_mut(groups.count).zip(words.chunks(groups.per_repeat)) {
+            for (out, &group) in out.iter_mut().zip(&groups.indices) {
+                let word = i32::from_le_bytes(words[usize::from(group)]);
+                for (lane, shift) in out.iter_mut().zip([28, 24, 20, 16, 12, 8, 4, 0]) {
+                    *lane = ((word << shift >> 28) as f32).to_bits();
+                }
+            }
+        }
+    }
+);

@@ -156,7 +156,7 @@ impl Load<'_> {
         &self,
         dst: &mut [Fractal],
         widen: impl Fn(&Block) -> [Lanes; WIDTH],
-        transpose: impl Fn([Lanes; 8]) -> [Lanes; 8],
+        turn: impl Fn(&mut Fractal, &Tile, bool),
     ) {
         let mut spare = [ZEROS; ROWS];
         for depth_tile in 0..self.depth_tiles {
@@ -166,11 +166,9 @@ impl Load<'_> {
                     false => &mut dst[row_tile * self.depth_tiles + depth_tile],
                 };
                 let (tile, along_rows) = self.tile(row_tile, depth_tile, &mut spare);
-                let vector = |index: usize| widen(&tile[index / WIDTH])[index % WIDTH];
-                match (along_rows, self.is_b) {
-                    (false, true) => turn(fractal, [2, WIDTH], vector, &transpose),
-                    (true, false) => turn(fractal, [WIDTH, 2], vector, &transpose),
-                    _ => fractal
+                match along_rows == self.is_b {
+                    false => turn(fractal, tile, along_rows),
+                    true => fractal
                         .as_chunks_mut()
                         .0
                         .iter_mut()
@@ -182,34 +180,26 @@ impl Load<'_> {
     }
 }
 
-/// Transposes a matrix of `down` by `across` squares of 8 by 8 words, whose vectors are numbered by rows.
-#[inline(always)]
-fn turn(
-    fractal: &mut Fractal,
-    [down, across]: [usize; 2],
-    vector: impl Fn(usize) -> Lanes,
-    transpose: impl Fn([Lanes; 8]) -> [Lanes; 8],
-) {
-    for y in 0..down {
-        for x in 0..across {
-            let mut square = [[0; 8]; 8];
-            for (line, lanes) in square.iter_mut().enumerate() {
-                *lanes = vector((y * 8 + line) * across + x);
-            }
-            for (line, &lanes) in transpose(square).iter().enumerate() {
-                fractal[(x * 8 + line) * down + y] = lanes;
-            }
-        }
-    }
-}
-
 simd_fn!(
     fn load_matrix(dst: &mut [Fractal], dtype: DType, load: &Load) {
-        with_widening!(dtype, |widen| load.fill(
-            dst,
-            widen,
-            #[inline(always)]
-            |square| simd::transpose(square)
-        ));
+        // Transposes a matrix of squares of 8 by 8 words, whose vectors are numbered by rows.
+        macro_rules! turn {
+            ($fractal:ident, $vector:ident, $down:expr, $across:expr) => {
+                for y in 0..$down {
+                    for x in 0..$across {
+                        simd::transpose(
+                            |line| $vector((y * 8 + line) * $across + x),
+                            |line, lanes| $fractal[(x * 8 + line) * $down + y] = lanes,
+                        );
+                    }
+                }
+            };
+        }
+        with_widening!(dtype, |widen| load.fill(dst, widen, |fractal, tile, along_rows| {
+            // A call, so that it is a constant within each closure.
+            let width = || widen(&ZEROS).len();
+            let vector = |index: usize| widen(&tile[index / width()])[index % width()];
+            if along_rows { turn!(fractal, vector, width(), 2) } else { turn!(fractal, vector, 2, width()) }
+        }));
     }
 );

@@ -5,7 +5,7 @@ use ge_isa::{BLOCK_BYTES, Instr, MAX_REPEATS, REPEAT_BYTES, Strided, VBinaryOp, 
 use ge_tensor::DType;
 
 use super::arithmetic::{binary, compare, pack_bits, reduce, select, shift, unary};
-use super::convert::convert;
+use super::convert::{convert, unpack_int4};
 use super::walk::{Groups, Walk, load, store};
 use super::{CHUNK, Parts, Scratch, Units};
 use crate::host::{Host, Lanes};
@@ -210,15 +210,7 @@ impl Units<'_> {
                 let groups = pass.groups;
                 pass.run(Some((dst, DType::F16)), [Source::None; 2], &mut |chunk| {
                     let words = chunk.ub[src as usize..].as_chunks().0;
-                    for (repeat, out) in (chunk.first_repeat..).zip(chunk.out.chunks_mut(groups.count)) {
-                        for (out, &group) in out.iter_mut().zip(&groups.indices) {
-                            let word =
-                                i32::from_le_bytes(words[repeat * groups.per_repeat + usize::from(group)]);
-                            *out = std::array::from_fn(|lane| {
-                                (((word << (28 - 4 * lane)) >> 28) as f32).to_bits()
-                            });
-                        }
-                    }
+                    unpack_int4(host, chunk.out, &words[chunk.first_repeat * groups.per_repeat..], &groups);
                 });
             }
             Instr::VCompare { predicate, dtype, bits, a, b, repeats, mask } => {

@@ -37,20 +37,18 @@ pub fn top_bits(lanes: Lanes) -> u8 {
 
 #[inline]
 #[target_feature(enable = "avx2,fma,f16c")]
-pub fn transpose(rows: [Lanes; 8]) -> [Lanes; 8] {
-    let halves: [[__m128; 2]; 8] = cast(rows);
-    let mut columns = [_mm256_setzero_ps(); 8];
-    for half in 0..2 {
+pub fn transpose(row: impl Fn(usize) -> Lanes, mut put: impl FnMut(usize, Lanes)) {
+    let halves: [[__m128; 2]; 8] = cast([row(0), row(1), row(2), row(3), row(4), row(5), row(6), row(7)]);
+    for half in [0, 1] {
         // Pairing row r with row r + 4 leaves a 4 by 4 transpose in each half of the vectors.
         let pair = |row: usize| _mm256_set_m128(halves[row + 4][half], halves[row][half]);
         let (low01, high01) = (_mm256_unpacklo_ps(pair(0), pair(1)), _mm256_unpackhi_ps(pair(0), pair(1)));
         let (low23, high23) = (_mm256_unpacklo_ps(pair(2), pair(3)), _mm256_unpackhi_ps(pair(2), pair(3)));
-        columns[half * 4] = _mm256_shuffle_ps::<0x44>(low01, low23);
-        columns[half * 4 + 1] = _mm256_shuffle_ps::<0xee>(low01, low23);
-        columns[half * 4 + 2] = _mm256_shuffle_ps::<0x44>(high01, high23);
-        columns[half * 4 + 3] = _mm256_shuffle_ps::<0xee>(high01, high23);
+        put(half * 4, cast(_mm256_shuffle_ps::<0x44>(low01, low23)));
+        put(half * 4 + 1, cast(_mm256_shuffle_ps::<0xee>(low01, low23)));
+        put(half * 4 + 2, cast(_mm256_shuffle_ps::<0x44>(high01, high23)));
+        put(half * 4 + 3, cast(_mm256_shuffle_ps::<0xee>(high01, high23)));
     }
-    cast(columns)
 }
 
 /// With 6 rows, the sums, a row of `b` and one element of `a` fill 15 of the 16 registers.

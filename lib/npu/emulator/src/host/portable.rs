@@ -29,9 +29,11 @@ pub fn top_bits(lanes: Lanes) -> u8 {
     (0..8).map(|lane| ((lanes[lane] >> 31) as u8) << lane).sum()
 }
 
+/// Hands each column of eight rows to `put`. With closures, neither passes through memory.
 #[inline]
-pub fn transpose(rows: [Lanes; 8]) -> [Lanes; 8] {
-    from_fn(|column| from_fn(|row| rows[row][column]))
+pub fn transpose(row: impl Fn(usize) -> Lanes, mut put: impl FnMut(usize, Lanes)) {
+    let rows: [Lanes; 8] = from_fn(row);
+    (0..8).for_each(|column| put(column, rows.map(|row| row[column])));
 }
 
 /// Multiplies `ROWS` rows into `sums`, for fractals that are `DEPTH` words deep.

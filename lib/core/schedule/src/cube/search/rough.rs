@@ -182,6 +182,9 @@ impl<'a> Rough<'a> {
         let most_granules =
             (spare / (self.stages * streamed.l1_bytes).max(1.0) * (depth as f64 / granule as f64)) as usize;
         let most_granules = most_granules.min(self.most_inner_columns(candidate) / granule);
+        let group = chain.lhs.inner_group_width();
+        let most_granules = most_granules
+            .min(group.map_or(usize::MAX, |width| if is_whole[ROWS] { 0 } else { width / granule }));
         let least = wishes.chunk.or(wishes.step).unwrap_or(1).min(depth);
         if most_granules < least / granule || most_granules == 0 {
             return None;
