@@ -31,7 +31,7 @@
 // AHEAD: task.launch "left" @k0_left.ahead0 ins(%{{[0-9]+}}, %{{[0-9]+}})
 // AHEAD: ascend.copy_in l1 {{.*}} bytes %c1_i64
 
-!t = tensor<256x512xf16>
+!t = tensor<64x512xf16>
 func.func @main(%x: !t) -> !t {
   %w = graph.splat(0.01) : tensor<512x512xf16>
   %a = graph.tanh %x : !t -> !t loc("left"("Tanh"))

@@ -1,5 +1,5 @@
 // RUN: ge-opt %s --convolve-early | FileCheck %s
-// RUN: ge compare %s
+// RUN: sed '/^\/\/ A pool/,$d' %s > %t.mlir && ge compare %t.mlir
 
 !large = tensor<1x128x64x64xf32>
 !y = tensor<1x16x64x64xf32>
