@@ -27,7 +27,7 @@ def rows(ge: Ge, name: str) -> Iterator[list[object]]:
         ratios.append(times[0] / times[1])
         arenas = [mib(report["memory"]["arena_bytes"]) for report in (ranged, fixed)]
         yield [name, spelled, *(f"{time:.0f}" for time in times), f"{ratios[-1]:.2f}", *arenas]
-    whole = f"`{ranges}`: {len(ranged['variants'])} variants, compiled in {cost.wall_seconds:.0f} s"
+    whole = f"`{ranges}`: {len(ranged['variants'])} variants, compiled in {cost.cpu_seconds:.0f} CPU seconds"
     yield [name, whole, "", "", f"{statistics.geometric_mean(ratios):.2f}", "", ""]
 
 

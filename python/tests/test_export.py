@@ -104,6 +104,18 @@ def test_layers_in_fp16(tmp_path: Path) -> None:
     assert_both_checks_pass(g.export(tmp_path, "--precision", "fp16"))
 
 
+def test_convolutions_that_share_a_kernel(tmp_path: Path) -> None:
+    g = Graph()
+    squeezed = g.op("Relu", g.op("Conv", g.input(1, 96, 1, 1), g.weight(24, 96, 1, 1)))
+    g.op("Sigmoid", g.op("Conv", squeezed, g.weight(96, 24, 1, 1)))
+    filtered = g.op("Relu", g.op("Conv", g.input(1, 32, 14, 14), g.weight(32, 1, 3, 3), group=32, pads=[1] * 4))
+    g.op("Conv", filtered, g.weight(24, 32, 1, 1))
+    coarse = g.op("Conv", g.input(1, 16, 8, 16), g.weight(32, 16, 1, 1))
+    upsampled = g.op("Resize", coarse, "", g.constant([1, 1, 2, 1], np.float32), mode="linear")
+    g.op("Add", g.op("Conv", g.input(1, 16, 16, 16), g.weight(32, 16, 1, 1)), upsampled)
+    assert_both_checks_pass(g.export(tmp_path, "--precision", "fp16"))
+
+
 def test_ops_without_a_tiled_form_and_edges_of_arithmetic(tmp_path: Path) -> None:
     g = Graph()
     g.op("CumSum", g.input(3, 40), g.constant(1))
