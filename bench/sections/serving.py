@@ -46,10 +46,10 @@ def row(model: LanguageModel, target: str, prompt: int) -> list[object]:
     conversation.feed(range(100, 100 + prompt))
     host_ms = median_ms(lambda: conversation.feed([7]))
     first_us, step_us = conversation.times_us[:2]
-    memory = model.compiled.report["memory"]
+    memory = model.memory
     limit_us = decode_limit_us(model.path, memory["state_bytes"] * prompt / CACHE, target)
     times = [f"{first_us / 1000:.2f}", f"{1e6 / step_us:.0f}", f"{1e6 / limit_us:.0f}"]
-    sizes = [mib(memory[f"{part}_bytes"]) for part in ("weights", "state", "arena")]
+    sizes = [mib(memory[f"{part}_bytes"]) for part in ("weights", "state")]
     return [prompt, *times, *sizes, f"{host_ms:.0f}", f"{host_ms / peer_ms(model.path, prompt):.1f}"]
 
 
@@ -63,4 +63,4 @@ def rows() -> Iterator[list[object]]:
 def measure(ge: Ge) -> None:
     modelled = ["First token, ms", "Tokens a second", "Their limit"]
     host = ["Host ms a token", "Times ONNX Runtime's"]
-    table(["Target", "Weights", "Prompt", *modelled, "Weights, MiB", "Cache, MiB", "Arena, MiB", *host], rows())
+    table(["Target", "Weights", "Prompt", *modelled, "Weights, MiB", "Cache, MiB", *host], rows())

@@ -36,6 +36,8 @@ class LanguageModel:
         self.path = folder / decoder["filename"]
         self.ends = set(np.ravel(config["eos_token_id"]).tolist())
         self.compiled = ge_npu.compile(self.path, target=target, precision=precision, state=state, state_length=length)
+        # Before a run, the report has the arena of the longest prompt.
+        self.memory = self.compiled.report["memory"]
 
 
 def step_inputs(tokens: Sequence[int], seen: int) -> dict[str, Any]:
@@ -76,7 +78,7 @@ class Conversation:
 
     def summary(self) -> str:
         first, *later = self.times_us
-        memory = self.model.compiled.report["memory"]
+        memory = self.model.memory
         parts = [f"{memory[f'{part}_bytes'] / (1 << 20):.2f} MiB of {part}" for part in ("weights", "state", "arena")]
         speed = f", and then {1e6 / statistics.mean(later):.0f} tokens a second" if later else ""
         return f"Modelled: the first token after {first / 1000:.2f} ms{speed}.\nMemory: {', '.join(parts)}."
