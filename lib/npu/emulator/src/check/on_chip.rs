@@ -37,7 +37,9 @@ impl Checker<'_> {
         if self.accumulates && space == Space::L0c {
             known[pipe] = now;
         }
-        for (block, shadow) in blocks.clone().zip(&mut self.shadows.spaces[space as usize][blocks]) {
+        let mut rest = &mut self.shadows.spaces[space as usize][blocks.clone()];
+        while let Some((shadow, later)) = rest.split_first_mut() {
+            let before = *shadow;
             // An instruction does not race with itself.
             let mut wrong = (shadow.write > known[shadow.writer as usize]) & (shadow.write != now);
             match access {
@@ -47,8 +49,8 @@ impl Checker<'_> {
                 }
             }
             if wrong {
-                let shadow = *shadow;
-                return self.report(space, block, access, shadow, known);
+                let block = blocks.end - 1 - later.len();
+                return self.report(space, block, access, before, known);
             }
             match access {
                 // The write covers the earlier reads, since it is ordered after them.
@@ -58,6 +60,11 @@ impl Checker<'_> {
                     shadow.reads[pipe] = now;
                 }
             }
+            // Neighbours mostly have the same past, and so the same verdict.
+            let after = *shadow;
+            let alike =
+                later.iter_mut().take_while(|next| **next == before).map(|next| *next = after).count();
+            rest = &mut later[alike..];
         }
         Ok(())
     }

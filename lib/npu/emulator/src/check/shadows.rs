@@ -9,7 +9,7 @@ use super::clock::{Clock, Stamp};
 pub(super) const HISTORY: usize = 1 << 14;
 
 /// The latest write to a block, and each pipe's latest read of it.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub(super) struct Shadow {
     pub reads: Clock,
     /// What the latest reader had in `reads` before.
