@@ -14,12 +14,14 @@
 #include "mlir/Pass/PassManager.h"
 #include "mlir/Tools/mlir-lsp-server/MlirLspServerMain.h"
 #include "mlir/Tools/mlir-opt/MlirOptMain.h"
+#include "llvm/Support/CrashRecoveryContext.h"
 #include "llvm/Support/JSON.h"
 #include "llvm/Support/Signals.h"
 #include "llvm/Support/SourceMgr.h"
 #include <csignal>
 #include <deque>
 #include <map>
+#include <mutex>
 
 using namespace mlir;
 
@@ -42,6 +44,19 @@ void printStackOnCrash() {
   llvm::sys::PrintStackTraceOnErrorSignal("");
   for (auto &[signal, action] : before)
     sigaction(signal, &action, nullptr);
+}
+
+// Whether `work` ended without a crash. The signal handlers are the whole
+// process's, so they stay only while some thread needs them.
+bool survives(function_ref<void()> work) {
+  static std::mutex lock;
+  static unsigned threads = 0;
+  if (std::lock_guard guard(lock); threads++ == 0)
+    llvm::CrashRecoveryContext::Enable();
+  bool hasEnded = llvm::CrashRecoveryContext().RunSafely(work);
+  if (std::lock_guard guard(lock); --threads == 0)
+    llvm::CrashRecoveryContext::Disable();
+  return hasEnded;
 }
 
 enum class Remark { Passed, Missed, Analysis };
@@ -266,7 +281,14 @@ MlirOperation geParseModule(MlirContext context, MlirStringRef bytes,
   sources.AddNewSourceBuffer(
       llvm::MemoryBuffer::getMemBufferCopy(unwrap(bytes), unwrap(name)),
       llvm::SMLoc());
-  auto module = parseSourceFile<ModuleOp>(sources, unwrap(context));
+  // Some of upstream's parsers go on after an error, with what they did not get.
+  OwningOpRef<ModuleOp> module;
+  if (!survives([&] {
+        module = parseSourceFile<ModuleOp>(sources, unwrap(context));
+      }))
+    emitError(FileLineColLoc::get(unwrap(context), unwrap(name), 0, 0),
+              "MLIR cannot read this malformed IR\n  help: write it again "
+              "with the tool that made it");
   return wrap(module ? module.release().getOperation() : nullptr);
 }
 
