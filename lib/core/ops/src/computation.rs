@@ -77,13 +77,17 @@ impl Computation {
 
     /// Puts numbers in place of symbols, and checks nothing: see [`Self::verify`].
     pub fn substitute(&self, bindings: &Bindings) -> Self {
+        self.map_dims(|dim| dim.substitute(bindings))
+    }
+
+    pub(crate) fn map_dims(&self, map: impl Fn(&Dim) -> Dim + Copy) -> Self {
         let node = |node: &Node| Node {
-            op: node.op.substitute(bindings),
+            op: node.op.map_dims(map),
             inputs: node.inputs.clone(),
-            ty: node.ty.substitute(bindings),
+            ty: node.ty.map_dims(map),
         };
         Self {
-            inputs: self.inputs.iter().map(|ty| ty.substitute(bindings)).collect(),
+            inputs: self.inputs.iter().map(|ty| ty.map_dims(map)).collect(),
             nodes: self.nodes.iter().map(node).collect(),
             outputs: self.outputs.clone(),
         }

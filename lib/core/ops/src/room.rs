@@ -6,7 +6,7 @@ use std::ops::Range;
 use ge_tensor::{Bindings, Dim, TensorType};
 use itertools::Itertools;
 
-use crate::{Computation, Node, Op};
+use crate::{Computation, Op};
 
 /// The most values of a symbol that a proof goes through.
 const MOST_TRIED: i64 = 1 << 12;
@@ -14,17 +14,7 @@ const MOST_TRIED: i64 = 1 << 12;
 impl Computation {
     /// With each size at its upper end, so that each tensor fills its room.
     pub fn at_its_largest(&self) -> Self {
-        let most = |size: &Dim| size.bounds().1.into();
-        let node = |node: &Node| Node {
-            op: node.op.map_dims(most),
-            inputs: node.inputs.clone(),
-            ty: node.ty.map_dims(most),
-        };
-        Self {
-            inputs: self.inputs.iter().map(|ty| ty.map_dims(most)).collect(),
-            nodes: self.nodes.iter().map(node).collect(),
-            outputs: self.outputs.clone(),
-        }
+        self.map_dims(|size| size.bounds().1.into())
     }
 
     pub fn keeps_places(&self) -> bool {
@@ -35,6 +25,16 @@ impl Computation {
 }
 
 impl Op {
+    /// How many leading axes of an operand of this `rank` are repeated to the result's sizes, if theirs is 1.
+    pub fn broadcast_axes(&self, rank: usize) -> usize {
+        match self {
+            Self::MatMul { .. } => rank - 2,
+            Self::Broadcast { .. } => rank,
+            _ if self.is_elementwise() => rank,
+            _ => 0,
+        }
+    }
+
     /// Whether each element of the result reads where it would if every size were at its upper end.
     pub fn keeps_places(&self, inputs: &[&TensorType], result: &TensorType) -> bool {
         let is_fixed = |size: &Dim| size.as_int().is_some();

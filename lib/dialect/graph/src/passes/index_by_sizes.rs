@@ -2,6 +2,7 @@
 //!
 //! Each tensor will lie in its room, so most ops only need to know where their loops end. A slice, a concat, a pad
 //! or a reshape that reads somewhere else for each size becomes a gather, whose indices follow from the sizes.
+//! So does an operand that is broadcast for some sizes only.
 
 use std::ops::Range;
 
@@ -32,18 +33,22 @@ fn run(module: &mut Module, _: &Options) -> Result<()> {
     module.operation().set_flag(TAKES_SIZES, true);
     for function in graph_functions(module) {
         for op in function.descendants::<Operation>() {
-            let Some(node) =
-                Primitive::of(op).filter(|node| node.op.is_movement() && host_reason(op).is_none())
-            else {
+            let Some(mut node) = Primitive::of(op).filter(|_| host_reason(op).is_none()) else { continue };
+            let types = |node: &Primitive| node.inputs.iter().map(|input| input.tensor()).collect_vec();
+            if !types(&node).iter().chain([&node.ty]).all(|ty| ty.room_shape().is_some()) {
                 continue;
-            };
-            let inputs = node.inputs.iter().map(|input| input.tensor()).collect_vec();
-            let has_rooms = inputs.iter().chain([&node.ty]).all(|ty| ty.room_shape().is_some());
-            if has_rooms && !node.op.keeps_places(&inputs.iter().collect_vec(), &node.ty) {
-                let gathered = Indexer(Builder::before(op).located(op.location())).rewrite(&node)?;
-                if let Some(result) = gathered.filter(|result| result.tensor() == node.ty) {
-                    op.replace_with(&[result]);
-                }
+            }
+            let indexer = Indexer(Builder::before(op).located(op.location()));
+            for (index, input) in node.inputs.iter_mut().enumerate() {
+                let axes = node.op.broadcast_axes(input.rank());
+                *input = indexer.stretch(*input, &node.ty.shape[..axes])?;
+                op.set_operand(index, *input);
+            }
+            if node.op.is_movement()
+                && !node.op.keeps_places(&types(&node).iter().collect_vec(), &node.ty)
+                && let Some(result) = indexer.rewrite(&node)?.filter(|result| result.tensor() == node.ty)
+            {
+                op.replace_with(&[result]);
             }
         }
         function.erase_dead_ops();
@@ -83,6 +88,21 @@ impl<'ir> Indexer<'ir> {
             _ => return Ok(None),
         }
         Ok(Some(x))
+    }
+
+    /// Gives the leading axes of `x` these `sizes`, where only a run decides whether one of them is broadcast.
+    fn stretch(&self, mut x: Value<'ir>, sizes: &[Dim]) -> Result<Value<'ir>> {
+        for (axis, (own, size)) in x.shape().iter().zip(sizes).enumerate() {
+            if own != size && !own.is_one() && own.may_equal(1) {
+                let at = self.with_size(
+                    BinaryOp::Min,
+                    self.positions(std::slice::from_ref(size), 0)?,
+                    &(own - 1),
+                )?;
+                x = self.0.push(Op::Gather { axis }, &[x, at])?;
+            }
+        }
+        Ok(x)
     }
 
     /// The op, if it reads the same places for all sizes.

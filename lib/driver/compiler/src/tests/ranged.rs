@@ -68,3 +68,24 @@ fn a_ranged_batch_runs_in_slices_and_skips_the_empty_ones() -> Result<()> {
     }
     Ok(())
 }
+
+#[test]
+fn a_size_that_comes_to_one_is_broadcast() -> Result<()> {
+    let text = r#"
+        !x = tensor<?x16x16xf32, {symbols = ["n{5~7}"]}>
+        !rest = tensor<?x16x16xf32, {symbols = ["n{5~7} - 4"]}>
+        !three = tensor<3x16x16xf32>
+        func.func @main(%x: !x, %w: !three) -> (!three, !three, !three) {
+          %rest = graph.slice %x starts [4, 0, 0] steps [1, 1, 1] : !x -> !rest
+          %sum = graph.add %rest, %w : !rest, !three -> !three
+          %product = graph.matmul %w, %rest : !three, !rest -> !three
+          %repeated = graph.broadcast %rest : !rest -> !three
+          return %sum, %product, %repeated : !three, !three, !three
+        }"#;
+    let mut session = start(compile(parse(text), &CompileOptions::default())?)?;
+    for rows in [5, 7] {
+        let inputs = [rows, 3].map(|rows| Tensor::random(DType::F32, &[rows, 16, 16], rows as u64));
+        assert_eq!(agrees(&mut session, text, &inputs).specialised, 0);
+    }
+    Ok(())
+}
