@@ -171,6 +171,10 @@ impl Expr<'_> {
 
     /// The last axis of `indices` holds coordinates on the axes after the shared batch axes.
     pub fn gather_nd(self, batch_axes: usize, indices: Self) -> Result<Self> {
+        for (own, other) in self.shape().into_iter().zip(indices.shape()).take(batch_axes) {
+            let complaint = format!("the data has a batch axis of {own}, and the indices one of {other}");
+            self.draft().require(own, Predicate::Eq, other, complaint)?;
+        }
         let (table, rows) = self.rows_at(batch_axes, &indices.coordinates()?)?;
         table.gather(0, rows)
     }

@@ -65,6 +65,13 @@ fn one_coordinate_out_of_range_is_an_error_even_if_the_flat_index_is_not() {
 }
 
 #[test]
+fn a_gather_needs_the_same_batch_in_its_data_and_its_indices() {
+    let net = Net::new(&["y = GatherND x at batch_dims=1"], "y").constant("x", counting(&[3, 2]));
+    let refusal = net.input("at", DType::I64, "2,1").error();
+    assert!(refusal.contains("the data has a batch axis of 3, and the indices one of 2"), "{refusal}");
+}
+
+#[test]
 fn einsum_takes_diagonals_and_sums() {
     let net = Net::new(&["y = Einsum a b equation=...ii,ij->j..."], "y");
     let results = net.constant("a", counting(&[2, 2, 2])).constant("b", counting(&[2, 3])).run(&[]);
