@@ -28,7 +28,9 @@ pub use attention::{Pattern as AttentionPattern, is_attention};
 pub use config::{Config, Setting};
 pub use in_place::{may_overwrite, updated_table};
 pub use kernel::Schedule;
-pub use plan::{alternatives, best_split, candidates, check_ranged, configure, generate_tiles, plan};
+pub use plan::{
+    alternatives, best_split, candidates, check_ranged, configure, double_buffered, generate_tiles, plan,
+};
 pub use program::Program;
 pub use region::Region;
 pub use search::Plan;

@@ -16,7 +16,8 @@ const USUAL_BREADTH: usize = 8;
 /// A split must take less than this share of the time. It needs a workspace, and all its cores at once.
 const SPLIT_SHARE: f64 = 0.9;
 
-fn double_buffered() -> Config {
+/// The settings that [`plan`] fixes.
+pub fn double_buffered() -> Config {
     Config::default().with(Config::STAGES, DEFAULT_STAGES)
 }
 

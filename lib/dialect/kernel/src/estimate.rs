@@ -5,24 +5,33 @@ use std::collections::BTreeSet;
 use ge_fusion::CostModel;
 use ge_ir::Module;
 use ge_ops::{Computation, ValueId};
+use ge_schedule::{Region, configure, double_buffered};
 use ge_target::Target;
-use ge_tensor::{Bindings, Symbol};
+use ge_tensor::{Bindings, Symbol, TensorType};
+use itertools::Itertools;
 
 use crate::target::{target_of, target_to_plan_for};
 
 /// A symbolic region is priced with each symbol at the first of these that leaves no tensor empty.
 const REPRESENTATIVE_SIZES: [i64; 3] = [32, 256, 2048];
+/// A tensor stays in L2 from one use to the next if it takes no more than this part.
+const LASTING_SHARE: usize = 8;
+
+pub fn lasts_in_l2(ty: &TensorType, target: &Target) -> bool {
+    ty.room_bytes() <= Some(target.l2_bytes() / LASTING_SHARE)
+}
 
 pub struct Estimator<'a>(pub &'a Target);
 
 impl CostModel for Estimator<'_> {
     fn microseconds(&self, region: &Computation) -> Result<f64, String> {
-        let target = self.0;
-        let plan = ge_schedule::plan(
-            representative(region).as_ref().unwrap_or(region),
-            target,
-            target.vector_cores(),
-        );
+        let (target, fixed) = (self.0, representative(region));
+        let computation = fixed.as_ref().unwrap_or(region);
+        // Storing a large result costs DRAM's time, since its room will not have stayed in L2.
+        let large = computation.output_types().positions(|ty| !lasts_in_l2(ty, target));
+        let uncached = &large.map(|output| computation.inputs.len() + output).collect_vec();
+        let plan =
+            configure(Region { computation, uncached }, target, target.vector_cores(), &double_buffered());
         let plan = plan.map_err(|unsupported| unsupported.reason)?;
         Ok(target.costs.launch_us + target.microseconds(plan.total_cycles(target)))
     }

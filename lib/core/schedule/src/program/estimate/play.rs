@@ -18,6 +18,8 @@ pub fn sync_all_cycles(target: &Target) -> u64 {
 
 const S: usize = Pipe::S as usize;
 const MTE2: usize = Pipe::Mte2 as usize;
+/// Keeps the play linear in a long run of loads.
+const MOST_TOGETHER: usize = 16;
 
 pub struct Misses {
     /// By argument, for a first touch.
@@ -88,6 +90,8 @@ struct Player<'a> {
     /// When each pipe's latest instructions started, as a ring.
     starts: Vec<u64>,
     uses: Vec<Uses>,
+    /// The slots of the latest loads, if no other work came between them. Such loads share one flag.
+    loaded_together: Vec<usize>,
     dram: Dram,
     /// The time of the iterations that only this core has left out.
     skipped: u64,
@@ -116,6 +120,7 @@ impl<'a> Player<'a> {
             queues: [Queue::default(); PIPES],
             starts: vec![0; PIPES * target.costs.queue_depth],
             uses: vec![Uses::default(); script.slots],
+            loaded_together: Vec::new(),
             dram: Dram::default(),
             skipped: 0,
             skipped_jointly: 0,
@@ -164,7 +169,10 @@ impl<'a> Player<'a> {
         while let Some(event) = self.next_event() {
             match *event {
                 Event::Work(ref work) => self.run(work),
-                Event::FlagLoads => self.flag(Pipe::Mte2),
+                Event::FlagLoads => {
+                    self.flag(Pipe::Mte2);
+                    self.loaded_together.clear();
+                }
                 Event::DrainPipes => self.queues[S].free = self.drained() - self.skipped,
                 Event::SyncAll => break,
                 Event::Signal(pipe, counter) => {
@@ -259,7 +267,12 @@ impl<'a> Player<'a> {
             queue.free = done + 2 * costs.flag_cycles;
         }
         self.queues[S].free = scalar;
+        if pipe != Pipe::Mte2 || self.loaded_together.len() >= MOST_TOGETHER {
+            self.loaded_together.clear();
+        }
+        self.loaded_together.iter().for_each(|&slot| self.uses[slot].written[MTE2] = done);
         for &(slot, access) in &self.script.touched[work.touched.clone()] {
+            self.loaded_together.extend((pipe == Pipe::Mte2 && access == Access::Write).then_some(slot));
             let uses = &mut self.uses[slot];
             (if access == Access::Write { &mut uses.written } else { &mut uses.read })[pipe as usize] = done;
         }
