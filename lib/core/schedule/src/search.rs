@@ -6,6 +6,7 @@ use itertools::Itertools;
 use crate::Schedule;
 use crate::kernel::{Kernel, Settings};
 use crate::program::{Estimate, estimate, sync_all_cycles};
+use crate::stage::MARGIN_DIVISOR;
 use crate::stage::{Stage, Terms};
 use crate::tile::{self, DEFAULT_STAGES, joint_needs};
 use crate::{Config, Unsupported};
@@ -43,9 +44,6 @@ impl Plan {
 const DEEPEST_TRIED: usize = 4;
 /// A deeper one must save this share of the time.
 const LEAST_GAIN: f64 = 0.02;
-/// So much of the busiest pipe's work counts against a config. Where DRAM decides the time, the one that
-/// leaves the cores a margin then wins, and stays good if the operands are in L2 after all.
-pub const MARGIN_DIVISOR: u64 = 8;
 
 /// One stage under one config.
 #[derive(Clone)]

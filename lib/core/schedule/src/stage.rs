@@ -7,6 +7,10 @@ use crate::config::{Config, Key, Setting};
 use crate::nest::{Axis, Nest, Workspace};
 use crate::{Unsupported, tile};
 
+/// So much of the busiest pipe's work counts against a config. Where DRAM decides the time, the one that
+/// leaves the cores a margin then wins, and stays good if the operands are in L2 after all.
+pub const MARGIN_DIVISOR: u64 = 8;
+
 /// What a search must keep to.
 #[derive(Clone, Copy)]
 pub struct Terms<'a> {

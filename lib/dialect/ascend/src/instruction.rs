@@ -11,7 +11,7 @@ use ge_tensor::DType;
 use itertools::Itertools;
 
 use crate::signature::{ModifierForm, Signature, strides_name};
-use crate::slots::source_of;
+use crate::{Alloc, Earlier};
 use crate::{Load, Store, literal};
 
 const PREFIX: &str = "ascend.";
@@ -186,4 +186,12 @@ fn lane_mask(ranges: &[usize]) -> Result<u128> {
         ranges.len().is_multiple_of(2) && ranges.is_sorted_by(|a, b| a < b) && ranges.last() <= Some(&128);
     ensure!(is_valid, "needs `lanes [start, end, ...]` in rising order, up to 128, but has {ranges:?}");
     Ok(ranges.iter().fold(0, |mask, &edge| mask ^ first_lanes(edge)))
+}
+
+/// The alloc behind an on-chip buffer, and how many executions ago it gave that slot.
+pub fn source_of(buffer: Value<'_>) -> Option<(Alloc<'_>, usize)> {
+    match buffer.producer::<Earlier>() {
+        Some(earlier) => Some((earlier.of().producer()?, earlier.by())),
+        None => Some((buffer.producer()?, 0)),
+    }
 }

@@ -15,10 +15,10 @@ use itertools::Itertools;
 
 use crate::bounds::Analysis;
 use crate::emit::{Emitter, Kind, Num};
+use crate::instruction::source_of;
 use crate::instruction::{self, Instruction, Integer, MAX_OFFSET, Pointer, space_of};
 use crate::kernel::{CHECK_OPERANDS, kernels};
 use crate::sites::{SOURCE_MAP, Sites};
-use crate::slots::source_of;
 use crate::{Alloc, AnyOp, long_blocks};
 
 pub const PASS: Pass = Pass::new("convert-ascend-to-llvm", "Lowers each kernel to the llvm dialect", run);

@@ -8,7 +8,7 @@ use ge_isa::source_map::{Buffer, Site, SourceMap, label};
 use indexmap::IndexSet;
 
 use crate::Alloc;
-use crate::slots::source_of;
+use crate::instruction::source_of;
 
 /// Holds a lowered kernel's source map, as JSON.
 pub const SOURCE_MAP: &str = "ascend.source_map";

@@ -1,12 +1,12 @@
 //! The copies of an on-chip buffer, and `double-buffer`, which turns `wants` into `slots`.
 
 use anyhow::Result;
-use ge_ir::{Module, Options, Pass, Value, func, scf};
+use ge_ir::{Module, Options, Pass, func, scf};
 use ge_target::Target;
 
+use crate::Alloc;
 use crate::buffers::{Positions, Sharing, by_space};
 use crate::kernel::{SYNCHRONIZED, kernels};
-use crate::{Alloc, Earlier};
 
 pub const DOUBLE_BUFFER: Pass = Pass::new(
     "double-buffer",
@@ -36,14 +36,6 @@ impl Alloc<'_> {
         } else {
             self.remove_attribute("slots");
         }
-    }
-}
-
-/// The alloc behind an on-chip buffer, and how many executions ago it gave that slot.
-pub fn source_of(buffer: Value<'_>) -> Option<(Alloc<'_>, usize)> {
-    match buffer.producer::<Earlier>() {
-        Some(earlier) => Some((earlier.of().producer()?, earlier.by())),
-        None => Some((buffer.producer()?, 0)),
     }
 }
 

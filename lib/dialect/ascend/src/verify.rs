@@ -16,9 +16,10 @@ use ge_isa::memory_map::MAX_BUFFER_BYTES;
 use ge_isa::{Instr, Operand, Space};
 use itertools::Itertools;
 
+use crate::instruction::source_of;
 use crate::instruction::{self, Instruction, Integer, MAX_OFFSET, Pointer, space_of};
 use crate::kernel::SYNCHRONIZED;
-use crate::slots::{MAX_SLOTS, source_of};
+use crate::slots::MAX_SLOTS;
 use crate::{Alloc, AnyOp, Batch, Earlier, Load, SyncAll};
 
 pub fn verify(op: AnyOp) -> Result<()> {

@@ -18,7 +18,7 @@ use crate::program::{Area, Home, Launch, Marker, Program, Task, View, Work};
 /// The task list of a module at any level from `--plan-memory` on, and the weights that it indexes.
 pub fn task_list(module: &Module) -> Result<(TaskList, Vec<Tensor>)> {
     let main = module.main()?;
-    let op = crate::program_of(module)?;
+    let op = crate::find::program_of(module)?;
     let (program, constants) = dialect::read(op)?;
     ensure!(program.placed, "the buffers have no offsets\n  help: the pass place-buffers cannot be left out");
     ensure!(

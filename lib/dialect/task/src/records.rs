@@ -53,5 +53,5 @@ pub fn amend_records(module: &Module, mut amend: impl FnMut(&str, &mut Record)) 
 }
 
 fn launches(module: &Module) -> Vec<Launch<'_>> {
-    crate::program_of(module).map(|program| program.descendants()).unwrap_or_default()
+    crate::find::program_of(module).map(|program| program.descendants()).unwrap_or_default()
 }

@@ -8,34 +8,13 @@ use indexmap::IndexMap;
 use itertools::Itertools;
 
 use crate::Arrays;
-use crate::DeviceState;
-use crate::parallel::{shard, whole_batch_type};
+use crate::parallel::whole_batch_type;
 use crate::seed::{is_seed, seed_array};
 
 /// The size that an open dimension gets in random inputs, if its range allows.
 const RANDOM_SIZE: i64 = 1;
 /// Random inputs are for trying a model out, not for filling the host's memory.
 const MOST_RANDOM_BYTES: usize = 8 << 30;
-
-/// Refuses arrays whose names, types or shapes a run would refuse. A splat stays one meanwhile.
-pub fn check_inputs(model: &Model, arrays: &Arrays) -> Result<()> {
-    let mut inputs = conform_inputs(&model.inputs, arrays)?;
-    if let Some(parallel) = model.parallel() {
-        inputs = shard(parallel, &model.inputs, &inputs, 0)?;
-    }
-    executable_for(model, &inputs).map(drop)
-}
-
-/// The index of the executable that takes one device's `inputs`.
-pub(crate) fn executable_for(model: &Model, inputs: &[Tensor]) -> Result<usize> {
-    match &model.body {
-        Body::Gears(gears) => pick_gear(&model.inputs, gears, inputs),
-        Body::Ranged(ranged) => {
-            DeviceState::default().choose(model, ranged, inputs).map(|choice| choice.variant)
-        }
-        _ => bind_shapes(&model.inputs, inputs).map(|_| 0),
-    }
-}
 
 /// Puts the arrays in the order of `ports`, with their element types. Shapes are left to check.
 pub fn conform_inputs<'a>(ports: &[Port], arrays: &'a Arrays) -> Result<Vec<Tensor>> {

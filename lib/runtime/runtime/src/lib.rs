@@ -5,6 +5,7 @@
 
 mod aipp;
 mod device;
+mod dispatch;
 mod engine;
 mod inputs;
 mod log;
@@ -22,14 +23,14 @@ mod session;
 mod timeline;
 
 pub use aipp::AippSettings;
+pub use dispatch::check_inputs;
 pub use ge_collective::Mpi;
-pub use inputs::{check_inputs, conform_inputs, random_inputs, random_inputs_from};
+pub use inputs::{conform_inputs, random_inputs, random_inputs_from};
 pub use options::{HostOps, RunOptions};
-pub use parallel::{Communication, RankSpan, Ranks};
+pub use parallel::Ranks;
 pub use ranged::DeviceState;
 pub use report::{Counted, LayerError, MemoryReport, Report, RunReport, TaskReport};
-pub use run::Arrays;
-pub use run::{Run, TaskRun};
+pub use run::{Arrays, Communication, RankSpan, Run, TaskRun};
 pub use script::Specialiser;
 pub use seed::{is_seed, set_seed};
 pub use session::Session;

@@ -8,8 +8,8 @@ use ge_model::{MemoryPlan, Task};
 use ge_target::Target;
 use ge_tensor::Tensor;
 
-use crate::{Communication, RankSpan};
 use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
 
 /// Tensors by the names of the model's inputs or outputs.
 pub type Arrays = IndexMap<String, Tensor>;
@@ -56,6 +56,27 @@ pub struct TaskRun {
     pub results: Vec<Tensor>,
     /// The number of the launch that it was a part of, if that was a super kernel's.
     pub super_kernel: Option<usize>,
+}
+
+/// A task on the timeline of one rank.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RankSpan {
+    pub name: String,
+    pub stream: usize,
+    pub is_collective: bool,
+    pub start_us: f64,
+    pub end_us: f64,
+}
+
+/// What the collectives of one step cost rank 0.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Communication {
+    pub ranks: usize,
+    /// Whether only rank 0 was emulated, and no data was exchanged.
+    pub timing_only: bool,
+    pub total_us: f64,
+    /// The part of that during which the rank still had other work.
+    pub hidden_us: f64,
 }
 
 impl TaskRun {

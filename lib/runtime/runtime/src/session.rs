@@ -10,7 +10,7 @@ use itertools::Itertools;
 
 use crate::device::Engines;
 use crate::device::{Loaded, row_major};
-use crate::inputs::executable_for;
+use crate::dispatch::executable_for;
 use crate::inputs::{bind_shapes, conform_inputs};
 use crate::parallel::{Job, Ranks, shard};
 use crate::script::{Interpreter, Specialisations};

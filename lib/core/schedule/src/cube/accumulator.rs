@@ -5,8 +5,8 @@ use ge_ops::Scalar;
 use ge_tensor::DType;
 
 use super::drain::Drain;
-use super::fetch::InL1;
 use super::operand::Operand;
+use super::patches::InL1;
 use crate::nest::{Axis, AxisSet};
 use crate::tile::{self, Builder, Expr, Kind, Op};
 use crate::view::{Frame, Grouping, View};

@@ -7,7 +7,7 @@ use itertools::Itertools;
 
 use super::accumulator::{DRAIN_ROWS, longest_step};
 use super::operand::{Operand, Source};
-use super::patches::Patch;
+use super::patches::InL1;
 use super::products::{Chain, Multiplier, Products};
 use super::tiling::{ChainTiling, Residence};
 use crate::nest::{Access, Axis};
@@ -15,14 +15,6 @@ use crate::tile::{self, Base, Builder, Expr, Extent, Kind, Op};
 use crate::vector::emitter::Emitter;
 use crate::vector::tiles::Area;
 use crate::view::View;
-
-/// An operand's tile in L1.
-pub struct InL1 {
-    /// `[planes, rows, C0]`, or a convolution's patch.
-    pub tile: tile::View,
-    pub depth_origin: Expr,
-    pub patch: Option<Patch>,
-}
 
 impl Operand {
     /// For listings.

@@ -8,7 +8,7 @@ pub mod accumulator;
 pub mod drain;
 pub mod fetch;
 pub mod operand;
-mod patches;
+pub mod patches;
 pub mod products;
 mod rules;
 mod search;

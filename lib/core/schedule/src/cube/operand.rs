@@ -7,11 +7,15 @@ use itertools::Itertools;
 
 use super::products::Products;
 use crate::Unsupported;
+use crate::nest::Index;
 use crate::nest::{Access, Axis, AxisSet, Kind, Nest, NodeId, Patches};
 use crate::tile::Compose;
 use crate::vector::select::Selection;
 use crate::vector::steps::{Action, StepId, Steps};
 use crate::view::Frame;
+
+/// The largest window size, stride, dilation or padding that `img2col` is given.
+const MOST_STEP: usize = 1023;
 
 /// The Vector unit's steps that compute an operand.
 pub struct Prologue {
@@ -67,7 +71,7 @@ impl Operand {
             transposed,
         };
         if let Kind::Patches(patches) = &node.kind {
-            return Ok(operand(Source::Patches(patches.clone()), super::patches::rows(patches)?, false));
+            return Ok(operand(Source::Patches(patches.clone()), patch_rows(patches)?, false));
         }
 
         if let Kind::Narrow(narrow) = &node.kind {
@@ -241,4 +245,20 @@ fn prologue(
     let value = steps.convert(value, dtype);
     let export = steps.map(Action::Export, &[value], dtype);
     Ok(Source::Computed(Box::new(Prologue { frame: steps.frame(along, across)?, steps, export, products })))
+}
+
+/// The row axes of a tile: an axis of images, and those of the pixels.
+fn patch_rows(patches: &Patches) -> Result<Vec<Axis>, Unsupported> {
+    let window = &patches.window;
+    if [&window.size, &window.strides, &window.dilations, &window.before]
+        .into_iter()
+        .flatten()
+        .any(|&step| step > MOST_STEP)
+    {
+        return Err(Unsupported::new("the convolution's window is too large for img2col"));
+    }
+    let image = patches.image.terms().filter(|term| term.1 > 0).min_by_key(|term| term.1).map(|term| term.0);
+    let outermost_first =
+        |index: &Index| index.terms().sorted_by_key(|term| -term.1).map(|term| term.0).collect_vec();
+    Ok(image.into_iter().chain(patches.pixel.iter().flat_map(outermost_first)).collect())
 }

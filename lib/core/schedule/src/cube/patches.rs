@@ -2,32 +2,10 @@
 
 use ge_isa::{Space, block_lanes};
 use ge_ops::Scalar;
-use itertools::Itertools;
 
-use super::fetch::InL1;
 use super::operand::Operand;
-use crate::Unsupported;
-use crate::nest::{Axis, Index, Patches};
+use crate::nest::{Axis, Patches};
 use crate::tile::{Base, Builder, Expr, Extent, Kind, Op, Unfolding, View};
-
-/// The largest window size, stride, dilation or padding that `img2col` is given.
-const MOST_STEP: usize = 1023;
-
-/// The row axes of a tile: an axis of images, and those of the pixels.
-pub fn rows(patches: &Patches) -> Result<Vec<Axis>, Unsupported> {
-    let window = &patches.window;
-    if [&window.size, &window.strides, &window.dilations, &window.before]
-        .into_iter()
-        .flatten()
-        .any(|&step| step > MOST_STEP)
-    {
-        return Err(Unsupported::new("the convolution's window is too large for img2col"));
-    }
-    let image = patches.image.terms().filter(|term| term.1 > 0).min_by_key(|term| term.1).map(|term| term.0);
-    let outermost_first =
-        |index: &Index| index.terms().sorted_by_key(|term| -term.1).map(|term| term.0).collect_vec();
-    Ok(image.into_iter().chain(patches.pixel.iter().flat_map(outermost_first)).collect())
-}
 
 /// What a tile of outputs reads along the rows or the columns of the input.
 struct Reach {
@@ -64,6 +42,14 @@ impl Reach {
 /// The pixels in L1 for a tile of `extents`, of outputs that have these `sizes`.
 pub fn footprint(patches: &Patches, extents: [usize; 2], sizes: [usize; 2]) -> [usize; 2] {
     [0, 1].map(|side| Reach::new(patches, side, &0.into(), extents[side], extents[side] == sizes[side]).room)
+}
+
+/// An operand's tile in L1.
+pub struct InL1 {
+    /// `[planes, rows, C0]`, or a convolution's patch.
+    pub tile: View,
+    pub depth_origin: Expr,
+    pub patch: Option<Patch>,
 }
 
 /// What unfolding a patch in L1 needs to know.

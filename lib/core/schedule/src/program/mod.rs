@@ -3,6 +3,7 @@
 //! On-chip buffers have no addresses yet, and the pipes are not synchronised. A program reads a byte
 //! of GM that it wrote only after a `sync_all`, or a `cross_wait` for the other kind of core.
 
+mod address;
 mod builder;
 mod estimate;
 mod expr;
@@ -11,6 +12,7 @@ mod room;
 use std::borrow::Cow;
 use std::sync::Arc;
 
+pub use address::{Address, Base, BufferId};
 pub(crate) use builder::Builder;
 pub(crate) use estimate::{Estimate, estimate, sync_all_cycles};
 pub use estimate::{cycles, cycles_in_l2};
@@ -35,10 +37,6 @@ pub struct Program {
     pub body: Vec<Statement>,
 }
 
-/// A position in [`Program::buffers`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct BufferId(pub usize);
-
 /// Room on the chip, which has no address yet.
 #[derive(Clone, Debug)]
 pub struct Buffer {
@@ -52,39 +50,6 @@ pub struct Buffer {
     /// How many copies successive executions of its [`Statement::Alloc`] take in turn. The buffer of a
     /// [`Statement::Earlier`] has none of its own.
     pub slots: usize,
-}
-
-/// What an [`Address`] counts from.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Base {
-    /// The region's inputs, then its outputs, in GM.
-    Argument(usize),
-    Buffer(BufferId),
-}
-
-impl Base {
-    pub fn buffer(self) -> Option<BufferId> {
-        if let Self::Buffer(id) = self { Some(id) } else { None }
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Address {
-    pub base: Base,
-    /// In bytes.
-    pub offset: Expr,
-}
-
-impl Address {
-    pub(crate) fn plus(&self, bytes: impl Into<Expr>) -> Self {
-        Self { base: self.base, offset: &self.offset + bytes }
-    }
-}
-
-impl From<Base> for Address {
-    fn from(base: Base) -> Self {
-        Self { base, offset: Expr::Const(0) }
-    }
 }
 
 #[derive(Clone, Debug)]

@@ -7,18 +7,21 @@
 
 mod builder;
 mod expand;
+mod fault;
 mod formula;
 mod lower;
 mod op;
 mod pipeline;
 mod program;
 mod split;
+mod storage;
 mod verify;
 mod view;
 
 pub use builder::Builder;
 pub(crate) use builder::{Scope, Span};
 pub use expand::expand_maps;
+pub use fault::Fault;
 pub use formula::{Compose, Elementwise, Formula, Function, Term, TermId, holder, stored_as};
 pub(crate) use formula::{combiner, identity};
 pub(crate) use lower::TILE_SIDE;
@@ -27,12 +30,13 @@ pub use op::{Kind, Op, Unfolding};
 pub use pipeline::{DEFAULT_STAGES, MOST_STAGES, pipeline_loops};
 pub(crate) use split::joint_needs;
 pub use split::{insert_cross_sync, split_cube_vector, workspace_with_rings};
-pub use verify::{Fault, verify};
+pub use verify::verify;
 pub use view::{Extent, View};
 
 pub use crate::program::{Arithmetic, Base, BufferId as TileId, Expr, Var};
 use ge_target::Target;
-pub use program::{Phase, Program, Ring, Statement, Tile};
+pub use program::{Phase, Program, Statement};
+pub use storage::{Ring, Tile};
 
 impl Program {
     /// Runs the passes that come before [`lower()`]. The program takes so many `tensors`, and its workspace

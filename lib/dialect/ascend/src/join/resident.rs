@@ -8,7 +8,7 @@ use itertools::Itertools;
 
 use super::Kernels;
 use crate::instruction;
-use crate::slots::source_of;
+use crate::instruction::source_of;
 use crate::{Alloc, Batch};
 
 impl<'ir> Kernels<'_, 'ir> {

@@ -9,9 +9,9 @@ use ge_isa::{Access as Direction, Field, Footprint, Instr, Pipe, Space};
 use super::plan::{Access, Block, BlockId, Buffer, BufferId, ENTRY, Effect, Outline, Place};
 use super::span::Span;
 use crate::bounds::{Analysis, Bounds};
+use crate::instruction::source_of;
 use crate::instruction::{self, Instruction, Integer, Pointer};
 use crate::kernel::{HAS_RINGS, is_for_groups};
-use crate::slots::source_of;
 use crate::{Alloc, Batch, Load, Store, SyncAll};
 
 /// An outline, and the IR that each part of it stands for.

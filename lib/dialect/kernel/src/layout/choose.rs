@@ -13,7 +13,7 @@ use ge_tensor::{BLOCK_BYTES, Dim, Layout};
 use indexmap::IndexMap;
 use itertools::Itertools;
 
-use super::{is_cube_type, on_npu, unfused_ops};
+use super::candidates::{is_cube_type, on_npu, unfused_ops};
 use crate::Fused;
 
 /// How far a value is followed, to see what it is for.

@@ -1,5 +1,6 @@
 //! Brings convolutions, weights and feature maps into the forms that the Cube works on.
 
+mod candidates;
 mod choose;
 mod convolution;
 mod groups;
@@ -7,12 +8,11 @@ mod stem;
 mod vector;
 
 use anyhow::Result;
+use candidates::is_cube_type;
+pub use candidates::{on_npu, unfused_ops};
 use convolution::Convolution;
-use ge_graph::{Primitive, host_reason};
-use ge_ir::{Builder, Module, Operation, Options, Pass};
-use ge_tensor::{DType, Layout};
-
-use crate::Fused;
+use ge_ir::{Builder, Module, Options, Pass};
+use ge_tensor::Layout;
 
 pub const SHAPE_FOR_CUBE: Pass = Pass::new(
     "shape-for-cube",
@@ -60,25 +60,4 @@ fn shape_for_vector(module: &mut Module, _: &Options) -> Result<()> {
         }
     }
     Ok(())
-}
-
-/// The ops that are not yet in a kernel, each before its users.
-pub fn unfused_ops(module: &Module) -> Vec<Operation<'_>> {
-    fn collect<'ir>(op: Operation<'ir>, found: &mut Vec<Operation<'ir>>) {
-        found.push(op);
-        if !op.is::<Fused>() {
-            op.blocks().into_iter().flat_map(|block| block.ops()).for_each(|inner| collect(inner, found));
-        }
-    }
-    let mut found = Vec::new();
-    collect(module.operation(), &mut found);
-    found
-}
-
-pub fn on_npu(op: Operation<'_>) -> Option<Primitive<'_>> {
-    Primitive::of(op).filter(|_| host_reason(op).is_none())
-}
-
-fn is_cube_type(dtype: DType) -> bool {
-    matches!(dtype, DType::F16 | DType::Bf16 | DType::F32 | DType::I8)
 }

@@ -2,29 +2,26 @@
 
 mod decision;
 mod pin;
+mod questions;
 mod review;
 mod split;
 pub(crate) mod uncached;
 
-use std::hash::Hash;
-
 use anyhow::Result;
 use ge_graph::{Custom, While};
 use ge_ir::{Builder, Mapping, Module, Options, Pass, Remark, Statistic, func};
-use ge_ops::Computation;
 use ge_schedule::tile::workspace_with_rings;
-use ge_schedule::{Config, Plan, Region, Sizes};
+use ge_schedule::{Config, Plan, Region};
 use ge_target::Target;
-use indexmap::IndexMap;
 pub use pin::{CONFIGURE_KERNELS, KernelConfigs};
-use rayon::prelude::*;
 pub use review::review_schedules;
 pub use split::SPLIT_REDUCTIONS;
 
 use self::decision::{Decision, only_cores};
+use self::questions::{Question, answer_each_once, fixed_region, unscheduled};
 use crate::fuse::{self, Settings};
 use crate::target::target_to_plan_for;
-use crate::{Engine, Fused, ScheduleKind};
+use crate::{Fused, ScheduleKind};
 
 /// On a hand-written kernel's function: the most cores that it may run on.
 pub const CUSTOM_MAX_CORES: &str = "ascend.max_cores";
@@ -106,36 +103,6 @@ fn explain(kernel: Fused, decision: &Decision) {
             kernel.remark(Remark::Missed, "Scalar", || format!("scalar schedule: {unsupported}"));
         }
     }
-}
-
-/// A region, its operands that miss in L2, and the settings that are fixed.
-type Question = (Computation, Vec<usize>, Config);
-
-/// Each with its operands that will miss in L2.
-fn unscheduled<'ir>(module: &'ir Module, target: &Target) -> Vec<(Fused<'ir>, Vec<usize>)> {
-    let kernels = module.operation().descendants::<Fused>();
-    let all = kernels.iter().copied().zip(uncached::find(&kernels, target));
-    all.filter(|(kernel, _)| kernel.engine() == Engine::Npu && kernel.schedule().is_none()).collect()
-}
-
-/// `None` while a size is symbolic, unless the kernel is to take it at run time.
-fn fixed_region(kernel: Fused) -> Result<Option<Computation>> {
-    let region = kernel.computation().map_err(|error| kernel.blame(error))?;
-    let sizes = Sizes::of(&region);
-    Ok((sizes.is_empty() || (sizes.are_bounded() && ge_graph::takes_sizes(*kernel))).then_some(region))
-}
-
-/// Groups the kernels that ask the same, and answers the groups in parallel.
-fn answer_each_once<'ir, Question: Hash + Eq + Sync, Answer: Send>(
-    requests: Vec<(Fused<'ir>, Question)>,
-    answer: impl Fn(&Question) -> Answer + Send + Sync,
-) -> impl Iterator<Item = (Vec<Fused<'ir>>, Answer)> {
-    let mut groups: IndexMap<Question, Vec<Fused>> = IndexMap::new();
-    for (kernel, question) in requests {
-        groups.entry(question).or_default().push(kernel);
-    }
-    let answers: Vec<_> = groups.keys().collect::<Vec<_>>().into_par_iter().map(answer).collect();
-    groups.into_values().zip(answers)
 }
 
 /// Schedules one kernel of fixed shapes anew, on at most `max_cores`. Its pinned settings stay.

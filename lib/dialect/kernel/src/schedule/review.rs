@@ -7,7 +7,7 @@ use ge_schedule::{Config, Region, Schedule, scalar};
 use ge_target::Target;
 
 use super::decision::{Decision, only_cores};
-use super::{Question, answer_each_once, fixed_region};
+use super::questions::{Question, answer_each_once, fixed_region};
 use crate::{Fused, ScheduleKind, target_of};
 
 /// Makes the config of every scheduled kernel complete and legal, and its estimates and workspace true.

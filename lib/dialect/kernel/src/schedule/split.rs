@@ -5,7 +5,7 @@ use ge_ir::{Module, Options, Pass, Remark, Statistic};
 use ge_schedule::{Config, Region, Setting};
 use ge_target::Target;
 
-use super::{Question, answer_each_once, fixed_region, unscheduled};
+use super::questions::{Question, answer_each_once, fixed_region, unscheduled};
 use crate::target::target_to_plan_for;
 use crate::{Fused, SUPER_KERNEL};
 

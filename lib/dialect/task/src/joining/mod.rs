@@ -35,13 +35,13 @@ pub struct Settings {
 pub fn may_join(module: &Module, joins_all: bool) -> bool {
     let is_marked =
         |op: Operation| op.has_attribute(dialect::TRIPS) || op.has_attribute(dialect::SUPER_KERNEL);
-    crate::program_of(module)
+    crate::find::program_of(module)
         .is_ok_and(|program| joins_all || program.descendants().into_iter().any(is_marked))
 }
 
 /// Marks the tasks of each super kernel, and returns what those must do. A program that has some stays as it is.
 pub fn join(module: &Module, settings: Settings, code: &mut dyn Code) -> Result<Vec<SuperKernel>> {
-    let (op, target) = (crate::program_of(module)?, ge_kernel::target_of(module)?);
+    let (op, target) = (crate::find::program_of(module)?, ge_kernel::target_of(module)?);
     let (mut program, constants) = dialect::read(op)?;
     if !program.placed || program.tasks.iter().any(|task| task.super_kernel.is_some()) {
         return Ok(Vec::new());

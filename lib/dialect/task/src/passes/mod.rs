@@ -65,7 +65,7 @@ const NO_REUSE: &[PassOption] = &[PassOption::flag("no-memory-reuse", "Give ever
 const FORM_TASKS: Pass =
     Pass::new("form-tasks", "Turns kernels into tasks on buffers, with copies for the host", |module, _| {
         crate::review_launches(module)?;
-        if crate::has_tasks(module) { Ok(()) } else { form_tasks::run(module) }
+        if crate::find::has_tasks(module) { Ok(()) } else { form_tasks::run(module) }
     });
 
 const ALIAS_BUFFERS: Pass =
@@ -174,7 +174,7 @@ fn insert_all_reduce(module: &mut Module, options: &Options) -> Result<()> {
     let Some(parallel) = parallel_options::parallel(module.main()?, options)? else {
         return Ok(());
     };
-    let (current, _) = dialect::read(crate::program_of(module)?)?;
+    let (current, _) = dialect::read(crate::find::program_of(module)?)?;
     if current.parallel.as_ref() == Some(&parallel) {
         return Ok(());
     }
@@ -189,7 +189,7 @@ fn insert_all_reduce(module: &mut Module, options: &Options) -> Result<()> {
 
 /// Applies `work` to the module's program, and gives the result the events that it needs.
 fn change(module: &Module, work: impl FnOnce(&mut Program, &mut Kernels) -> Result<()>) -> Result<()> {
-    let op = crate::program_of(module)?;
+    let op = crate::find::program_of(module)?;
     let (before, constants) = dialect::read(op)?;
     if before.placed {
         return Ok(());

@@ -131,11 +131,14 @@ impl Compilation<'_> {
             (self.activity, self.dumps.prefix) =
                 (format!("variant {} of {}: ", all.len() - index, all.len()), format!("variant{index}-"));
             let spelled =
-                || ranges.iter().map(|own| format!("{} = {}~{}", own.name, own.min, own.max)).join(", ");
-            let compile = |this: &mut Self| {
-                this.compile_variant(&script, ranges, state.len(), marks_causal)
-                    .with_context(|| format!("compiling for {}", spelled()))
-            };
+                ranges.iter().map(|own| format!("{} = {}~{}", own.name, own.min, own.max)).join(", ");
+            let compile =
+                |this: &mut Self| match this.compile_variant(&script, ranges, state.len(), marks_causal) {
+                    Err(error) if !ranges.is_empty() => {
+                        Err(error.context(format!("compiling for {spelled}")))
+                    }
+                    compiled => compiled,
+                };
             let Some((mut executable, model)) = compile(self)? else { continue };
             // Streams trade memory for time, but no variant should need more memory than the largest.
             let arena = |executable: &Executable| executable.tasks.memory.arena_bytes;

@@ -70,9 +70,9 @@ pub use normalization::LossReduction;
 pub use quantization::Quantization;
 pub use random::Noise;
 pub use reductions::Tie;
-pub use resize::{AxisResize, Interpolation, Rounding};
+pub use resize::AxisResize;
 pub use resize_positions::{Alignment, Arithmetic};
-pub use sampling::{Outside, Tap};
+pub use sampling::{Interpolation, Outside, Rounding, Tap};
 pub use sliding::{Padding, Sliding};
 pub use value::{BlockId, Body, Call, CallKind, Definition, Source, Value, ValueId};
 

@@ -6,27 +6,10 @@ use ge_tensor::{DType, Dim, Scalar};
 use itertools::{Itertools, izip};
 
 use super::{Alignment, Arithmetic, Expr, Tap};
+use super::{Interpolation, Rounding};
 
 /// Each tap is an op, so a filter cannot be stretched without bound.
 const WIDEST_STRETCH: f64 = 1024.0;
-
-/// A position within `slack` of a half counts as that half.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Rounding {
-    Down,
-    Up,
-    HalfDown { slack: f64 },
-    HalfUp { slack: f64 },
-    HalfEven,
-}
-
-#[derive(Clone, Copy, PartialEq)]
-pub enum Interpolation {
-    Nearest(Rounding),
-    Linear,
-    /// Keys' filter, with its coefficient.
-    Cubic(f64),
-}
 
 #[derive(Clone)]
 pub struct AxisResize {

@@ -5,7 +5,25 @@ use ge_ops::BinaryOp;
 use ge_tensor::{DType, Dim};
 use itertools::Itertools;
 
-use super::{Expr, Interpolation, Rounding};
+use super::Expr;
+
+/// A position within `slack` of a half counts as that half.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Rounding {
+    Down,
+    Up,
+    HalfDown { slack: f64 },
+    HalfUp { slack: f64 },
+    HalfEven,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Interpolation {
+    Nearest(Rounding),
+    Linear,
+    /// Keys' filter, with its coefficient.
+    Cubic(f64),
+}
 
 /// What a pixel outside the image reads as.
 #[derive(Clone, Copy, PartialEq)]

@@ -17,9 +17,9 @@ use crate::device::{Device, Loaded, row_major};
 use crate::engine::Effort;
 use crate::log::phases;
 use crate::timeline::{Collective, Work};
+use crate::{Communication, RankSpan};
 use crate::{Run, RunOptions};
 pub use batch::{shard, whole_batch_type};
-pub use timing::{Communication, RankSpan};
 
 /// Which ranks of a data-parallel model this process emulates.
 #[derive(Clone, Copy, Default)]

@@ -1,29 +1,7 @@
 //! Brings the ranks' timelines together, and measures how much communication they hide.
 
-use serde::{Deserialize, Serialize};
-
+use crate::run::{Communication, RankSpan};
 use crate::{Run, TaskRun};
-
-/// A task on the timeline of one rank.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct RankSpan {
-    pub name: String,
-    pub stream: usize,
-    pub is_collective: bool,
-    pub start_us: f64,
-    pub end_us: f64,
-}
-
-/// What the collectives of one step cost rank 0.
-#[derive(Clone, Debug, PartialEq, Serialize)]
-pub struct Communication {
-    pub ranks: usize,
-    /// Whether only rank 0 was emulated, and no data was exchanged.
-    pub timing_only: bool,
-    pub total_us: f64,
-    /// The part of that during which the rank still had other work.
-    pub hidden_us: f64,
-}
 
 impl RankSpan {
     pub(crate) fn of(ran: &TaskRun) -> Self {

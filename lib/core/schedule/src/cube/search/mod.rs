@@ -3,6 +3,7 @@
 mod rough;
 mod sides;
 mod slices;
+mod vector_work;
 
 use ge_isa::{FRACTAL_ROWS, block_lanes};
 use ge_target::Target;

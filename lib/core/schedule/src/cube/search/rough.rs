@@ -1,9 +1,10 @@
 //! A closed formula for a tiling's time. It only has to put the best tilings near the top.
 
-use ge_isa::{BLOCK_BYTES, Instr, REPEAT_BYTES, Space, block_lanes};
+use ge_isa::{BLOCK_BYTES, Instr, Space, block_lanes};
 use ge_target::Target;
 
 use super::sides::{Panel, Side};
+use super::vector_work::VectorWork;
 use crate::cube::CubeStage;
 use crate::cube::accumulator::{SUM_BYTES, longest_step};
 use crate::cube::fetch::Room;
@@ -11,42 +12,13 @@ use crate::cube::operand::Operand;
 use crate::cube::products::{Chain, Products};
 use crate::cube::tiling::{COLUMNS, ChainTiling, ROWS, Residence, Wishes};
 use crate::nest::Axis;
-use crate::search::MARGIN_DIVISOR;
-use crate::vector::steps::{Action, Step, Steps};
+use crate::stage::MARGIN_DIVISOR;
+use crate::vector::steps::Action;
 
 /// What a step of the depth costs its pipes in flags and latencies.
 const STEP_OVERHEAD: f64 = 16.0;
-/// A typical vector instruction's cycles for each repeat, and its latency with the barrier after it.
-const REPEAT_CYCLES: f64 = 1.6;
-const VECTOR_LATENCY: f64 = 26.0;
 /// The share of L2 that a loop can count on.
 const USABLE_L2: f64 = 0.9;
-
-pub struct VectorWork {
-    /// The cycles for each element of the largest tile.
-    pub per_element: f64,
-    latency: f64,
-}
-
-impl VectorWork {
-    pub fn of(steps: &Steps) -> Self {
-        let rank = |step: &Step| step.axes.iter().count();
-        let widest = steps.iter().map(|(_, step)| rank(step)).max();
-        let mut work = Self { per_element: 0.0, latency: 0.0 };
-        for (_, step) in
-            steps.iter().filter(|(_, step)| !matches!(step.action, Action::Load(_) | Action::Store(_)))
-        {
-            let instructions = step.instructions();
-            work.latency += VECTOR_LATENCY * instructions.len() as f64;
-            if Some(rank(step)) == widest {
-                work.per_element += REPEAT_CYCLES
-                    * instructions.iter().map(|dtype| dtype.bytes()).sum::<usize>() as f64
-                    / REPEAT_BYTES as f64;
-            }
-        }
-        work
-    }
-}
 
 /// A shape of tile, with a loop order and a grid.
 pub struct Candidate<'a> {

@@ -4,7 +4,7 @@ use ge_isa::{BLOCK_BYTES, FRACTAL_ROWS, Instr, Space, block_lanes};
 use ge_target::Target;
 use itertools::Itertools;
 
-use super::rough::VectorWork;
+use super::vector_work::VectorWork;
 use crate::cube::operand::{Operand, Source};
 use crate::cube::products::{Chain, Product, Products};
 use crate::cube::tiling::COLUMNS;

@@ -6,9 +6,9 @@ use ge_tensor::DType;
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::edit::{add_tile, replace_ops, retain_ops};
 use super::epilogue::{Epilogue, Inputs, widened_input};
 use super::survey::Survey;
-use super::{add_tile, replace_ops, retain_ops};
 use crate::tile::lower::Bursts;
 use crate::tile::{Base, Expr, Extent, Kind, Op, Phase, Program, Statement, Tile, TileId, View};
 

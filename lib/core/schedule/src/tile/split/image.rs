@@ -5,7 +5,7 @@ use ge_isa::{Comparison, FRACTAL_ROWS, Rounding, Space, block_lanes};
 use ge_ops::Scalar;
 use ge_tensor::DType;
 
-use super::add_tile;
+use super::edit::add_tile;
 use super::rings::Edge;
 use crate::tile::{
     Compose, Elementwise, Expr, Fault, Formula, Kind, Op, Program, Statement, Tile, Var, View,

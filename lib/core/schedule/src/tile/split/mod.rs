@@ -10,6 +10,7 @@
 //!
 //! [`insert_cross_sync`] then orders the two ends of each ring.
 
+mod edit;
 mod epilogue;
 mod finish;
 mod image;
@@ -21,11 +22,11 @@ mod survey;
 
 use ge_isa::{CoreKind, Space};
 use ge_target::{Takes, Target, VECTOR_CORES_A_GROUP};
-use rustc_hash::FxHashSet;
 
+use self::edit::retain_ops;
 pub use self::rings::workspace_with_rings;
 pub use self::signals::insert_cross_sync;
-use super::{Expr, Fault, Op, Phase, Program, Statement, Tile, TileId, Var, View};
+use super::{Expr, Fault, Op, Phase, Program, Statement, Var};
 
 /// Leaves only phases that one kind of core can run. Says whether it has changed anything.
 pub fn split_cube_vector(program: &mut Program, target: &Target) -> Result<bool, Fault> {
@@ -111,53 +112,4 @@ fn part(program: &Program, body: &[Statement], kind: CoreKind) -> Vec<Statement>
     let mut own = body.to_vec();
     retain_ops(&mut own, &is_own);
     own
-}
-
-/// Keeps some ops, and the tiles, loops and branches that those need.
-fn retain_ops(body: &mut Vec<Statement>, keeps: &impl Fn(&Op) -> bool) {
-    fn visit(body: &mut Vec<Statement>, keeps: &impl Fn(&Op) -> bool, used: &mut FxHashSet<TileId>) {
-        body.reverse();
-        body.retain_mut(|statement| match statement {
-            Statement::Alloc(id) => used.contains(id),
-            Statement::Earlier { tile, of, .. } => {
-                let is_used = used.contains(tile);
-                used.extend(is_used.then_some(*of));
-                is_used
-            }
-            Statement::For { body, .. } | Statement::If { body, .. } => {
-                visit(body, keeps, used);
-                !body.is_empty()
-            }
-            Statement::Signal { .. } | Statement::Await { .. } => true,
-            Statement::Op(op) => {
-                let is_kept = keeps(op);
-                used.extend(op.views().filter(|_| is_kept).filter_map(View::tile));
-                is_kept
-            }
-        });
-        body.reverse();
-    }
-    visit(body, keeps, &mut FxHashSet::default());
-}
-
-/// Adds a tile to the program. Gives the statement that starts its life, and all of it.
-fn add_tile(program: &mut Program, tile: Tile) -> (Statement, View) {
-    let id = TileId(program.tiles.len());
-    let view = View::dense(super::Base::Buffer(id), &tile.shape);
-    program.tiles.push(tile);
-    (Statement::Alloc(id), view)
-}
-
-/// Calls `replace` on each op, in order, and puts what it gives in the op's place.
-fn replace_ops(body: &mut Vec<Statement>, replace: &mut impl FnMut(Op, &mut Vec<Statement>)) {
-    for mut statement in std::mem::take(body) {
-        match statement {
-            Statement::Op(op) => replace(op, body),
-            Statement::For { body: ref mut inner, .. } | Statement::If { body: ref mut inner, .. } => {
-                replace_ops(inner, replace);
-                body.push(statement);
-            }
-            _ => body.push(statement),
-        }
-    }
 }

@@ -7,8 +7,9 @@ use ge_target::{L2_LINE_BYTES, VECTOR_CORES_A_GROUP};
 use ge_tensor::DType;
 use itertools::Itertools;
 
+use super::edit::{add_tile, replace_ops};
+use super::image;
 use super::survey::Survey;
-use super::{add_tile, image, replace_ops};
 use crate::tile::{Expr, Extent, Fault, Kind, Op, Phase, Program, Ring, Statement, Tile, TileId, View};
 
 /// With more, one kind of core would only run further ahead of the other.

@@ -9,7 +9,7 @@ use ge_tensor::row_major_strides;
 use itertools::Itertools;
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::replace_ops;
+use super::edit::replace_ops;
 use super::survey::Survey;
 use crate::tile::{Arithmetic, Expr, Kind, Op, Statement, Tile, TileId, View};
 

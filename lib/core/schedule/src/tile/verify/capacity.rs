@@ -5,7 +5,8 @@ use ge_target::{Target, VECTOR_CORES_A_GROUP};
 use itertools::Itertools;
 use rustc_hash::FxHashMap;
 
-use super::{Fault, memory};
+use super::memory;
+use crate::tile::Fault;
 use crate::tile::{Phase, Program, Statement, Tile, TileId, View};
 
 pub fn check(program: &Program, phase: &Phase, target: &Target) -> Result<(), Fault> {

@@ -20,22 +20,6 @@ use itertools::Itertools;
 
 use super::{Extent, Kind, MOST_STAGES, Op, Program, Statement, Tile, View};
 
-/// A broken rule.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Fault {
-    /// As [`Op::origin`].
-    pub origin: usize,
-    pub reason: String,
-}
-
-impl std::fmt::Display for Fault {
-    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
-        f.write_str(&self.reason)
-    }
-}
-
-impl std::error::Error for Fault {}
-
 type Verdict = Result<(), String>;
 
 macro_rules! require {
@@ -46,6 +30,7 @@ macro_rules! require {
         }
     }};
 }
+use super::Fault;
 use require;
 
 /// With a `target`, also whether it has the cores and the room.

@@ -6,7 +6,8 @@ use ge_target::Target;
 use ge_tensor::DType;
 use itertools::Itertools;
 
-use super::{Checker, Fault, Verdict, require};
+use super::{Checker, Verdict, require};
+use crate::tile::Fault;
 use crate::tile::lower::Bursts;
 use crate::tile::{Extent, Kind, Phase, Program, Statement, View};
 
