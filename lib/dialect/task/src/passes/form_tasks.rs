@@ -25,6 +25,9 @@ pub fn run(module: &Module) -> Result<()> {
             main.sym_name()
         ))
     );
+    // A graph has no calls, so no other function's kernels can run.
+    let others = module.functions().into_iter().filter(|&function| *function != *main);
+    others.filter(|other| !other.descendants::<Fused>().is_empty()).for_each(|other| other.erase());
     let old_ops = main.entry().ops();
     let mut former = Former::new(main, Kernels::of(module)?)?;
     let results = former.block(main.entry())?;
