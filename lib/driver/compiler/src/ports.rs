@@ -30,7 +30,7 @@ const TYPE_NAMES: &[(&str, DType)] = &[
 ];
 
 pub fn inputs(main: Func) -> Result<Vec<Port>> {
-    let mut ports = named("input", &main.entry().arguments(), |index| main.argument_name(index))?;
+    let mut ports = named("input", &main.entry().arguments(), |index| input_name(main, index))?;
     for (index, port) in ports.iter_mut().enumerate() {
         port.aipp = ge_graph::aipp_role(main, index)?;
     }
@@ -44,12 +44,17 @@ pub fn inputs(main: Func) -> Result<Vec<Port>> {
 }
 
 pub fn outputs(main: Func) -> Result<Vec<Port>> {
-    named("output", &main.returned(), |index| main.result_name(index))
+    let name = |index| main.result_name(index).map_or_else(|| format!("output{index}"), String::from);
+    named("output", &main.returned(), name)
 }
 
-fn named<'a>(side: &str, values: &[Value], name: impl Fn(usize) -> Option<&'a str>) -> Result<Vec<Port>> {
+pub fn input_name(main: Func, index: usize) -> String {
+    main.argument_name(index).map_or_else(|| format!("input{index}"), String::from)
+}
+
+fn named(side: &str, values: &[Value], name: impl Fn(usize) -> String) -> Result<Vec<Port>> {
     let port = |(index, value): (usize, &Value)| {
-        let name = name(index).map_or_else(|| format!("{side}{index}"), String::from);
+        let name = name(index);
         Ok(Port::new(&name, value.tensor_type().with_context(|| format!("{side} \"{name}\""))?))
     };
     values.iter().enumerate().map(port).collect()

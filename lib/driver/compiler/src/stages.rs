@@ -202,14 +202,11 @@ impl<'ir> Cutter<'ir> {
     }
 
     fn name(&self, value: Value<'ir>) -> String {
-        let is_input = value.defining_op().is_none() && value.block() == self.main.entry();
-        let input = is_input.then(|| self.main.argument_name(value.index())).flatten();
-        let kernel = || value.producer::<Fused>().map(|kernel| kernel.kernel_name());
-        input
-            .or_else(kernel)
-            .or_else(|| Some(value.location().first_source()?.name))
-            .unwrap_or("value")
-            .into()
+        if value.defining_op().is_none() && value.block() == self.main.entry() {
+            return crate::ports::input_name(self.main, value.index());
+        }
+        let kernel = value.producer::<Fused>().map(|kernel| kernel.kernel_name());
+        kernel.or_else(|| Some(value.location().first_source()?.name)).unwrap_or("value").into()
     }
 
     fn segment(&mut self, ops: &[Operation<'ir>], known: &mut Symbols) -> Result<Option<Stage>> {
