@@ -14,12 +14,8 @@ use crate::target::{target_of, target_to_plan_for};
 
 /// A symbolic region is priced with each symbol at the first of these that leaves no tensor empty.
 const REPRESENTATIVE_SIZES: [i64; 3] = [32, 256, 2048];
-/// A tensor stays in L2 from one use to the next if it takes no more than this part.
-const LASTING_SHARE: usize = 8;
-
-pub fn lasts_in_l2(ty: &TensorType, target: &Target) -> bool {
-    ty.room_bytes() <= Some(target.l2_bytes() / LASTING_SHARE)
-}
+/// The room of a result that takes more than this part of L2 will not have stayed there, so storing it misses.
+const COLD_SHARE: usize = 4;
 
 pub struct Estimator<'a>(pub &'a Target);
 
@@ -27,8 +23,8 @@ impl CostModel for Estimator<'_> {
     fn microseconds(&self, region: &Computation) -> Result<f64, String> {
         let (target, fixed) = (self.0, representative(region));
         let computation = fixed.as_ref().unwrap_or(region);
-        // Storing a large result costs DRAM's time, since its room will not have stayed in L2.
-        let large = computation.output_types().positions(|ty| !lasts_in_l2(ty, target));
+        let is_large = |ty: &TensorType| ty.room_bytes() > Some(target.l2_bytes() / COLD_SHARE);
+        let large = computation.output_types().positions(is_large);
         let uncached = &large.map(|output| computation.inputs.len() + output).collect_vec();
         let plan =
             configure(Region { computation, uncached }, target, target.vector_cores(), &double_buffered());

@@ -8,7 +8,9 @@ use itertools::Itertools;
 
 use crate::Fused;
 use crate::dialect::UNCACHED;
-use crate::estimate::lasts_in_l2;
+
+/// A tensor stays in L2 from one reader to the next if it takes no more than this part.
+const LASTING_SHARE: usize = 8;
 
 impl Fused<'_> {
     /// Positions among its inputs and then its outputs. They are noted when it is scheduled.
@@ -27,7 +29,9 @@ impl Fused<'_> {
 /// For each of `kernels`, what it is the first to read of the weights and the model's inputs, and the model's
 /// outputs. What lies between kernels is taken to be in L2.
 pub fn find<'ir>(kernels: &[Fused<'ir>], target: &Target) -> Vec<Vec<usize>> {
-    let lasts = |value: Value| value.tensor_type().ok().is_none_or(|ty| lasts_in_l2(&ty, target));
+    let lasts = |value: Value| {
+        value.tensor_type().ok().and_then(|ty| ty.room_bytes()) <= Some(target.l2_bytes() / LASTING_SHARE)
+    };
     let is_returned = |value: Value| value.users().iter().any(|user| user.is::<func::Return>());
     let mut read = HashSet::new();
     let of_kernel = |kernel: &Fused<'ir>| {
