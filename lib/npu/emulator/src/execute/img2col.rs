@@ -79,71 +79,90 @@ impl Units<'_> {
 }
 
 impl Axis {
-    /// Where an output's tap lies in the padded patch.
+    /// Where an output's tap lies in the patch, if it is [`Self::inside`].
     #[inline(always)]
-    fn padded(&self, output: usize, tap: usize) -> usize {
-        output * self.stride + tap * self.dilation
+    fn place(&self, output: usize, tap: usize) -> usize {
+        output * self.stride + tap * self.dilation - self.pad
     }
 
-    /// The outputs for which a tap lies in the patch itself.
+    /// Those of so many `outputs` for which a tap lies in the patch, and not in its padding.
     #[inline(always)]
-    fn inside(&self, tap: usize) -> Range<usize> {
+    fn inside(&self, tap: usize, outputs: usize) -> Range<usize> {
         let first_at = |place: usize| match (place.saturating_sub(tap * self.dilation), self.stride) {
             (distance @ 0, _) | (distance, 1) => distance,
             (_, 0) => usize::MAX,
             (distance, stride) => distance.div_ceil(stride),
         };
-        first_at(self.pad)..first_at(self.pad + self.size)
+        first_at(self.pad).min(outputs)..first_at(self.pad + self.size).min(outputs)
     }
 }
 
-/// Writes the rows of one column of fractals in order.
+/// One column of fractals, which lie `step` apart.
 struct Column<'a> {
     fractals: &'a mut [Fractal],
     step: usize,
-    row: usize,
 }
 
 impl Column<'_> {
-    /// Adds `count` rows, each of which `line` gives from its number among them.
     #[inline(always)]
-    fn extend<const WIDTH: usize>(&mut self, count: usize, line: impl Fn(usize) -> [Lanes; WIDTH]) {
-        let mut done = 0;
-        while done < count {
-            let lines =
-                &mut self.fractals[self.row / ROWS * self.step].as_chunks_mut().0[self.row % ROWS..ROWS];
-            let taken = lines.len().min(count - done);
-            for (index, target) in lines[..taken].iter_mut().enumerate() {
-                *target = line(done + index);
+    fn fill<const WIDTH: usize>(&mut self, rows: Range<usize>, line: [Lanes; WIDTH]) {
+        for row in rows {
+            self.fractals[row / ROWS * self.step].as_chunks_mut().0[row % ROWS] = line;
+        }
+    }
+
+    /// Gives `rows` every `stride`th of `pixels`.
+    #[inline(always)]
+    fn copy<const WIDTH: usize>(
+        &mut self,
+        rows: Range<usize>,
+        (pixels, stride): (&[Block], usize),
+        widen: impl Fn(&Block) -> [Lanes; WIDTH],
+    ) {
+        let mut row = rows.start;
+        while row < rows.end {
+            let count = (ROWS - row % ROWS).min(rows.end - row);
+            let lines = &mut self.fractals[row / ROWS * self.step].as_chunks_mut().0[row % ROWS..][..count];
+            let pixels = &pixels[(row - rows.start) * stride..];
+            if stride == 1 && count == ROWS {
+                // A constant count needs no loop.
+                lines.iter_mut().zip(&pixels[..ROWS]).for_each(|(line, pixel)| *line = widen(pixel));
+            } else {
+                lines.iter_mut().enumerate().for_each(|(index, line)| *line = widen(&pixels[index * stride]));
             }
-            (done, self.row) = (done + taken, self.row + taken);
+            row += count;
         }
     }
 }
 
 impl Patch<'_> {
-    /// Each row of outputs is some padding, a run of pixels and more padding.
     #[inline(always)]
     fn unfold<const WIDTH: usize>(&self, dst: &mut [Fractal], widen: impl Fn(&Block) -> [Lanes; WIDTH]) {
         let (taps, padding) = (self.y.kernel * self.x.kernel, widen(&self.padding));
+        // Where a line of outputs reads on from the last one's end, all are copied as one, and padded afterwards.
+        let lines_join = self.y.stride * self.x.size == self.x.stride * self.out_width;
         for block in 0..self.k_blocks {
             let (plane, tap) = ((self.k_start + block) / taps, (self.k_start + block) % taps);
             let (ky, kx) = (tap / self.x.kernel, tap % self.x.kernel);
-            let (inside_y, inside_x) = (self.y.inside(ky), self.x.inside(kx));
-            let mut column = Column { fractals: &mut dst[block..], step: self.k_blocks, row: 0 };
-            for oy in 0..self.rows.div_ceil(self.out_width) {
-                let outputs = self.out_width.min(self.rows - column.row);
-                let end = if inside_y.contains(&oy) { inside_x.end.min(outputs) } else { 0 };
-                let start = inside_x.start.min(end);
-                column.extend(start, |_| padding);
-                if start < end {
-                    let (y, x) = (self.y.padded(oy, ky) - self.y.pad, self.x.padded(start, kx) - self.x.pad);
-                    let pixels = &self.blocks[plane * self.plane_stride + y * self.x.size + x..];
-                    column.extend(end - start, |index| widen(&pixels[index * self.x.stride]));
-                }
-                column.extend(outputs - end, |_| padding);
+            let xs = self.x.inside(kx, self.out_width);
+            let ys = self.y.inside(ky, if xs.is_empty() { 0 } else { self.rows.div_ceil(self.out_width) });
+            let row = |oy: usize, ox: usize| self.rows.min(oy * self.out_width + ox);
+            let mut column = Column { fractals: &mut dst[block..], step: self.k_blocks };
+
+            let at_once = if lines_join { ys.len().max(1) } else { 1 };
+            for oy in ys.clone().step_by(at_once) {
+                let (y, x) = (self.y.place(oy, ky), self.x.place(xs.start, kx));
+                let first = plane * self.plane_stride + y * self.x.size + x;
+                let pixels = (self.blocks.get(first..).unwrap_or_default(), self.x.stride);
+                column.copy(row(oy, xs.start)..row(oy + at_once - 1, xs.end), pixels, &widen);
             }
-            column.extend(self.rows.next_multiple_of(ROWS) - self.rows, |_| [[0; 8]; WIDTH]);
+            let mut end = 0;
+            for oy in ys {
+                column.fill(end..row(oy, xs.start), padding);
+                end = row(oy, xs.end);
+            }
+            column.fill(end..self.rows, padding);
+            column.fill(self.rows..self.rows.next_multiple_of(ROWS), [[0; 8]; WIDTH]);
         }
     }
 }
@@ -153,3 +172,56 @@ simd_fn!(
         with_widening!(dtype, |widen| patch.unfold(dst, widen));
     }
 );
+
+#[cfg(test)]
+mod tests {
+    use bytemuck::cast;
+
+    use super::*;
+    use crate::host::Host;
+
+    #[test]
+    fn each_row_holds_its_tap_or_the_padding() {
+        let blocks: Vec<Block> = (1..=200).map(|number| cast([number; 8])).collect();
+        let (random, padding) = (&mut fastrand::Rng::with_seed(1), [0xff; BLOCK_BYTES]);
+        for case in 0..5000 {
+            let [y, x] = [(); 2].map(|()| {
+                let [size, pad, kernel, stride, dilation] =
+                    [0..8, 0..4, 1..4, 0..3, 0..3].map(|range| random.usize(range));
+                Axis { size, pad, kernel, stride, dilation }
+            });
+            let [out_width, rows, k_start, k_blocks] =
+                [1..8, 1..50, 0..2, 1..4].map(|range| random.usize(range));
+            let patch = Patch {
+                blocks: &blocks,
+                plane_stride: 50,
+                y,
+                x,
+                out_width,
+                rows,
+                k_start,
+                k_blocks,
+                padding,
+            };
+            let mut fractals: [Fractal; 12] = [[[7; 8]; 34]; 12];
+            unfold(Host::detect(), &mut fractals, DType::F32, &patch);
+
+            for (row, block) in itertools::iproduct!(0..rows.next_multiple_of(ROWS), 0..k_blocks) {
+                let (line, kx) = ((k_start + block) / x.kernel, (k_start + block) % x.kernel);
+                let (plane, ky) = (line / y.kernel, line % y.kernel);
+                let place = |axis: Axis, output: usize, tap: usize| {
+                    (output * axis.stride + tap * axis.dilation)
+                        .checked_sub(axis.pad)
+                        .filter(|&at| at < axis.size)
+                };
+                let expected = match (place(y, row / out_width, ky), place(x, row % out_width, kx)) {
+                    _ if row >= rows => [0; BLOCK_BYTES],
+                    (Some(down), Some(across)) => blocks[plane * 50 + down * x.size + across],
+                    _ => padding,
+                };
+                let found: Block = cast(fractals[row / ROWS * k_blocks + block][row % ROWS]);
+                assert_eq!(found, expected, "case {case}, row {row}, block {block}");
+            }
+        }
+    }
+}
