@@ -73,7 +73,9 @@ impl<'ir> Indexer<'ir> {
                 }
             }
             Op::Concat { axis } if node.inputs.iter().all(|&part| !may_be_empty(part, *axis)) => {
-                x = node.inputs[1..].iter().try_fold(x, |joined, &part| self.concat(joined, part, *axis))?;
+                // Joined one by one, the first part would be copied once for each of the others.
+                let parts = node.inputs.iter().map(|&part| Ok(part));
+                return parts.tree_reduce(|first, second| self.concat(first?, second?, *axis)).transpose();
             }
             Op::Pad { before, after, value } => {
                 for (axis, before, after) in izip!(0.., before, after) {

@@ -317,7 +317,16 @@ impl Neg for Dim {
 
 impl<T: Into<Dim>> std::iter::Sum<T> for Dim {
     fn sum<I: Iterator<Item = T>>(dims: I) -> Self {
-        dims.fold(Self::ZERO, |sum, dim| sum + dim)
+        // Adding to a `Dim` copies all its terms, so those are gathered apart.
+        let (mut number, mut terms) = (Self::ZERO, Polynomial::default());
+        for dim in dims.map(Into::<Self>::into) {
+            match &dim.0 {
+                Repr::Fixed(_) => number = number + dim,
+                Repr::Symbolic(polynomial) => terms = terms.plus(polynomial),
+            }
+        }
+        let terms = Self::from(terms);
+        if number.is_zero() { terms } else { terms + number }
     }
 }
 

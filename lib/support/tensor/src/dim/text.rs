@@ -161,15 +161,15 @@ impl<'a> Parser<'a> {
         // A number reads its own sign, as the lowest i64 has no positive twin.
         let is_number =
             self.rest.trim_start().trim_start_matches('-').starts_with(|c: char| c.is_ascii_digit());
-        let mut sum = if !is_number && self.eat('-') { -self.product()? } else { self.product()? };
+        let mut terms = vec![if !is_number && self.eat('-') { -self.product()? } else { self.product()? }];
         loop {
             if self.eat('+') {
-                sum = sum + self.product()?;
+                terms.push(self.product()?);
             } else if self.eat('-') {
-                sum = sum - self.product()?;
+                terms.push(-self.product()?);
             } else {
                 self.depth -= 1;
-                return within_limit(sum);
+                return within_limit(terms.into_iter().sum());
             }
         }
     }
