@@ -30,7 +30,7 @@ const TYPE_NAMES: &[(&str, DType)] = &[
 ];
 
 pub fn inputs(main: Func) -> Result<Vec<Port>> {
-    let mut ports = named("input", &main.entry().arguments(), |index| input_name(main, index))?;
+    let mut ports = named("input", &main.entry().arguments(), |index| main.input_name(index))?;
     for (index, port) in ports.iter_mut().enumerate() {
         port.aipp = ge_graph::aipp_role(main, index)?;
     }
@@ -46,10 +46,6 @@ pub fn inputs(main: Func) -> Result<Vec<Port>> {
 pub fn outputs(main: Func) -> Result<Vec<Port>> {
     let name = |index| main.result_name(index).map_or_else(|| format!("output{index}"), String::from);
     named("output", &main.returned(), name)
-}
-
-pub fn input_name(main: Func, index: usize) -> String {
-    main.argument_name(index).map_or_else(|| format!("input{index}"), String::from)
 }
 
 fn named(side: &str, values: &[Value], name: impl Fn(usize) -> String) -> Result<Vec<Port>> {

@@ -203,7 +203,7 @@ impl<'ir> Cutter<'ir> {
 
     fn name(&self, value: Value<'ir>) -> String {
         if value.defining_op().is_none() && value.block() == self.main.entry() {
-            return crate::ports::input_name(self.main, value.index());
+            return self.main.input_name(value.index());
         }
         let kernel = value.producer::<Fused>().map(|kernel| kernel.kernel_name());
         kernel.or_else(|| Some(value.location().first_source()?.name)).unwrap_or("value").into()

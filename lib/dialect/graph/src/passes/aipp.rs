@@ -42,8 +42,7 @@ fn insert(module: &mut Module, options: &Options) -> Result<()> {
 fn apply(main: Func, block: &Block, input_format: Option<&str>) -> Result<()> {
     let (index, key) = related_input(main, block)?;
     let input = main.entry().argument(index);
-    let (name, ty) =
-        (main.argument_name(index).map_or(format!("input{index}"), String::from), input.tensor_type()?);
+    let (name, ty) = (main.input_name(index), input.tensor_type()?);
     let refuse = |why: &str| block.error(key, format!("selects input {name:?}, {ty}, which {why}"));
     ensure!(aipp_role(main, index)?.is_none(), refuse("has AIPP already"));
     let channels_last = channels_last(&ty, input_format)

@@ -62,7 +62,7 @@ impl<'ir> Former<'ir> {
     fn new(main: Func<'ir>, kernels: Kernels<'ir>) -> Result<Self> {
         let (mut program, mut views) = (Program::default(), HashMap::new());
         for (index, input) in main.entry().arguments().into_iter().enumerate() {
-            let name = main.argument_name(index).map_or_else(|| format!("input {index}"), str::to_owned);
+            let name = main.input_name(index);
             let ty = fixed_type(input, &name).with_context(|| main.place())?;
             views.insert(input, program.add_buffer(name, ty, Home::of_argument(main, index)));
         }

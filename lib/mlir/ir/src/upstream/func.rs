@@ -64,6 +64,11 @@ impl<'ir> Func<'ir> {
         self.argument_attribute(index, NAME)?.get().ok()
     }
 
+    /// The same, or `input0` and so on for one that it gave no name.
+    pub fn input_name(self, index: usize) -> String {
+        self.argument_name(index).map_or_else(|| format!("input{index}"), String::from)
+    }
+
     /// What the source model calls this output.
     pub fn result_name(self, index: usize) -> Option<&'ir str> {
         self.result_attribute(index, NAME)?.get().ok()
