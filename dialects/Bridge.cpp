@@ -313,6 +313,17 @@ MlirOperation geFindBrokenText(MlirOperation root, MlirAttribute *text) {
   return wrap(found);
 }
 
+void geReplaceOpenTensorTypes(MlirOperation root,
+                              MlirType (*replace)(MlirType)) {
+  AttrTypeReplacer replacer;
+  replacer.addReplacement([&](RankedTensorType type) -> Type {
+    return type.hasStaticShape() ? type : unwrap(replace(wrap(Type(type))));
+  });
+  replacer.recursivelyReplaceElementsIn(unwrap(root), /*replaceAttrs=*/true,
+                                        /*replaceLocs=*/false,
+                                        /*replaceTypes=*/true);
+}
+
 MlirOperation gePreviousOp(MlirOperation op) {
   return wrap(unwrap(op)->getBlock() ? unwrap(op)->getPrevNode() : nullptr);
 }

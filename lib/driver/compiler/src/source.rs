@@ -4,13 +4,11 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail, ensure};
 use ge_import::{ChooseSizes, CustomOp, CustomOps, ImportOptions, SOURCE_NODES};
-use ge_ir::Module;
+use ge_ir::{BYTECODE_MAGIC, Module};
 use ge_runtime::Arrays;
 use ge_tensor::{Bytes, TensorType};
 
 use crate::{CompileOptions, Compiler};
-
-const BYTECODE_MAGIC: &[u8] = b"ML\xefR";
 
 /// The functions of `--custom-ops`, and after them the caller's host ops.
 struct UsersOps<'a> {

@@ -4,7 +4,7 @@ use std::ffi::{c_char, c_int, c_void};
 
 use mlir_sys::{
     MlirAttribute, MlirBlock, MlirContext, MlirDialectRegistry, MlirOperation, MlirStringCallback,
-    MlirStringRef,
+    MlirStringRef, MlirType,
 };
 
 use crate::{Remark, statistic};
@@ -79,6 +79,8 @@ unsafe extern "C" {
     pub fn geParseModule(context: MlirContext, bytes: MlirStringRef, name: MlirStringRef) -> MlirOperation;
     /// An op with a string that is not UTF-8, and that string. Null if there is none.
     pub fn geFindBrokenText(root: MlirOperation, text: *mut MlirAttribute) -> MlirOperation;
+    /// Replaces each tensor type that has a `?`, in the values and attributes of all ops.
+    pub fn geReplaceOpenTensorTypes(root: MlirOperation, replace: extern "C" fn(MlirType) -> MlirType);
     pub fn gePreviousOp(op: MlirOperation) -> MlirOperation;
     pub fn geLastOp(block: MlirBlock) -> MlirOperation;
     pub fn geAttributes(op: MlirOperation) -> MlirAttribute;

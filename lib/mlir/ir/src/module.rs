@@ -10,13 +10,15 @@ use mlir_sys::*;
 use crate::bridge::{self, RunningPass};
 use crate::ffi::{self, string_ref};
 use crate::{
-    Attribute, Block, Location, Operation, Options, Pass, Registry, diagnostic, elements, func, operation,
-    tool,
+    Attribute, Block, Location, Operation, Options, Pass, Registry, Type, diagnostic, elements, func,
+    nesting, operation, tool,
 };
 
 /// The version of our dialects' syntax. A module without one is taken to be current.
 pub const FORMAT_VERSION: i64 = 2;
 const VERSION_ATTRIBUTE: &str = "ge.version";
+/// What MLIR's binary format starts with.
+pub const BYTECODE_MAGIC: &[u8] = b"ML\xefR";
 
 handle! {
     /// Makes the types, attributes and locations of one module.
@@ -243,11 +245,15 @@ fn parse_module<'ir>(context: Context<'ir>, source: &[u8], name: &str) -> Result
     let source = source.strip_prefix("\u{feff}".as_bytes()).unwrap_or(source);
     // A newer syntax may not parse at all, so the version is looked for first.
     check_version(version_in_text(source)).with_context(|| name.to_owned())?;
+    if !source.starts_with(BYTECODE_MAGIC) {
+        nesting::check(source, name)?;
+    }
     // SAFETY: both texts live during the call, and the bridge copies them.
     let parse = || unsafe { bridge::geParseModule(context.raw, string_ref(source), string_ref(name)) };
     let module = diagnostic::capture(context, || Operation::nullable(parse()))?;
     // SAFETY: we own the op, and the error holds no handle to it.
     check_text(module).inspect_err(|_| unsafe { mlirOperationDestroy(module.raw) })?;
+    respell_sizes(module);
     Ok(module)
 }
 
@@ -262,6 +268,16 @@ pub(crate) fn check_text(module: Operation) -> Result<()> {
         ))),
         None => Ok(()),
     }
+}
+
+/// MLIR compares a size's formula as text, so `1+n` must become the `n + 1` that passes write.
+pub(crate) fn respell_sizes(module: Operation) {
+    extern "C" fn respell(raw: MlirType) -> MlirType {
+        let ty = Type::wrap(raw);
+        ty.to_tensor_type().map_or(raw, |tensor| Type::tensor(ty.context(), &tensor).raw)
+    }
+    // SAFETY: types change in place, so every handle stays valid.
+    unsafe { bridge::geReplaceOpenTensorTypes(module.raw, respell) }
 }
 
 pub(crate) fn register_upstream_passes() {
