@@ -7,7 +7,6 @@ use ge_isa::Pipe;
 use ge_model::{MemoryPlan, Task};
 use ge_target::Target;
 use ge_tensor::Tensor;
-
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 

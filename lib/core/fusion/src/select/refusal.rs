@@ -1,7 +1,8 @@
 //! The reasons that the report gives for nodes that stay apart.
 
-use crate::graph::{MOST_NODES, MOST_OPERANDS};
 use std::fmt;
+
+use crate::graph::{MOST_NODES, MOST_OPERANDS};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Refusal {

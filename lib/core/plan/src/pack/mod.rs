@@ -8,11 +8,12 @@ mod greedy;
 mod problem;
 mod search;
 
-use crate::buffer::{Buffer, Usage, peak};
-use crate::streams::HappensBefore;
 use conflicts::Conflicts;
 pub use problem::Packing;
 use problem::Problem;
+
+use crate::buffer::{Buffer, Usage, peak};
+use crate::streams::HappensBefore;
 
 /// Steps of search for a compilation: about a tenth of a second at worst.
 const COMPILE_STEPS: u64 = 30_000_000;

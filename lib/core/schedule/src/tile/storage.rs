@@ -1,9 +1,11 @@
 //! A tile's type, and where it lies.
 
-use super::formula::stored_as;
+use std::borrow::Cow;
+
 use ge_isa::{BLOCK_BYTES, Space};
 use ge_tensor::{DType, Layout, TensorType};
-use std::borrow::Cow;
+
+use super::formula::stored_as;
 
 /// An array in one memory, in row-major order.
 #[derive(Clone, Debug, PartialEq)]
@@ -13,9 +15,9 @@ pub struct Tile {
     pub space: Space,
     pub dtype: DType,
     pub shape: Vec<usize>,
-    /// How many copies successive allocations take in turn. [`pipeline_loops`] counts those not given.
+    /// How many copies successive allocations take in turn. [`super::pipeline_loops`] counts those not given.
     pub slots: Option<usize>,
-    /// As [`Op::origin`].
+    /// As [`super::Op::origin`].
     pub origin: usize,
     /// Of a tile in GM that is no argument.
     pub ring: Option<Ring>,
@@ -28,7 +30,7 @@ pub struct Tile {
 pub struct Ring {
     /// The same at both ends.
     pub number: usize,
-    /// In bytes, within [`Program::ring_room`].
+    /// In bytes, within [`super::Program::ring_room`].
     pub offset: usize,
 }
 

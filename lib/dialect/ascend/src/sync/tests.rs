@@ -9,6 +9,7 @@ use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
 use super::plan::{Access, Block, BlockId, Buffer, BufferId, ENTRY, Effect, Flag, Outline, Place, Plan};
+use super::planner::plan;
 use super::span::Span;
 
 #[derive(Clone, Debug)]
@@ -31,7 +32,6 @@ enum Node {
     Loop(Vec<Node>),
     Branch(Vec<Node>),
 }
-use super::planner::plan;
 use Node::{Alloc, Branch, Earlier, Loop, Op, Placed};
 
 fn outline_of(nodes: &[Node]) -> Outline {

@@ -1,11 +1,11 @@
 //! Every mix of signedness, zero points and padding must reach the Cube, and keep its numbers.
 
-use crate::{GraphValue, Primitive, evaluate};
 use ge_ops::{BinaryOp, Op, UnaryOp, ValueId, Window};
 use ge_reference::{Difference, RandomGraph, Sketch};
 use ge_tensor::{DType, Scalar, Tensor};
 
 use super::simplified;
+use crate::{GraphValue, Primitive, evaluate};
 
 #[derive(Clone, Copy, Debug)]
 struct Form {

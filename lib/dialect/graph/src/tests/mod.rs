@@ -6,9 +6,10 @@ mod linalg;
 
 use std::collections::HashSet;
 
-use crate::{DIALECT, PASSES, SIMPLIFY, evaluate, model_of};
 use ge_ir::{Module, Operation, Options, Registry, Weights};
 use ge_reference::{Difference, RandomGraph};
+
+use crate::{DIALECT, PASSES, SIMPLIFY, evaluate, model_of};
 
 fn module_of(graph: &RandomGraph) -> Module {
     model_of(&Registry::new().with(DIALECT, PASSES), &graph.computation, |index| graph.constant(index))

@@ -1,10 +1,12 @@
 //! The options of fusion, and the files that they name.
 
-use crate::SUPER_KERNEL;
+use std::path::Path;
+
 use anyhow::Result;
 use ge_fusion::{RuleSet, Switches};
 use ge_ir::{Location, Options, PassOption};
-use std::path::Path;
+
+use crate::SUPER_KERNEL;
 
 pub const OPTIONS: &[PassOption] = &[
     PassOption::flag("no-fuse", "Make one kernel for each source node"),

@@ -1,7 +1,7 @@
 //! What the search is asked about a module's kernels.
 
-use super::uncached;
-use crate::{Engine, Fused};
+use std::hash::Hash;
+
 use anyhow::Result;
 use ge_ir::Module;
 use ge_ops::Computation;
@@ -9,7 +9,9 @@ use ge_schedule::{Config, Sizes};
 use ge_target::Target;
 use indexmap::IndexMap;
 use rayon::prelude::*;
-use std::hash::Hash;
+
+use super::uncached;
+use crate::{Engine, Fused};
 
 /// A region, its operands that miss in L2, and the settings that are fixed.
 pub type Question = (Computation, Vec<usize>, Config);

@@ -1,6 +1,5 @@
 //! Evaluates one kernel's ops with the reference, and says how far rounding could move its results.
 
-use super::tolerance::is_within;
 use anyhow::{Context, Result};
 use ge_ir::Operation;
 use ge_kernel::Fused;
@@ -8,6 +7,8 @@ use ge_ops::{Computation, Node, Op, UnaryOp};
 use ge_reference::{Difference, evaluate_open_op};
 use ge_tensor::{Bindings, DType, Tensor};
 use itertools::izip;
+
+use super::tolerance::is_within;
 
 /// Several tipped elements may move one result further than any nudge does.
 const LEEWAY: f64 = 4.0;

@@ -1,8 +1,9 @@
 //! What goes onto the timeline, and when it ran.
 
+use std::ops::Range;
+
 use ge_collective::RankStep;
 use ge_emulator::{CoreRun, Fault, KernelRun};
-use std::ops::Range;
 
 /// A task's place among the others.
 #[derive(Clone)]

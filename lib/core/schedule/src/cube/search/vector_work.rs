@@ -1,7 +1,8 @@
 //! The rough time of a prologue or an epilogue.
 
-use crate::vector::steps::{Action, Step, Steps};
 use ge_isa::REPEAT_BYTES;
+
+use crate::vector::steps::{Action, Step, Steps};
 
 /// A typical vector instruction's cycles for each repeat, and its latency with the barrier after it.
 const REPEAT_CYCLES: f64 = 1.6;

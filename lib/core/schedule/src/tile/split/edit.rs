@@ -1,7 +1,8 @@
 //! Changes to a program that the parts of the split share.
 
-use crate::tile::{Base, Op, Program, Statement, Tile, TileId, View};
 use rustc_hash::FxHashSet;
+
+use crate::tile::{Base, Op, Program, Statement, Tile, TileId, View};
 
 /// Adds a tile to the program. Gives the statement that starts its life, and all of it.
 pub fn add_tile(program: &mut Program, tile: Tile) -> (Statement, View) {

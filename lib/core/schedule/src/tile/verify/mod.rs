@@ -18,7 +18,7 @@ use ge_isa::{BLOCK_BYTES, CoreKind, Space};
 use ge_target::Target;
 use itertools::Itertools;
 
-use super::{Extent, Kind, MOST_STAGES, Op, Program, Statement, Tile, View};
+use super::{Extent, Fault, Kind, MOST_STAGES, Op, Program, Statement, Tile, View};
 
 type Verdict = Result<(), String>;
 
@@ -30,7 +30,6 @@ macro_rules! require {
         }
     }};
 }
-use super::Fault;
 use require;
 
 /// With a `target`, also whether it has the cores and the room.

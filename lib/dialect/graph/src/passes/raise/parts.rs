@@ -1,12 +1,13 @@
 //! The parts that the formulas of softmax and the norms have in common.
 
-use crate::passes::rules::{binary_operands, splat_number, unary_operand};
-use crate::{GraphValue, Primitive};
 use ge_ir::Value;
 use ge_ops::BinaryOp::{Div, Max, Mul, Sub};
 use ge_ops::UnaryOp::{Reciprocal, Rsqrt, Sqrt};
 use ge_ops::{Op, ReduceOp};
 use ge_tensor::{DType, Scalar};
+
+use crate::passes::rules::{binary_operands, splat_number, unary_operand};
+use crate::{GraphValue, Primitive};
 
 /// Each way to read the node as `dividend / divisor`, or with `root` as `dividend / sqrt(divisor)`.
 pub fn quotients<'ir>(node: &Primitive<'ir>, root: bool) -> Vec<(Value<'ir>, Value<'ir>)> {
