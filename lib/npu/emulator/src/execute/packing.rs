@@ -32,8 +32,11 @@ impl Units<'_> {
             }
             _ => unreachable!("{} packs nothing", instr.mnemonic()),
         };
-        packed.resize(bytes, 0);
-        ub[dst as usize..][..bytes].copy_from_slice(&packed);
+        // With no repeats only a count is written, so no rule has held `dst` in bounds.
+        if bytes > 0 {
+            packed.resize(bytes, 0);
+            ub[dst as usize..][..bytes].copy_from_slice(&packed);
+        }
     }
 }
 

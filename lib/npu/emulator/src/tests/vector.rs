@@ -181,6 +181,8 @@ fn blocks_reduce_and_lanes_compress() {
     values.extend([1.0, 0.0]);
     let picked = Instr::VCompress { dtype, dst, src, bits: 256, count: 2048, repeats };
     assert_eq!(packed_by(picked, &values, 8), [23.0, 24.0, 25.0, 26.0, 27.0, 28.0, 29.0, 0.0]);
+    let none = Instr::VCompress { dtype, dst: 0xff_ffe0, src, bits: 256, count: 1024, repeats: 0 };
+    assert_eq!(packed_by(none, &values, 8), [0.0; 8]);
 }
 
 #[test]
