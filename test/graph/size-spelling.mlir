@@ -6,7 +6,8 @@
 !x = tensor<?x8xf32, {symbols = [" n{2~9} "]}>
 !twice = tensor<?x8xf32, {symbols = ["n{2~9}+n{2~9}"]}>
 
-// CHECK:      @main(%arg0: tensor<?x8xf32, {symbols = ["n{2~9}"]}>) -> tensor<?x8xf32, {symbols = ["2*n{2~9}"]}>
+// CHECK:      @main(%arg0: tensor<?x8xf32, {symbols = ["n{2~9}"]}>
+// CHECK-SAME:   -> tensor<?x8xf32, {symbols = ["2*n{2~9}"]}>
 // CHECK-NEXT:   graph.concat {{.*}} -> tensor<?x8xf32, {symbols = ["2*n{2~9}"]}>
 func.func @main(%x: !x) -> !twice {
   %twice = graph.concat %x, %x axis 0 : !x, !x -> !twice
