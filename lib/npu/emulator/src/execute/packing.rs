@@ -1,10 +1,13 @@
 //! The vector instructions that write fewer elements than they read: block reductions and compress.
 
+use std::array::from_fn;
+
 use bytemuck::{Pod, cast, cast_slice};
-use ge_isa::{BLOCK_BYTES, Instr, REPEAT_BYTES, Strided, VReduceOp, block_lanes};
+use ge_isa::{BLOCK_BYTES, Instr, REPEAT_BYTES, Strided, VReduceOp};
 use ge_tensor::DType;
 use half::f16;
 
+use super::arithmetic::canonical;
 use super::shuffle::{block_address, filled_block};
 use super::{Block, Units};
 
@@ -60,48 +63,81 @@ fn reduce_blocks(
     op: VReduceOp,
     dtype: DType,
 ) -> Vec<u8> {
-    let lanes = block_lanes(dtype);
-    // A block with no enabled lane may lie anywhere, so it is not read.
-    let blocks = (0..repeats * REPEAT_BLOCKS).map(|number| {
-        let enabled = (mask >> (number % REPEAT_BLOCKS * lanes)) as u32 & ((1 << lanes) - 1);
-        (if enabled == 0 { [0; BLOCK_BYTES] } else { block_at(ub, src, number) }, enabled)
-    });
+    let blocks = Blocks { ub, src, repeats, mask };
     match dtype {
-        DType::I32 => {
-            bytes_of(blocks.map(|(block, enabled)| reduce_integers(op, only::<i32, 8>(cast(block), enabled))))
+        DType::I32 => bytes_of(blocks.reduce_integers(op)),
+        DType::F32 => bytes_of(blocks.reduce_floats(op, cast::<Block, [f32; 8]>)),
+        _ => {
+            let widen = |block| cast::<Block, [u16; 16]>(block).map(|bits| f16::from_bits(bits).to_f32());
+            bytes_of(blocks.reduce_floats(op, widen).map(|total| f16::from_f32(total).to_bits()))
         }
-        DType::F32 => {
-            bytes_of(blocks.map(|(block, enabled)| reduce_floats(op, only::<f32, 8>(cast(block), enabled))))
-        }
-        _ => bytes_of(blocks.map(|(block, enabled)| {
-            let values = only::<u16, 16>(cast(block), enabled).map(|bits| f16::from_bits(bits).to_f32());
-            f16::from_f32(reduce_floats(op, values)).to_bits()
-        })),
     }
-}
-
-fn only<T, const N: usize>(values: [T; N], enabled: u32) -> impl Iterator<Item = T> {
-    values.into_iter().enumerate().filter(move |(lane, _)| enabled >> lane & 1 == 1).map(|(_, value)| value)
 }
 
 fn bytes_of<T: Pod>(values: impl Iterator<Item = T>) -> Vec<u8> {
     cast_slice(&values.collect::<Vec<_>>()).to_vec()
 }
 
-fn reduce_integers(op: VReduceOp, values: impl Iterator<Item = i32>) -> i32 {
-    match op {
-        VReduceOp::Sum => values.fold(0, i32::wrapping_add),
-        VReduceOp::Max => values.fold(i32::MIN, i32::max),
-        VReduceOp::Min => values.fold(i32::MAX, i32::min),
-    }
+/// The operand of a block reduction.
+struct Blocks<'a> {
+    ub: &'a [u8],
+    src: Strided,
+    repeats: usize,
+    mask: u128,
 }
 
-/// A NaN spreads, and has the same bits on every host.
-fn reduce_floats(op: VReduceOp, values: impl Iterator<Item = f32>) -> f32 {
-    let total = match op {
-        VReduceOp::Sum => values.fold(-0.0, |a, b| a + b),
-        VReduceOp::Max => values.fold(f32::NEG_INFINITY, |a, b| if b > a || b.is_nan() { b } else { a }),
-        VReduceOp::Min => values.fold(f32::INFINITY, |a, b| if b < a || b.is_nan() { b } else { a }),
-    };
-    if total.is_nan() { f32::NAN } else { total }
+impl Blocks<'_> {
+    fn reduce_integers(&self, op: VReduceOp) -> impl Iterator<Item = i32> {
+        let lanes = cast::<Block, [i32; 8]>;
+        let totals = match op {
+            VReduceOp::Sum => self.fold(lanes, 0, i32::wrapping_add),
+            VReduceOp::Max => self.fold(lanes, i32::MIN, i32::max),
+            VReduceOp::Min => self.fold(lanes, i32::MAX, i32::min),
+        };
+        totals.into_iter()
+    }
+
+    /// A NaN spreads, and has the same bits on every host.
+    fn reduce_floats<const N: usize>(
+        &self,
+        op: VReduceOp,
+        lanes: impl Fn(Block) -> [f32; N],
+    ) -> impl Iterator<Item = f32> {
+        let totals = match op {
+            VReduceOp::Sum => self.fold(lanes, -0.0, |a, b| a + b),
+            VReduceOp::Max => {
+                self.fold(lanes, f32::NEG_INFINITY, |a, b| if b > a || b.is_nan() { b } else { a })
+            }
+            VReduceOp::Min => self.fold(lanes, f32::INFINITY, |a, b| if b < a || b.is_nan() { b } else { a }),
+        };
+        totals.into_iter().map(canonical)
+    }
+
+    /// Combines each block's lanes in order. A repeat's blocks go side by side, which suits the host's SIMD.
+    fn fold<T: Copy, const N: usize>(
+        &self,
+        lanes: impl Fn(Block) -> [T; N],
+        identity: T,
+        op: impl Fn(T, T) -> T,
+    ) -> Vec<T> {
+        let all = (1 << N) - 1;
+        let enabled: [u32; REPEAT_BLOCKS] = from_fn(|block| (self.mask >> (block * N)) as u32 & all);
+        let mut totals = vec![[identity; REPEAT_BLOCKS]; self.repeats];
+        for (repeat, totals) in totals.iter_mut().enumerate() {
+            let mut blocks = [[identity; N]; REPEAT_BLOCKS];
+            // A block with no enabled lane may lie anywhere, so it is not read.
+            for block in (0..REPEAT_BLOCKS).filter(|&block| enabled[block] != 0) {
+                let values = lanes(block_at(self.ub, self.src, repeat * REPEAT_BLOCKS + block));
+                blocks[block] = match enabled[block] == all {
+                    true => values,
+                    false => {
+                        from_fn(|lane| if enabled[block] >> lane & 1 == 1 { values[lane] } else { identity })
+                    }
+                };
+            }
+            *totals =
+                (0..N).fold(*totals, |totals, lane| from_fn(|block| op(totals[block], blocks[block][lane])));
+        }
+        totals.into_flattened()
+    }
 }

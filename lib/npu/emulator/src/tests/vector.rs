@@ -186,6 +186,22 @@ fn blocks_reduce_and_lanes_compress() {
 }
 
 #[test]
+fn a_block_s_extremes_skip_masked_lanes_and_spread_a_nan() {
+    let (dtype, src, dst, repeats, mask) = (DType::F32, Strided::dense(0), 1024, 2, 0xff_3c);
+    let mut values: Vec<f32> = (0..128_u8).map(f32::from).collect();
+    (values[0], values[75]) = (f32::NAN, f32::NAN);
+    let cases = [
+        (VReduceOp::Max, [5.0, 15.0, f32::NEG_INFINITY], 69.0),
+        (VReduceOp::Min, [2.0, 8.0, f32::INFINITY], 66.0),
+    ];
+    for (op, first, later) in cases {
+        let totals = packed_by(Instr::VBlockReduce { op, dtype, dst, src, repeats, mask }, &values, 10);
+        assert_eq!((&totals[..3], totals[8]), (&first[..], later));
+        assert!(totals[9].is_nan());
+    }
+}
+
+#[test]
 fn sorting_and_merging_keep_equal_scores_in_order() {
     let scores = (0..32_u8).map(|place| f32::from(place % 16));
     let values: Vec<f32> = scores.chain((0..32_u8).map(f32::from)).collect();
