@@ -252,13 +252,19 @@ fn parse_module<'ir>(context: Context<'ir>, source: &[u8], name: &str) -> Result
     let parse = || unsafe { bridge::geParseModule(context.raw, string_ref(source), string_ref(name)) };
     let module = diagnostic::capture(context, || Operation::nullable(parse()))?;
     // SAFETY: we own the op, and the error holds no handle to it.
-    check_text(module).inspect_err(|_| unsafe { mlirOperationDestroy(module.raw) })?;
-    respell_sizes(module);
+    adopt_spelling(module).inspect_err(|_| unsafe { mlirOperationDestroy(module.raw) })?;
     Ok(module)
 }
 
+/// Readies what MLIR has parsed, or an upstream pass has written, for our passes.
+pub(crate) fn adopt_spelling(module: Operation) -> Result<()> {
+    check_text(module)?;
+    respell_sizes(module);
+    Ok(())
+}
+
 /// MLIR's strings may hold any bytes, written as `\FF`. Ours are names, and must be text.
-pub(crate) fn check_text(module: Operation) -> Result<()> {
+fn check_text(module: Operation) -> Result<()> {
     let mut text = mlir!(mlirAttributeGetNull());
     // SAFETY: `text` is a place for one attribute.
     match Operation::nullable(unsafe { bridge::geFindBrokenText(module.raw, &raw mut text) }) {
@@ -271,7 +277,7 @@ pub(crate) fn check_text(module: Operation) -> Result<()> {
 }
 
 /// MLIR compares a size's formula as text, so `1+n` must become the `n + 1` that passes write.
-pub(crate) fn respell_sizes(module: Operation) {
+fn respell_sizes(module: Operation) {
     extern "C" fn respell(raw: MlirType) -> MlirType {
         let ty = Type::wrap(raw);
         ty.to_tensor_type().map_or(raw, |tensor| Type::tensor(ty.context(), &tensor).raw)

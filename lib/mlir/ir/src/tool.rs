@@ -14,7 +14,7 @@ use mlir_sys::{MlirOperation, MlirStringRef};
 
 use crate::bridge::{self, OptionSpec, PassSpec, RunningPass};
 use crate::ffi::{self, string_ref};
-use crate::module::{check_text, register_upstream_passes, respell_sizes};
+use crate::module::{adopt_spelling, register_upstream_passes};
 use crate::{Module, Options, Pass, Registry, diagnostic, place, statistic};
 
 /// Where we differ from `mlir-opt`. Node names live in locations, so they are printed.
@@ -144,8 +144,7 @@ unsafe extern "C" fn run_pass(
             options.set(option.name, value.with_context(|| format!("option {} is not UTF-8", option.name))?);
         }
         module.adopt_version()?;
-        check_text(module.operation())?;
-        respell_sizes(module.operation());
+        adopt_spelling(module.operation())?;
         pass.execute(&mut module, &options)
     });
     if let Err(error) = &result

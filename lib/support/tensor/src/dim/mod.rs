@@ -317,7 +317,7 @@ impl Neg for Dim {
 
 impl<T: Into<Dim>> std::iter::Sum<T> for Dim {
     fn sum<I: Iterator<Item = T>>(dims: I) -> Self {
-        // Adding to a `Dim` copies all its terms, so those are gathered apart.
+        // Adding to a `Dim` copies all its terms, so those are gathered apart. Plain numbers allocate nothing.
         let (mut number, mut terms) = (Self::ZERO, Polynomial::default());
         for dim in dims.map(Into::<Self>::into) {
             match &dim.0 {
