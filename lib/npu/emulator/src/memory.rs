@@ -162,6 +162,15 @@ impl Memory {
         }
     }
 
+    /// The rest of a region from `address` on, if it is constant.
+    pub(crate) fn constant(&self, address: u64) -> Option<&[u8]> {
+        let (region, offset) = split(address);
+        match self.regions.get(region)? {
+            Region::Constant(bytes) => bytes.get(offset..),
+            Region::Absent | Region::Writable { .. } => None,
+        }
+    }
+
     /// Access to `len` bytes, which must lie in one region.
     #[inline]
     pub(crate) fn window(&self, address: u64, len: u64, writable: bool) -> Outcome<Window<'_>> {

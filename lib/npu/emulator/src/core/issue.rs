@@ -44,9 +44,10 @@ impl Core<'_> {
             _ => {}
         }
 
-        let (mut verdict, mut writes, mut bytes) = (Ok(()), false, 0);
+        let (mut verdict, mut writes, mut uses_l1, mut bytes) = (Ok(()), false, false, 0);
         instr.footprints(|&address, footprint| {
             writes |= footprint.access == Access::Write;
+            uses_l1 |= footprint.space == Space::L1;
             bytes += footprint.total_bytes();
             if verdict.is_ok() {
                 verdict = self.admit(address, &footprint);
@@ -65,6 +66,9 @@ impl Core<'_> {
         self.watchdog.count_bytes(instr.pipe(), bytes);
         let (host, memory, mut other_reads) = (self.task.host, self.task.memory, Vec::new());
         let mut units = Units { host, memory, buffers: &mut self.buffers, other_reads: &mut other_reads };
+        if uses_l1 && units.bypass_l1(instr) {
+            return Ok(());
+        }
         let checker = &mut self.checker;
         units.execute(instr, &mut self.sums, &mut |address| match checker {
             Some(checker) => checker.gathered(address),

@@ -102,7 +102,8 @@ pub(crate) struct Core<'a> {
 impl<'a> Core<'a> {
     /// A core at the start of the task's kernel.
     pub fn new(task: &'a Task<'a>, number: usize, workspace: Workspace) -> Outcome<Self> {
-        let Workspace { buffers, mut stack, shadows } = workspace;
+        let Workspace { mut buffers, mut stack, shadows } = workspace;
+        buffers.start_task();
         let kind = task.roster.kind(number);
         Ok(Self {
             task,

@@ -5,12 +5,12 @@ use ge_isa::{BLOCK_BYTES, FRACTAL_ROWS as ROWS, Instr};
 use ge_tensor::DType;
 
 use super::{Parts, Units, fractals_at};
-use crate::host::{Host, Product, Row, Strip, simd_fn};
+use crate::host::{Hints, Host, Product, Row, Strip, simd_fn};
 use crate::rounding::widen;
 
 impl Units<'_> {
     pub(super) fn cube(&mut self, instr: &Instr) {
-        let (host, Parts { l1, l0a, l0b, l0c, bias: table, .. }) = (self.host, self.buffers.parts());
+        let (host, Parts { l1, l0a, l0b, l0c, bias: table, hints, .. }) = (self.host, self.buffers.parts());
         let (dtype, [dst, a, b, m, k, n], accumulate) = match *instr {
             Instr::Mmad { dtype, dst, a, b, m, k, n, accumulate } => {
                 (dtype, [dst, a, b, m, k, n], accumulate)
@@ -43,7 +43,7 @@ impl Units<'_> {
         }
         match instr {
             Instr::MmadI4 { .. } => multiply_int4(sums, product),
-            _ => multiply(host, sums, product),
+            _ => multiply(host, sums, product, hints),
         }
     }
 }
@@ -84,9 +84,9 @@ fn multiply_int4(dst: &mut [Row], product: Product) {
     }
 }
 
-fn multiply(host: Host, dst: &mut [Row], product: Product) {
-    if !host.multiply_with_avx512(dst, product) {
-        multiply_in_strips(host, dst, product);
+fn multiply(host: Host, dst: &mut [Row], product: Product, hints: &mut Hints) {
+    if !host.multiply_with_avx512(dst, product, hints) {
+        multiply_in_strips(host, dst, product, hints);
     }
     if !product.accumulate {
         tiles(dst, product).for_each(|tile| tile[product.rows..].fill([[0; 8]; 2]));
@@ -103,7 +103,7 @@ const CACHED_FRACTALS: usize = 20;
 
 simd_fn!(
     /// A few columns of `b` stay in the host's first cache while the rows of `a` stream past them.
-    fn multiply_in_strips(dst: &mut [Row], product: Product) {
+    fn multiply_in_strips(dst: &mut [Row], product: Product, hints: &mut Hints) {
         let Product { rows, depth_tiles, column_tiles, accumulate, .. } = product;
         let (padded, at_once) = (rows.next_multiple_of(ROWS), (CACHED_FRACTALS / depth_tiles.max(1)).max(1));
         macro_rules! multiply {
@@ -124,6 +124,7 @@ simd_fn!(
                                             first_row: $first_row,
                                             b,
                                             b_step: column_tiles,
+                                            hints: hints.take(depth_tiles),
                                             accumulate,
                                         },
                                     )
@@ -179,7 +180,7 @@ mod tests {
             let [widest, narrower, portable] =
                 [Host::detect(), Host::detect().without_avx512(), Host::PORTABLE].map(|host| {
                     let mut sums: Vec<Row> = (0..150).map(|row| [[word(row); 8]; 2]).collect();
-                    multiply(host, &mut sums, product);
+                    multiply(host, &mut sums, product, &mut Hints::default());
                     sums
                 });
             assert!(widest == portable && narrower == portable, "{dtype}, {rows} by {column_tiles} tiles");

@@ -66,7 +66,8 @@ struct Load<'a> {
 }
 
 impl Units<'_> {
-    pub(super) fn load_fractals(&mut self, instr: &Instr) {
+    /// `origin` has the matrix and its stride, if it is not to be read from L1.
+    pub(super) fn load_fractals(&mut self, instr: &Instr, origin: Option<(&[u8], u64)>) {
         let (Instr::LoadA { dtype, transposed, dst, src, rows, depth, src_stride }
         | Instr::LoadB { dtype, transposed, dst, src, rows, depth, src_stride }) = *instr
         else {
@@ -75,7 +76,8 @@ impl Units<'_> {
         let Parts { l1, l0a, l0b, .. } = self.buffers.parts();
         let (rows, depth, is_b) = (rows as usize, depth as usize, matches!(instr, Instr::LoadB { .. }));
         let (lines, across) = if transposed { (depth, rows) } else { (rows, depth) };
-        let (blocks, stride) = (l1[src as usize..].as_chunks().0, src_stride as usize / BLOCK_BYTES);
+        let (bytes, stride) = origin.unwrap_or_else(|| (&l1[src as usize..], src_stride));
+        let (blocks, stride) = (bytes.as_chunks().0, stride as usize / BLOCK_BYTES);
         let matrix = Matrix { blocks, stride, lines, bytes: across * dtype.bytes() };
         let (row_tiles, depth_tiles) = (rows.div_ceil(ROWS), (depth * dtype.bytes()).div_ceil(BLOCK_BYTES));
         let load = Load { element_bytes: dtype.bytes(), matrix, transposed, is_b, row_tiles, depth_tiles };
@@ -125,18 +127,23 @@ macro_rules! with_widening {
 pub(super) use with_widening;
 
 impl Load<'_> {
-    /// One fractal's elements, and whether their lines run along the rows rather than the depth.
+    /// Whether the lines of a [`Self::tile`] run along the rows rather than the depth.
+    fn runs_along_rows(&self) -> bool {
+        self.transposed && self.element_bytes > 1
+    }
+
+    /// One fractal's elements.
     #[inline(always)]
-    fn tile<'a>(&'a self, row_tile: usize, depth_tile: usize, spare: &'a mut Tile) -> (&'a Tile, bool) {
+    fn tile<'a>(&'a self, row_tile: usize, depth_tile: usize, spare: &'a mut Tile) -> &'a Tile {
         let matrix = &self.matrix;
         match (self.transposed, self.element_bytes) {
-            (false, _) => (matrix.tile(row_tile * ROWS, depth_tile, spare), false),
-            (true, 2) => (matrix.tile(depth_tile * ROWS, row_tile, spare), true),
+            (false, _) => matrix.tile(row_tile * ROWS, depth_tile, spare),
+            (true, 2) => matrix.tile(depth_tile * ROWS, row_tile, spare),
             (true, 4) => {
                 for (index, block) in spare.iter_mut().enumerate() {
                     *block = matrix.block(depth_tile * 8 + index / 2, row_tile * 2 + index % 2);
                 }
-                (spare, true)
+                spare
             }
             // A word holds two int8 that are neighbours in depth, so these turn before they widen.
             (true, _) => {
@@ -146,60 +153,54 @@ impl Load<'_> {
                         row[k] = byte;
                     }
                 }
-                (spare, false)
+                spare
             }
         }
     }
 
     #[inline(always)]
-    fn fill<const WIDTH: usize>(
-        &self,
-        dst: &mut [Fractal],
-        widen: impl Fn(&Block) -> [Lanes; WIDTH],
-        turn: impl Fn(&mut Fractal, &Tile, bool),
-    ) {
+    fn fill(&self, dst: &mut [Fractal], put: impl Fn(&mut Fractal, &Tile)) {
         let mut spare = [ZEROS; ROWS];
+        let (row_step, depth_step) = if self.is_b { (1, self.row_tiles) } else { (self.depth_tiles, 1) };
         for depth_tile in 0..self.depth_tiles {
             for row_tile in 0..self.row_tiles {
-                let fractal = match self.is_b {
-                    true => &mut dst[depth_tile * self.row_tiles + row_tile],
-                    false => &mut dst[row_tile * self.depth_tiles + depth_tile],
-                };
-                let (tile, along_rows) = self.tile(row_tile, depth_tile, &mut spare);
-                match along_rows == self.is_b {
-                    false => turn(fractal, tile, along_rows),
-                    true => fractal
-                        .as_chunks_mut()
-                        .0
-                        .iter_mut()
-                        .zip(tile)
-                        .for_each(|(line, block)| *line = widen(block)),
-                }
+                let fractal = &mut dst[row_tile * row_step + depth_tile * depth_step];
+                put(fractal, self.tile(row_tile, depth_tile, &mut spare));
             }
         }
     }
 }
 
 simd_fn!(
+    /// Each way has a loop of its own, in which all offsets are constants.
     fn load_matrix(dst: &mut [Fractal], dtype: DType, load: &Load) {
-        // Transposes a matrix of squares of 8 by 8 words, whose vectors are numbered by rows.
-        macro_rules! turn {
-            ($fractal:ident, $vector:ident, $down:expr, $across:expr) => {
-                for y in 0..$down {
-                    for x in 0..$across {
-                        simd::transpose(
-                            |line| $vector((y * 8 + line) * $across + x),
-                            |line, lanes| $fractal[(x * 8 + line) * $down + y] = lanes,
-                        );
-                    }
-                }
-            };
-        }
-        with_widening!(dtype, |widen| load.fill(dst, widen, |fractal, tile, along_rows| {
+        with_widening!(dtype, |widen| {
             // A call, so that it is a constant within each closure.
             let width = || widen(&ZEROS).len();
-            let vector = |index: usize| widen(&tile[index / width()])[index % width()];
-            if along_rows { turn!(fractal, vector, width(), 2) } else { turn!(fractal, vector, 2, width()) }
-        }));
+            // Transposes a matrix of squares of 8 by 8 words, whose vectors are numbered by rows.
+            macro_rules! turned {
+                ($down:expr, $across:expr) => {
+                    |fractal: &mut Fractal, tile: &Tile| {
+                        let vector = |index: usize| widen(&tile[index / width()])[index % width()];
+                        for y in 0..$down {
+                            for x in 0..$across {
+                                simd::transpose(
+                                    |line| vector((y * 8 + line) * $across + x),
+                                    |line, lanes| fractal[(x * 8 + line) * $down + y] = lanes,
+                                );
+                            }
+                        }
+                    }
+                };
+            }
+            match (load.runs_along_rows(), load.is_b) {
+                (true, false) => load.fill(dst, turned!(width(), 2)),
+                (false, true) => load.fill(dst, turned!(2, width())),
+                _ => load.fill(dst, |fractal, tile| {
+                    let lines = fractal.as_chunks_mut().0.iter_mut();
+                    lines.zip(tile).for_each(|(line, block)| *line = widen(block));
+                }),
+            }
+        });
     }
 );

@@ -3,6 +3,7 @@
 mod arithmetic;
 mod convert;
 mod cube;
+mod deferred;
 mod drain;
 mod fractals;
 mod image;
@@ -25,9 +26,10 @@ use memmap2::MmapMut;
 
 pub(crate) use sums::Sums;
 
+use self::deferred::Deferred;
 use crate::fault::Outcome;
 use crate::gm_move::Move;
-use crate::host::{self, Fractal, Host, Lanes, Row};
+use crate::host::{self, Fractal, Hints, Host, Lanes, Row};
 use crate::memory::Memory;
 
 type Block = [u8; BLOCK_BYTES];
@@ -51,6 +53,9 @@ pub(crate) struct Buffers {
     bias: Vec<Row>,
     staged: Vec<Lanes>,
     scratch: Box<Scratch>,
+    /// What L1 lacks so far. No two overlap.
+    deferred: Vec<Deferred>,
+    hints: Hints,
 }
 
 struct Parts<'a> {
@@ -64,6 +69,8 @@ struct Parts<'a> {
     /// What a `fixpipe` has converted, on its way to global memory.
     staged: &'a mut Vec<Lanes>,
     scratch: &'a mut Scratch,
+    deferred: &'a mut Vec<Deferred>,
+    hints: &'a mut Hints,
 }
 
 impl Buffers {
@@ -82,6 +89,8 @@ impl Buffers {
             bias: vec![[[0; 8]; 2]; target.capacity(Space::Bias) / size_of::<Row>()],
             staged: Vec::new(),
             scratch: Box::new(Scratch { a: zeros, b: zeros, out: zeros }),
+            deferred: Vec::new(),
+            hints: Hints::default(),
         })
     }
 
@@ -97,7 +106,14 @@ impl Buffers {
             bias: &mut self.bias,
             staged: &mut self.staged,
             scratch: &mut self.scratch,
+            deferred: &mut self.deferred,
+            hints: &mut self.hints,
         }
+    }
+
+    /// Forgets the last task's copies, whose memory may be gone.
+    pub fn start_task(&mut self) {
+        self.deferred.clear();
     }
 
     pub fn ub_mut(&mut self) -> &mut [u8] {
@@ -135,7 +151,7 @@ impl Units<'_> {
             | Instr::CopyOut { .. }
             | Instr::CopyToL1 { .. }
             | Instr::CopyToUb { .. } => self.move_bytes(instr, sums)?,
-            Instr::LoadA { .. } | Instr::LoadB { .. } => self.load_fractals(instr),
+            Instr::LoadA { .. } | Instr::LoadB { .. } => self.load_fractals(instr, None),
             Instr::Img2Col { .. } => self.img2col(instr),
             Instr::LoadImage { .. } => self.load_image(instr)?,
             Instr::Mmad { .. } | Instr::MmadBias { .. } | Instr::MmadI4 { .. } | Instr::LoadBias { .. } => {

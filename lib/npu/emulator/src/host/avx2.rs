@@ -4,6 +4,7 @@ use std::arch::x86_64::*;
 
 use bytemuck::cast;
 
+use super::hints::HINT_BYTES;
 use super::operands::{Lanes, Strip};
 
 #[inline]
@@ -51,6 +52,15 @@ pub fn transpose(row: impl Fn(usize) -> Lanes, mut put: impl FnMut(usize, Lanes)
     }
 }
 
+/// Starts to bring a hint's bytes into the host's cache. Any address will do.
+#[inline]
+#[target_feature(enable = "sse")]
+pub(super) fn fetch(address: usize) {
+    for line in (0..HINT_BYTES).step_by(64) {
+        _mm_prefetch::<_MM_HINT_T1>(std::ptr::without_provenance(address + line));
+    }
+}
+
 /// With 6 rows, the sums, a row of `b` and one element of `a` fill 15 of the 16 registers.
 #[inline]
 #[target_feature(enable = "avx2,fma,f16c")]
@@ -65,6 +75,9 @@ pub fn multiply<const ROWS: usize, const DEPTH: usize, const INTEGER: bool>(
         }
     }
     for (index, a) in strip.a.iter().enumerate() {
+        if let Some(&address) = strip.hints.get(index) {
+            fetch(address);
+        }
         let a = &a.as_flattened()[strip.first_row * DEPTH..][..ROWS * DEPTH];
         let b = &strip.b[index * strip.b_step];
         for k in 0..DEPTH {

@@ -7,6 +7,8 @@ use bytemuck::cast;
 use ge_isa::FRACTAL_ROWS;
 use ge_tensor::DType;
 
+use super::avx2::fetch;
+use super::hints::Hints;
 use super::operands::{Product, Row};
 
 /// By two tiles of columns, that is 16 sums in flight, for 10 loads.
@@ -14,22 +16,23 @@ const STRIP_ROWS: usize = 8;
 
 /// Writes the product's own rows, and leaves the rest of the last fractal as it is.
 #[target_feature(enable = "avx512f,avx512bw")]
-pub fn multiply(dst: &mut [Row], product: Product) {
+pub fn multiply(dst: &mut [Row], product: Product, hints: &mut Hints) {
     match product.dtype {
-        DType::F32 => all_strips::<8, false>(dst, product),
-        DType::I8 => all_strips::<16, true>(dst, product),
-        _ => all_strips::<16, false>(dst, product),
+        DType::F32 => all_strips::<8, false>(dst, product, hints),
+        DType::I8 => all_strips::<16, true>(dst, product, hints),
+        _ => all_strips::<16, false>(dst, product, hints),
     }
 }
 
 #[target_feature(enable = "avx512f,avx512bw")]
-fn all_strips<const DEPTH: usize, const INTEGER: bool>(dst: &mut [Row], product: Product) {
+fn all_strips<const DEPTH: usize, const INTEGER: bool>(dst: &mut [Row], product: Product, hints: &mut Hints) {
     for tile in (0..product.column_tiles).step_by(2) {
         for row in (0..product.rows).step_by(STRIP_ROWS) {
+            let hints = hints.take(product.depth_tiles);
             if tile + 1 < product.column_tiles {
-                strip::<2, DEPTH, INTEGER>(dst, product, row, tile);
+                strip::<2, DEPTH, INTEGER>(dst, product, row, tile, hints);
             } else {
-                strip::<1, DEPTH, INTEGER>(dst, product, row, tile);
+                strip::<1, DEPTH, INTEGER>(dst, product, row, tile, hints);
             }
         }
     }
@@ -43,6 +46,7 @@ fn strip<const TILES: usize, const DEPTH: usize, const INTEGER: bool>(
     product: Product,
     first_row: usize,
     first_tile: usize,
+    hints: &[usize],
 ) {
     let Product { rows, depth_tiles, column_tiles, accumulate, .. } = product;
     let start = |tile: usize| (first_tile + tile) * rows.next_multiple_of(FRACTAL_ROWS) + first_row;
@@ -53,6 +57,9 @@ fn strip<const TILES: usize, const DEPTH: usize, const INTEGER: bool>(
         }
     }
     for (index, a) in product.a[first_row / FRACTAL_ROWS * depth_tiles..][..depth_tiles].iter().enumerate() {
+        if let Some(&address) = hints.get(index) {
+            fetch(address);
+        }
         let a = &a.as_flattened()[first_row % FRACTAL_ROWS * DEPTH..][..STRIP_ROWS * DEPTH];
         let b = &product.b[index * column_tiles + first_tile..][..TILES];
         for k in 0..DEPTH {

@@ -5,9 +5,11 @@
 pub(crate) mod avx2;
 #[cfg(target_arch = "x86_64")]
 mod avx512;
+mod hints;
 mod operands;
 pub(crate) mod portable;
 
+pub(crate) use hints::Hints;
 use memmap2::{Advice, MmapMut};
 pub(crate) use operands::{Fractal, Lanes, Product, Row, Strip};
 
@@ -44,11 +46,11 @@ impl Host {
 
     /// Does nothing, and returns false, on a host without it.
     #[allow(unsafe_code)]
-    pub fn multiply_with_avx512(self, dst: &mut [Row], product: Product) -> bool {
+    pub fn multiply_with_avx512(self, dst: &mut [Row], product: Product, hints: &mut Hints) -> bool {
         #[cfg(target_arch = "x86_64")]
         if self.avx512 {
             // SAFETY: a `Host` has AVX-512 only if both features were detected.
-            unsafe { avx512::multiply(dst, product) }
+            unsafe { avx512::multiply(dst, product, hints) }
         }
         self.avx512
     }

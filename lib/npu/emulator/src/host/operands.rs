@@ -34,5 +34,7 @@ pub(crate) struct Strip<'a> {
     /// Every `b_step`th of these is a column of as many fractals.
     pub b: &'a [Fractal],
     pub b_step: usize,
+    /// Addresses for the host to fetch meanwhile, one with each fractal.
+    pub hints: &'a [usize],
     pub accumulate: bool,
 }
