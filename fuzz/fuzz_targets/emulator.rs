@@ -6,6 +6,7 @@ use ge_isa::memory_map::CODE_BASE;
 use ge_isa::scalar::ScalarOp;
 use ge_isa::{CONFIG_PAIRS, Instr, OPERAND_WORDS, Opcode, REGISTER_WORDS, Space};
 use ge_target::{Takes, Target};
+use ge_tensor::Tensor;
 use libfuzzer_sys::arbitrary::{Result, Unstructured};
 
 const SMALL_BUFFERS: &str = "l0a_kib = 8\nl0b_kib = 8\nl0c_kib = 16\nl1_kib = 16\nub_kib = 16";
@@ -46,7 +47,7 @@ fn issue(code: &mut Vec<u32>, opcode: Opcode, words: [u64; OPERAND_WORDS]) {
     code.push(opcode.word([0, 1, 2].map(|word| FIRST_REGISTER + word)));
 }
 
-fn program(input: &mut Unstructured, gm: u64) -> Result<Vec<u8>> {
+fn program(input: &mut Unstructured, source: u64, gm: u64) -> Result<Vec<u8>> {
     let mut code = Vec::new();
     while !input.is_empty() {
         let opcode = Opcode(input.int_in_range(0..=0x7ff)?);
@@ -59,8 +60,10 @@ fn program(input: &mut Unstructured, gm: u64) -> Result<Vec<u8>> {
         for word in &mut words {
             *word = if input.ratio(1, 8)? { input.arbitrary::<u64>()? & 0x000f_000f_ffff_ffff } else { 0 };
         }
+        let copies_in = matches!(blank, Instr::CopyIn { .. });
         for part in blank.operands() {
             let value = match part.operand {
+                ge_isa::Operand::Address(_, Space::Gm) if copies_in => operand(input, 4, source),
                 ge_isa::Operand::Address(_, Space::Gm) => operand(input, 4, gm),
                 ge_isa::Operand::Address(_, space) => operand(input, space.alignment() as u64, 0),
                 ge_isa::Operand::Integer(_) => operand(input, 1, 0),
@@ -78,8 +81,11 @@ libfuzzer_sys::fuzz_target!(|input: (bool, bool, u8, &[u8])| {
     let (check, portable, cores, bytes) = input;
     let mut memory = Memory::new();
     let gm = memory.add_zeroed(GM_BYTES).unwrap();
-    memory.write(gm, &bytes.iter().copied().cycle().take(GM_BYTES / 2).collect::<Vec<_>>()).unwrap();
-    let Ok(image) = program(&mut Unstructured::new(bytes), gm) else { return };
+    let data: Vec<u8> = bytes.iter().copied().cycle().take(GM_BYTES / 2).collect();
+    memory.write(gm, &data).unwrap();
+    // Copies of constants take a way of their own.
+    let source = if cores < 128 { memory.add_constant(Tensor::from_vec(&[data.len()], data)) } else { gm };
+    let Ok(image) = program(&mut Unstructured::new(bytes), source, gm) else { return };
     let kernel = ("kernel".to_owned(), CODE_BASE..CODE_BASE + image.len() as u64);
     let code = Code::new(image, [kernel]).unwrap();
 
