@@ -39,7 +39,7 @@ pub(super) fn relu(value: f32) -> f32 {
 }
 
 #[inline(always)]
-fn minimum(a: f32, b: f32) -> f32 {
+pub(super) fn minimum(a: f32, b: f32) -> f32 {
     if a.is_nan() | b.is_nan() {
         f32::NAN
     } else if a < b {
@@ -50,7 +50,7 @@ fn minimum(a: f32, b: f32) -> f32 {
 }
 
 #[inline(always)]
-fn maximum(a: f32, b: f32) -> f32 {
+pub(super) fn maximum(a: f32, b: f32) -> f32 {
     if a.is_nan() | b.is_nan() {
         f32::NAN
     } else if a > b {

@@ -7,7 +7,7 @@ use ge_isa::{BLOCK_BYTES, Instr, REPEAT_BYTES, Strided, VReduceOp};
 use ge_tensor::DType;
 use half::f16;
 
-use super::arithmetic::canonical;
+use super::arithmetic::{canonical, maximum, minimum};
 use super::shuffle::{block_address, filled_block};
 use super::{Block, Units};
 
@@ -105,10 +105,8 @@ impl Blocks<'_> {
     ) -> impl Iterator<Item = f32> {
         let totals = match op {
             VReduceOp::Sum => self.fold(lanes, -0.0, |a, b| a + b),
-            VReduceOp::Max => {
-                self.fold(lanes, f32::NEG_INFINITY, |a, b| if b > a || b.is_nan() { b } else { a })
-            }
-            VReduceOp::Min => self.fold(lanes, f32::INFINITY, |a, b| if b < a || b.is_nan() { b } else { a }),
+            VReduceOp::Max => self.fold(lanes, f32::NEG_INFINITY, |total, lane| maximum(lane, total)),
+            VReduceOp::Min => self.fold(lanes, f32::INFINITY, |total, lane| minimum(lane, total)),
         };
         totals.into_iter().map(canonical)
     }
